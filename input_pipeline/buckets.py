@@ -1,0 +1,47 @@
+"""Groups of like-sized images, so that little of a batch is padding."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+# A bucket holds enough batches for their make-up to change from epoch to epoch.
+_MIN_BATCHES = 4
+# Each bucket costs a compilation, so a cut must save this share of the real nodes.
+_MIN_SAVING = 0.03
+
+
+class _Cut(NamedTuple):
+    saving: int
+    parts: tuple[np.ndarray, ...]
+
+
+def make_buckets(sizes: np.ndarray, batch_size: int, limit: int) -> list[np.ndarray]:
+    """Partition the rows of `sizes` [images, axes], again and again where it saves most padding.
+
+    Cuts fall on multiples of `batch_size`, so an epoch has one partial batch at most.
+    """
+    buckets = [np.arange(len(sizes))]
+    while len(buckets) < limit:
+        cuts = [_best_cut(sizes, bucket, batch_size) for bucket in buckets]
+        best = int(np.argmax([cut.saving for cut in cuts]))
+        if cuts[best].saving <= _MIN_SAVING * sizes.sum():
+            break
+        buckets[best : best + 1] = cuts[best].parts
+    return buckets
+
+
+def _best_cut(sizes: np.ndarray, bucket: np.ndarray, batch_size: int) -> _Cut:
+    best = _Cut(0, (bucket,))
+    smallest = _MIN_BATCHES * batch_size
+    places = np.arange(smallest, len(bucket) - smallest + 1, batch_size)
+    if not len(places):
+        return best
+    for axis in range(sizes.shape[1]):
+        ordered = bucket[np.argsort(sizes[bucket, axis], kind="stable")]
+        head = np.maximum.accumulate(sizes[ordered]).sum(axis=1)
+        tail = np.maximum.accumulate(sizes[ordered[::-1]]).sum(axis=1)[::-1]
+        padded = places * head[places - 1] + (len(bucket) - places) * tail[places]
+        saving = int(len(bucket) * head[-1] - padded.min())
+        if saving > best.saving:
+            best = _Cut(saving, tuple(np.split(ordered, [places[padded.argmin()]])))
+    return best

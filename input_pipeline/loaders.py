@@ -1,0 +1,55 @@
+"""Two ways to map a batch function over step numbers, ahead of the training loop."""
+
+import collections
+import contextlib
+import os
+from collections.abc import Callable, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from input_pipeline.batch import Batch
+from input_pipeline.errors import UserError
+
+_WORKERS = 2
+_BATCHES_AHEAD = 4
+
+
+def numpy_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Batch, None, None]:
+    with ThreadPoolExecutor(_WORKERS) as pool:
+        ahead: collections.deque[Future[Batch]] = collections.deque()
+        for step in steps:
+            ahead.append(pool.submit(batch_at, step))
+            if len(ahead) > _BATCHES_AHEAD:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+
+
+def tf_data_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Batch, None, None]:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    try:
+        import tensorflow as tf
+    except ImportError as error:
+        raise UserError(
+            f"The tf.data loader needs TensorFlow ({error}). Install it, or set data.loader=numpy."
+        ) from None
+    # The accelerators are JAX's. This fails only where the program has already used TensorFlow.
+    with contextlib.suppress(RuntimeError):
+        tf.config.set_visible_devices([], "GPU")
+        tf.config.set_visible_devices([], "TPU")
+
+    dtypes = [tf.as_dtype(array.dtype) for array in batch_at(steps.start)]
+
+    def load(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        arrays = tf.numpy_function(lambda n: list(batch_at(int(n))), [step], dtypes, stateful=False)
+        return tuple(arrays)
+
+    batches = (
+        tf.data.Dataset.range(steps.start, steps.stop)
+        .map(tf.autograph.experimental.do_not_convert(load), _WORKERS, deterministic=True)
+        .prefetch(_BATCHES_AHEAD)
+    )
+    for arrays in batches.as_numpy_iterator():
+        yield Batch(*arrays)
+
+
+LOADERS = {"tf.data": tf_data_loader, "numpy": numpy_loader}

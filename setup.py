@@ -1,0 +1,61 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+PACKAGES = ["tcic_jax", "sfa_jax", "caption_core", "input_pipeline"]
+# The smaller CPU-only TensorFlow is built for these machines alone.
+HAS_CPU_BUILD = "platform_system == 'Linux' and platform_machine == 'x86_64'"
+NO_CPU_BUILD = "platform_system != 'Linux' or platform_machine != 'x86_64'"
+
+setup(
+    name="tcic-jax",
+    version="0.1.0",
+    description="Image captioning in JAX and Flax: TCIC and scene-factored attention",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=[
+        *find_packages(include=[f"{name}*" for name in PACKAGES]),
+        "caption_core.recipes",
+    ],
+    # Recipes ship inside caption_core, so that no top-level `configs` is installed.
+    package_dir={"caption_core.recipes": "configs"},
+    package_data={name: ["py.typed", "*.pyi"] for name in PACKAGES},
+    install_requires=[
+        "etils[epath]",
+        "filelock",
+        "flax>=0.12.8",
+        "h5py",
+        "jax>=0.10.2",
+        "jaxtyping",
+        "lazy-loader",
+        "ml-collections>=1.1",
+        "numpy>=2",
+        "optax>=0.2.6",
+        "orbax-checkpoint>=0.12,<1",
+        "pillow",
+        "pycocoevalcap>=1.2",
+        "regex",
+        "tensorboard",
+        f"tensorflow-cpu; {HAS_CPU_BUILD}",
+        f"tensorflow; {NO_CPU_BUILD}",
+        "tensorflow-datasets",
+        "tqdm",
+    ],
+    extras_require={
+        "cuda": ["jax[cuda12]"],
+        "cuda13": ["jax[cuda13]"],
+        "tpu": ["jax[tpu]"],
+        "dev": [
+            "build",
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-regex",
+            "types-tqdm",
+        ],
+    },
+)
