@@ -26,6 +26,7 @@ setup(
         "filelock",
         "flax>=0.12.8",
         "h5py",
+        "ijson",
         "jax>=0.10.2",
         "jaxtyping",
         "lazy-loader",

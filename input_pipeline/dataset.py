@@ -23,7 +23,7 @@ class Dataset:
       schema: The vocabulary, and what the other indices stand for.
       fingerprint: A digest of the content, the same wherever the folder is moved.
       synthetic: Whether the data is generated, rather than real.
-      ids, file_names: One for each image.
+      ids, file_names, splits: One for each image.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -36,7 +36,7 @@ class Dataset:
         images = read_json(self.path / "images.json")
         self.ids: list[int | str] = images["ids"]
         self.file_names: list[str] = images["file_names"]
-        self._splits = np.asarray(images["splits"])
+        self.splits = np.asarray(images["splits"])
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -55,9 +55,9 @@ class Dataset:
 
     def indices(self, split: str) -> np.ndarray:
         """The images of "train", "val" or "test"."""
-        indices = np.flatnonzero(self._splits == split)
+        indices = np.flatnonzero(self.splits == split)
         if not len(indices):
-            present = ", ".join(np.unique(self._splits))
+            present = ", ".join(np.unique(self.splits))
             raise UserError(f"{self.path} has no images in split {split!r}. It has: {present}.")
         return indices
 
