@@ -35,6 +35,7 @@ setup(
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12,<1",
         "pillow",
+        "pybase64",
         "pycocoevalcap>=1.2",
         "regex",
         "tensorboard",
