@@ -1,0 +1,16 @@
+from .captioner import Captioner as Captioner
+from .decoding.captions import beam_search as beam_search
+from .decoding.captions import greedy as greedy
+from .decoding.captions import sample as sample
+from .dropout import Dropout as Dropout
+from .family import Family as Family
+from .likelihood import Sums as Sums
+from .likelihood import cross_entropy as cross_entropy
+from .model import CaptionModel as CaptionModel
+from .model import with_weights as with_weights
+from .scoring.cider import cider_reward as cider_reward
+from .scoring.ngram_table import NgramTable as NgramTable
+from .training.reinforce import make_policy_gradient_step as make_policy_gradient_step
+from .training.reinforce import make_rl_step as make_rl_step
+from .training.step import TrainState as TrainState
+from .training.step import make_xe_step as make_xe_step

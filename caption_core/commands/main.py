@@ -1,0 +1,44 @@
+"""Parses a family's command line, and calls the verb."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+from caption_core.commands import evaluate, train
+from input_pipeline.errors import command_line
+
+if TYPE_CHECKING:
+    from caption_core.family import Family
+
+_VERBS = {"train": train, "evaluate": evaluate}
+
+
+def main(
+    program: str,
+    description: str,
+    family: Callable[[], "Family"],
+    argv: Sequence[str] | None = None,
+) -> None:
+    """`family` is called only once the arguments are parsed, since it imports JAX."""
+    argv = list(sys.argv[1:] if argv is None else argv)
+    if argv and argv[0].startswith("-") and argv[0] not in ("-h", "--help"):
+        argv.insert(0, "train")
+    parser = argparse.ArgumentParser(
+        program, description=description, epilog=f"With no verb, it trains: {program} --config NAME"
+    )
+    verbs = parser.add_subparsers(dest="verb", required=True)
+    for name, verb in _VERBS.items():
+        verb.add_arguments(
+            verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False)
+        )
+    # Config keys are not known until the recipe is read, so they reach argparse as one option.
+    args = parser.parse_args([part for word in argv for part in _expand(word)])
+    with command_line():
+        _VERBS[args.verb].run(args, family())
+
+
+def _expand(word: str) -> list[str]:
+    if not word.startswith("--config."):
+        return [word]
+    return [train.OVERRIDE, *word.removeprefix("--config.").split("=", 1)]

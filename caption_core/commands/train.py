@@ -1,0 +1,94 @@
+"""Train through cross-entropy and REINFORCE, or resume; then score the validation split."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from caption_core.commands.evaluate import print_evaluation
+from input_pipeline import UserError
+from input_pipeline.errors import log
+
+if TYPE_CHECKING:
+    from caption_core.family import Family
+
+OVERRIDE = "--config.KEY"
+# A host that hears nothing from another for this long exits.
+HEARTBEAT_SECONDS = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config", required=True, metavar="PATH_OR_NAME", help="a recipe")
+    add(
+        OVERRIDE,
+        dest="overrides",
+        action="append",
+        default=[],
+        nargs=2,
+        metavar=("", "VALUE"),
+        help="change a setting, as in --config.data.path=DATASET",
+    )
+    add("--workdir", metavar="RUN", help="the run's folder (runs/<recipe>)")
+    add("--distributed", action="store_true", help="train across hosts; run it on each")
+    add("--coordinator", metavar="HOST:PORT", help="for --distributed, outside Slurm and TPU pods")
+    add("--process-count", type=int, metavar="N", help="with --coordinator")
+    add("--process-id", type=int, metavar="K", help="with --coordinator; 0 is on that host")
+
+
+def run(args: argparse.Namespace, family: "Family") -> None:
+    from caption_core import settings
+    from caption_core.recipe_files import get_config
+    from caption_core.training.devices import is_lead_host
+    from caption_core.training.trainer import train_and_evaluate
+
+    config = get_config(args.config, family=family)
+    changes = {k: _parse(k, text, settings.key_type(config, k)) for k, text in args.overrides}
+    settings.assign(config, changes)
+    for stage in ("xe", "rl"):
+        if f"{stage}.epochs" in changes and config[stage].steps is not None:
+            log.warning(f"{stage}.epochs has no effect unless you add --config.{stage}.steps=None")
+    _join_other_hosts(args)
+    if not is_lead_host():
+        log.setLevel(logging.ERROR)
+    workdir = args.workdir or Path("runs") / Path(args.config).stem
+    _, evaluation = train_and_evaluate(config, workdir, family)
+    if is_lead_host():
+        print_evaluation(evaluation)
+
+
+def _parse(key: str, text: str, kind: type) -> Any:
+    if kind is not str and text.lower() == "none":
+        return None
+    try:
+        return {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number"}.get(kind, "a number")
+        raise UserError(f"{key} is {text!r}. It must be {wanted}.") from None
+
+
+def _join_other_hosts(args: argparse.Namespace) -> None:
+    import jax
+
+    given = [value is not None for value in (args.coordinator, args.process_count, args.process_id)]
+    if any(given) and not (all(given) and args.distributed):
+        raise UserError(
+            "--coordinator, --process-count and --process-id go together, and with --distributed."
+        )
+    if not args.distributed:
+        return
+    try:
+        jax.distributed.initialize(
+            args.coordinator,
+            args.process_count,
+            args.process_id,
+            cluster_detection_method="deactivate" if args.coordinator else None,
+            coordinator_bind_address=args.coordinator,
+            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+            shutdown_timeout_seconds=HEARTBEAT_SECONDS,
+        )
+    except ValueError as error:
+        raise UserError(
+            f"--distributed found no cluster ({error}). Outside Slurm and TPU pods, also pass "
+            "--coordinator, --process-count and --process-id."
+        ) from None

@@ -1,0 +1,80 @@
+"""Decodes any number of examples, in batches of one shape, across the devices."""
+
+from collections.abc import Callable, Collection, Sequence
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from caption_core.decoding.captions import beam_search, greedy
+from caption_core.model import CaptionModel, Weights, with_weights
+from caption_core.training.devices import AXIS, Devices, out_of_memory_hint
+from input_pipeline import Batch, Example, Schema
+from input_pipeline.batch import Shape, collate, local_rows
+
+
+class DecodingDriver:
+    def __init__(
+        self,
+        models: Sequence[CaptionModel],
+        schema: Schema,
+        inputs: Collection[str],
+        devices: Devices,
+        max_words: int,
+        batch_size: int,
+    ) -> None:
+        self._models, self._schema, self._inputs = models, schema, inputs
+        self._devices, self._max_words, self._batch_size = devices, max_words, batch_size
+        self._programs: dict[tuple[int, float], Callable] = {}
+
+    def decode(
+        self,
+        weights: Sequence[Weights],
+        examples: Sequence[Example],
+        beam_size: int = 1,
+        length_penalty: float = 0.0,
+    ) -> np.ndarray:
+        """Tokens [examples, T], from replicated `weights`, one for each model. Beam 1 is greedy."""
+        if (beam_size, length_penalty) not in self._programs:
+            self._programs[beam_size, length_penalty] = self._compile(beam_size, length_penalty)
+        program, devices = self._programs[beam_size, length_penalty], self._devices
+        size = min(self._batch_size, _round_up(len(examples)))
+        rows = local_rows(size, devices.count, devices.host, devices.hosts)
+        regions = max(len(example.features) for example in examples)
+        relations = max(len(e.relations) for e in examples) if "relations" in self._inputs else 0
+        shape = Shape(-(-regions // 4) * 4, -(-relations // 4) * 4)
+
+        starts = range(0, len(examples), size)
+        results, pending = [], None
+        with out_of_memory_hint("Lower decode.batch_size."):
+            for start in tqdm(starts, "decoding", leave=False, disable=None, delay=2):
+                mine = examples[start : start + size][rows.start : rows.stop]
+                batch = collate(mine, rows, shape, self._schema, self._inputs)
+                # Each batch is fetched while the next one runs.
+                previous, pending = pending, program(list(weights), devices.shard(batch))
+                if previous is not None:
+                    results.append(devices.fetch(previous)[:size])
+            results.append(devices.fetch(pending)[:size])
+        return np.concatenate(results)[: len(examples)]
+
+    def _compile(self, beam_size: int, length_penalty: float) -> Callable:
+        def decode_batch(weights: Sequence[Weights], batch: Batch) -> jax.Array:
+            models = [with_weights(m, w) for m, w in zip(self._models, weights, strict=True)]
+            if beam_size == 1:
+                tokens = greedy(models, batch, max_words=self._max_words)
+            else:
+                tokens = beam_search(
+                    models,
+                    batch,
+                    max_words=self._max_words,
+                    beam_size=beam_size,
+                    length_penalty=length_penalty,
+                ).tokens[:, 0]
+            return jax.lax.all_gather(tokens, AXIS, tiled=True)
+
+        return self._devices.compile(decode_batch)
+
+
+def _round_up(count: int) -> int:
+    """To a power of two, so that calls of many sizes share a few compilations."""
+    return 1 << (count - 1).bit_length()

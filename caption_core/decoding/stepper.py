@@ -1,0 +1,55 @@
+"""All that a search sees of a model."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from caption_core.model import CaptionModel, Carry, Memory
+from input_pipeline.vocabulary import END, PAD, START, UNKNOWN
+
+
+class Stepper(NamedTuple):
+    """
+    Attributes:
+      start: From a number of hypotheses an image to their first carry.
+      step: From (carry, previous tokens [B, C], position) to (logits [B, C, V], carry).
+      active: [B] False on images that need no caption, which then never hold a search up.
+      max_words: Where a caption that has not ended is cut.
+    """
+
+    start: Callable[[int], Carry]
+    step: Callable[[Carry, Array, Array], tuple[Array, Carry]]
+    active: Array
+    max_words: int
+
+
+def ban_tokens(logits: Float[Array, "*n V"], position: Int[Array, "*#n"]) -> Float[Array, "*n V"]:
+    """No padding, start or unknown token, and no empty caption."""
+    token = jnp.arange(logits.shape[-1])
+    never = (token == PAD) | (token == START) | (token == UNKNOWN)
+    too_soon = (token == END) & (jnp.asarray(position)[..., None] == 0)
+    return jnp.where(never | too_soon, -jnp.inf, logits)
+
+
+def stepper_of(model: CaptionModel, memory: Memory, active: Array, max_words: int) -> Stepper:
+    def step(carry: Carry, previous: Array, position: Array) -> tuple[Array, Carry]:
+        logits, carry = model.step(memory, carry, previous, position)
+        return ban_tokens(logits, position), carry
+
+    return Stepper(lambda count: model.start(memory, count, max_words), step, active, max_words)
+
+
+def ensemble(members: Sequence[Stepper]) -> Stepper:
+    """Averages the members' probabilities."""
+    if len(members) == 1:
+        return members[0]
+
+    def step(carries: Carry, previous: Array, position: Array) -> tuple[Array, Carry]:
+        results = [m.step(c, previous, position) for m, c in zip(members, carries, strict=True)]
+        log_probs = jnp.stack([jax.nn.log_softmax(logits) for logits, _ in results])
+        return jax.nn.logsumexp(log_probs, axis=0), [carry for _, carry in results]
+
+    return members[0]._replace(start=lambda count: [m.start(count) for m in members], step=step)

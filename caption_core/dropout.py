@@ -1,0 +1,37 @@
+"""Dropout whose mask costs next to nothing."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, UInt32
+
+
+class Dropout:
+    """The dropout of one forward pass: each call draws a new mask. With no key, it does nothing.
+
+    Masks come from a keyed hash of each element's index, which XLA fuses into the surrounding
+    arithmetic; on a CPU, `jax.random.bernoulli` costs more than a small layer does. Calls are
+    counted while tracing, so a call inside a scan would repeat its mask: make it outside.
+    """
+
+    def __init__(self, key: Array | None = None) -> None:
+        self._key = None if key is None else jax.random.key_data(key)
+        self._calls = 0
+
+    def __call__(self, x: Array, rate: float) -> Array:
+        if self._key is None or rate == 0:
+            return x
+        self._calls += 1
+        salt = _mix(self._key + _mix(jnp.uint32(self._calls)))
+        index = jax.lax.iota(jnp.uint32, x.size).reshape(x.shape)
+        keep = _mix(_mix(index + salt[0]) ^ salt[1]) >= jnp.uint32(int(rate * 2**32))
+        return jnp.where(keep, x * (1 / (1 - rate)), 0)
+
+
+NO_DROPOUT = Dropout()
+
+
+def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:
+    """MurmurHash3's finaliser: each input bit flips about half of the output bits."""
+    x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
+    x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
+    return x ^ (x >> 16)

@@ -1,0 +1,121 @@
+"""A run's folder, and its config.json."""
+
+import contextlib
+import os
+import pathlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import filelock
+from etils import epath
+from ml_collections import ConfigDict
+
+from caption_core import settings
+from caption_core.family import Family
+from input_pipeline import Dataset, Schema, UserError
+from input_pipeline.documents import check_format, read_json, write_json, write_whole
+from input_pipeline.errors import log, some_of
+from input_pipeline.schema import ASSETS_FOLDER
+from input_pipeline.toy import build_toy_world
+
+FORMAT = "tcic-jax run"
+VERSION = 1
+_TOY_FOLDER = "synthetic_data"
+# Mounted cloud storage, which looks local but has no locks or appends.
+_CLOUD_MOUNTS: tuple[str, ...] = ("/content/drive/", "/content/gdrive/", "/gcs/")
+
+
+class Stored(NamedTuple):
+    config: ConfigDict
+    schema: Schema
+    fingerprint: str  # of the dataset that the run trains on
+
+
+class RunFolder:
+    def __init__(self, workdir: str | os.PathLike[str]) -> None:
+        self.in_bucket = "://" in str(workdir)
+        # Orbax takes absolute paths only.
+        self.path = epath.Path(workdir) if self.in_bucket else epath.Path(workdir).expanduser()
+        self.path = self.path if self.in_bucket else self.path.resolve()
+        self.is_plain_disk = not (self.in_bucket or str(self.path).startswith(_CLOUD_MOUNTS))
+        self._config_file = self.path / "config.json"
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def read(self, family: Family) -> Stored:
+        if not self._config_file.exists():
+            raise UserError(f"{self} holds no run: it has no config.json. Check --workdir.")
+        stored = self._read_config_file()
+        if stored["family"] != family.name:
+            raise UserError(
+                f"{self} is a run of {stored['family']}, not of {family.name}. "
+                "Use that family's command, or pass its family= in Python."
+            )
+        config = settings.assign(family.defaults(), settings.flatten(stored["config"]))
+        return Stored(config, Schema.load(self.path), stored["dataset_fingerprint"])
+
+    def _read_config_file(self) -> dict[str, Any]:
+        stored = read_json(self._config_file)
+        check_format(self._config_file, stored, FORMAT, VERSION)
+        return stored
+
+    def write(self, family: Family, config: ConfigDict, dataset: Dataset) -> None:
+        """Record the config, and all that captioning needs of the dataset."""
+        document = {
+            "format": FORMAT,
+            "version": VERSION,
+            "family": family.name,
+            "dataset_fingerprint": dataset.fingerprint,
+            "synthetic_data": dataset.synthetic,
+            "config": config.to_dict(),
+        }
+        write_json(self._config_file, document, indent=1)
+        for source in sorted((dataset.path / ASSETS_FOLDER).rglob("*")):
+            if source.is_file():
+                copy = self.path / source.relative_to(dataset.path).as_posix()
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(copy, source.read_bytes())
+
+    def check_is_ours(self) -> None:
+        """Training may use a new folder, an empty one, or a run."""
+        if self._config_file.exists():
+            self._read_config_file()
+        elif self.path.exists():
+            names = sorted(path.name for path in self.path.iterdir())
+            if others := [n for n in names if not n.startswith(".") and n != _TOY_FOLDER]:
+                raise UserError(
+                    f"{self} holds other files ({some_of(others)}) and no run, and nothing is "
+                    "overwritten. Choose a new or empty --workdir."
+                )
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other trainers out. The system frees the lock when its holder dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as held:
+            if self.is_plain_disk:
+                try:
+                    held.enter_context(filelock.FileLock(self.path / ".lock", timeout=0))
+                except filelock.Timeout:
+                    raise UserError(
+                        f"Another trainer is at work in {self}. Stop it, or choose another "
+                        "--workdir. Evaluating works meanwhile."
+                    ) from None
+            else:
+                log.warning(f"{self} cannot be locked: take care to run only one trainer in it.")
+            yield
+
+    def open_dataset(self, path: str | os.PathLike[str]) -> Dataset:
+        """The dataset that a `data.path` names. The toy world is generated inside the run."""
+        if not path:
+            raise UserError(
+                "data.path is not set. Pass --config.data.path=DATASET, the folder that "
+                "`python -m input_pipeline.prepare` wrote."
+            )
+        if path != settings.TOY_WORLD:
+            return Dataset(path)
+        if self.in_bucket:
+            raise UserError("The toy world is generated inside the run. Give a local --workdir.")
+        toy = pathlib.Path(self.path / _TOY_FOLDER)
+        return Dataset(toy) if toy.exists() else build_toy_world(toy)

@@ -1,0 +1,79 @@
+"""metrics.jsonl, and the same records as TensorBoard events."""
+
+import io
+import json
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from caption_core.runs.folder import RunFolder
+from input_pipeline.documents import write_whole
+
+Record = dict[str, Any]
+
+
+class MetricsLog:
+    """Opening it cuts the log back to `lines`, so that a resumed run repeats no line.
+
+    The events are rebuilt from the lines that remain, and so never disagree with them.
+    """
+
+    def __init__(self, run: RunFolder, lines: int) -> None:
+        self._can_append = run.is_plain_disk
+        self._lines_file = run.path / "metrics.jsonl"
+        stored = self._lines_file.read_bytes() if self._lines_file.exists() else b""
+        kept = [line for line in stored.splitlines(keepends=True)[:lines] if line.endswith(b"\n")]
+        self.lines = len(kept)
+        write_whole(self._lines_file, b"".join(kept))
+
+        folder = run.path / "tensorboard"
+        folder.mkdir(exist_ok=True)
+        for earlier in folder.glob("events.out.tfevents.*"):
+            earlier.unlink()
+        self._events_file = folder / f"events.out.tfevents.{int(time.time())}.run"
+        header = event_pb2.Event(wall_time=time.time(), file_version="brain.Event:2")
+        write_whole(self._events_file, _frame([header, *(_event(json.loads(x)) for x in kept)]))
+
+    def write(self, record: Record) -> None:
+        """`record` has a stage and a step, numbers, and perhaps a list of "captions"."""
+        record = {**record, "time": round(time.time(), 2)}
+        line = (json.dumps(record, ensure_ascii=False) + "\n").encode()
+        events = _frame([_event(record)])
+        for path, addition in ((self._lines_file, line), (self._events_file, events)):
+            if self._can_append:
+                with path.open("ab") as file:
+                    file.write(addition)
+            else:
+                write_whole(path, path.read_bytes() + addition)
+        self.lines += 1
+
+
+def _event(record: Record) -> event_pb2.Event:
+    event = event_pb2.Event(wall_time=record["time"], step=record["step"])
+    for name, value in record.items():
+        tag = f"{record['stage']}/{name}"
+        if name == "captions":
+            event.summary.value.append(_text(tag, value))
+        elif name not in ("stage", "step", "time") and value is not None:
+            event.summary.value.add(tag=tag, simple_value=value)
+    return event
+
+
+def _text(tag: str, lines: list[str]) -> summary_pb2.Summary.Value:
+    # TensorBoard renders Markdown; indented, users' text stays text.
+    block = "\n".join("    " + " ".join(line.split()) for line in lines)
+    tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[block.encode()])
+    value = summary_pb2.Summary.Value(tag=tag, tensor=tensor)
+    value.metadata.plugin_data.plugin_name = "text"
+    return value
+
+
+def _frame(events: Iterable[event_pb2.Event]) -> bytes:
+    buffer = io.BytesIO()
+    writer = RecordWriter(buffer)
+    for event in events:
+        writer.write(event.SerializeToString())
+    return buffer.getvalue()

@@ -1,0 +1,1 @@
+"""The reward on the device, and the published metrics on the host."""

@@ -1,0 +1,1 @@
+"""The pure steps, and the loop around them."""

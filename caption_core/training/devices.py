@@ -1,0 +1,120 @@
+"""Where arrays live, and how one pure function runs on every device."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.experimental.compilation_cache import compilation_cache
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from input_pipeline import UserError
+
+AXIS = "data"
+
+
+class Devices:
+    """Data parallelism over all devices: batches are split by row, and all else is replicated.
+
+    Under "jit", a function runs in a `shard_map` over a mesh. Either way each device runs the
+    function on its own rows, so its loops end when its own captions do.
+    """
+
+    def __init__(self, parallelism: str = "jit", count: int | None = None) -> None:
+        self._devices = jax.devices()[:count]
+        self._pmap = parallelism == "pmap"
+        self.count, self.host = len(self._devices), jax.process_index()
+        self.hosts = jax.process_count()
+        self._mesh = Mesh(np.array(self._devices), (AXIS,))
+        self._local = self._mesh.local_devices
+
+    def __str__(self) -> str:
+        hosts = f" on {self.hosts} hosts" if self.hosts > 1 else ""
+        return f"{self.count} x {self._devices[0].device_kind}{hosts}"
+
+    def compile(self, function: Callable, donate: bool = False) -> Callable:
+        """`function(shared, batch, *more_shared)` must return the same on every device."""
+        donated = (0,) if donate else ()
+        if self._pmap:
+            return jax.pmap(function, AXIS, devices=self._devices, donate_argnums=donated)
+
+        def on_mesh(shared: Any, batch: Any, *more: Any) -> Any:
+            whole, split = PartitionSpec(), PartitionSpec(AXIS)
+            # With check_vma, grad would add a psum of its own to the step's.
+            return jax.shard_map(
+                function,
+                mesh=self._mesh,
+                in_specs=(whole, split, *[whole] * len(more)),
+                out_specs=whole,
+                check_vma=False,
+            )(shared, batch, *more)
+
+        on_mesh.__name__ = function.__name__  # for profiles and compilation logs
+        return jax.jit(on_mesh, donate_argnums=donated)
+
+    def replicate(self, tree: Any) -> Any:
+        def place(x: Any) -> jax.Array:
+            x = np.array(x)  # a copy, which a step is free to overwrite
+            if self._pmap:
+                return self._stack(np.broadcast_to(x, (len(self._local), *x.shape)))
+            return self._on_mesh(x, PartitionSpec())
+
+        return jax.tree.map(place, tree)
+
+    def shard(self, batch: Any) -> Any:
+        """Spread this host's rows over its devices."""
+
+        def place(x: np.ndarray) -> jax.Array:
+            if self._pmap:
+                return self._stack(np.stack(np.split(x, len(self._local))))
+            return self._on_mesh(x, PartitionSpec(AXIS))
+
+        return jax.tree.map(place, batch)
+
+    def fetch(self, tree: Any) -> Any:
+        """A NumPy copy of replicated arrays."""
+        shards = jax.device_get(jax.tree.map(lambda x: x.addressable_data(0), tree))
+        return jax.tree.map(lambda x: np.array(x[0] if self._pmap else x), shards)
+
+    def _on_mesh(self, x: np.ndarray, spec: PartitionSpec) -> jax.Array:
+        shape = (len(x) * self.hosts, *x.shape[1:]) if len(spec) else x.shape
+        return jax.make_array_from_process_local_data(NamedSharding(self._mesh, spec), x, shape)
+
+    def _stack(self, x: np.ndarray) -> jax.Array:
+        local_mesh = Mesh(np.array(self._local), (AXIS,))
+        return jax.device_put(x, NamedSharding(local_mesh, PartitionSpec(AXIS)))
+
+
+def is_lead_host() -> bool:
+    """The lead host alone writes logs and results."""
+    return jax.process_index() == 0
+
+
+def wait_for_all_hosts(name: str) -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices(name)
+
+
+def largest_of_all_hosts(value: int) -> int:
+    return int(multihost_utils.process_allgather(np.int32(value)).max())
+
+
+def keep_compiled_programs() -> None:
+    """Turn on JAX's persistent compilation cache, unless the user has set one up."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        compilation_cache.set_cache_dir(str(Path.home() / ".cache" / "tcic-jax"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        compilation_cache.reset_cache()
+
+
+@contextlib.contextmanager
+def out_of_memory_hint(cure: str) -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise UserError(f"The device is out of memory. {cure}") from error

@@ -1,0 +1,207 @@
+"""One stage's loop: steps, logs, validation, early stopping and checkpoints."""
+
+import contextlib
+import dataclasses
+import sys
+import time
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from caption_core.runs.checkpoints import Best, Checkpoints
+from caption_core.runs.metrics_log import MetricsLog
+from caption_core.runs.progress import Progress
+from caption_core.training.devices import Devices, is_lead_host, out_of_memory_hint
+from caption_core.training.interrupts import Interrupts
+from caption_core.training.optimizer import weights_to_validate
+from caption_core.training.stage import Stage
+from caption_core.training.step import Metrics, TrainState
+from caption_core.training.validator import Validator
+from input_pipeline import UserError
+from input_pipeline.errors import log, some_of
+
+MAX_SKIPS_IN_A_ROW = 5
+# The host stays this far ahead of the devices, so they never idle and a signal is soon answered.
+_STEPS_AHEAD = 3
+
+
+@dataclasses.dataclass
+class _Stopwatch:
+    """The time since the last log line, less validation and checkpoints."""
+
+    images: int = 0
+    seconds: float = 0.0
+    waiting_for_data: float = 0.0
+
+
+@dataclasses.dataclass
+class StageLoop:
+    config: ConfigDict
+    stage: Stage
+    devices: Devices
+    validator: Validator
+    checkpoints: Checkpoints
+    metrics_log: MetricsLog | None  # None on all hosts but the lead
+    progress: Progress
+    state: TrainState
+
+    def __post_init__(self) -> None:
+        self._unread: list[Metrics] = []  # still on the devices
+        self._stopwatch = _Stopwatch()
+
+    def run(self) -> None:
+        """Train to the end of the stage, which always leaves a validation and a checkpoint."""
+        name, progress = self.stage.name, self.progress
+        cure = f"Raise {name}.accumulation, which keeps the batch but takes it in parts."
+        with Interrupts() as interrupts, out_of_memory_hint(cure):
+            if not self._finished():
+                self._take_steps(interrupts)
+            if progress.validated_step != progress.step:
+                self._log_training()
+                self._validate()
+                self._save()
+        if progress.step < self.stage.steps:
+            log.info(f"{name}: stopped early, as {self.stage.patience} validations did no better")
+
+    def _finished(self) -> bool:
+        out_of_patience = 0 < self.stage.patience <= self.progress.stale_validations
+        return self.progress.step >= self.stage.steps or out_of_patience
+
+    def _take_steps(self, interrupts: Interrupts) -> None:
+        stage, progress = self.stage, self.progress
+        bar = tqdm(
+            desc=stage.name,
+            total=stage.steps,
+            initial=progress.step,
+            unit="step",
+            disable=not is_lead_host(),
+            # A log file gets a line now and then, rather than ten a second.
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            dynamic_ncols=True,
+        )
+        batches = stage.batches(progress.step)
+        with bar, logging_redirect_tqdm([log]), contextlib.closing(batches):
+            while not self._finished():
+                self._step(batches)
+                bar.update()
+                if progress.step % self.config.log_every == 0:
+                    bar.set_postfix(self._log_training(), refresh=False)
+                validating = progress.step % stage.eval_every == 0
+                if validating and progress.step < stage.steps:
+                    self._validate()
+                    self._save_if_healthy()
+                elif progress.step % self.config.checkpoint_every == 0 and not self._finished():
+                    self._save_if_healthy()
+                if interrupts.requested(progress.step):
+                    self._save()
+                    log.warning(
+                        f"Stopped, and saved at {stage.name} step {progress.step:,}. "
+                        "Run the same command again to resume."
+                    )
+                    interrupts.stop()
+
+    def _step(self, batches: Any) -> None:
+        began = time.perf_counter()
+        batch = next(batches)
+        self._stopwatch.waiting_for_data += time.perf_counter() - began
+        self.state, metrics = self.stage.step(self.state, batch)
+        self._unread.append(metrics)
+        if len(self._unread) > _STEPS_AHEAD:
+            jax.block_until_ready(self._unread[-1 - _STEPS_AHEAD])
+        self._stopwatch.images += len(self.stage.plan.images(self.progress.step)[0])
+        self._stopwatch.seconds += time.perf_counter() - began
+        self.progress.step += 1
+
+    def _read_metrics(self) -> None:
+        """Add the steps' metrics up in order, so that no sum depends on when this is called."""
+        progress, began = self.progress, time.perf_counter()
+        fetched, self._unread = self.devices.fetch(self._unread), []
+        self._stopwatch.seconds += time.perf_counter() - began
+        for step, metrics in enumerate(fetched, start=progress.step - len(fetched) + 1):
+            if metrics.pop("skipped"):
+                progress.skipped += 1
+                progress.skipped_in_a_row += 1
+                self._report_skip(step)
+                continue
+            progress.skipped_in_a_row = 0
+            progress.unlogged_steps += 1
+            for name, value in metrics.items():
+                progress.unlogged_sums[name] = progress.unlogged_sums.get(name, 0) + float(value)
+
+    def _report_skip(self, step: int) -> None:
+        name, plan = self.stage.name, self.stage.plan
+        images = some_of([plan.dataset.ids[index] for index in plan.images(step - 1)[0]], 10)
+        problem = f"{name} step {step:,}: the loss or gradient is not finite (images {images})"
+        if self.progress.skipped_in_a_row >= MAX_SKIPS_IN_A_ROW:
+            raise UserError(
+                f"{problem}, for the {MAX_SKIPS_IN_A_ROW}th time in a row. Lower "
+                f"{name}.learning_rate or set {name}.clip_norm, and resume: the checkpoints are "
+                "from before this."
+            )
+        log.warning(f"{problem}; the update was skipped")
+
+    def _log_training(self) -> dict[str, float]:
+        """Write the means since the last line; returns those worth showing on the bar."""
+        self._read_metrics()
+        progress, watch = self.progress, self._stopwatch
+        if not progress.unlogged_steps:
+            return {}
+        record = {k: v / progress.unlogged_steps for k, v in sorted(progress.unlogged_sums.items())}
+        record["learning_rate"] = float(self.stage.schedule(progress.step - progress.skipped - 1))
+        record["skipped"] = progress.skipped
+        if watch.images:
+            record["images_per_second"] = watch.images / watch.seconds
+            record["data_wait_share"] = watch.waiting_for_data / watch.seconds
+        progress.unlogged_sums, progress.unlogged_steps, self._stopwatch = {}, 0, _Stopwatch()
+        self._write(record)
+        return {
+            key: record[key] for key in ("loss", "reward", "images_per_second") if key in record
+        }
+
+    def _write(self, record: dict[str, Any]) -> None:
+        if self.metrics_log is not None:
+            self.metrics_log.write({"stage": self.stage.name, "step": self.progress.step, **record})
+            self.progress.log_lines = self.metrics_log.lines
+
+    def _validate(self) -> None:
+        self._read_metrics()
+        name, progress = self.stage.name, self.progress
+        weights = weights_to_validate(self.state)
+        cider, captions = self.validator(weights)
+        improved = cider > progress.best_score
+        if improved:
+            self.checkpoints.save_best(
+                Best(self._fetch_finite(weights), name, progress.step, cider)
+            )
+            progress.best_score, progress.best_steps[name] = cider, progress.step
+        progress.stale_validations = 0 if improved else progress.stale_validations + 1
+        progress.validated_step = progress.step
+        self._write({"CIDEr": cider, "captions": captions})
+        mark = " (best)" if improved else ""
+        log.info(f"{name} step {progress.step:,}: greedy validation CIDEr {100 * cider:.1f}{mark}")
+
+    def _save_if_healthy(self) -> None:
+        """While updates are being skipped, the weights may be to blame."""
+        self._read_metrics()
+        if not self.progress.skipped_in_a_row:
+            self._save()
+
+    def _save(self) -> None:
+        self._read_metrics()
+        weights = self._fetch_finite(self.state.weights)
+        self.checkpoints.save(
+            weights, self.devices.fetch(self.state.optimizer_state), self.progress
+        )
+
+    def _fetch_finite(self, weights: Any) -> Any:
+        arrays = self.devices.fetch(weights)
+        if not all(np.isfinite(array).all() for array in arrays.values()):
+            raise UserError(
+                f"{self.stage.name} step {self.progress.step:,}: the weights are not finite, and "
+                f"were not saved. Lower {self.stage.name}.learning_rate, and resume."
+            )
+        return arrays

@@ -1,0 +1,102 @@
+"""From the config to one stage's length, batches, optimiser and compiled step."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Generator
+from typing import Any
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from caption_core.family import Family
+from caption_core.runs.checkpoints import Arrays, fill_optimizer_state
+from caption_core.scoring.cider import cider_reward
+from caption_core.scoring.ngram_table import NgramTable
+from caption_core.training.devices import AXIS, Devices
+from caption_core.training.optimizer import make_optimizer, make_schedule
+from caption_core.training.reinforce import make_rl_step
+from caption_core.training.step import Metrics, TrainState, make_xe_step
+from input_pipeline import Batch, Dataset
+from input_pipeline.loaders import LOADERS
+from input_pipeline.order import STAGES, BatchPlan
+
+
+class Stage:
+    """ "xe" or "rl"."""
+
+    def __init__(
+        self, name: str, config: ConfigDict, family: Family, dataset: Dataset, devices: Devices
+    ) -> None:
+        self.name, self.settings = name, config[name]
+        self._config, self._family, self._dataset, self._devices = config, family, dataset, devices
+        self.plan = BatchPlan(
+            dataset,
+            split="train",
+            batch_size=self.settings.batch_size,
+            stage=name,
+            seed=config.seed,
+            captions_per_image=config.data.captions_per_image,
+            max_words=config.data.max_words,
+            inputs=tuple(family.inputs(config, dataset.schema)),
+            buckets=config.data.buckets,
+        )
+        per_epoch, steps = self.plan.steps_per_epoch, self.settings.steps
+        self.steps: int = math.ceil(self.settings.epochs * per_epoch) if steps is None else steps
+        self.patience: int = config.patience if steps is None else 0
+        self.eval_every: int = config.eval_every or per_epoch
+        self.schedule = make_schedule(self.settings, self.steps, per_epoch)
+        self.optimizer = make_optimizer(self.settings, self.schedule, max(1, self.steps))
+
+    def initial_state(
+        self, weights: Arrays, step: int = 0, optimizer: Arrays | None = None
+    ) -> TrainState:
+        """Replicated, with a fresh optimiser unless a checkpoint's is given."""
+        if optimizer is None:
+            optimizer_state = jax.jit(self.optimizer.init)(weights)
+        else:
+            outline = jax.eval_shape(self.optimizer.init, weights)
+            optimizer_state = fill_optimizer_state(outline, optimizer)
+        key = jax.random.fold_in(jax.random.PRNGKey(self._config.seed), STAGES.index(self.name))
+        fields: tuple[Any, ...] = (weights, optimizer_state, np.int32(step), key)
+        return self._devices.replicate(TrainState(*fields))
+
+    @functools.cached_property
+    def program(self) -> tuple[Callable, tuple[Any, ...]]:
+        """The compiled step, and the arguments that follow its state and batch."""
+        config, settings = self._config, self.settings
+        model = self._family.outline(config, self._dataset.schema)
+        layout = {"accumulation": settings.accumulation, "axis_name": AXIS}
+        if self.name == "xe":
+            step = make_xe_step(model, self._family.objective(config), self.optimizer, **layout)
+            return self._devices.compile(step, donate=True), ()
+        step = make_rl_step(
+            model,
+            self.optimizer,
+            reward_fn=cider_reward,
+            max_words=config.data.max_words,
+            samples=settings.samples,
+            baseline=settings.baseline,
+            **layout,
+        )
+        table = NgramTable.from_dataset(self._dataset, "train", settings.reward_end_token)
+        return self._devices.compile(step, donate=True), (self._devices.replicate(table),)
+
+    def step(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        """Starts one update, and returns at once. `state` is donated."""
+        compiled, extras = self.program
+        return compiled(state, batch, *extras)
+
+    def batches(self, start_step: int) -> Generator[Batch, None, None]:
+        """On the devices, up to the end of the stage."""
+        devices = self._devices
+        batch_at = functools.partial(
+            self.plan.batch,
+            multiple=devices.count * self.settings.accumulation,
+            host=devices.host,
+            hosts=devices.hosts,
+        )
+        loader = LOADERS[self._config.data.loader](batch_at, range(start_step, self.steps))
+        with contextlib.closing(loader):
+            yield from map(devices.shard, loader)

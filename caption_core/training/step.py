@@ -1,0 +1,127 @@
+"""One update as a pure function, and the cross-entropy step built on it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Int
+
+from caption_core.likelihood import Sums
+from caption_core.model import CaptionModel, Weights, weights_of, with_weights
+from input_pipeline import Batch
+
+Metrics = dict[str, Array]
+# From (model, batch, dropout key) to sums over the batch.
+Objective = Callable[[Any, Batch, Array], Sums]
+
+
+class TrainState(NamedTuple):
+    """All that a step reads and writes. `with_weights(model, state.weights)` gives the model."""
+
+    weights: Weights
+    optimizer_state: Any
+    step: Int[Array, ""]
+    key: Array  # never changes: see step_key
+
+    @classmethod
+    def create(
+        cls, model: CaptionModel, optimizer: optax.GradientTransformation, key: Array
+    ) -> "TrainState":
+        """The state owns copies, so donating it leaves `model` and `key` whole."""
+        weights = jax.tree.map(jnp.array, weights_of(model))
+        return cls(weights, optimizer.init(weights), jnp.int32(0), jnp.copy(key))
+
+    @property
+    def step_key(self) -> Array:
+        """The key of the coming step's dropout or samples."""
+        return jax.random.fold_in(self.key, self.step)
+
+
+def make_xe_step(
+    model: CaptionModel,
+    objective: Objective,
+    optimizer: optax.GradientTransformation,
+    *,
+    accumulation: int = 1,
+    axis_name: str | None = None,
+) -> Callable[[TrainState, Batch], tuple[TrainState, Metrics]]:
+    """Returns the pure function `step(state, batch) -> (state, metrics)`.
+
+    Args:
+      model: Gives the structure. The weights are the state's.
+      objective: A family's cross-entropy objective.
+      optimizer: Any Optax transformation; chain clipping into it.
+      accumulation: How many micro-batches to take each device's rows in.
+      axis_name: The axis of the surrounding `pmap` or `shard_map(check_vma=False)`, if any.
+    """
+
+    def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
+        def sums_of(weights: Weights, part: Batch) -> Sums:
+            # Its first row tells a micro-batch from every other, on any device.
+            key = jax.random.fold_in(state.step_key, part.rows[0])
+            return objective(with_weights(model, weights), part, key)
+
+        return update(state, batch, sums_of, optimizer, accumulation, axis_name)
+
+    return step
+
+
+def update(
+    state: TrainState,
+    data: Any,
+    sums_of: Callable[[Weights, Any], Sums],
+    optimizer: optax.GradientTransformation,
+    accumulation: int,
+    axis_name: str | None,
+) -> tuple[TrainState, Metrics]:
+    """Descend the mean loss of the global batch, unless it or its gradient is not finite.
+
+    Sums are added over micro-batches and devices, and divided once: a mean of means would be
+    wrong wherever token counts differ.
+    """
+    gradients, sums = _accumulate(state.weights, data, sums_of, accumulation)
+    if axis_name is not None:
+        gradients, sums = jax.lax.psum((gradients, sums), axis_name)
+    divisor = jnp.maximum(sums.divisor, 1)
+    gradients, metrics = jax.tree.map(
+        lambda total: total / divisor, (gradients, {"loss": sums.loss, **sums.terms})
+    )
+    norm = optax.tree.norm(gradients)
+    finite = jnp.isfinite(norm) & jnp.isfinite(metrics["loss"])
+
+    updates, optimizer_state = optimizer.update(gradients, state.optimizer_state, state.weights)
+    weights, optimizer_state = jax.tree.map(
+        lambda new, old: jnp.where(finite, new, old),
+        (optax.apply_updates(state.weights, updates), optimizer_state),
+        (state.weights, state.optimizer_state),
+    )
+    metrics |= {"gradient_norm": norm, "skipped": ~finite}
+    return TrainState(weights, optimizer_state, state.step + 1, state.key), metrics
+
+
+def _accumulate(
+    weights: Weights, data: Any, sums_of: Callable[[Weights, Any], Sums], parts: int
+) -> tuple[Weights, Sums]:
+    def loss_of(weights: Weights, part: Any) -> tuple[Array, Sums]:
+        sums = sums_of(weights, part)
+        return sums.loss, sums
+
+    @jax.jit  # traced once, though used twice below
+    def gradients_of(part: Any) -> tuple[Weights, Sums]:
+        return jax.grad(loss_of, has_aux=True)(weights, part)
+
+    if parts == 1:
+        return gradients_of(data)
+    rows = len(jax.tree.leaves(data)[0])
+    if rows % parts:
+        raise ValueError(f"{rows} rows do not divide into {parts} micro-batches: see `multiple`")
+    stacked = jax.tree.map(lambda x: x.reshape(parts, rows // parts, *x.shape[1:]), data)
+    shapes = gradients_of.eval_shape(jax.tree.map(lambda x: x[0], stacked))
+    totals, _ = jax.lax.scan(
+        lambda totals, part: (jax.tree.map(jnp.add, totals, gradients_of(part)), None),
+        jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype), shapes),
+        stacked,
+    )
+    return totals

@@ -1,0 +1,153 @@
+"""A whole run: cross-entropy, then REINFORCE from its best weights, then scores."""
+
+import contextlib
+import os
+from pathlib import Path
+
+import jax
+from flax import nnx
+from ml_collections import ConfigDict
+
+from caption_core import settings
+from caption_core.captioner import Captioner, load
+from caption_core.evaluation import Evaluation, evaluate
+from caption_core.family import Family
+from caption_core.model import weights_of
+from caption_core.runs.checkpoints import Arrays, Checkpoints
+from caption_core.runs.folder import RunFolder
+from caption_core.runs.metrics_log import MetricsLog
+from caption_core.runs.progress import Progress
+from caption_core.runs.resuming import check_resume
+from caption_core.runs.transfer import transfer_weights
+from caption_core.training.devices import (
+    Devices,
+    is_lead_host,
+    keep_compiled_programs,
+    wait_for_all_hosts,
+)
+from caption_core.training.loop import StageLoop
+from caption_core.training.stage import Stage
+from caption_core.training.validator import Validator
+from input_pipeline import Dataset, UserError
+from input_pipeline.batch import Shape, collate
+from input_pipeline.errors import log, log_to_stderr
+from input_pipeline.order import STAGES
+
+_CALIBRATION_IMAGES = 256
+
+
+def train(config: ConfigDict, workdir: str | os.PathLike[str], *, family: Family) -> Captioner:
+    """Train in `workdir`, or resume there. Returns the best weights of either stage."""
+    return train_and_evaluate(config, workdir, family)[0]
+
+
+def train_and_evaluate(
+    config: ConfigDict, workdir: str | os.PathLike[str], family: Family
+) -> tuple[Captioner, Evaluation]:
+    log_to_stderr()
+    keep_compiled_programs()
+    config = _resolve(config, family)
+    run = RunFolder(workdir)
+    run.check_is_ours()
+    if config.data.path != settings.TOY_WORLD:
+        # Before the folder is made, so that a mistake leaves nothing behind.
+        _check_fit(config, family, run.open_dataset(config.data.path))
+    with run.locked() if is_lead_host() else contextlib.nullcontext():
+        if not is_lead_host():
+            wait_for_all_hosts("dataset")  # which the lead may have to generate
+        dataset = run.open_dataset(config.data.path)
+        if is_lead_host():
+            wait_for_all_hosts("dataset")
+        _check_fit(config, family, dataset)
+        _train_stages(config, family, dataset, run)
+        captioner = load(run.path, family=family)
+        return captioner, evaluate(captioner, dataset, "val")
+
+
+def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
+    """A checked copy, with paths that hold from any folder."""
+    config = settings.assign(family.defaults(), settings.flatten(config))
+    settings.check_config(config)
+    if config.data.path not in ("", settings.TOY_WORLD):
+        config.data.path = str(Path(config.data.path).expanduser().resolve())
+    if config.init_from:
+        config.init_from = str(RunFolder(config.init_from))
+    if all(
+        config[s].steps == 0 or (config[s].steps is None and not config[s].epochs) for s in STAGES
+    ):
+        raise UserError("Both stages have no steps. Raise xe.steps or rl.steps.")
+    return config
+
+
+def _check_fit(config: ConfigDict, family: Family, dataset: Dataset) -> None:
+    dataset.schema.require(family.inputs(config, dataset.schema), dataset.path)
+    family.outline(config, dataset.schema)
+    family.objective(config)
+
+
+def _train_stages(config: ConfigDict, family: Family, dataset: Dataset, run: RunFolder) -> None:
+    devices, checkpoints = Devices(config.parallelism), Checkpoints(run)
+    stages = [Stage(name, config, family, dataset, devices) for name in STAGES]
+    validator = Validator(config, family, dataset, devices)
+    _describe(config, family, dataset, devices)
+
+    if checkpoint := checkpoints.latest():
+        weights, optimizer, progress = checkpoint
+        check_resume(run, run.read(family), config, dataset, progress.stage)
+        log.info(f"Resuming from {progress.stage} step {progress.step:,}")
+    else:
+        weights, optimizer, progress = first_weights(config, family, dataset), None, Progress("xe")
+    del checkpoint
+
+    wait_for_all_hosts("read the run")
+    metrics_log = None
+    if is_lead_host():
+        run.write(family, config, dataset)
+        checkpoints.rewind(progress)
+        metrics_log = MetricsLog(run, progress.log_lines)
+
+    for stage in stages[STAGES.index(progress.stage) :]:
+        if stage.name != progress.stage:
+            if not stage.steps:
+                break
+            if progress.best_steps:
+                weights = checkpoints.best(progress.stage).weights
+            optimizer, progress = None, progress.next_stage(stage.name)
+        if stage.steps or progress.step:
+            epochs = stage.steps / stage.plan.steps_per_epoch
+            log.info(f"{stage.name}: {stage.steps:,} steps, or {epochs:.3g} epochs")
+            state = stage.initial_state(weights, progress.step, optimizer)
+            StageLoop(
+                config, stage, devices, validator, checkpoints, metrics_log, progress, state
+            ).run()
+            del state
+
+
+def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Arrays:
+    """New weights from the seed, with those of `init_from` in their place where they fit."""
+    schema = dataset.schema
+    model = family.build_model(config, schema, nnx.Rngs(config.seed))
+    images = dataset.indices("train")
+    images = images[:: -(-len(images) // _CALIBRATION_IMAGES)]
+    shape = Shape(*(int(dataset.counts(what)[images].max()) for what in ("region", "relation")))
+    examples = [dataset[index] for index in images]
+    inputs = family.inputs(config, schema)
+    model.calibrate(collate(examples, range(len(images)), shape, schema, inputs))
+    weights = jax.device_get(weights_of(model))
+    if not config.init_from:
+        return weights
+    source = RunFolder(config.init_from)
+    source_schema, best = source.read(family).schema, Checkpoints(source).best()
+    log.info(f"init_from: {source}, {best.stage} step {best.step:,}")
+    return transfer_weights(weights, schema, best.weights, source_schema, model.named_axes)
+
+
+def _describe(config: ConfigDict, family: Family, dataset: Dataset, devices: Devices) -> None:
+    schema = dataset.schema
+    count = sum(array.size for array in weights_of(family.outline(config, schema)).values())
+    log.info(
+        f"{family.name}: {count:,} parameters, in {config.dtype} on {devices}; "
+        f"reads {', '.join(family.inputs(config, schema))}\n"
+        f"{'Synthetic data' if dataset.synthetic else 'Data'}: {dataset.path}; "
+        f"{len(dataset.indices('train')):,} training images, {schema.vocabulary.size:,} words"
+    )

@@ -1,0 +1,23 @@
+"""SFA as the core sees it, and the core's functions bound to it."""
+
+import functools
+
+from caption_core import captioner, recipe_files
+from caption_core.family import Family
+from caption_core.training import trainer
+from sfa_jax import config, objective
+from sfa_jax.model import SFA
+
+FAMILY = Family(
+    name="sfa",
+    defaults=config.defaults,
+    build_model=lambda settings, schema, rngs: SFA(
+        config.model_config(settings, schema), rngs=rngs
+    ),
+    objective=lambda settings: objective.SFAObjective(**settings.loss),
+    inputs=config.inputs,
+)
+
+get_config = functools.partial(recipe_files.get_config, family=FAMILY)
+train = functools.partial(trainer.train, family=FAMILY)
+load = functools.partial(captioner.load, family=FAMILY)

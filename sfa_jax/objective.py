@@ -1,0 +1,33 @@
+"""SFA's cross-entropy stage (Eq. 25)."""
+
+import dataclasses
+
+from jaxtyping import Array
+
+from caption_core import settings
+from caption_core.dropout import Dropout
+from caption_core.likelihood import Sums, count_tokens, cross_entropy
+from input_pipeline import Batch
+from sfa_jax.model import SFA
+
+
+@dataclasses.dataclass(frozen=True)
+class SFAObjective:
+    """L = gamma L¹ + (1 - gamma) L², each summed over tokens, to be divided by their count."""
+
+    label_smoothing: float
+    first_head_weight: float  # gamma
+
+    def __post_init__(self) -> None:
+        rules = dict.fromkeys(["label_smoothing", "first_head_weight"], settings.RATE)
+        settings.check_values(self, rules, "loss.")
+
+    def __call__(self, model: SFA, batch: Batch, key: Array | None) -> Sums:
+        dropout, captions, gamma = Dropout(key), batch.captions, self.first_head_weight
+        first, second = model.both_states(model.encode(batch, dropout), captions, dropout)
+        terms = {"second_head": cross_entropy(model.output, second, captions, self.label_smoothing)}
+        loss = (1 - gamma) * terms["second_head"]
+        if gamma:
+            terms["first_head"] = cross_entropy(model.output, first, captions, self.label_smoothing)
+            loss += gamma * terms["first_head"]
+        return Sums(loss, count_tokens(captions), terms)

@@ -1,0 +1,6 @@
+from .api import FAMILY as FAMILY
+from .api import get_config as get_config
+from .api import load as load
+from .api import train as train
+from .config import TCICConfig as TCICConfig
+from .model import TCIC as TCIC

@@ -1,0 +1,23 @@
+"""TCIC as the core sees it, and the core's functions bound to it."""
+
+import functools
+
+from caption_core import captioner, recipe_files
+from caption_core.family import Family
+from caption_core.training import trainer
+from tcic_jax import config, objective
+from tcic_jax.model import TCIC
+
+FAMILY = Family(
+    name="tcic",
+    defaults=config.defaults,
+    build_model=lambda settings, schema, rngs: TCIC(
+        config.model_config(settings, schema), rngs=rngs
+    ),
+    objective=lambda settings: objective.TCICObjective(**settings.loss),
+    inputs=config.inputs,
+)
+
+get_config = functools.partial(recipe_files.get_config, family=FAMILY)
+train = functools.partial(trainer.train, family=FAMILY)
+load = functools.partial(captioner.load, family=FAMILY)

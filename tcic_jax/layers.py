@@ -1,0 +1,159 @@
+"""Post-norm Transformer layers (Eq. 5 to 8, and 11)."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from caption_core.dropout import NO_DROPOUT, Dropout
+from tcic_jax.config import TCICConfig
+
+
+def linear(
+    inputs: int, outputs: int, config: TCICConfig, rngs: nnx.Rngs, bias: bool = True
+) -> nnx.Linear:
+    init = nnx.initializers.xavier_uniform()
+    return nnx.Linear(
+        inputs, outputs, use_bias=bias, kernel_init=init, dtype=config.dtype, rngs=rngs
+    )
+
+
+def layer_norm(config: TCICConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    return nnx.LayerNorm(config.width, epsilon=1e-5, dtype=config.dtype, rngs=rngs)
+
+
+def sinusoids(positions: Int[Array, "*n"], width: int) -> Float[Array, "*n D"]:
+    """Sines in the first half of the width, and cosines in the second."""
+    angles = positions[..., None] * 10_000.0 ** (-jnp.arange(0, width, 2) / width)
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
+
+
+def attention_weights(
+    queries: Float[Array, "*n heads T d"],
+    keys: Float[Array, "*n heads M d"],
+    mask: Bool[Array, "*#n #T M"],
+) -> Float[Array, "*n heads T M"]:
+    """Eq. 7: softmax(M + QK / √d), in float32. A blocked key gets exactly zero."""
+    scores = jnp.einsum("...td,...md->...tm", queries, keys).astype(jnp.float32)
+    scores = jnp.where(mask[..., None, :, :], scores * queries.shape[-1] ** -0.5, -1e30)
+    return jax.nn.softmax(scores)
+
+
+class KeysAndValues(NamedTuple):
+    keys: Float[Array, "*n heads M d"]
+    values: Float[Array, "*n heads M d"]
+
+
+class AttentionBlock(nnx.Module):
+    """LN(x + MHA(x, source, source)). Sources are projected apart, so that they can be kept."""
+
+    def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.query = linear(config.width, config.width, config, rngs)
+        # A bias on the keys would cancel in the softmax.
+        self.key = linear(config.width, config.width, config, rngs, bias=False)
+        self.value = linear(config.width, config.width, config, rngs)
+        self.output = linear(config.width, config.width, config, rngs)
+        self.norm = layer_norm(config, rngs)
+
+    def project(self, source: Float[Array, "*n M D"]) -> KeysAndValues:
+        return KeysAndValues(self._heads(self.key(source)), self._heads(self.value(source)))
+
+    def __call__(
+        self,
+        x: Float[Array, "*n T D"],
+        source: KeysAndValues,
+        mask: Bool[Array, "*#n #T M"],
+        dropout: Dropout,
+    ) -> Float[Array, "*n T D"]:
+        config = self.config
+        weights = attention_weights(self._heads(self.query(x)), source.keys, mask)
+        weights = dropout(weights, config.inner_rate(config.attention_dropout))
+        heads = weights.astype(x.dtype) @ source.values
+        attended = self.output(heads.swapaxes(-2, -3).reshape(x.shape))
+        return self.norm(x + dropout(attended, config.dropout))
+
+    def _heads(self, x: Float[Array, "*n T D"]) -> Float[Array, "*n heads T d"]:
+        return x.reshape(*x.shape[:-1], self.config.heads, -1).swapaxes(-2, -3)
+
+
+class FeedForwardBlock(nnx.Module):
+    """LN(x + W₂ ReLU(W₁ x))."""
+
+    def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.expand = linear(config.width, config.feed_forward, config, rngs)
+        self.contract = linear(config.feed_forward, config.width, config, rngs)
+        self.norm = layer_norm(config, rngs)
+
+    def __call__(self, x: Float[Array, "*n D"], dropout: Dropout) -> Float[Array, "*n D"]:
+        config = self.config
+        hidden = dropout(jax.nn.relu(self.expand(x)), config.inner_rate(config.activation_dropout))
+        return self.norm(x + dropout(self.contract(hidden), config.dropout))
+
+
+class EncoderLayer(nnx.Module):
+    """Eq. 8."""
+
+    def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
+        self.attention = AttentionBlock(config, rngs)
+        self.feed_forward = FeedForwardBlock(config, rngs)
+
+    def __call__(
+        self,
+        nodes: Float[Array, "B M D"],
+        mask: Bool[Array, "B #M M"],
+        dropout: Dropout,
+        outputs: int | None = None,
+    ) -> Float[Array, "B M D"]:
+        """With `outputs`, only that many of the first nodes are updated and returned."""
+        source = self.attention.project(nodes)
+        nodes = self.attention(nodes[:, :outputs], source, mask[:, :outputs], dropout)
+        return self.feed_forward(nodes, dropout)
+
+
+class DecoderLayer(nnx.Module):
+    """Eq. 11."""
+
+    def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
+        self.self_attention = AttentionBlock(config, rngs)
+        self.cross_attention = AttentionBlock(config, rngs)
+        self.feed_forward = FeedForwardBlock(config, rngs)
+
+    def __call__(
+        self,
+        words: Float[Array, "B C T D"],
+        nodes: KeysAndValues,
+        node_mask: Bool[Array, "B M"],
+        dropout: Dropout,
+    ) -> Float[Array, "B C T D"]:
+        causal = jnp.tri(words.shape[2], dtype=bool)
+        words = self.self_attention(words, self.self_attention.project(words), causal, dropout)
+        return self._read_nodes(words, nodes, node_mask, dropout)
+
+    def step(
+        self,
+        word: Float[Array, "B C 1 D"],
+        cache: KeysAndValues,
+        position: Int[Array, ""],
+        nodes: KeysAndValues,
+        node_mask: Bool[Array, "B M"],
+    ) -> tuple[Float[Array, "B C 1 D"], KeysAndValues]:
+        cache = jax.tree.map(
+            lambda kept, new: jax.lax.dynamic_update_slice_in_dim(kept, new, position, axis=-2),
+            cache,
+            self.self_attention.project(word),
+        )
+        so_far = jnp.arange(cache.keys.shape[-2])[None] <= position
+        word = self.self_attention(word, cache, so_far, NO_DROPOUT)
+        return self._read_nodes(word, nodes, node_mask, NO_DROPOUT), cache
+
+    def _read_nodes(
+        self, words: Array, nodes: KeysAndValues, node_mask: Array, dropout: Dropout
+    ) -> Array:
+        # All of an image's words query its one set of keys, which is never copied.
+        queries = words.reshape(len(words), -1, words.shape[-1])
+        queries = self.cross_attention(queries, nodes, node_mask[:, None], dropout)
+        return self.feed_forward(queries, dropout).reshape(words.shape)

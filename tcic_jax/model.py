@@ -1,0 +1,172 @@
+"""The Transformer with Theme Nodes: one encoder in two settings, and one decoder for both."""
+
+from collections.abc import Mapping
+from typing import ClassVar, NamedTuple
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from caption_core.dropout import NO_DROPOUT, Dropout
+from caption_core.model import CaptionModel, shift_right
+from input_pipeline import Batch
+from input_pipeline.vocabulary import END, PAD
+from tcic_jax import layers
+from tcic_jax.config import TCICConfig
+from tcic_jax.graph_mask import graph_mask
+from tcic_jax.layers import KeysAndValues
+
+
+class Encoding(NamedTuple):
+    """What the decoder may attend to (Eq. 12)."""
+
+    nodes: Float[Array, "B M D"]  # themes first
+    mask: Bool[Array, "B M"]
+    projected: list[KeysAndValues]  # for each decoder layer
+
+
+class TCIC(CaptionModel):
+    named_axes: ClassVar[Mapping[str, tuple[str, int]]] = {
+        "words.embedding": ("words", 0),
+        "output.kernel": ("words", 1),
+        "output.bias": ("words", 0),
+        "labels.embedding": ("labels", 0),
+        "predicates.embedding": ("relations", 0),
+    }
+
+    def __init__(self, config: TCICConfig, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        width = config.width
+        init = nnx.initializers.normal(width**-0.5)
+
+        def table(size: int) -> nnx.Embed:
+            return nnx.Embed(size, width, embedding_init=init, rngs=rngs)
+
+        self.words = table(config.vocabulary_size)
+        self.objects = layers.linear(config.feature_size + 5, width, config, rngs)
+        groups = ["object"]
+        if config.label_count:
+            self.labels = table(config.label_count)
+        if config.themes:
+            self.themes = table(config.themes)
+            groups += ["theme", "word"]
+        if config.predicate_count:
+            self.predicates = table(config.predicate_count)
+            groups += ["relation"]
+            if config.relation_ends:
+                self.relation_ends = layers.linear(2 * width, width, config, rngs, bias=False)
+        if config.group_embeddings:
+            self.groups = nnx.Dict({g: nnx.Param(init(rngs.params(), (width,))) for g in groups})
+
+        self.encoder_norm = layers.layer_norm(config, rngs)
+        self.encoder = nnx.List(
+            [layers.EncoderLayer(config, rngs) for _ in range(config.encoder_layers)]
+        )
+        self.decoder_norm = layers.layer_norm(config, rngs)
+        self.decoder = nnx.List(
+            [layers.DecoderLayer(config, rngs) for _ in range(config.decoder_layers)]
+        )
+        self.output = layers.linear(width, config.vocabulary_size, config, rngs)  # Eq. 13
+
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
+        """TTN-V (§3.1): themes, objects and relations, under the graph mask."""
+        config = self.config
+        objects = self._object_nodes(batch)
+        groups, present = [self._in_group(objects, "object")], [batch.region_mask]
+        relations = batch.relations if config.predicate_count else batch.relations[:, :0]
+        if config.predicate_count:
+            groups.append(self._in_group(self._relation_nodes(relations, objects), "relation"))
+            present.append(batch.relation_mask)
+        nodes, real = self._after_themes(jnp.concatenate(groups, 1), jnp.concatenate(present, 1))
+        mask = graph_mask(config.graph_mask, config.themes, objects.shape[1], relations)
+        return self._encoding(self._run_encoder(nodes, mask & real[:, None], dropout), real)
+
+    def encode_captions(
+        self, captions: Int[Array, "n T"], dropout: Dropout = NO_DROPOUT
+    ) -> Encoding:
+        """TTN-L (§3.2): themes and a caption's words go in, and only the themes come out."""
+        words = self._in_group(self._word_nodes(captions, jnp.arange(captions.shape[1])), "word")
+        nodes, real = self._after_themes(words, (captions != PAD) & (captions != END))
+        themes = self._run_encoder(nodes, real[:, None], dropout, outputs=self.config.themes)
+        return self._encoding(themes, real[:, : self.config.themes])
+
+    def states(
+        self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
+    ) -> Float[Array, "B C T D"]:
+        words = self._word_nodes(shift_right(captions), jnp.arange(captions.shape[-1]))
+        words = dropout(self.decoder_norm(words), self.config.dropout)
+        for layer, nodes in zip(self.decoder, memory.projected, strict=True):
+            words = layer(words, nodes, memory.mask, dropout)
+        return words
+
+    def start(self, memory: Encoding, hypotheses: int, max_words: int) -> list[KeysAndValues]:
+        config = self.config
+        shape = (len(memory.mask), hypotheses, config.heads, max_words)
+        empty = jnp.zeros((*shape, config.width // config.heads), config.dtype)
+        return [KeysAndValues(empty, empty) for _ in self.decoder]
+
+    def step(
+        self,
+        memory: Encoding,
+        carry: list[KeysAndValues],
+        previous: Int[Array, "B C"],
+        position: Int[Array, ""],
+    ) -> tuple[Float[Array, "B C V"], list[KeysAndValues]]:
+        word = self.decoder_norm(self._word_nodes(previous, jnp.asarray(position)))[:, :, None]
+        caches = []
+        for layer, cache, nodes in zip(self.decoder, carry, memory.projected, strict=True):
+            word, cache = layer.step(word, cache, position, nodes, memory.mask)
+            caches.append(cache)
+        return self.output(word[:, :, 0]).astype(jnp.float32), caches
+
+    def _embed(self, table: nnx.Embed, indices: Array) -> Array:
+        return table(indices) * self.config.width**0.5
+
+    def _in_group(self, nodes: Array, group: str) -> Array:
+        return nodes + self.groups[group][...] if self.config.group_embeddings else nodes
+
+    def _object_nodes(self, batch: Batch) -> Float[Array, "B N D"]:
+        """Eq. 4: W_o [f, p], where p is the box's corners and its area."""
+        area = (batch.boxes[..., 2:] - batch.boxes[..., :2]).prod(axis=-1, keepdims=True)
+        objects = self.objects(jnp.concatenate([batch.features, batch.boxes, area], axis=-1))
+        if self.config.label_count:
+            objects += self._embed(self.labels, batch.labels)
+        return objects
+
+    def _relation_nodes(
+        self, relations: Int[Array, "B R 3"], objects: Float[Array, "B N D"]
+    ) -> Float[Array, "B R D"]:
+        """Eq. 4: the predicate's embedding. `relation_ends` adds its subject and object."""
+        nodes = self._embed(self.predicates, relations[..., 1])
+        if self.config.relation_ends:
+            image = jnp.arange(len(objects))[:, None]
+            ends = [objects[image, relations[..., end]] for end in (0, 2)]
+            nodes += self.relation_ends(jnp.concatenate(ends, axis=-1))
+        return nodes
+
+    def _word_nodes(self, tokens: Array, positions: Array) -> Array:
+        """Eq. 10: a word's embedding and its position's."""
+        return self._embed(self.words, tokens) + layers.sinusoids(positions, self.config.width)
+
+    def _after_themes(self, nodes: Array, real: Array) -> tuple[Array, Array]:
+        """Eq. 3 and 9: the theme nodes lead the sequence."""
+        count = self.config.themes
+        if not count:
+            return nodes, real
+        themes = self._in_group(self._embed(self.themes, jnp.arange(count)), "theme")
+        themes = jnp.broadcast_to(themes, (len(nodes), *themes.shape))
+        real = jnp.pad(real, ((0, 0), (count, 0)), constant_values=True)
+        return jnp.concatenate([themes, nodes], axis=1), real
+
+    def _run_encoder(
+        self, nodes: Array, mask: Array, dropout: Dropout, outputs: int | None = None
+    ) -> Array:
+        nodes = dropout(self.encoder_norm(nodes), self.config.dropout)
+        *earlier, last = self.encoder
+        for layer in earlier:
+            nodes = layer(nodes, mask, dropout)
+        return last(nodes, mask, dropout, outputs)
+
+    def _encoding(self, nodes: Array, real: Array) -> Encoding:
+        projected = [layer.cross_attention.project(nodes) for layer in self.decoder]
+        return Encoding(nodes, real, projected)

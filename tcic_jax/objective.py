@@ -1,0 +1,64 @@
+"""TCIC's cross-entropy stage (Eq. 14)."""
+
+import dataclasses
+
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+
+from caption_core import settings
+from caption_core.dropout import Dropout
+from caption_core.likelihood import Sums, count_tokens, cross_entropy
+from input_pipeline import Batch
+from input_pipeline.vocabulary import PAD
+from tcic_jax.model import TCIC
+
+
+@dataclasses.dataclass(frozen=True)
+class TCICObjective:
+    """L = L₀ + λ₁ L₁ + λ₂ L₂, each summed over captions, to be divided by the token count."""
+
+    label_smoothing: float
+    reconstruction_weight: float  # λ₁
+    alignment_weight: float  # λ₂
+
+    def __post_init__(self) -> None:
+        rules = dict.fromkeys(["reconstruction_weight", "alignment_weight"], settings.NOT_NEGATIVE)
+        settings.check_values(self, {**rules, "label_smoothing": settings.RATE}, "loss.")
+
+    def __call__(self, model: TCIC, batch: Batch, key: Array | None) -> Sums:
+        dropout, captions = Dropout(key), batch.captions
+        image = model.encode(batch, dropout)
+        states = model.states(image, captions, dropout)
+        loss = cross_entropy(model.output, states, captions, self.label_smoothing)
+        terms = {"captioning": loss}
+
+        if self.reconstruction_weight or self.alignment_weight:
+            # Each caption has an encoding of its own, as each image has.
+            each = captions.reshape(-1, 1, captions.shape[-1])
+            text = model.encode_captions(each[:, 0], dropout)
+        if self.reconstruction_weight:
+            states = model.states(text, each, dropout)
+            terms["reconstruction"] = cross_entropy(
+                model.output, states, each, self.label_smoothing
+            )
+            loss += self.reconstruction_weight * terms["reconstruction"]
+        if self.alignment_weight:
+            of_image = image.nodes[:, None, : model.config.themes]
+            of_captions = text.nodes.reshape(*captions.shape[:2], *text.nodes.shape[1:])
+            distances = theme_distance(of_image, of_captions)
+            terms["alignment"] = jnp.where(captions[..., 0] != PAD, distances, 0).sum()
+            loss += self.alignment_weight * terms["alignment"]
+        return Sums(loss, count_tokens(captions), terms)
+
+
+def theme_distance(
+    first: Float[Array, "*#n themes D"], second: Float[Array, "*#n themes D"]
+) -> Float[Array, "*n"]:
+    """L₂: the squared distance between theme vectors of unit length, averaged over themes."""
+
+    def unit(themes: Array) -> Array:
+        themes = themes.astype(jnp.float32)
+        return themes / optax.safe_norm(themes, 1e-6, axis=-1, keepdims=True)
+
+    return jnp.square(unit(first) - unit(second)).sum(axis=-1).mean(axis=-1)
