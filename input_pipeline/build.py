@@ -3,8 +3,9 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -12,17 +13,15 @@ from tqdm import tqdm
 from input_pipeline import store
 from input_pipeline.annotators import concepts, spatial
 from input_pipeline.annotators.function_words import FUNCTION_WORDS
-from input_pipeline.checks import checked
+from input_pipeline.checks import caption_words, checked
 from input_pipeline.dataset import Dataset
 from input_pipeline.documents import write_json
 from input_pipeline.errors import UserError
-from input_pipeline.records import CaptionedImage, FeatureStream
+from input_pipeline.like import Original
+from input_pipeline.matching import identity
+from input_pipeline.records import CaptionedImage, FeatureStream, Report, Size
 from input_pipeline.schema import Schema
-from input_pipeline.text import tokenize
 from input_pipeline.vocabulary import SPECIAL_WORDS, Vocabulary
-
-# The reward compares whole references, at a cost quadratic in their length.
-MAX_CAPTION_WORDS = 256
 
 Tokens = list[list[list[str]]]  # by image, then by caption
 
@@ -35,28 +34,46 @@ def build_dataset(
     min_count: int = 5,
     stopwords: Collection[str] = FUNCTION_WORDS,
     concept_words: Collection[str] | None = None,
+    like: Original | None = None,
+    report: Report | None = None,
     synthetic: bool = False,
 ) -> Dataset:
-    """Write a dataset. `features` must hold each of `images` once."""
-    # One order, whatever order the files were in.
-    images = sorted(images, key=lambda image: (image.file_name, str(image.id)))
+    """Write a dataset of the `images` that `features` holds, which it must hold once at most."""
+    report = report or Report()
+    # One order, whatever order the files were in and however they spell the names.
+    images = sorted(images, key=lambda i: (identity(i.file_name), i.file_name, str(i.id)))
     tokens = [_tokenize_captions(image) for image in images]
-    training = np.array([image.split == "train" and bool(image.captions) for image in images])
-    vocabulary = _build_vocabulary(tokens, training, min_count)
-    known = set(vocabulary.known_words[len(SPECIAL_WORDS) :])
-    allowed = known - set(stopwords) if concept_words is None else set(concept_words)
+    vocabulary = _build_vocabulary(images, tokens, min_count, like)
+    if concept_words is not None and set(concept_words).isdisjoint(vocabulary.words):
+        raise UserError("No word of --concepts is in the captions. Give a list of their nouns.")
+    features = like.conform(features) if like else features
 
     with store.new_dataset(destination) as writer:
+        written = _write_regions(
+            writer, images, features, like.schema.feature_size if like else None
+        )
+        if not written.rows:
+            first = report.left_out.get("bad rows", ["It is empty."])[0]
+            raise UserError(f"{features.where} has no row that can be used. {first}")
+        if len(written.rows) < len(images):
+            images, tokens = [images[n] for n in written.rows], [tokens[n] for n in written.rows]
+            vocabulary = _build_vocabulary(images, tokens, min_count, like)
         _write_tokens(writer, tokens, vocabulary)
-        written = _write_regions(writer, images, features)
         sources, names = dict(features.sources), dict(features.names)
         if "boxes" in sources and "relations" not in sources:
             sources["relations"], names["relations"] = spatial.SOURCE, spatial.PREDICATES
-        words = [set().union(*tokens[index]) for index in np.flatnonzero(training)]
-        concept_names = concepts.choose_concepts(words, allowed)
-        if concept_names and len(words) >= concepts.FOLDS:
-            classifier = _write_concepts(writer, written.pooled, training, words, concept_names)
-            sources["concepts"], names["concepts"] = classifier.source, concept_names
+
+        if like is None:
+            known = set(vocabulary.known_words[len(SPECIAL_WORDS) :])
+            allowed = known - set(stopwords) if concept_words is None else set(concept_words)
+            found = _learn_concepts(written.pooled, _is_training(images), tokens, allowed)
+        else:
+            found = _concepts_like(written.pooled, like)
+        if found:
+            writer.append("concepts", found.best)
+            writer.append("concept_scores", found.scores)
+            found.classifier.save(writer.folder)
+            sources["concepts"], names["concepts"] = found.classifier.source, found.names
         Schema(vocabulary, written.pooled.shape[1], sources, names).save(writer.folder)
 
         index = {
@@ -67,27 +84,38 @@ def build_dataset(
         }
         write_json(writer.folder / "images.json", index)
         write_json(writer.folder / "captions.json", [image.captions for image in images])
+        write_json(writer.folder / store.REPORT, vars(report), indent=1)
         content = [index["splits"], tokens, vocabulary.size, sources, names, written.digests]
+        if like:
+            content.append(vocabulary.words)  # which no longer follow from the captions
         fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
         writer.finish(fingerprint=fingerprint, synthetic=synthetic)
     return Dataset(destination)
 
 
 def _tokenize_captions(image: CaptionedImage) -> list[list[str]]:
-    tokens = [tokenize(caption) for caption in image.captions]
-    for caption, words in zip(image.captions, tokens, strict=True):
-        if not 0 < len(words) <= MAX_CAPTION_WORDS:
-            raise UserError(
-                f"Image {image.id} has a caption of {len(words):,} words ({caption[:40]!r}), and "
-                f"1 to {MAX_CAPTION_WORDS} are allowed. Mend or remove that caption."
-            )
+    try:
+        tokens = [caption_words(caption) for caption in image.captions]
+    except ValueError as error:
+        raise UserError(f"{image}: {error}") from None
+    if not all(tokens):
+        raise UserError(f"{image} has a caption with no words. Mend or remove that caption.")
     return tokens
 
 
-def _build_vocabulary(tokens: Tokens, training: np.ndarray, min_count: int) -> Vocabulary:
-    def words_of(chosen: np.ndarray) -> list[str]:
-        return [w for index in np.flatnonzero(chosen) for words in tokens[index] for w in words]
+def _is_training(images: Sequence[CaptionedImage]) -> np.ndarray:
+    return np.array([image.split == "train" and bool(image.captions) for image in images], bool)
 
+
+def _build_vocabulary(
+    images: Sequence[CaptionedImage], tokens: Tokens, min_count: int, like: Original | None
+) -> Vocabulary:
+    def words_of(chosen: np.ndarray) -> Iterator[str]:
+        return (w for index in np.flatnonzero(chosen) for words in tokens[index] for w in words)
+
+    if like:
+        return like.schema.vocabulary.extended(words_of(np.ones(len(images), bool)))
+    training = _is_training(images)
     vocabulary = Vocabulary.build(words_of(training), words_of(~training), min_count)
     if training.any() and vocabulary.size == len(SPECIAL_WORDS):
         raise UserError(
@@ -109,32 +137,36 @@ def _write_tokens(writer: store.ArrayWriter, tokens: Tokens, vocabulary: Vocabul
     writer.append("caption_spans", _spans([len(of_image) for of_image in tokens]))
 
 
-@dataclasses.dataclass
-class _Written:
+class _Written(NamedTuple):
     """What is remembered of each image once its regions are on disk."""
 
+    rows: list[int]  # the images that had features
     pooled: np.ndarray
-    sizes: list[tuple[int, int] | None]
+    sizes: list[Size | None]
     digests: list[str]
 
 
 def _write_regions(
-    writer: store.ArrayWriter, images: Sequence[CaptionedImage], features: FeatureStream
+    writer: store.ArrayWriter,
+    images: Sequence[CaptionedImage],
+    features: FeatureStream,
+    width: int | None,
 ) -> _Written:
     """Features are stored in the order that they come in; spans say where each image's are."""
     row_of = {image.id: row for row, image in enumerate(images)}
-    written = _Written(np.zeros((0, 0)), [None] * len(images), [""] * len(images))
+    pooled = np.zeros((0, 0), np.float16)
+    sizes: dict[int, Size | None] = {}
+    digests: dict[int, str] = {}
     region_spans, relation_spans = np.zeros((2, len(images), 2), np.int64)
     scenes = np.zeros((len(images), len(features.names.get("scenes", ()))), np.float32)
-    width = None
     entries = tqdm(features.entries, "features", len(images), unit="image", disable=None)
     for image, example, size in entries:
         row = row_of[image.id]
         where = f"{features.where}, image {image.id} ({image.file_name})"
         example = checked(example, width, features.names, where)
-        if width is None:
+        if not digests:
             width = example.features.shape[1]
-            written.pooled = np.zeros((len(images), width), np.float16)
+            pooled = np.zeros((len(images), width), np.float16)
         if example.relations is None and example.boxes is not None:
             relations = spatial.spatial_relations(example.boxes)
             example = dataclasses.replace(example, relations=relations)
@@ -148,31 +180,43 @@ def _write_regions(
         if example.scenes is not None:
             scenes[row] = example.scenes
             digest.update(example.scenes.tobytes())
-        written.pooled[row] = concepts.pool(example.features)
-        written.sizes[row], written.digests[row] = size, digest.hexdigest()
+        pooled[row] = concepts.pool(example.features)
+        sizes[row], digests[row] = size, digest.hexdigest()
 
-    writer.append("region_spans", region_spans)
-    writer.append("relation_spans", relation_spans)
+    rows = sorted(digests)
+    writer.append("region_spans", region_spans[rows])
+    writer.append("relation_spans", relation_spans[rows])
     if scenes.size:
-        writer.append("scenes", scenes)
-    return written
+        writer.append("scenes", scenes[rows])
+    return _Written(rows, pooled[rows], [sizes[n] for n in rows], [digests[n] for n in rows])
 
 
-def _write_concepts(
-    writer: store.ArrayWriter,
-    pooled: np.ndarray,
-    training: np.ndarray,
-    training_words: Sequence[Collection[str]],
-    names: Sequence[str],
-) -> concepts.ConceptClassifier:
+class _Concepts(NamedTuple):
+    names: tuple[str, ...]
+    classifier: concepts.ConceptClassifier
+    best: np.ndarray
+    scores: np.ndarray
+
+
+def _learn_concepts(
+    pooled: np.ndarray, training: np.ndarray, tokens: Tokens, allowed: Collection[str]
+) -> _Concepts | None:
+    words_of_images = [set().union(*tokens[index]) for index in np.flatnonzero(training)]
+    names = concepts.choose_concepts(words_of_images, allowed)
+    if not names or len(words_of_images) < concepts.FOLDS:
+        return None
     column_of = {name: column for column, name in enumerate(names)}
-    present = np.zeros((len(training_words), len(names)), bool)
-    for row, words in enumerate(training_words):
+    present = np.zeros((len(words_of_images), len(names)), bool)
+    for row, words in enumerate(words_of_images):
         present[row, [column_of[word] for word in words if word in column_of]] = True
     classifier, *out_of_fold = concepts.fit_out_of_fold(pooled[training], present)
     best, scores = classifier.predict(pooled)
     best[training], scores[training] = out_of_fold
-    writer.append("concepts", best)
-    writer.append("concept_scores", scores)
-    classifier.save(writer.folder)
-    return classifier
+    return _Concepts(names, classifier, best, scores)
+
+
+def _concepts_like(pooled: np.ndarray, like: Original) -> _Concepts | None:
+    if like.classifier is None:
+        return None
+    names = like.schema.names["concepts"]
+    return _Concepts(names, like.classifier, *like.classifier.predict(pooled))

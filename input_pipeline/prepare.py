@@ -1,49 +1,162 @@
 """Turn captions and region features into a dataset to train on."""
 
 import argparse
-import collections
+import contextlib
+import signal
 from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipeline import store
 from input_pipeline.annotators.function_words import FUNCTION_WORDS
 from input_pipeline.build import build_dataset
-from input_pipeline.errors import UserError, command_line, some_of
-from input_pipeline.readers.feature_file import read_feature_file
-from input_pipeline.readers.karpathy import read_karpathy
+from input_pipeline.captions import read_captions
+from input_pipeline.dataset import Dataset
+from input_pipeline.errors import UserError, command_line
+from input_pipeline.join import Join
+from input_pipeline.like import Original
+from input_pipeline.matching import MATCH_BY, Matcher
+from input_pipeline.readers import recognise
+from input_pipeline.readers.array_folder import read_box_folder
+from input_pipeline.readers.columns import ColumnNames
+from input_pipeline.readers.plain_text import read_text
+from input_pipeline.records import CaptionedImage, Report, RowFile
+from input_pipeline.sizes import Sizes
+from input_pipeline.splits import apply_split_files, complete_splits
+from input_pipeline.summary import summarise
 from input_pipeline.text import tokenize
+
+_MIN_COUNT = 5
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m input_pipeline.prepare", description=__doc__)
-    add = parser.add_argument
-    add("--captions", type=Path, required=True, metavar="FILE", help="Karpathy split JSON")
-    add("--features", type=Path, required=True, metavar="PATH", help="an HDF5 feature file")
-    add("--out", type=Path, required=True, metavar="DATASET", help="a new folder")
-    add("--min-count", type=int, default=5, metavar="N", help="rarer words are unknown (5)")
-    add("--stopwords", type=Path, metavar="FILE", help="words that are never concepts")
-    add("--concepts", type=Path, metavar="FILE", help="the only words that may be concepts")
-    args = parser.parse_args(argv)
+    args = _parser().parse_args(argv)
     with command_line():
-        store.check_destination(args.out)
-        images = read_karpathy(args.captions)
-        repeated = [id_ for id_, n in collections.Counter(i.id for i in images).items() if n > 1]
-        if repeated:
-            raise UserError(f"{args.captions} repeats ids: {some_of(repeated)}. Keep one of each.")
-        dataset = build_dataset(
+        print(summarise(_prepare(args)))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m input_pipeline.prepare",
+        usage="%(prog)s --captions FILE... --features PATH... --out DATASET [options]",
+        description=f"{__doc__} Formats are recognised from their content.",
+    )
+
+    def add(flag: str, metavar: str, help_: str, **options: object) -> None:
+        if metavar.endswith("..."):
+            options |= {"nargs": "+", "action": "extend", "default": []}
+        options = {"type": _path, "metavar": metavar.rstrip("."), "help": help_, **options}
+        parser.add_argument(flag, **options)  # type: ignore[arg-type]
+
+    add("--captions", "FILE...", "JSON, a table, Flickr tokens, tfds:NAME", type=str, required=True)
+    add("--features", "PATH...", "TSV, HDF5, or a folder of .npz or .npy", required=True)
+    add("--out", "DATASET", "a new folder", required=True)
+    add("--splits", "PATH...", "lists of images, each as PATH or SPLIT=PATH", type=str)
+    add("--split-seed", "N", "for data without splits (0)", type=int, default=0)
+    add("--boxes", "DIR", "a folder of .npy boxes")
+    add("--graphs", "PATH", "SGAE, Scene-Graph-Benchmark or JSON Lines")
+    add("--graph-names", "FILE", "their names, if not beside them")
+    add("--scenes", "FILE", "scene probabilities, HDF5 or .npz")
+    add("--image-info", "FILE...", "COCO JSON with the sizes that pixel boxes need")
+    add("--photos", "DIR", "or the photos, to read the sizes from")
+    add("--like", "DATASET_OR_RUN", "use its vocabulary, concepts and numbering")
+    add("--min-count", "N", f"rarer words are unknown ({_MIN_COUNT})", type=_positive)
+    add("--stopwords", "FILE", "words that are never concepts")
+    add("--concepts", "FILE", "the only words that may be concepts")
+    add("--encoding", "NAME", "of the text files (utf-8)", type=_encoding, default="utf-8")
+    add("--image-column", "NAME", "a table's column of images", type=str)
+    add("--caption-column", "NAME", "a table's column of captions", type=str)
+    parser.add_argument("--match-by", choices=MATCH_BY, help="what other files call images by")
+    parser.add_argument("--skip-bad-rows", action="store_true", help="skip and list damaged rows")
+    parser.add_argument("--skip-missing", action="store_true", help="drop images with no features")
+    return parser
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number, 1 or more")
+    return int(text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError("give one such as utf-8, cp1252 or utf-16") from None
+    return name
+
+
+def _prepare(args: argparse.Namespace) -> Dataset:
+    store.check_destination(args.out)
+    _check_arguments(args)
+    like = Original.load(args.like) if args.like else None
+    stopwords = _read_words(args.stopwords, args.encoding) if args.stopwords else FUNCTION_WORDS
+    concept_words = _read_words(args.concepts, args.encoding) if args.concepts else None
+    report = Report(args.skip_bad_rows, args.skip_missing)
+    matcher = Matcher(_read_images(args, report), args.match_by)
+    sizes = Sizes(matcher, args.image_info, args.photos)
+    with contextlib.ExitStack() as opened:
+        extras = _open_extras(args, report, opened)
+        features = [recognise.open_features(path, opened) for path in args.features]
+        join = Join(matcher, features, extras, sizes, report)
+        store.check_free_space(args.out, join.stored_bytes)
+        return build_dataset(
             args.out,
-            images,
-            read_feature_file(args.features, images),
-            min_count=args.min_count,
-            stopwords=_read_words(args.stopwords) if args.stopwords else FUNCTION_WORDS,
-            concept_words=_read_words(args.concepts) if args.concepts else None,
+            join.images,
+            join.stream(),
+            min_count=args.min_count or _MIN_COUNT,
+            stopwords=stopwords,
+            concept_words=concept_words,
+            like=like,
+            report=report,
         )
-        print(f"{args.out}: {len(dataset):,} images, {dataset.schema.vocabulary.size:,} words")
 
 
-def _read_words(path: Path) -> set[str]:
-    return set(tokenize(path.read_text(encoding="utf-8-sig")))
+def _check_arguments(args: argparse.Namespace) -> None:
+    """Before any long read."""
+    for name, value in vars(args).items():
+        flag = "--" + name.replace("_", "-")
+        if args.like and value and name in ("min_count", "stopwords", "concepts"):
+            raise UserError(f"--like keeps the original's words and concepts. Leave out {flag}.")
+        for path in value if isinstance(value, list) else [value]:
+            if isinstance(path, Path) and name != "out" and not path.exists():
+                raise UserError(f"{path} does not exist. Check the path given to {flag}.")
+    if args.graph_names and not args.graphs:
+        raise UserError("--graph-names names the numbers in --graphs. Give both, or neither.")
+
+
+def _read_images(args: argparse.Namespace, report: Report) -> list[CaptionedImage]:
+    names = ColumnNames(args.image_column, args.caption_column)
+    images = read_captions(args.captions, args.encoding, names, report)
+    if args.splits:
+        matcher = Matcher(images, args.match_by)
+        images = apply_split_files(matcher, args.splits, args.encoding, names, report)
+    return complete_splits(images, args.split_seed, report)
+
+
+def _open_extras(
+    args: argparse.Namespace, report: Report, opened: contextlib.ExitStack
+) -> dict[str, RowFile]:
+    extras = {}
+    if args.boxes:
+        extras["boxes"] = read_box_folder(args.boxes)
+    if args.graphs:
+        extras["graphs"] = recognise.open_graphs(
+            args.graphs, args.graph_names, args.encoding, report
+        )
+    if args.scenes:
+        extras["scenes"] = recognise.open_scenes(args.scenes, opened)
+    return extras
+
+
+def _read_words(path: Path, encoding: str) -> set[str]:
+    return set(tokenize(read_text(path, encoding)))
 
 
 if __name__ == "__main__":
+    # A scheduler's stop then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     main()

@@ -1,12 +1,24 @@
 """What readers hand to the dataset builder."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from input_pipeline.batch import Example
+from input_pipeline.errors import UserError
 
 SPLITS = ("train", "val", "test")
+SPLIT_OF_NAME = {
+    **dict.fromkeys(["train", "training", "restval"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+
+Size: TypeAlias = tuple[int, int]  # width and height in pixels
+Arrays: TypeAlias = dict[str, np.ndarray]  # by the names of Example's fields, and "size"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,8 +27,13 @@ class CaptionedImage:
 
     id: int | str
     file_name: str
-    split: str
+    split: str  # empty until it has one
     captions: tuple[str, ...]
+    size: Size | None = None
+    where: str = dataclasses.field(default="", compare=False)  # its file and row, for messages
+
+    def __str__(self) -> str:
+        return f"{self.where}, image {self.id}" if self.where else f"image {self.id}"
 
 
 class ImageFeatures(NamedTuple):
@@ -24,7 +41,7 @@ class ImageFeatures(NamedTuple):
 
     image: CaptionedImage
     example: Example
-    size: tuple[int, int] | None  # width and height in pixels
+    size: Size | None
 
 
 class FeatureStream(NamedTuple):
@@ -34,3 +51,41 @@ class FeatureStream(NamedTuple):
     entries: Iterable[ImageFeatures]
     sources: Mapping[str, Any]  # as in Schema
     names: Mapping[str, tuple[str, ...]]
+
+
+class Row(NamedTuple):
+    """One image in a file of arrays, found but not yet read."""
+
+    key: str  # what that file calls the image
+    where: str
+    read: Callable[[], Arrays]  # raises ValueError, with the cause and the cure
+
+    def __str__(self) -> str:
+        return f"{self.where}, image {self.key}"
+
+
+class RowFile(NamedTuple):
+    """A file or folder of features, boxes, graphs or scenes."""
+
+    path: Path
+    rows: Sequence[Row]
+    source: Any = None  # what made it, as in Schema; None where the format does not say
+    names: Mapping[str, tuple[str, ...]] = {}
+
+
+@dataclasses.dataclass
+class Report:
+    """What `prepare` left out or decided. It is stored with the dataset."""
+
+    skip_bad_rows: bool = False
+    skip_missing: bool = False
+    split_seed: int | None = None  # set where the split is ours
+    left_out: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def leave_out(self, reason: str, item: object) -> None:
+        self.left_out.setdefault(reason, []).append(str(item))
+
+    def bad_row(self, problem: str) -> None:
+        if not self.skip_bad_rows:
+            raise UserError(f"{problem}\nOr pass --skip-bad-rows to skip and list such rows.")
+        self.leave_out("bad rows", problem)

@@ -1,6 +1,7 @@
 """The files of a stored dataset: a JSON manifest, and flat arrays that are memory-mapped."""
 
 import contextlib
+import glob
 import math
 import shutil
 import tempfile
@@ -11,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.documents import check_format, read_json, write_json
-from input_pipeline.errors import UserError
+from input_pipeline.errors import UserError, log
 
 FORMAT = "tcic-jax dataset"
 VERSION = 1
 MANIFEST = "manifest.json"
+REPORT = "report.json"
 
 
 class ArrayWriter:
@@ -50,13 +52,27 @@ def check_destination(destination: Path) -> None:
         )
 
 
+def check_free_space(destination: Path, needed: int) -> None:
+    folder = next(parent for parent in destination.resolve().parents if parent.exists())
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise UserError(
+            f"{destination} needs about {needed / 1e9:,.2f} GB, and its disk has "
+            f"{free / 1e9:,.2f} GB free. Free some space, or choose an --out on another disk."
+        )
+
+
 @contextlib.contextmanager
 def new_dataset(destination: Path) -> Iterator[ArrayWriter]:
     """Write beside `destination`, and take its name only when whole."""
     check_destination(destination)
     destination = destination.resolve()
     destination.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{destination.name}.partial-", dir=destination.parent))
+    prefix = f".{destination.name}.partial-"
+    for leftover in destination.parent.glob(f"{glob.escape(prefix)}*"):
+        log.warning(
+            f"warning: another prepare is writing {leftover}, or was killed: remove it then."
+        )
+    scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=destination.parent))
     try:
         # A folder inside the scratch one gets the user's usual permissions.
         (scratch / "dataset").mkdir()

@@ -29,6 +29,10 @@ class Vocabulary:
         unseen = sorted(set(other_words) - counts.keys())
         return cls((*SPECIAL_WORDS, *ranked, *unseen), len(SPECIAL_WORDS) + known)
 
+    def extended(self, words: Iterable[str]) -> "Vocabulary":
+        """Every id stays. New words come last, unknown to the model."""
+        return Vocabulary((*self.words, *sorted(set(words) - set(self.words))), self.size)
+
     @property
     def known_words(self) -> tuple[str, ...]:
         return self.words[: self.size]

@@ -1,75 +1,68 @@
-"""Our HDF5 feature file: <id>_features, and optionally _boxes, _size, _labels and _scenes."""
+"""HDF5 feature files, Meshed-Memory's and ours: <id>_features, _boxes, _size, _labels, _scenes."""
 
+import contextlib
+import functools
 import json
-from collections.abc import Iterator, Sequence
-from pathlib import Path, PurePath
+from collections.abc import Sequence
+from pathlib import Path
 
 import h5py
 import numpy as np
 
-from input_pipeline.batch import Example
+from input_pipeline.checks import MAX_ROW_BYTES
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.records import CaptionedImage, FeatureStream, ImageFeatures
+from input_pipeline.records import Arrays, Row, RowFile
 
+REGION_FIELDS = ("features", "boxes", "size", "labels", "scenes")
 _NAME_ATTRIBUTES = {"labels": "label_names", "scenes": "scene_names"}
+_DAMAGE = (OSError, RuntimeError, KeyError, TypeError, ValueError, OverflowError)
 
 
-def read_feature_file(path: Path, images: Sequence[CaptionedImage]) -> FeatureStream:
+def read_feature_file(path: Path, wanted: Sequence[str], opened: contextlib.ExitStack) -> RowFile:
+    """There is a row for each image that has the first of the `wanted` fields."""
     try:
-        file = h5py.File(path)
-    except OSError as error:
-        raise UserError(f"{path} cannot be read as an HDF5 feature file: {error}") from None
-    with file:
-        stored = {key.removesuffix("_features") for key in file if key.endswith("_features")}
-        keys = _match(images, stored, path)
-        fields = [f for f in ("boxes", "labels", "scenes") if any(f"{k}_{f}" in file for k in keys)]
+        file = opened.enter_context(h5py.File(path))
+        stored = [str(name).rpartition("_") for name in file]
         recipe = json.loads(file.attrs.get("recipe", "null"))
-        names = {}
-        for field, attribute in _NAME_ATTRIBUTES.items():
-            if field in fields and attribute not in file.attrs:
-                raise UserError(f"{path} has {field} but no root attribute {attribute}. Add it.")
-            if field in fields:
-                names[field] = tuple(np.asarray(file.attrs[attribute]).astype(str).tolist())
-    sources = dict.fromkeys(["features", *fields], recipe)
-    return FeatureStream(str(path), _entries(path, images, keys, fields), sources, names)
-
-
-def _match(images: Sequence[CaptionedImage], stored: set[str], path: Path) -> list[str]:
-    """Each image's key: its file's stem, its file name or its id, by one rule for all."""
-    rules = [
-        [PurePath(image.file_name).stem for image in images],
-        [image.file_name for image in images],
-        [str(image.id) for image in images],
-    ]
-    keys = max(rules, key=lambda rule: len(stored.intersection(rule)))
-    missing = [
-        image.file_name for image, key in zip(images, keys, strict=True) if key not in stored
-    ]
-    if missing:
+        names = {
+            field: tuple(_text(name) for name in file.attrs[attribute])
+            for field, attribute in _NAME_ATTRIBUTES.items()
+            if attribute in file.attrs
+        }
+    except _DAMAGE as error:
         raise UserError(
-            f"{path} has no features for {len(missing):,} of the {len(images):,} images: "
-            f"{some_of(missing)}. Its keys look like: {some_of(sorted(stored), 3)}. "
-            "Extract features for those images, or take them out of the captions file."
+            f"{path} cannot be read as a feature file ({error}). Download or extract it again."
+        ) from None
+    present = {field for _, _, field in stored}
+    if wanted[0] not in present:
+        raise UserError(
+            f"{path} has no <id>_{wanted[0]} arrays. Its keys look like: "
+            f"{some_of([''.join(parts) for parts in stored], 3)}. Save one for each image."
         )
-    return keys
+    fields = [field for field in wanted if field in present]
+    for field, attribute in _NAME_ATTRIBUTES.items():
+        if field in fields and field not in names:
+            raise UserError(f"{path} has {field} but no root attribute {attribute}. Add it.")
+    keys = [key for key, _, field in stored if field == wanted[0]]
+    rows = [Row(key, str(path), functools.partial(_read_row, file, key, fields)) for key in keys]
+    return RowFile(path, rows, recipe, names)
 
 
-def _entries(
-    path: Path, images: Sequence[CaptionedImage], keys: Sequence[str], fields: Sequence[str]
-) -> Iterator[ImageFeatures]:
-    needed = ["features", *fields, *(["size"] if "boxes" in fields else [])]
-    with h5py.File(path) as file:
-        for image, key in zip(images, keys, strict=True):
-            try:
-                arrays = {field: file[f"{key}_{field}"][()] for field in needed}
-            except KeyError:
-                raise UserError(
-                    f"{path}, image {key}: each image needs all of {', '.join(needed)}. "
-                    "Extract this one again."
-                ) from None
-            size = None
-            if "boxes" in arrays:
-                width, height = arrays.pop("size").tolist()
-                size = (int(width), int(height))
-                arrays["boxes"] = arrays["boxes"] / np.array(size * 2, np.float32)
-            yield ImageFeatures(image, Example(**arrays), size)
+def _text(name: object) -> str:
+    return name.decode() if isinstance(name, bytes) else str(name)
+
+
+def _read_row(file: h5py.File, key: str, fields: Sequence[str]) -> Arrays:
+    arrays = {}
+    for field in fields:
+        try:
+            stored = file[f"{key}_{field}"]
+            if stored.nbytes > MAX_ROW_BYTES:
+                raise ValueError(f"it is past the limit of {MAX_ROW_BYTES:,} bytes")
+            arrays[field] = np.asarray(stored[()])
+        except (*_DAMAGE, AttributeError) as error:
+            cause = "it is missing or damaged" if isinstance(error, KeyError) else error
+            raise ValueError(
+                f"{key}_{field} cannot be read ({cause}). Extract this image again."
+            ) from None
+    return arrays

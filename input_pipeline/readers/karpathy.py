@@ -1,35 +1,27 @@
 """Karpathy's split JSON: dataset_coco.json, dataset_flickr8k.json and their like."""
 
-import json
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from input_pipeline.errors import UserError
-from input_pipeline.records import SPLITS, CaptionedImage
-
-_SPLIT_OF = {**{split: split for split in SPLITS}, "restval": "train"}
+from input_pipeline.readers.plain_text import as_id, as_split, as_text, describe
+from input_pipeline.records import CaptionedImage, Report
 
 
-def read_karpathy(path: Path) -> list[CaptionedImage]:
-    try:
-        entries = list(json.loads(path.read_bytes())["images"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(
-            f"{path} is not Karpathy split JSON, an object with a list of images ({error!r})."
-        ) from None
-    images = []
+def read_karpathy(path: Path, entries: list[Any], report: Report) -> Iterator[CaptionedImage]:
     for number, entry in enumerate(entries):
+        where, name = f"{path}, images[{number}]", "?"
         try:
-            images.append(
-                CaptionedImage(
-                    id=entry["cocoid"] if "cocoid" in entry else entry["imgid"],
-                    file_name=entry["filename"],
-                    split=_SPLIT_OF[entry["split"].strip().lower()],
-                    captions=tuple(sentence["raw"].strip() for sentence in entry["sentences"]),
-                )
+            name = str(entry.get("cocoid", entry.get("imgid", name)))
+            yield CaptionedImage(
+                id=as_id(entry["cocoid"] if "cocoid" in entry else entry["imgid"]),
+                file_name=as_text(entry["filename"]),
+                split=as_split(entry["split"]),
+                captions=tuple(as_text(sentence["raw"] or "") for sentence in entry["sentences"]),
+                where=where,
             )
-        except (KeyError, TypeError, AttributeError) as error:
-            raise UserError(
-                f"{path}, entry {number} of images: {error!r}. Each needs filename, imgid or "
-                f"cocoid, a split ({', '.join(_SPLIT_OF)}), and sentences with raw text."
-            ) from None
-    return images
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            report.bad_row(
+                f"{where}, image {name}: {describe(error)}. Each image needs filename, imgid or "
+                "cocoid, a split, and sentences with raw text."
+            )

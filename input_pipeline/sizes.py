@@ -1,0 +1,60 @@
+"""Images' sizes in pixels, for feature files that leave them out."""
+
+from pathlib import Path
+
+from PIL import ExifTags, Image
+
+from input_pipeline.errors import UserError
+from input_pipeline.matching import Matcher, is_photo
+from input_pipeline.readers.coco import read_coco_images
+from input_pipeline.readers.plain_text import describe, parse_json, read_text
+from input_pipeline.records import Report, Size
+
+_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations
+
+
+class Sizes:
+    """From the captions file, else from COCO image-info files, else from the photos."""
+
+    def __init__(self, matcher: Matcher, info_files: list[Path], photos: Path | None) -> None:
+        self._images = matcher.images
+        self._listed: dict[int, Size | None] = {}
+        for path in info_files:
+            size_of = _read_image_info(path)
+            self._listed |= {n: size_of[key] for key, n in matcher.match(size_of, path).items()}
+        self._photos: dict[int, Path] = {}
+        if photos is not None:
+            if not photos.is_dir():
+                raise UserError(f"{photos} is not a folder. Give --photos the folder of photos.")
+            names = (
+                p.relative_to(photos).as_posix() for p in photos.rglob("*") if is_photo(p.name)
+            )
+            self._photos = {n: photos / name for name, n in matcher.match(names, photos).items()}
+
+    def of(self, position: int, is_needed: bool) -> Size | None:
+        """A photo is opened only where its size is needed."""
+        size = self._images[position].size or self._listed.get(position)
+        if size is None and is_needed and position in self._photos:
+            return _size_of_photo(self._photos[position])
+        return size
+
+
+def _read_image_info(path: Path) -> dict[str, Size | None]:
+    try:
+        entries = list(parse_json(read_text(path, "utf-8"))["images"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{path}: {describe(error)}. Give --image-info a COCO file that lists images with "
+            "their width and height, such as captions_train2014.json."
+        ) from None
+    return {image.file_name: image.size for image in read_coco_images(path, entries, Report())}
+
+
+def _size_of_photo(path: Path) -> Size:
+    """As the photo is shown, which is how detectors read it."""
+    try:
+        with Image.open(path) as photo:
+            is_turned = photo.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+            return (photo.height, photo.width) if is_turned else photo.size
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise UserError(f"{path} cannot be read as a photo ({error}). Copy it again.") from None
