@@ -93,7 +93,7 @@ def _features(features: np.ndarray, width: int | None) -> np.ndarray:
     )
     _require(features.dtype.kind in "biuf", f"features are {features.dtype}. Give real numbers.")
     with np.errstate(over="ignore", invalid="ignore"):
-        halves = features.astype(np.float16)
+        halves = features.astype(np.float16, copy=False)
     # NaN and infinity have all exponent bits set; this is many times faster than float16 isfinite.
     if (halves.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
         _require(

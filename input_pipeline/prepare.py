@@ -97,7 +97,7 @@ def _prepare(args: argparse.Namespace) -> Dataset:
     concept_words = _read_words(args.concepts, args.encoding) if args.concepts else None
     report = Report(args.skip_bad_rows, args.skip_missing)
     matcher = Matcher(_read_images(args, report), args.match_by)
-    sizes = Sizes(matcher, args.image_info, args.photos)
+    sizes = Sizes(matcher, args.image_info, args.photos, report)
     with contextlib.ExitStack() as opened:
         extras = _open_extras(args, report, opened)
         features = [recognise.open_features(path, opened) for path in args.features]

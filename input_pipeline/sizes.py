@@ -16,11 +16,13 @@ _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations
 class Sizes:
     """From the captions file, else from COCO image-info files, else from the photos."""
 
-    def __init__(self, matcher: Matcher, info_files: list[Path], photos: Path | None) -> None:
+    def __init__(
+        self, matcher: Matcher, info_files: list[Path], photos: Path | None, report: Report
+    ) -> None:
         self._images = matcher.images
         self._listed: dict[int, Size | None] = {}
         for path in info_files:
-            size_of = _read_image_info(path)
+            size_of = _read_image_info(path, report)
             self._listed |= {n: size_of[key] for key, n in matcher.match(size_of, path).items()}
         self._photos: dict[int, Path] = {}
         if photos is not None:
@@ -39,7 +41,7 @@ class Sizes:
         return size
 
 
-def _read_image_info(path: Path) -> dict[str, Size | None]:
+def _read_image_info(path: Path, report: Report) -> dict[str, Size | None]:
     try:
         entries = list(parse_json(read_text(path, "utf-8"))["images"])
     except (ValueError, KeyError, TypeError) as error:
@@ -47,7 +49,7 @@ def _read_image_info(path: Path) -> dict[str, Size | None]:
             f"{path}: {describe(error)}. Give --image-info a COCO file that lists images with "
             "their width and height, such as captions_train2014.json."
         ) from None
-    return {image.file_name: image.size for image in read_coco_images(path, entries, Report())}
+    return {image.file_name: image.size for image in read_coco_images(path, entries, report)}
 
 
 def _size_of_photo(path: Path) -> Size:

@@ -23,7 +23,7 @@ def apply_split_files(
 ) -> list[CaptionedImage]:
     """Each argument is a path, or SPLIT=PATH. Images that no file lists are left out."""
     listed: dict[int | str, CaptionedImage] = {}  # by position, or by name if it has no captions
-    files = [_read_split_file(argument, encoding, names) for argument in arguments]
+    files = [_read_split_file(argument, encoding, names, report) for argument in arguments]
     for argument, entries in zip(arguments, files, strict=True):
         position_of = matcher.match((entry.file_name for entry in entries), argument)
         if not position_of and any(entry.split != "test" for entry in entries):
@@ -50,14 +50,14 @@ def apply_split_files(
     return images
 
 
-def _read_split_file(argument: str, encoding: str, names: ColumnNames) -> list[CaptionedImage]:
+def _read_split_file(
+    argument: str, encoding: str, names: ColumnNames, report: Report
+) -> list[CaptionedImage]:
     prefix, equals, rest = argument.partition("=")
     given = SPLIT_OF_NAME.get(prefix.lower()) if equals else None
     path = Path(rest if given else argument).expanduser()
     text = read_text(path, encoding)
-    entries = caption_entries(
-        path, text, dataclasses.replace(names, needs_captions=False), Report()
-    )
+    entries = caption_entries(path, text, dataclasses.replace(names, needs_captions=False), report)
     if entries is None:
         entries = [
             CaptionedImage(as_id(line), line.strip(), "", (), where=f"{path}, line {number}")

@@ -1,6 +1,7 @@
 """Our graphs: {"image_id": 7, "relations": [[subject_row, "predicate", object_row]]} a line."""
 
 import functools
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ def read_graph_lines(path: Path, encoding: str, report: Report) -> RowFile:
         try:
             key = str(as_id(record["image_id"]))
             triplets = [
-                (_row(subject), number_of.setdefault(as_text(name), len(number_of)), _row(object_))
+                (_row(subject), number_of.setdefault(_plain(name), len(number_of)), _row(object_))
                 for subject, name, object_ in record["relations"]
             ]
             graphs.append((key, where, np.array(triplets, np.int32).reshape(-1, 3)))
@@ -39,6 +40,10 @@ def read_graph_lines(path: Path, encoding: str, report: Report) -> RowFile:
         relations[:, 1] = renumbered[relations[:, 1]]
     rows = [Row(key, where, functools.partial(dict, relations=r)) for key, where, r in graphs]
     return RowFile(path, rows, SOURCE, {"relations": names})
+
+
+def _plain(predicate: object) -> str:
+    return unicodedata.normalize("NFC", as_text(predicate).lower())
 
 
 def _row(value: object) -> int:

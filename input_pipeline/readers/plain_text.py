@@ -56,12 +56,11 @@ def as_text(value: object) -> str:
 
 def as_id(value: object) -> int | str:
     """A number where nothing is lost by that, as COCO's tools expect: 7, but "007"."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = str(value) if type(value) is int else as_text(value)
+    text = str(value) if type(value) in (int, float) else as_text(value)
     if not text:
         raise ValueError("the image is not named")
-    return int(text) if re.fullmatch(r"0|[1-9][0-9]{0,17}", text) else text
+    number = re.fullmatch(r"(0|[1-9][0-9]{0,17})(?:\.0+)?", text)  # pandas may write 7.0
+    return int(number[1]) if number else text
 
 
 def as_split(value: object) -> str:

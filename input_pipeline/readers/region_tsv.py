@@ -67,15 +67,15 @@ def _line_ends(path: Path) -> Iterator[int]:
 def _read_row(path: Path, start: int, length: int) -> Arrays:
     with path.open("rb") as file:
         file.seek(start)
-        others, _, features = file.read(length).rstrip(b"\r\n").rpartition(b"\t")
+        others, _, features = file.read(length).rstrip().rpartition(b"\t")
     cells = [*others.split(b"\t"), features]  # `split` is slow over the long last cell
+    if cells[-1] == b"0":  # the count, followed by empty cells
+        raise ValueError("it has no regions. Extract it again, with the whole image as one.")
     try:
         if len(cells) not in _COLUMNS_OF_COUNT:
             raise ValueError(f"{len(cells)} columns, where bottom-up has 6 and LXMERT 10")
         row = dict(zip(_COLUMNS_OF_COUNT[len(cells)], cells, strict=True))
         count = int(row["count"])
-        if count < 1:
-            raise ValueError("no regions")
         arrays = {
             "size": np.array([float(row["width"]), float(row["height"])]),
             "boxes": _decode(row["boxes"], "<f4").reshape(count, 4),

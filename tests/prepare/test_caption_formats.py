@@ -96,7 +96,9 @@ def test_tables_as_people_save_them_give_the_clean_dataset(shop, save):
     assert dataset.fingerprint == shop.prepare().fingerprint
 
 
-@pytest.mark.parametrize(("in_table", "in_features"), [("04", ""), ("", "04"), ("04", "04")])
+@pytest.mark.parametrize(
+    ("in_table", "in_features"), [("04", ""), ("", "04"), ("04", "04"), (".1f", "")]
+)
 def test_leading_zeros_are_kept_and_match_either_way(shop, in_table, in_features):
     for photo in shop.photos:
         photo.key = format(photo.id, in_features)
@@ -105,7 +107,7 @@ def test_leading_zeros_are_kept_and_match_either_way(shop, in_table, in_features
         captions=files.write_lines(shop / "t.csv", ["id,text,split", table_text(rows)]),
         features=files.write_hdf5(shop / "f.h5", shop.photos, key="key"),
     )
-    assert dataset.ids[0] == ("0007" if in_table else 7)
+    assert dataset.ids[0] == ("0007" if in_table == "04" else 7)
     assert dataset.fingerprint == shop.prepare().fingerprint
 
 
@@ -148,6 +150,11 @@ def test_a_bad_table_row_is_named(shop, line, phrases):
     table = files.write_table(shop / "t.csv", shop.photos)
     table.write_text(table.read_text() + line.format(name=shop.photos[0].name))
     shop.refuses("t.csv, line 14", shop.photos[0].name, *phrases, captions=table)
+
+
+def test_a_token_file_with_another_column_is_refused(shop):
+    tokens = files.write_lines(shop / "t.txt", ["a.jpg#0\tA dog\t", "a.jpg#1\tA dog\tchecked"])
+    shop.refuses("t.txt, line 2", "a.jpg", "tabs", captions=tokens)
 
 
 def test_a_bad_table_row_can_be_skipped(shop):

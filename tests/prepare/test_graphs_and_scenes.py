@@ -70,6 +70,11 @@ def test_each_graph_format_gives_the_same_triplets(shop, write):
     assert [named_relations(dataset, index) for index in range(6)] == [TRIPLETS] * 6
 
 
+def test_predicates_are_read_in_any_case(shop):
+    dataset = shop.prepare(graphs=write_graph_lines(shop, [(0, "On ", 1), (1, "on", 2)]))
+    assert dataset.schema.names["relations"] == ("on",)
+
+
 def test_sgae_gives_labels_and_may_have_no_relations(shop):
     dataset = shop.prepare(graphs=write_sgae(shop, lambda p: sgae_graph(len(p.boxes), [])))
     assert dataset[0].relations.shape == (0, 3)
