@@ -49,7 +49,6 @@ setup(
         "cuda13": ["jax[cuda13]"],
         "tpu": ["jax[tpu]"],
         "dev": [
-            "build",
             "hypothesis",
             "import-linter",
             "mypy",

@@ -8,12 +8,13 @@ import jax
 import numpy as np
 
 from caption_core import settings
+from caption_core.compiled_programs import keep_compiled_programs
 from caption_core.decoding.driver import DecodingDriver
 from caption_core.family import Family
 from caption_core.model import CaptionModel, with_weights
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
-from caption_core.training.devices import Devices, keep_compiled_programs
+from caption_core.training.devices import Devices
 from input_pipeline import Example, UserError
 from input_pipeline.annotators.complete import Completer
 from input_pipeline.order import STAGES

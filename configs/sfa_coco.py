@@ -6,5 +6,4 @@ import sfa_jax
 
 
 def get_config() -> ConfigDict:
-    config = sfa_jax.get_config()
-    return config
+    return sfa_jax.get_config()

@@ -44,7 +44,9 @@ class Dataset:
     def __getitem__(self, index: int) -> Example:
         arrays = self._arrays
         regions = slice(*arrays["region_spans"][index].tolist())
-        fields = {n: arrays[n][regions] for n in ("features", "boxes", "labels") if n in arrays}
+        fields: dict[str, np.ndarray] = {
+            n: arrays[n][regions] for n in ("features", "boxes", "labels") if n in arrays
+        }
         if "relations" in arrays:
             span = slice(*arrays["relation_spans"][index].tolist())
             fields["relations"] = arrays["relations"][span]

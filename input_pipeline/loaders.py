@@ -25,7 +25,7 @@ def numpy_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Ba
 
 
 def tf_data_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Batch, None, None]:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     try:
         import tensorflow as tf
     except ImportError as error:

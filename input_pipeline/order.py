@@ -56,10 +56,10 @@ class BatchPlan:
         relations = self.dataset.counts("relation") if "relations" in self.inputs else 0 * regions
         sizes = np.stack([regions[images], relations[images]], axis=1)
         text = self._text_shape(images)
-        self._buckets = [
-            (images[rows], Shape(*sizes[rows].max(axis=0).tolist(), *text))
-            for rows in make_buckets(sizes, self.batch_size, self.buckets)
-        ]
+        self._buckets = []
+        for rows in make_buckets(sizes, self.batch_size, self.buckets):
+            most_regions, most_relations = sizes[rows].max(axis=0).tolist()
+            self._buckets.append((images[rows], Shape(most_regions, most_relations, *text)))
         self.steps_per_epoch = -(-len(images) // self.batch_size)
         # Loaders work ahead, so two epochs can be in use at once.
         self._epoch = functools.lru_cache(maxsize=2)(self._plan_epoch)

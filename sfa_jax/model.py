@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -161,8 +161,8 @@ class SFA(CaptionModel):
         # Eq. 11 and 12: what attention finds, and the first LSTM's state.
         contexts = self._attend(memory, first.hidden)
         inputs = jnp.concatenate([*contexts, first.hidden, second.hidden], axis=-1)
-        gates = product(inputs, second_kernel, second_ledger) + self.second.bias
-        return first, lstm(gates, second)
+        bias = cast(nnx.Param, self.second.bias)[...]
+        return first, lstm(product(inputs, second_kernel, second_ledger) + bias, second)
 
     def _attend(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> list[Array]:
         """Eq. 23: one query drives both attentions."""

@@ -4,7 +4,7 @@ An n-gram weighs its count times its idf. Against one reference, and for one n,
 
     similarity = Σ min(candidate, reference) · reference / (‖candidate‖ ‖reference‖)
 
-times exp(-d² / 2σ²) for a difference in length of d. The score is 10 times the mean over n and
+times exp(-d² / 72) for a difference in length of d. The score is 10 times the mean over n and
 references. Sums over distinct n-grams become sums over positions, each divided by its count.
 """
 

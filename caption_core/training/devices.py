@@ -2,13 +2,11 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
-from jax.experimental.compilation_cache import compilation_cache
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from input_pipeline import UserError
@@ -100,14 +98,6 @@ def wait_for_all_hosts(name: str) -> None:
 
 def largest_of_all_hosts(value: int) -> int:
     return int(multihost_utils.process_allgather(np.int32(value)).max())
-
-
-def keep_compiled_programs() -> None:
-    """Turn on JAX's persistent compilation cache, unless the user has set one up."""
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        compilation_cache.set_cache_dir(str(Path.home() / ".cache" / "tcic-jax"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        compilation_cache.reset_cache()
 
 
 @contextlib.contextmanager

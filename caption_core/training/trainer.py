@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from caption_core import settings
 from caption_core.captioner import Captioner, load
+from caption_core.compiled_programs import keep_compiled_programs
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
 from caption_core.model import weights_of
@@ -22,7 +23,6 @@ from caption_core.runs.transfer import transfer_weights
 from caption_core.training.devices import (
     Devices,
     is_lead_host,
-    keep_compiled_programs,
     wait_for_all_hosts,
 )
 from caption_core.training.loop import StageLoop
@@ -129,7 +129,7 @@ def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Array
     model = family.build_model(config, schema, nnx.Rngs(config.seed))
     images = dataset.indices("train")
     images = images[:: -(-len(images) // _CALIBRATION_IMAGES)]
-    shape = Shape(*(int(dataset.counts(what)[images].max()) for what in ("region", "relation")))
+    shape = Shape(dataset.counts("region").max(), dataset.counts("relation").max())
     examples = [dataset[index] for index in images]
     inputs = family.inputs(config, schema)
     model.calibrate(collate(examples, range(len(images)), shape, schema, inputs))

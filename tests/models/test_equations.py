@@ -1,0 +1,74 @@
+"""Each row of both papers' ablations, against the NumPy renderings."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from caption_core.model import weights_of, with_weights
+from input_pipeline.vocabulary import PAD
+from tests.models import sfa_in_numpy, tcic_in_numpy
+from tests.support import OBJECTIVES, random_batch, rows_of, tiny_model
+
+REFERENCES = {"tcic": tcic_in_numpy.Reference, "sfa": sfa_in_numpy.Reference}
+NO_TEXT = {"reconstruction_weight": 0, "alignment_weight": 0}
+NO_GROUPS = {"group_embeddings": False}
+OUR_SETTINGS = {"label_count": 5, "relation_ends": True, "decoder_layers": 2}
+UP_DOWN = {"mean_feature": True, "project_regions": True}
+VARIANTS = {
+    "T+O": ("tcic", {**NO_GROUPS, "themes": 0, "predicate_count": 0}, NO_TEXT),
+    "+R": ("tcic", {**NO_GROUPS, "themes": 0}, NO_TEXT),
+    "+V": ("tcic", NO_GROUPS, NO_TEXT),
+    "+GE": ("tcic", {}, NO_TEXT),
+    "+CR": ("tcic", {}, {"alignment_weight": 0}),
+    "+TA": ("tcic", {}, {}),
+    "incident": ("tcic", {"graph_mask": "incident", **OUR_SETTINGS}, {}),
+    "up-down": ("sfa", {"concepts": 0, "scenes": "none", **UP_DOWN}, {"first_head_weight": 0}),
+    "+VC": ("sfa", {"scenes": "none"}, {}),
+    "+Scene": ("sfa", {"concepts": 0, "scene_temperature": 2.0}, {}),
+    "+[VC,Scene]": ("sfa", {"scenes": "attended", "attended_scenes": 2}, {}),
+    "+VC+Scene": ("sfa", {}, {}),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_logits_loss_and_gradient_follow_the_paper(variant):
+    family, switches, losses = VARIANTS[variant]
+    model, batch = tiny_model(family, **switches), random_batch()
+    objective = dataclasses.replace(OBJECTIVES[family], **losses)
+    weights = {name: np.asarray(array, float) for name, array in weights_of(model).items()}
+    captions = [
+        (row, slot, rows_of(batch, row), caption[caption != PAD])
+        for row, of_image in enumerate(batch.captions)
+        for slot, caption in enumerate(of_image)
+        if caption.any()
+    ]
+
+    def expected_loss(weights):
+        reference = REFERENCES[family](weights, model.config)
+        return sum(reference.loss(image, caption, objective) for *_, image, caption in captions)
+
+    def loss_of(weights, batch):
+        sums = objective(with_weights(model, weights), batch, None)
+        return sums.loss, (sums, with_weights(model, weights)(batch))
+
+    gradients, (sums, logits) = jax.device_get(
+        jax.jit(jax.grad(loss_of, has_aux=True))(weights_of(model), batch)
+    )
+
+    reference = REFERENCES[family](weights, model.config)
+    for row, slot, image, caption in captions:
+        expected = reference.logits(image, caption)
+        np.testing.assert_allclose(logits[row, slot, : len(caption)], expected, atol=5e-5)
+    assert sums.loss == pytest.approx(expected_loss(weights), rel=1e-5)
+    assert sums.divisor == sum(len(caption) for *_, caption in captions)
+
+    # Along each array's own gradient, the rendering's slope must be that gradient's norm.
+    switched_off = {"groups.word"} if losses == NO_TEXT else set()
+    for name in weights.keys() - switched_off:
+        norm = np.linalg.norm(gradients[name])
+        assert norm > 1e-4, f"{name} gets no gradient"
+        moved = {**weights, name: weights[name] + 1e-7 * gradients[name].astype(float) / norm}
+        slope = (expected_loss(moved) - expected_loss(weights)) / 1e-7
+        assert slope == pytest.approx(norm, rel=2e-3, abs=1e-5), name

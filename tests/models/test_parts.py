@@ -1,0 +1,96 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+from caption_core import Dropout, cross_entropy
+from input_pipeline.vocabulary import PAD
+from sfa_jax import SFA as SFAModel
+from tcic_jax.graph_mask import graph_mask
+from tcic_jax.layers import attention_weights
+from tests.support import SFA, random_batch, relative_error, tiny_model
+
+# One theme, three objects, and the relations (0, _, 1) and (1, _, 2).
+MASKS = {
+    "subject": ["111111", "111110", "111101", "111100", "111111", "111111"],
+    "incident": ["111111", "111110", "111111", "111101", "111010", "101101"],
+}
+
+
+@pytest.mark.parametrize("kind", MASKS)
+def test_exactly_the_blocked_keys_get_zero_attention(kind):
+    expected = np.array([[digit == "1" for digit in row] for row in MASKS[kind]])
+    mask = graph_mask(kind, 1, 3, jnp.array([[[0, 9, 1], [1, 9, 2]]]))
+    queries, keys = np.random.default_rng(0).normal(size=(2, 1, 2, 6, 4))
+    weights = attention_weights(queries, keys, mask)
+    assert np.array_equal(weights > 0, np.broadcast_to(expected, weights.shape))
+    np.testing.assert_allclose(weights.sum(-1), 1, atol=1e-6)
+
+
+def test_reconstruction_sees_the_words_only_through_the_themes():
+    model, captions = tiny_model("tcic"), random_batch().captions[:, :1]
+
+    @jax.jit
+    def first_logits(captions):
+        text = model.encode_captions(captions[:, 0])
+        from_themes = model._encoding(text.nodes, jnp.ones(text.nodes.shape[:2], bool))
+        return text.nodes, *(model.logits(m, captions)[:, 0, 0] for m in (text, from_themes))
+
+    themes, logits, from_themes_alone = first_logits(captions)
+    assert themes.shape[1] == model.config.themes
+    np.testing.assert_allclose(logits, from_themes_alone, atol=1e-6)
+    # The first position has read no word itself, so what it knows came through the themes.
+    assert not np.allclose(logits[0], logits[1], atol=1e-3)
+
+
+@pytest.mark.parametrize("concentration", [0.002, 1.0])
+def test_the_factored_query_starts_at_the_size_of_a_plain_one(concentration):
+    config = dataclasses.replace(SFA, scene_count=365, hidden_size=64, attention_size=64)
+    random = np.random.default_rng(0)
+    scenes = random.dirichlet(np.full(365, concentration), 200).astype(np.float32)
+    hidden = random.normal(size=(200, 4, 64))
+    factored = SFAModel(config, rngs=nnx.Rngs(0))
+    factored.calibrate(random_batch(200)._replace(scenes=scenes))
+    plain = SFAModel(dataclasses.replace(config, scenes="none"), rngs=nnx.Rngs(0))
+    ratio = factored.factored_query(hidden, scenes).std() / plain.query(hidden).std()
+    assert ratio == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("real_share", [0.0, 0.3, 1.0])
+def test_the_chunked_loss_equals_the_plain_one(real_share):
+    random = np.random.default_rng(0)
+    output = nnx.Linear(4, 9, rngs=nnx.Rngs(0))
+    states = random.normal(size=(10, 5, 23, 4)).astype(np.float32)
+    captions = random.integers(1, 9, (10, 5, 23)) * (random.random((10, 5, 23)) < real_share)
+
+    def plain(output, states):
+        labels = optax.smooth_labels(jax.nn.one_hot(captions, 9), 0.2)
+        return 3 * (optax.softmax_cross_entropy(output(states), labels) * (captions != PAD)).sum()
+
+    def chunked(output, states):
+        return 3 * cross_entropy(output, states, captions, 0.2)
+
+    found, expected = (
+        jax.jit(jax.value_and_grad(f, (0, 1)))(output, states) for f in (chunked, plain)
+    )
+    assert found[0] == pytest.approx(float(expected[0]), rel=1e-5)
+    if real_share:
+        assert relative_error(found[1], expected[1]) < 1e-5
+    else:
+        assert not any(leaf.any() for leaf in jax.tree.leaves(found[1]))
+
+
+def test_dropout_masks_have_the_rate_and_are_independent():
+    ones = jnp.ones((400, 500))
+    dropout = Dropout(jax.random.key(0))
+    first, second = dropout(ones, 0.3), dropout(ones, 0.3)
+    other_key = Dropout(jax.random.key(1))(ones, 0.3)
+    assert (first == 0).mean() == pytest.approx(0.3, abs=0.004)
+    assert first.mean() == pytest.approx(1, abs=0.006)
+    masks = [first, second, other_key, jnp.roll(first, 1, 0), jnp.roll(first, 1, 1)]
+    correlations = np.corrcoef([np.ravel(mask) for mask in masks])
+    np.testing.assert_allclose(correlations, np.eye(5), atol=0.01)

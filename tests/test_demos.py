@@ -1,0 +1,49 @@
+"""Each paper's idea does its job, on the synthetic toy world's held-out images."""
+
+import json
+
+import pytest
+
+from input_pipeline import Dataset
+from input_pipeline.text import tokenize
+from input_pipeline.toy import ANIMALS_OF_SCENE, VERB_OF_PREDICATE
+from tests.support import finish, start_python
+
+ANIMALS = {animal for animals in ANIMALS_OF_SCENE.values() for animal in animals}
+
+
+def share_right(family, workdir, words, *flags):
+    """How often a test caption holds, of `words`, just the one that its reference holds."""
+    # These train for real, so they want the compiler's optimisations.
+    command = ["-m", f"{family}_jax.main"]
+    train = ["--config", f"{family}_demo", "--workdir", workdir, *flags]
+    output, _ = finish(start_python(*command, *train, XLA_FLAGS=""))
+    assert "synthetic" in output
+    assert "CIDEr" in output
+    finish(
+        start_python(*command, "evaluate", "--workdir", workdir, "--split", "test", XLA_FLAGS="")
+    )
+    dataset = Dataset(workdir / "synthetic_data")
+    results = json.loads((workdir / "eval/test_results.json").read_text())
+    right = [
+        words & set(tokenize(result["caption"]))
+        == words & set(tokenize(dataset.captions(index)[0]))
+        for result, index in zip(results, dataset.indices("test"), strict=True)
+    ]
+    return sum(right) / len(right)
+
+
+@pytest.mark.parametrize(
+    ("family", "words", "switch"),
+    [
+        ("tcic", set(VERB_OF_PREDICATE.values()), "--config.model.relations=false"),
+        ("sfa", ANIMALS, "--config.model.scenes=none"),
+    ],
+    ids=["tcic", "sfa"],
+)
+def test_the_idea_is_needed_and_works(tmp_path, family, words, switch):
+    with_idea = share_right(family, tmp_path / "on", words)
+    without = share_right(family, tmp_path / "off", words, switch)
+    print(f"{family}: {with_idea:.1%} right, and {without:.1%} with {switch}")
+    assert with_idea >= 0.9
+    assert without <= with_idea - 0.25

@@ -1,0 +1,38 @@
+import re
+
+import jax
+import pytest
+
+from benchmarks.synthetic import COCO_SCHEMA, coco_batch
+from caption_core import settings
+from caption_core.model import weights_of, with_weights
+from caption_core.recipe_files import recipe_names
+from tests.support import PACKAGES, ROOT
+
+
+def package_of(recipe):
+    return PACKAGES["sfa" if recipe.startswith(("sfa", "updown")) else "tcic"]
+
+
+@pytest.mark.parametrize("recipe", recipe_names())
+def test_each_recipe_is_valid_and_fits_data_of_cocos_size(recipe):
+    family, config = package_of(recipe).FAMILY, package_of(recipe).get_config(recipe)
+    settings.check_config(config)
+    model, objective = family.outline(config, COCO_SCHEMA), family.objective(config)
+    sums = jax.eval_shape(
+        lambda weights, batch: objective(with_weights(model, weights), batch, jax.random.key(0)),
+        weights_of(model),
+        coco_batch(2, 36, 20, config.data.max_words),
+    )
+    assert sums.loss.shape == ()
+    assert config.is_locked
+    if "coco" in recipe:
+        count = sum(weight.size for weight in weights_of(model).values())
+        assert re.search(rf"`{recipe}`.*\| {count:,} \|", (ROOT / "docs/models.md").read_text())
+
+
+@pytest.mark.parametrize("family", PACKAGES)
+def test_every_config_key_is_documented(family):
+    page = (ROOT / "docs/configuration.md").read_text()
+    for key in settings.flatten(PACKAGES[family].get_config()):
+        assert f"`{key}`" in page or f"`{re.sub('^(xe|rl)', '<stage>', key)}`" in page, key
