@@ -18,10 +18,12 @@ def spatial_relations(boxes: np.ndarray) -> np.ndarray:
     """
     if len(boxes) < 2:
         return np.zeros((0, 3), np.int32)
-    starts, ends = boxes[:, :2], boxes[:, 2:]
+    # [x or y, region]: NumPy is several times slower over a last axis of two.
+    starts, ends = np.ascontiguousarray(boxes.T).reshape(2, 2, -1)
+    both_starts, both_ends = ((edges[:, :, None], edges[:, None]) for edges in (starts, ends))
     area = _area(starts, ends)
-    shared = _area(np.maximum(starts[:, None], starts), np.minimum(ends[:, None], ends))
-    hull = _area(np.minimum(starts[:, None], starts), np.maximum(ends[:, None], ends))
+    shared = _area(np.maximum(*both_starts), np.minimum(*both_ends))
+    hull = _area(np.minimum(*both_starts), np.maximum(*both_ends))
     union = area[:, None] + area - shared
     closeness = shared / union - (hull - union) / hull
     np.fill_diagonal(closeness, -np.inf)
@@ -32,7 +34,7 @@ def spatial_relations(boxes: np.ndarray) -> np.ndarray:
     inside = overlap >= _CONTAINED * area[subjects]
     covers = overlap >= _CONTAINED * area[objects]
     centres = (starts + ends) / 2
-    rightward, downward = (centres[subjects] - centres[objects]).T
+    rightward, downward = centres[:, subjects] - centres[:, objects]
     sideways = np.abs(rightward) >= np.abs(downward)
     # The first that holds wins, in the order of PREDICATES.
     holds = [
@@ -49,4 +51,4 @@ def spatial_relations(boxes: np.ndarray) -> np.ndarray:
 
 def _area(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Never quite zero, so that flat boxes can be divided by."""
-    return np.maximum(ends - starts, 1e-6).prod(axis=-1)
+    return np.maximum(ends - starts, 1e-6).prod(axis=0)
