@@ -15,10 +15,10 @@ ASSETS_FOLDER = "assets"
 # Every input that a model can ask for, and how a dataset comes by it.
 INPUTS = {
     "features": "prepare it with --features",
-    "boxes": "prepare it from features that come with boxes",
+    "boxes": "prepare it from features that come with boxes, or with --boxes",
     "labels": "prepare it from features that come with detected labels",
-    "relations": "prepare it from features that come with boxes, which give spatial relations",
-    "scenes": "prepare it from a feature file that holds <id>_scenes",
+    "relations": "prepare it with --graphs, or with boxes, which give spatial relations",
+    "scenes": "prepare it with --scenes, or from a feature file that holds <id>_scenes",
     "concepts": "prepare it with five or more training images whose captions share some words",
 }
 

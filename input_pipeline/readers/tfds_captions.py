@@ -26,7 +26,7 @@ def read_tfds(name: str) -> Iterator[CaptionedImage]:
     except (AssertionError, ValueError) as error:
         # Tens of gigabytes are not downloaded unasked.
         raise UserError(
-            f"{PREFIX}{name} is not on this machine ({str(error).splitlines()[0]}). Set "
+            f"{PREFIX}{name} is not on this machine ({str(error).partition('. ')[0]}). Set "
             f"TFDS_DATA_DIR, or download it with tfds.builder({name!r}).download_and_prepare()."
         ) from None
     for split, examples in zip(_SPLITS, splits, strict=True):
