@@ -23,7 +23,7 @@ setup(
     package_data={name: ["py.typed", "*.pyi"] for name in PACKAGES},
     install_requires=[
         "etils[epath]",
-        "filelock",
+        "filelock>=4.7",
         "flax>=0.12.8",
         "h5py",
         "ijson",
@@ -50,7 +50,7 @@ setup(
         "tpu": ["jax[tpu]"],
         "dev": [
             "hypothesis",
-            "import-linter",
+            "import-linter>=2.18",
             "mypy",
             "pytest",
             "pytest-xdist",

@@ -16,7 +16,7 @@ from caption_core.runs.folder import RunFolder
 from input_pipeline.toy import build_toy_world
 
 # Dropout and averaging on; saves, logs and validations frequent, and out of step with each other.
-_SETTINGS = {
+_SETTINGS: dict[str, Any] = {
     "data.loader": "numpy",
     "xe.steps": 30,
     "rl.steps": 14,
@@ -49,11 +49,14 @@ def main() -> None:
         # A moment is a line of the log and a delay. One is the line that ends the first stage.
         lines = [sum(record["stage"] == "xe" for record in log)]
         lines += [chance.randrange(1, len(log)) for _ in range(args.kills - 1)]
+        # Every fifth kill is aimed at the restoring and rewinding that a start begins with.
         moments: collections.Counter[str] = collections.Counter()
-        for line in sorted(lines):
-            moment = _kill_after([*command, f"--workdir={killed}"], killed, line, chance)
-            moments[moment] += 1
-        _run_to_the_end([*command, f"--workdir={killed}"])
+        command.append(f"--workdir={killed}")
+        for number, line in enumerate(sorted(lines), start=1):
+            at_start = number % 5 == 0 and line != lines[0]
+            moments[_kill_after(command, killed, None if at_start else line, chance)] += 1
+        if "Resuming from" not in _run_to_the_end(command):
+            sys.exit("The run began again, rather than resuming.")
 
         print(", ".join(f"{count} {moment}" for moment, count in moments.most_common()))
         expected, found = _outcome(alone), _outcome(killed)
@@ -62,30 +65,36 @@ def main() -> None:
         print(f"{args.family}: {args.kills} kills; the run is bit-identical to one left alone")
 
 
-def _run_to_the_end(command: list[str]) -> None:
+def _run_to_the_end(command: list[str]) -> str:
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
+    return done.stderr
 
 
-def _kill_after(command: list[str], run: Path, line: int, chance: random.Random) -> str:
+def _kill_after(command: list[str], run: Path, line: int | None, chance: random.Random) -> str:
     """Returns what the run was doing, as far as its files tell."""
     began, log_file = time.time(), run / "metrics.jsonl"
 
+    messages = run.with_suffix(".txt")
+
     def reached() -> bool:
+        if line is None:
+            return "training images" in messages.read_text(errors="replace")
         fresh = log_file.exists() and log_file.stat().st_mtime > began
         return fresh and log_file.read_bytes().count(b"\n") >= line
 
-    with tempfile.TemporaryFile("w+") as errors:
+    with messages.open("w") as errors:
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
         while process.poll() is None and not reached():
             time.sleep(0.005)
         time.sleep(chance.expovariate(1 / 0.15))
         process.kill()
         if process.wait() >= 0:
-            errors.seek(0)
-            sys.exit(f"The run ended before it could be killed:\n{errors.read()}")
+            sys.exit(f"The run ended before it could be killed:\n{messages.read_text()}")
 
+    if line is None:
+        return "while starting"
     if any(run.glob("*/*.orbax-checkpoint-tmp*")):
         return "while saving"
     log, steps = _log(run), _SETTINGS

@@ -14,6 +14,7 @@ from input_pipeline.loaders import LOADERS
 from input_pipeline.order import STAGES
 
 TOY_WORLD = "synthetic:toy"  # a data.path
+_OPTIONAL = ("xe.steps", "rl.steps", "decode.rl_length_penalty")
 
 
 def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) -> ConfigDict:
@@ -102,6 +103,8 @@ def assign(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     """Set dotted keys in place."""
     for key, value in values.items():
         kind = key_type(config, key)
+        if value is None and key not in _OPTIONAL:
+            raise UserError(f"{key} is None. It must be of type {kind.__name__}.")
         try:
             config.update_from_flattened_dict({key: value})
         except TypeError:
@@ -177,3 +180,15 @@ def check_config(config: ConfigDict) -> None:
             "rl.samples is 1, and the leave_one_out baseline needs other samples. "
             "Raise rl.samples, or set rl.baseline=greedy."
         )
+
+
+def why_idle(key: str, config: ConfigDict) -> str:
+    """What keeps a key from having any effect; "" if nothing does."""
+    section, _, name = key.partition(".")
+    if name == "epochs" and config[section].steps is not None:
+        return f"while {section}.steps is set; it can be set to None"
+    if name in ("decay_rate", "decay_epochs") and config[section].schedule != "step":
+        return f"unless {section}.schedule is step"
+    if key == "patience" and all(config[stage].steps is not None for stage in STAGES):
+        return "while steps are set"
+    return ""

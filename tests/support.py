@@ -40,7 +40,7 @@ OBJECTIVES = {"tcic": TCICObjective(0.2, 0.5, 10.0), "sfa": SFAObjective(0.1, 0.
 
 # Changes no weight, and keeps the step's raw gradient as its state.
 KEEP_GRADIENT = optax.GradientTransformation(
-    lambda weights: jax.tree.map(np.zeros_like, weights),
+    lambda weights: jax.tree.map(jax.numpy.zeros_like, weights),
     lambda gradients, *_: (jax.tree.map(lambda g: 0 * g, gradients), gradients),
 )
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 OVERRIDE = "--config.KEY"
 # A host that hears nothing from another for this long exits.
-HEARTBEAT_SECONDS = 30
+_HEARTBEAT_SECONDS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -45,9 +45,6 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     config = get_config(args.config, family=family)
     changes = {k: _parse(k, text, settings.key_type(config, k)) for k, text in args.overrides}
     settings.assign(config, changes)
-    for stage in ("xe", "rl"):
-        if f"{stage}.epochs" in changes and config[stage].steps is not None:
-            log.warning(f"{stage}.epochs has no effect unless you add --config.{stage}.steps=None")
     _join_other_hosts(args)
     if not is_lead_host():
         log.setLevel(logging.ERROR)
@@ -77,15 +74,19 @@ def _join_other_hosts(args: argparse.Namespace) -> None:
         )
     if not args.distributed:
         return
+    # JAX's own handler would swallow a SIGTERM that came before the training loop's.
+    jax.config.update("jax_enable_preemption_service", False)
+    on_loopback = (args.coordinator or "").startswith(("127.", "localhost:", "[::1]"))
     try:
         jax.distributed.initialize(
             args.coordinator,
             args.process_count,
             args.process_id,
             cluster_detection_method="deactivate" if args.coordinator else None,
-            coordinator_bind_address=args.coordinator,
-            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
-            shutdown_timeout_seconds=HEARTBEAT_SECONDS,
+            # A host's own name may resolve to loopback, so only that is bound as given.
+            coordinator_bind_address=args.coordinator if on_loopback else None,
+            heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
+            shutdown_timeout_seconds=_HEARTBEAT_SECONDS,
         )
     except ValueError as error:
         raise UserError(

@@ -85,33 +85,50 @@ class Checkpoints:
                 f"Every checkpoint in {self._run} is damaged. Restore them from a copy, or start "
                 "a new --workdir with init_from set to this one."
             )
+        # A first validation saves its weights just before the first checkpoint.
+        if len(self._entries("best")) > int((self._run.path / "checkpoints").exists()):
+            raise UserError(
+                f"{self._run} has trained weights but no checkpoint to resume from, and nothing "
+                f"is overwritten. Start a new --workdir with --config.init_from={self._run}."
+            )
         return None
 
     def best(self, stage: str | None = None) -> Best:
         """The weights that validated best, in one stage or in either."""
-        newest = {entry.stage: entry for entry in self._entries("best")}
-        found = []
-        for entry in newest.values():
-            if stage in (None, entry.stage):
-                items, notes = _read(entry.path, ["weights"])
-                found.append(Best(items["weights"], entry.stage, entry.order[1], notes["score"]))
+        entries = self._entries("best")
+        found: dict[str, Best] = {}
+        for entry in reversed(entries):
+            if stage in (None, entry.stage) and entry.stage not in found:
+                try:
+                    items, notes = _read(entry.path, ["weights"])
+                except UserError as error:
+                    log.warning(f"{error} Passing over it.")
+                else:
+                    step = entry.order[1]
+                    found[entry.stage] = Best(items["weights"], entry.stage, step, notes["score"])
         if not found:
             raise UserError(
-                f"{self._run} has no validated weights{f' from stage {stage}' if stage else ''} "
-                f"yet. Train it further{f', or use stage {next(iter(newest))}' if newest else ''}."
+                f"{self._run} has no whole, validated weights from {stage or 'either'} stage. "
+                "Train it further, choose another --stage, or restore best/ from a copy."
             )
-        return max(found, key=lambda best: best.score)
+        return max(reversed(found.values()), key=lambda best: best.score)
 
     def rewind(self, progress: Progress) -> None:
         """Drop what was written after `progress`, which training is about to write again."""
         here = (STAGES.index(progress.stage), progress.step)
         for entry in self._entries("checkpoints"):
-            if entry.order > here:
-                entry.path.rmtree()
+            if entry.order > here:  # it could not be read, which need not be for good
+                aside = entry.path.with_suffix(".damaged")
+                aside.rmtree(missing_ok=True)
+                if self._run.in_bucket:  # which cannot rename a folder
+                    entry.path.rmtree()
+                else:
+                    entry.path.rename(aside)
         for entry in self._entries("best"):
             if entry.order[1] > progress.best_steps.get(entry.stage, -1):
                 entry.path.rmtree()
         for kind in ("checkpoints", "best"):
+            (self._run.path / kind).mkdir(exist_ok=True)
             for unfinished in (self._run.path / kind).glob("*.orbax-checkpoint-tmp*"):
                 unfinished.rmtree()
 
@@ -134,6 +151,8 @@ class Checkpoints:
             _Entry((STAGES.index(match[1]), int(match[2])), path)
             for path in (self._run.path / kind).glob("*")
             if (match := re.fullmatch(rf"({'|'.join(STAGES)})-(\d+)", path.name))
+            # In a bucket, Orbax writes under the final name and then marks the save as whole.
+            and (not self._run.in_bucket or ocp.utils.is_checkpoint_finalized(path))
         )
 
 
@@ -182,6 +201,8 @@ def _read(path: Location, names: list[str]) -> tuple[dict[str, Arrays], dict[str
         items, notes = {name: stored[name] for name in names}, stored["notes"]
         if notes.pop("checksum") != _checksum(items, notes):
             raise ValueError("its checksum is wrong")
+    except (MemoryError, PermissionError):
+        raise
     except Exception as error:  # damage shows as many kinds of error, from several libraries
         raise UserError(f"{path} is damaged ({_first_line(error)}).") from error
     return items, notes

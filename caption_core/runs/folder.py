@@ -93,18 +93,23 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Keep other trainers out. The system frees the lock when its holder dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as held:
-            if self.is_plain_disk:
-                try:
-                    held.enter_context(filelock.FileLock(self.path / ".lock", timeout=0))
-                except filelock.Timeout:
-                    raise UserError(
-                        f"Another trainer is at work in {self}. Stop it, or choose another "
-                        "--workdir. Evaluating works meanwhile."
-                    ) from None
-            else:
-                log.warning(f"{self} cannot be locked: take care to run only one trainer in it.")
+        # A marker file in the lock's place could outlive a killed trainer.
+        lock = filelock.FileLock(self.path / ".lock", timeout=0, fallback_to_soft=False)
+        try:
+            if not self.is_plain_disk:
+                raise OSError("cloud storage has no locks")
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(
+                f"Another trainer is at work in {self}. Stop it, or choose another --workdir. "
+                "Evaluating works meanwhile."
+            ) from None
+        except OSError as error:
+            log.warning(f"{self} cannot be locked ({error}): run only one trainer in it.")
+        try:
             yield
+        finally:
+            lock.release()
 
     def open_dataset(self, path: str | os.PathLike[str]) -> Dataset:
         """The dataset that a `data.path` names. The toy world is generated inside the run."""

@@ -3,33 +3,41 @@
 from ml_collections import ConfigDict
 
 from caption_core.runs.folder import RunFolder, Stored
-from caption_core.settings import flatten
+from caption_core.runs.progress import Progress
+from caption_core.settings import flatten, why_idle
+from caption_core.training.stage import Stage
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log
 
 # These decide the weights' shapes, where they began, or which batch a step number stands for.
-_FIXED = ("seed", "init_from", "model.", "data.max_words", "data.buckets")
+_FIXED = ("seed", "model.", "data.max_words", "data.buckets")
 _OF_XE = ("xe.", "loss.", "data.captions_per_image")
 
 
 def check_resume(
-    run: RunFolder, stored: Stored, config: ConfigDict, dataset: Dataset, stage: str
+    run: RunFolder,
+    stored: Stored,
+    config: ConfigDict,
+    dataset: Dataset,
+    stage: Stage,
+    progress: Progress,
 ) -> None:
-    """`stage` is the one that the run's checkpoint is in."""
+    """`stage` is the one that `progress` is in, under the new config."""
     before, now = flatten(stored.config), flatten(config)
     refused, accepted = [], []
     if dataset.fingerprint != stored.fingerprint:
         same_words = dataset.schema.vocabulary.known_words == stored.schema.vocabulary.known_words
-        refused.append(
-            f"{dataset.path} is another dataset" + ", with another vocabulary" * (not same_words)
-        )
+        also = "" if same_words else ", with another vocabulary"
+        refused.append(f"{dataset.path} is another dataset{also}")
     for key in now:
         if now[key] != before[key]:
             change = f"{key}: {before[key]!r} -> {now[key]!r}"
-            if reason := _why_refused(key, stage):
+            if reason := _why_refused(key, stage, progress):
                 refused.append(f"{change} ({reason})")
+            elif reason := why_idle(key, config) or _why_too_late(key, stage, progress):
+                accepted.append(f"{change}, which has no effect {reason}")
             else:
-                accepted.append(change + _why_idle(key, config))
+                accepted.append(change)
     if refused:
         raise UserError(
             f"{run} cannot resume with these differences:\n  "
@@ -40,24 +48,27 @@ def check_resume(
         log.info(f"Changed from here on: {change}")
 
 
-def _why_refused(key: str, stage: str) -> str:
-    # Only XE uses dropout.
-    is_dropout = key.startswith("model.") and key.endswith("dropout")
-    if stage == "rl" and (is_dropout or key.startswith(_OF_XE)):
+def _is_length(key: str, stage: Stage) -> bool:
+    return key in (f"{stage.name}.steps", f"{stage.name}.epochs")
+
+
+def _why_refused(key: str, stage: Stage, progress: Progress) -> str:
+    is_dropout = key.startswith("model.") and key.endswith("dropout")  # which only XE uses
+    owner = "xe" if is_dropout or key.startswith(_OF_XE) else key.partition(".")[0]
+    if owner == "xe" and stage.name == "rl":
         return "the run has left the xe stage"
     if key.startswith(_FIXED) and not is_dropout:
         return "fixed for the whole run"
-    if key in (f"{stage}.batch_size", f"{stage}.average"):
+    if key in (f"{stage.name}.batch_size", f"{stage.name}.average"):
         return "fixed once its stage has begun"
+    if owner == stage.name and stage.is_over(progress) and not _is_length(key, stage):
+        return f"the stage has ended; to go on, raise {stage.name}.steps too"
     return ""
 
 
-def _why_idle(key: str, config: ConfigDict) -> str:
-    section, _, name = key.partition(".")
-    if name == "epochs" and config[section].steps is not None:
-        return f", with no effect while {section}.steps is set"
-    if name in ("decay_rate", "decay_epochs") and config[section].schedule != "step":
-        return f", with no effect unless {section}.schedule is step"
-    if key == "patience" and config.xe.steps is not None and config.rl.steps is not None:
-        return ", with no effect while steps are set"
+def _why_too_late(key: str, stage: Stage, progress: Progress) -> str:
+    if key == "init_from":
+        return "on a run that has begun"
+    if _is_length(key, stage) and stage.is_out_of_patience(progress):
+        return "unless patience is raised too: the stage stopped early"
     return ""

@@ -96,6 +96,10 @@ def wait_for_all_hosts(name: str) -> None:
         multihost_utils.sync_global_devices(name)
 
 
+def all_hosts_agree(value: int) -> bool:
+    return bool((multihost_utils.process_allgather(np.int32(value)) == value).all())
+
+
 def largest_of_all_hosts(value: int) -> int:
     return int(multihost_utils.process_allgather(np.int32(value)).max())
 

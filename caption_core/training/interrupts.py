@@ -33,11 +33,11 @@ class Interrupts:
         self._received = number
         self.__exit__()
 
-    def requested(self, step: int) -> bool:
+    def requested(self, step: int, last_chance: bool = False) -> bool:
         """With several hosts, a signal to any of them stops them all."""
         if jax.process_count() == 1:
             return bool(self._received)
-        if step % _STEPS_BETWEEN_VOTES:
+        if step % _STEPS_BETWEEN_VOTES and not last_chance:
             return False
         agreed = largest_of_all_hosts(self._received)
         self._received = agreed or self._received

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import sys
 import time
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -52,24 +52,23 @@ class StageLoop:
     def __post_init__(self) -> None:
         self._unread: list[Metrics] = []  # still on the devices
         self._stopwatch = _Stopwatch()
+        self._saved_step = self.progress.step
 
     def run(self) -> None:
         """Train to the end of the stage, which always leaves a validation and a checkpoint."""
         name, progress = self.stage.name, self.progress
         cure = f"Raise {name}.accumulation, which keeps the batch but takes it in parts."
         with Interrupts() as interrupts, out_of_memory_hint(cure):
-            if not self._finished():
+            if not self.stage.is_over(progress):
                 self._take_steps(interrupts)
             if progress.validated_step != progress.step:
                 self._log_training()
                 self._validate()
                 self._save()
+            if interrupts.requested(progress.step, last_chance=True):
+                self._stop(interrupts)
         if progress.step < self.stage.steps:
             log.info(f"{name}: stopped early, as {self.stage.patience} validations did no better")
-
-    def _finished(self) -> bool:
-        out_of_patience = 0 < self.stage.patience <= self.progress.stale_validations
-        return self.progress.step >= self.stage.steps or out_of_patience
 
     def _take_steps(self, interrupts: Interrupts) -> None:
         stage, progress = self.stage, self.progress
@@ -85,7 +84,7 @@ class StageLoop:
         )
         batches = stage.batches(progress.step)
         with bar, logging_redirect_tqdm([log]), contextlib.closing(batches):
-            while not self._finished():
+            while not self.stage.is_over(progress):
                 self._step(batches)
                 bar.update()
                 if progress.step % self.config.log_every == 0:
@@ -93,16 +92,25 @@ class StageLoop:
                 validating = progress.step % stage.eval_every == 0
                 if validating and progress.step < stage.steps:
                     self._validate()
+                    if stage.is_over(progress):
+                        self._log_training()
                     self._save_if_healthy()
-                elif progress.step % self.config.checkpoint_every == 0 and not self._finished():
+                elif (
+                    progress.step % self.config.checkpoint_every == 0
+                    and progress.step < stage.steps
+                ):
                     self._save_if_healthy()
                 if interrupts.requested(progress.step):
-                    self._save()
-                    log.warning(
-                        f"Stopped, and saved at {stage.name} step {progress.step:,}. "
-                        "Run the same command again to resume."
-                    )
-                    interrupts.stop()
+                    self._stop(interrupts)
+
+    def _stop(self, interrupts: Interrupts) -> NoReturn:
+        if self._saved_step != self.progress.step:
+            self._save_if_healthy()
+        log.warning(
+            f"Stopped, and saved at {self.stage.name} step {self._saved_step:,}. "
+            "Run the same command again to resume."
+        )
+        interrupts.stop()
 
     def _step(self, batches: Any) -> None:
         began = time.perf_counter()
@@ -196,6 +204,7 @@ class StageLoop:
         self.checkpoints.save(
             weights, self.devices.fetch(self.state.optimizer_state), self.progress
         )
+        self._saved_step = self.progress.step
 
     def _fetch_finite(self, weights: Any) -> Any:
         arrays = self.devices.fetch(weights)

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 
 from caption_core.family import Family
 from caption_core.runs.checkpoints import Arrays, fill_optimizer_state
+from caption_core.runs.progress import Progress
 from caption_core.scoring.cider import cider_reward
 from caption_core.scoring.ngram_table import NgramTable
 from caption_core.training.devices import AXIS, Devices
@@ -24,7 +25,7 @@ from input_pipeline.order import STAGES, BatchPlan
 
 
 class Stage:
-    """ "xe" or "rl"."""
+    """The stage that `name` names: xe or rl."""
 
     def __init__(
         self, name: str, config: ConfigDict, family: Family, dataset: Dataset, devices: Devices
@@ -48,6 +49,12 @@ class Stage:
         self.eval_every: int = config.eval_every or per_epoch
         self.schedule = make_schedule(self.settings, self.steps, per_epoch)
         self.optimizer = make_optimizer(self.settings, self.schedule, max(1, self.steps))
+
+    def is_out_of_patience(self, progress: Progress) -> bool:
+        return 0 < self.patience <= progress.stale_validations
+
+    def is_over(self, progress: Progress) -> bool:
+        return progress.step >= self.steps or self.is_out_of_patience(progress)
 
     def initial_state(
         self, weights: Arrays, step: int = 0, optimizer: Arrays | None = None

@@ -22,6 +22,7 @@ from caption_core.runs.resuming import check_resume
 from caption_core.runs.transfer import transfer_weights
 from caption_core.training.devices import (
     Devices,
+    all_hosts_agree,
     is_lead_host,
     wait_for_all_hosts,
 )
@@ -68,6 +69,7 @@ def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
     """A checked copy, with paths that hold from any folder."""
     config = settings.assign(family.defaults(), settings.flatten(config))
     settings.check_config(config)
+    settings.check_value("family", config.family, settings.one_of(family.defaults().family))
     if config.data.path not in ("", settings.TOY_WORLD):
         config.data.path = str(Path(config.data.path).expanduser().resolve())
     if config.init_from:
@@ -93,13 +95,17 @@ def _train_stages(config: ConfigDict, family: Family, dataset: Dataset, run: Run
 
     if checkpoint := checkpoints.latest():
         weights, optimizer, progress = checkpoint
-        check_resume(run, run.read(family), config, dataset, progress.stage)
+        stage = stages[STAGES.index(progress.stage)]
+        check_resume(run, run.read(family), config, dataset, stage, progress)
         log.info(f"Resuming from {progress.stage} step {progress.step:,}")
     else:
+        _warn_of_idle_settings(config, family)
         weights, optimizer, progress = first_weights(config, family, dataset), None, Progress("xe")
     del checkpoint
 
-    wait_for_all_hosts("read the run")
+    # This also keeps the lead from writing until every host has read.
+    if not all_hosts_agree(progress.step * len(STAGES) + STAGES.index(progress.stage)):
+        raise UserError(f"The hosts read different checkpoints in {run}. Is that folder shared?")
     metrics_log = None
     if is_lead_host():
         run.write(family, config, dataset)
@@ -121,6 +127,13 @@ def _train_stages(config: ConfigDict, family: Family, dataset: Dataset, run: Run
                 config, stage, devices, validator, checkpoints, metrics_log, progress, state
             ).run()
             del state
+
+
+def _warn_of_idle_settings(config: ConfigDict, family: Family) -> None:
+    defaults = settings.flatten(family.defaults())
+    for key, value in settings.flatten(config).items():
+        if value != defaults[key] and (reason := settings.why_idle(key, config)):
+            log.warning(f"{key}={value} has no effect {reason}.")
 
 
 def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Arrays:

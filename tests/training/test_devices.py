@@ -2,13 +2,14 @@
 
 import json
 import shutil
+import signal
 import socket
+import time
 
 import numpy as np
 import pytest
 
 import sfa_jax
-from caption_core.commands.train import HEARTBEAT_SECONDS
 from tests.support import (
     PACKAGES,
     finish,
@@ -64,11 +65,8 @@ def test_a_run_moves_between_one_device_and_eight(
     assert [r["step"] for r in read_log(run) if "CIDEr" in r] == [8, 12, 4, 6, 7]
 
 
-@pytest.mark.parametrize("victim", [0, 1])
-def test_when_one_of_two_hosts_dies_the_other_exits_and_the_run_resumes(
-    tiny_dataset, tmp_path, victim
-):
-    arguments = train_arguments("sfa", tiny_dataset, tmp_path)
+def test_two_hosts_stop_together_and_resume(tiny_dataset, tmp_path):
+    arguments = train_arguments("sfa", tiny_dataset, tmp_path, xe__steps=72, checkpoint_every=8)
 
     def start_hosts():
         cluster = ["--distributed", "--coordinator", free_address(), "--process-count", 2]
@@ -77,21 +75,29 @@ def test_when_one_of_two_hosts_dies_the_other_exits_and_the_run_resumes(
             for host in range(2)
         ]
 
-    hosts = start_hosts()
-    try:
-        assert any("xe step 8: greedy" in line for line in hosts[0].stderr)
-        hosts[victim].kill()
-        hosts[1 - victim].communicate(timeout=3 * HEARTBEAT_SECONDS)
-        assert hosts[1 - victim].returncode != 0
-    finally:
-        for host in hosts:
-            host.kill()
+    def statuses_after(words, victim, number):
+        hosts = start_hosts()
+        try:
+            assert any(words in line for line in hosts[0].stderr)
+            hosts[victim].send_signal(number)
+            began = time.monotonic()
+            for host in hosts:
+                host.communicate(timeout=600)
+            print(f"{number.name} to host {victim}: all gone in {time.monotonic() - began:.0f} s")
+        finally:
+            for host in hosts:
+                host.kill()
+        return [host.returncode for host in hosts]
+
+    assert statuses_after("xe step 8: greedy", 1, signal.SIGTERM) == [143, 143]
+    assert all(statuses_after("xe step 40: greedy", 0, signal.SIGKILL))
+    assert all(statuses_after("xe step 64: greedy", 1, signal.SIGKILL))
 
     (lead_output, lead_errors), (other_output, _) = map(finish, start_hosts())
     assert "Resuming from" in lead_errors
     assert "CIDEr" in lead_output
     assert "CIDEr" not in other_output
-    assert [r["step"] for r in read_log(tmp_path) if "loss" in r] == [3, 6, 9, 12, 3, 4]
+    assert [r["step"] for r in read_log(tmp_path) if "loss" in r] == [*range(3, 73, 3), 3, 4]
     results = json.loads((tmp_path / "eval/val_results.json").read_text())
     on_one = sfa_jax.load(tmp_path).caption(tiny_dataset.examples("val"))
     assert [result["caption"] for result in results] == on_one

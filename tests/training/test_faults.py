@@ -15,6 +15,7 @@ from caption_core.runs import folder
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.training.stage import Stage
+from caption_core.training.validator import Validation, Validator
 from input_pipeline import UserError
 from tests.support import (
     PACKAGES,
@@ -69,6 +70,37 @@ def test_signals_save_and_the_run_resumes_exactly(
         assert f"saved at {stage} step {step}. Run the same command again" in messages.text
     command("sfa", *train_arguments("sfa", tiny_dataset, tmp_path))
     assert_identical(tmp_path, expected)
+
+
+def test_a_signal_during_a_stages_last_validation_is_not_lost(
+    tiny_dataset, tmp_path, monkeypatch, command
+):
+    def validate(*_):
+        os.kill(os.getpid(), signal.SIGTERM)
+        return Validation(0.1, [])
+
+    monkeypatch.setattr(Validator, "__call__", validate)
+    command("sfa", *train_arguments("sfa", tiny_dataset, tmp_path, eval_every=99), status=143)
+    assert (latest(tmp_path).progress.stage, latest(tmp_path).progress.step) == ("xe", 12)
+
+
+def test_a_run_without_its_checkpoints_keeps_its_weights(sfa_run, tiny_dataset, command):
+    shutil.rmtree(sfa_run / "checkpoints")
+    files = sorted(sfa_run.rglob("*"))
+    assert "init_from" in command("sfa", *train_arguments("sfa", tiny_dataset, sfa_run), status=2)
+    assert sorted(sfa_run.rglob("*")) == files
+
+
+def test_damaged_best_weights_are_passed_over(sfa_run, messages):
+    for best in (sfa_run / "best").glob("xe-*"):
+        cut_short(best)
+    assert sfa_jax.load(sfa_run).stage == "rl"
+    assert "is damaged" in messages.text
+
+
+def test_a_stage_that_has_ended_takes_no_new_settings(sfa_run, tiny_dataset, command):
+    arguments = train_arguments("sfa", tiny_dataset, sfa_run, rl__samples=2)
+    assert "the stage has ended" in command("sfa", *arguments, status=2)
 
 
 def test_updates_that_are_not_finite_are_skipped_and_five_in_a_row_stop_the_run(

@@ -18,7 +18,7 @@ from tests.support import train_arguments, write_dataset
         (["--config.xe.steps", "many"], ["xe.steps", "whole number"]),
         (["--config.xe.batch_size=0"], ["xe.batch_size", "more than 0"]),
         (["--config.xe.learning_rate=nan"], ["xe.learning_rate"]),
-        (["--config.seed=None"], ["seed is None"]),
+        (["--config.rl.reward_end_token=None"], ["rl.reward_end_token is None"]),
         (["--config.model.relations=maybe"], ["true or false"]),
         (["--config.model.graph_mask=both"], ["model.graph_mask", "subject, incident"]),
         (["--config.model.heads=3"], ["multiple of model.heads"]),

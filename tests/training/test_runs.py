@@ -102,16 +102,32 @@ def test_the_loaded_model_is_a_plain_module(sfa_run, tiny_dataset):
     assert sorted(map(captioner.schema.vocabulary.decode, tokens.tolist())) == sorted(expected)
 
 
-def test_patience_ends_a_stage_and_rl_starts_from_its_best(tiny_dataset, tmp_path, monkeypatch):
+def test_patience_ends_a_stage_and_rl_starts_from_its_best(
+    tiny_dataset, tmp_path, monkeypatch, messages
+):
     scores = iter([0.1, 0.5, 0.4, 0.5, 0.2])
     monkeypatch.setattr(Validator, "__call__", lambda *_: Validation(next(scores), []))
     config = tiny_config("sfa", tiny_dataset, patience=2, eval_every=0, xe__steps=None)
-    config.rl.learning_rate = 0
+    config.rl.update(learning_rate=0, steps=0)
+    sfa_jax.train(config, tmp_path)
+    assert (read_log(tmp_path)[-1]["step"], "loss" in read_log(tmp_path)[-1]) == (20, True)
+    config.xe.epochs, config.rl.steps = 99, 4
     captioner = sfa_jax.train(config, tmp_path)
+    assert "no effect unless patience is raised" in messages.text
     validations = [(r["stage"], r["step"]) for r in read_log(tmp_path) if "CIDEr" in r]
     assert validations == [("xe", 5), ("xe", 10), ("xe", 15), ("xe", 20), ("rl", 4)]
     assert (captioner.stage, captioner.step) == ("xe", 10)
     np.testing.assert_equal(weights(tmp_path, "rl"), weights(tmp_path, "xe"))
+
+
+@both_families
+def test_bfloat16_trains_through_both_stages(finished_run, tiny_dataset, tmp_path, family):
+    PACKAGES[family].train(tiny_config(family, tiny_dataset, dtype="bfloat16"), tmp_path)
+    found, exact = read_log(tmp_path), read_log(finished_run(family))
+    assert found[0]["loss"] != exact[0]["loss"]
+    assert found[0]["loss"] == pytest.approx(exact[0]["loss"], rel=0.02)
+    assert (found[-2]["skipped"], found[-2]["reward"] > 0) == (0, True)
+    assert {array.dtype.name for array in weights(tmp_path).values()} == {"float32"}
 
 
 def test_init_from_matches_words_by_name(sfa_run, tiny_dataset, tmp_path, messages):
