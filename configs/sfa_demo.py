@@ -12,7 +12,7 @@ def get_config() -> ConfigDict:
     config.model.update(
         hidden_size=64, embedding_size=32, attention_size=64, concepts=8, dropout=0.1
     )
-    config.xe.update(epochs=12, batch_size=32, learning_rate=8e-3, schedule="linear", warmup=0.05)
+    config.xe.update(epochs=8, batch_size=32, learning_rate=8e-3, schedule="linear", warmup=0.05)
     config.rl.update(epochs=1, batch_size=32, learning_rate=2e-4)
     config.eval_every = 200
     return config

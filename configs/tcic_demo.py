@@ -14,7 +14,7 @@ def get_config() -> ConfigDict:
     )
     config.model.graph_mask = "incident"
     config.loss.update(label_smoothing=0.1, alignment_weight=1.0)
-    config.xe.update(epochs=8, batch_size=32, learning_rate=4e-3)
+    config.xe.update(epochs=6, batch_size=32, learning_rate=4e-3)
     config.rl.update(epochs=1, batch_size=32, learning_rate=2e-4)
     config.eval_every = 200
     return config

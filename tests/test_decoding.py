@@ -157,3 +157,17 @@ def test_the_decoders_agree_and_ignore_the_rest_of_the_batch(family):
             words = list(itertools.takewhile(lambda token: token > UNKNOWN, caption))
             assert words
             assert caption == [*words, END, *[PAD] * MAX_WORDS][:MAX_WORDS]
+
+
+@pytest.mark.parametrize("family", ["tcic", "sfa"])
+def test_a_beams_log_probabilities_are_those_of_teacher_forcing(family):
+    model = tiny_model(family)
+
+    @jax.jit
+    def both_ways(batch):
+        found = beam_search(model, batch, max_words=MAX_WORDS, beam_size=4, length_penalty=3)
+        logits = ban_tokens(model(batch._replace(captions=found.tokens)), jnp.arange(MAX_WORDS))
+        each = jnp.take_along_axis(jax.nn.log_softmax(logits), found.tokens[..., None], -1)[..., 0]
+        return found.log_probabilities, jnp.where(found.tokens != PAD, each, 0).sum(-1)
+
+    np.testing.assert_allclose(*both_ways(random_batch()), atol=1e-4)

@@ -1,13 +1,11 @@
 """Each paper's idea does its job, on the synthetic toy world's held-out images."""
 
-import json
-
 import pytest
 
 from input_pipeline import Dataset
 from input_pipeline.text import tokenize
 from input_pipeline.toy import ANIMALS_OF_SCENE, VERB_OF_PREDICATE
-from tests.support import finish, start_python
+from tests.support import PACKAGES, finish, start_python
 
 ANIMALS = {animal for animals in ANIMALS_OF_SCENE.values() for animal in animals}
 
@@ -15,20 +13,15 @@ ANIMALS = {animal for animals in ANIMALS_OF_SCENE.values() for animal in animals
 def share_right(family, workdir, words, *flags):
     """How often a test caption holds, of `words`, just the one that its reference holds."""
     # These train for real, so they want the compiler's optimisations.
-    command = ["-m", f"{family}_jax.main"]
-    train = ["--config", f"{family}_demo", "--workdir", workdir, *flags]
-    output, _ = finish(start_python(*command, *train, XLA_FLAGS=""))
+    command = ["-m", f"{family}_jax.main", "--config", f"{family}_demo", "--workdir", workdir]
+    output, _ = finish(start_python(*command, *flags, XLA_FLAGS=""))
     assert "synthetic" in output
     assert "CIDEr" in output
-    finish(
-        start_python(*command, "evaluate", "--workdir", workdir, "--split", "test", XLA_FLAGS="")
-    )
     dataset = Dataset(workdir / "synthetic_data")
-    results = json.loads((workdir / "eval/test_results.json").read_text())
+    captions = PACKAGES[family].load(workdir).caption(dataset.examples("test"))
     right = [
-        words & set(tokenize(result["caption"]))
-        == words & set(tokenize(dataset.captions(index)[0]))
-        for result, index in zip(results, dataset.indices("test"), strict=True)
+        words & set(tokenize(caption)) == words & set(tokenize(dataset.captions(index)[0]))
+        for caption, index in zip(captions, dataset.indices("test"), strict=True)
     ]
     return sum(right) / len(right)
 

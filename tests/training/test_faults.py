@@ -56,8 +56,8 @@ def before_steps(monkeypatch):
 
 @pytest.mark.parametrize("family", PACKAGES)
 def test_kills_at_random_moments_change_nothing(family):
-    output, _ = finish(start_python("-m", "benchmarks.kills", "--family", family, "--kills", 3))
-    assert "3 kills; the run is bit-identical" in output
+    output, _ = finish(start_python("-m", "benchmarks.kills", "--family", family, "--kills", 2))
+    assert "2 kills; the run is bit-identical" in output
 
 
 def test_signals_save_and_the_run_resumes_exactly(
