@@ -1,6 +1,7 @@
 """Kill a training run at random moments, and compare it with one that was left alone."""
 
 import argparse
+import bisect
 import collections
 import json
 import random
@@ -29,6 +30,8 @@ _SMALLER = {
     "tcic": {"model.encoder_layers": 1, "model.width": 16},
     "sfa": {"model.hidden_size": 16},
 }
+# Messages that come just before a run is restored and rewound, and before RL's first step.
+_STARTING, _BETWEEN_STAGES = "training images", "rl: 14 steps"
 
 
 def main() -> None:
@@ -46,15 +49,13 @@ def main() -> None:
         _run_to_the_end([*command, f"--workdir={alone}"])
 
         chance, log = random.Random(args.seed), _log(alone)
-        # A moment is a line of the log and a delay. One is the line that ends the first stage.
-        lines = [sum(record["stage"] == "xe" for record in log)]
-        lines += [chance.randrange(1, len(log)) for _ in range(args.kills - 1)]
-        # Every fifth kill is aimed at the restoring and rewinding that a start begins with.
-        moments: collections.Counter[str] = collections.Counter()
+        # A kill follows a cue, after a random delay. Most cues are lines of metrics.jsonl.
+        lines = sorted(chance.randrange(1, len(log)) for _ in range(args.kills - 1))
+        cues: list[int | str] = [_STARTING if n % 5 == 4 else line for n, line in enumerate(lines)]
+        xe_lines = sum(record["stage"] == "xe" for record in log)
+        cues.insert(bisect.bisect_right(lines, xe_lines), _BETWEEN_STAGES)
         command.append(f"--workdir={killed}")
-        for number, line in enumerate(sorted(lines), start=1):
-            at_start = number % 5 == 0 and line != lines[0]
-            moments[_kill_after(command, killed, None if at_start else line, chance)] += 1
+        moments = collections.Counter(_kill_after(command, killed, cue, chance) for cue in cues)
         if "Resuming from" not in _run_to_the_end(command):
             sys.exit("The run began again, rather than resuming.")
 
@@ -72,17 +73,17 @@ def _run_to_the_end(command: list[str]) -> str:
     return done.stderr
 
 
-def _kill_after(command: list[str], run: Path, line: int | None, chance: random.Random) -> str:
+def _kill_after(command: list[str], run: Path, cue: int | str, chance: random.Random) -> str:
     """Returns what the run was doing, as far as its files tell."""
     began, log_file = time.time(), run / "metrics.jsonl"
 
     messages = run.with_suffix(".txt")
 
     def reached() -> bool:
-        if line is None:
-            return "training images" in messages.read_text(errors="replace")
+        if isinstance(cue, str):
+            return cue in messages.read_text(errors="replace")
         fresh = log_file.exists() and log_file.stat().st_mtime > began
-        return fresh and log_file.read_bytes().count(b"\n") >= line
+        return fresh and log_file.read_bytes().count(b"\n") >= cue
 
     with messages.open("w") as errors:
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
@@ -93,8 +94,8 @@ def _kill_after(command: list[str], run: Path, line: int | None, chance: random.
         if process.wait() >= 0:
             sys.exit(f"The run ended before it could be killed:\n{messages.read_text()}")
 
-    if line is None:
-        return "while starting"
+    if isinstance(cue, str):
+        return "while starting" if cue == _STARTING else "between the stages"
     if any(run.glob("*/*.orbax-checkpoint-tmp*")):
         return "while saving"
     log, steps = _log(run), _SETTINGS
@@ -102,9 +103,7 @@ def _kill_after(command: list[str], run: Path, line: int | None, chance: random.
     is_last_step = last["step"] == steps[f"{last['stage']}.steps"]
     if "loss" in last and (is_last_step or last["step"] % steps["eval_every"] == 0):
         return "while validating"
-    if is_last_step:
-        return "between the stages" if last["stage"] == "xe" else "in the final evaluation"
-    return "while stepping or resuming"
+    return "at a stage's end" if is_last_step else "while stepping or resuming"
 
 
 def _log(run: Path) -> list[dict[str, Any]]:
