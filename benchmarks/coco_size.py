@@ -48,8 +48,8 @@ def main() -> None:
                 state, metrics = step(state, batch, *[table] * (stage == "rl"))
                 loss, norm = float(metrics["loss"]), float(metrics["gradient_norm"])
                 print(f"  {stage}, {regions} regions: loss {loss:.3g}, gradient norm {norm:.3g}")
-                if not np.isfinite([loss, norm]).all():
-                    sys.exit("That step was not finite.")
+                if not (np.isfinite([loss, norm]).all() and norm > 0):
+                    sys.exit("That step was not finite, or had no gradient.")
 
 
 def stage_step(

@@ -8,6 +8,7 @@ from input_pipeline.schema import INPUTS
 from input_pipeline.vocabulary import END, SPECIAL_WORDS
 
 WORDS, FEATURE_SIZE, CAPTIONS = 9487, 2048, 5
+_REFERENCES = 100  # enough random words for an untrained model to earn some reward
 _COUNTS = {"labels": 1600, "relations": 472, "scenes": 365, "concepts": 1000}
 
 COCO_SCHEMA = Schema(
@@ -33,11 +34,11 @@ def coco_batch(images: int, regions: int, relations: int, max_words: int) -> Bat
         )
         for _ in range(images)
     ]
-    shape = Shape(regions, relations, (CAPTIONS, max_words + 1), (CAPTIONS, max_words))
+    shape = Shape(regions, relations, (CAPTIONS, max_words + 1), (_REFERENCES, max_words))
     batch = collate(examples, range(images), shape, COCO_SCHEMA, list(INPUTS))
     for place in np.ndindex(images, CAPTIONS):
         length = min(8 + random.poisson(2.5), max_words)
         words = len(SPECIAL_WORDS) + random.zipf(1.3, length) % WORDS
-        batch.references[place][:length] = words
         batch.captions[place][: length + 1] = [*words, END]
+    batch.references[:] = len(SPECIAL_WORDS) + random.integers(WORDS, size=batch.references.shape)
     return batch

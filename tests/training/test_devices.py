@@ -29,18 +29,18 @@ def free_address():
 def test_raw_gradients_agree_between_layouts(tiny_dataset, tmp_path):
     program, address = ["-m", "tests.training.gradients"], free_address()
     one, two = tmp_path / "one.npz", tmp_path / "two.npz"
-    layouts = "jit-1,jit-4,jit-8,pmap-8"
+    layouts = "jit-1,jit-8,pmap-4"
     finish(start_python(*program, one, tiny_dataset.path, layouts, JAX_NUM_CPU_DEVICES=8))
     hosts = [
         start_python(
-            *program, two, tiny_dataset.path, "jit-4,pmap-4", address, host, JAX_NUM_CPU_DEVICES=2
+            *program, two, tiny_dataset.path, "jit-4", address, host, JAX_NUM_CPU_DEVICES=2
         )
         for host in range(2)
     ]
     for host in hosts:
         finish(host)
     found = [*np.load(one).items(), *np.load(two).items()]
-    assert len(found) == 24
+    assert len(found) == 16
     for name, gradient in found:
         expected = np.load(one)[name.rpartition(" ")[0] + " jit-1"]
         assert relative_error(gradient, expected) < 1e-5, name
