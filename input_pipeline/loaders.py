@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import weakref
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -25,7 +26,9 @@ def numpy_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Ba
 
 
 def tf_data_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Batch, None, None]:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Otherwise TensorFlow warns of "starvation" whenever a batch waits for a compilation.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":  # JAX sets 1 when it is imported
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
     try:
         import tensorflow as tf
     except ImportError as error:
@@ -48,8 +51,14 @@ def tf_data_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[
         .map(tf.autograph.experimental.do_not_convert(load), _WORKERS, deterministic=True)
         .prefetch(_BATCHES_AHEAD)
     )
-    for arrays in batches.as_numpy_iterator():
-        yield Batch(*arrays)
+    # An iterator that outlives the interpreter hangs its exit: its threads wait to call Python.
+    held = [batches.as_numpy_iterator()]
+    release = weakref.finalize(load, held.clear)
+    try:
+        while held and (arrays := next(held[0], None)) is not None:
+            yield Batch(*arrays)
+    finally:
+        release()
 
 
 LOADERS = {"tf.data": tf_data_loader, "numpy": numpy_loader}

@@ -9,6 +9,7 @@ from input_pipeline import Batch
 from input_pipeline.buckets import make_buckets
 from input_pipeline.text import tokenize
 from input_pipeline.vocabulary import END, PAD, UNKNOWN
+from tests.support import finish, start_python
 
 
 def batches(dataset, **options):
@@ -100,3 +101,12 @@ def test_eight_buckets_keep_padding_under_thirty_percent(images, batch_size):
     assert len(buckets) <= 8
     assert sorted(np.concatenate(buckets)) == list(range(images))
     assert 1 - sizes.sum() / padded < 0.3
+
+
+def test_a_program_that_leaves_tf_data_batches_unread_still_exits(tiny_dataset):
+    program = f"""
+from input_pipeline import Dataset
+batches = Dataset({str(tiny_dataset.path)!r}).batches(batch_size=2)
+print(len([next(batches) for _ in range(6)]))
+"""
+    assert finish(start_python("-c", program))[0] == "6\n"
