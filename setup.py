@@ -30,6 +30,7 @@ setup(
         "jax>=0.10.2",
         "jaxtyping",
         "lazy-loader",
+        "matplotlib",
         "ml-collections>=1.1",
         "numpy>=2",
         "optax>=0.2.6",
@@ -48,6 +49,7 @@ setup(
         "cuda": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
         "tpu": ["jax[tpu]"],
+        "photos": ["pillow-heif", "sentencepiece", "timm", "torch", "transformers>=5"],
         "dev": [
             "hypothesis",
             "import-linter>=2.18",
