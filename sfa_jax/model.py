@@ -142,6 +142,23 @@ class SFA(CaptionModel):
     ) -> Float[Array, "B C T D"]:
         return self.both_states(memory, captions, dropout)[1]
 
+    def word_attention(
+        self, memory: Encoding, captions: Int[Array, "B C T"]
+    ) -> tuple[Float[Array, "B C T N"], Float[Array, "B C T K"] | None]:
+        """Where each token's prediction looks: among regions, and among concepts and scenes."""
+        hidden = self.both_states(memory, captions)[0]
+        query = self._query(memory, hidden.reshape(len(hidden), -1, hidden.shape[-1]))
+        regions = self.region_attention.weights(memory.regions, query).reshape(*captions.shape, -1)
+        if memory.semantic is None:
+            return regions, None
+        semantic = self.semantic_attention.weights(memory.semantic, query)
+        return regions, semantic.reshape(*captions.shape, -1)
+
+    def _query(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> Float[Array, "B C A"]:
+        if self.config.scenes == "factored":
+            return self.factored_query(hidden, memory.scenes)
+        return self.query(hidden)
+
     def _kernels(self) -> list[Array]:
         return [layer.kernel[...].astype(self.config.dtype) for layer in (self.first, self.second)]
 
@@ -166,10 +183,7 @@ class SFA(CaptionModel):
 
     def _attend(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> list[Array]:
         """Eq. 23: one query drives both attentions."""
-        if self.config.scenes == "factored":
-            query = self.factored_query(hidden, memory.scenes)
-        else:
-            query = self.query(hidden)
+        query = self._query(memory, hidden)
         contexts = [self.region_attention(memory.regions, query)]
         if memory.semantic is not None:
             contexts.append(self.semantic_attention(memory.semantic, query))

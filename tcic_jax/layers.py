@@ -61,6 +61,11 @@ class AttentionBlock(nnx.Module):
     def project(self, source: Float[Array, "*n M D"]) -> KeysAndValues:
         return KeysAndValues(self._heads(self.key(source)), self._heads(self.value(source)))
 
+    def weights(
+        self, x: Float[Array, "*n T D"], source: KeysAndValues, mask: Bool[Array, "*#n #T M"]
+    ) -> Float[Array, "*n heads T M"]:
+        return attention_weights(self._heads(self.query(x)), source.keys, mask)
+
     def __call__(
         self,
         x: Float[Array, "*n T D"],
@@ -69,7 +74,7 @@ class AttentionBlock(nnx.Module):
         dropout: Dropout,
     ) -> Float[Array, "*n T D"]:
         config = self.config
-        weights = attention_weights(self._heads(self.query(x)), source.keys, mask)
+        weights = self.weights(x, source, mask)
         weights = dropout(weights, config.inner_rate(config.attention_dropout))
         heads = weights.astype(x.dtype) @ source.values
         attended = self.output(heads.swapaxes(-2, -3).reshape(x.shape))
@@ -129,9 +134,15 @@ class DecoderLayer(nnx.Module):
         node_mask: Bool[Array, "B M"],
         dropout: Dropout,
     ) -> Float[Array, "B C T D"]:
-        causal = jnp.tri(words.shape[2], dtype=bool)
-        words = self.self_attention(words, self.self_attention.project(words), causal, dropout)
-        return self._read_nodes(words, nodes, node_mask, dropout)
+        return self._read_nodes(self._read_words(words, dropout), nodes, node_mask, dropout)
+
+    def node_weights(
+        self, words: Float[Array, "B C T D"], nodes: KeysAndValues, node_mask: Bool[Array, "B M"]
+    ) -> Float[Array, "B C T M"]:
+        """The mean over heads of each word's attention to the nodes."""
+        queries = self._read_words(words, NO_DROPOUT).reshape(len(words), -1, words.shape[-1])
+        weights = self.cross_attention.weights(queries, nodes, node_mask[:, None])
+        return weights.mean(axis=1).reshape(*words.shape[:-1], -1)
 
     def step(
         self,
@@ -149,6 +160,10 @@ class DecoderLayer(nnx.Module):
         so_far = jnp.arange(cache.keys.shape[-2])[None] <= position
         word = self.self_attention(word, cache, so_far, NO_DROPOUT)
         return self._read_nodes(word, nodes, node_mask, NO_DROPOUT), cache
+
+    def _read_words(self, words: Array, dropout: Dropout) -> Array:
+        causal = jnp.tri(words.shape[2], dtype=bool)
+        return self.self_attention(words, self.self_attention.project(words), causal, dropout)
 
     def _read_nodes(
         self, words: Array, nodes: KeysAndValues, node_mask: Array, dropout: Dropout

@@ -70,31 +70,21 @@ class TCIC(CaptionModel):
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         """TTN-V (§3.1): themes, objects and relations, under the graph mask."""
-        config = self.config
-        objects = self._object_nodes(batch)
-        groups, present = [self._in_group(objects, "object")], [batch.region_mask]
-        relations = batch.relations if config.predicate_count else batch.relations[:, :0]
-        if config.predicate_count:
-            groups.append(self._in_group(self._relation_nodes(relations, objects), "relation"))
-            present.append(batch.relation_mask)
-        nodes, real = self._after_themes(jnp.concatenate(groups, 1), jnp.concatenate(present, 1))
-        mask = graph_mask(config.graph_mask, config.themes, objects.shape[1], relations)
-        return self._encoding(self._run_encoder(nodes, mask & real[:, None], dropout), real)
+        nodes, mask, real = self._graph_input(batch)
+        return self._encoding(self._run_encoder(nodes, mask, dropout), real)
 
     def encode_captions(
         self, captions: Int[Array, "n T"], dropout: Dropout = NO_DROPOUT
     ) -> Encoding:
         """TTN-L (§3.2): themes and a caption's words go in, and only the themes come out."""
-        words = self._in_group(self._word_nodes(captions, jnp.arange(captions.shape[1])), "word")
-        nodes, real = self._after_themes(words, (captions != PAD) & (captions != END))
-        themes = self._run_encoder(nodes, real[:, None], dropout, outputs=self.config.themes)
+        nodes, mask, real = self._caption_input(captions)
+        themes = self._run_encoder(nodes, mask, dropout, outputs=self.config.themes)
         return self._encoding(themes, real[:, : self.config.themes])
 
     def states(
         self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
     ) -> Float[Array, "B C T D"]:
-        words = self._word_nodes(shift_right(captions), jnp.arange(captions.shape[-1]))
-        words = dropout(self.decoder_norm(words), self.config.dropout)
+        words = dropout(self._decoder_input(captions), self.config.dropout)
         for layer, nodes in zip(self.decoder, memory.projected, strict=True):
             words = layer(words, nodes, memory.mask, dropout)
         return words
@@ -118,6 +108,57 @@ class TCIC(CaptionModel):
             word, cache = layer.step(word, cache, position, nodes, memory.mask)
             caches.append(cache)
         return self.output(word[:, :, 0]).astype(jnp.float32), caches
+
+    def word_attention(
+        self, memory: Encoding, captions: Int[Array, "B C T"]
+    ) -> Float[Array, "B C T M"]:
+        """Where the last decoder layer looks as it predicts each token: the mean over heads."""
+        words = self._decoder_input(captions)
+        *earlier, (last, nodes) = zip(self.decoder, memory.projected, strict=True)
+        for layer, its_nodes in earlier:
+            words = layer(words, its_nodes, memory.mask, NO_DROPOUT)
+        return last.node_weights(words, nodes, memory.mask)
+
+    def theme_attention(self, batch: Batch) -> Float[Array, "B layers themes M"]:
+        """Where the themes look in each layer of TTN-V: the mean over heads."""
+        return self._theme_attention(*self._graph_input(batch)[:2])
+
+    def theme_attention_to_words(
+        self, captions: Int[Array, "n T"]
+    ) -> Float[Array, "n layers themes themes+T"]:
+        """Where the themes look in each layer of TTN-L: the mean over heads."""
+        return self._theme_attention(*self._caption_input(captions)[:2])
+
+    def _theme_attention(self, nodes: Array, mask: Array) -> Array:
+        nodes, of_layers = self.encoder_norm(nodes), []
+        for layer in self.encoder:
+            weights = layer.attention.weights(nodes, layer.attention.project(nodes), mask)
+            of_layers.append(weights[:, :, : self.config.themes].mean(axis=1))
+            nodes = layer(nodes, mask, NO_DROPOUT)
+        return jnp.stack(of_layers, axis=1)
+
+    def _graph_input(self, batch: Batch) -> tuple[Array, Array, Array]:
+        """Eq. 3: the nodes, which of them each may see, and which are not padding."""
+        config = self.config
+        objects = self._object_nodes(batch)
+        groups, present = [self._in_group(objects, "object")], [batch.region_mask]
+        relations = batch.relations if config.predicate_count else batch.relations[:, :0]
+        if config.predicate_count:
+            groups.append(self._in_group(self._relation_nodes(relations, objects), "relation"))
+            present.append(batch.relation_mask)
+        nodes, real = self._after_themes(jnp.concatenate(groups, 1), jnp.concatenate(present, 1))
+        mask = graph_mask(config.graph_mask, config.themes, objects.shape[1], relations)
+        return nodes, mask & real[:, None], real
+
+    def _caption_input(self, captions: Int[Array, "n T"]) -> tuple[Array, Array, Array]:
+        """Eq. 9: likewise."""
+        words = self._in_group(self._word_nodes(captions, jnp.arange(captions.shape[1])), "word")
+        nodes, real = self._after_themes(words, (captions != PAD) & (captions != END))
+        return nodes, real[:, None], real
+
+    def _decoder_input(self, captions: Int[Array, "B C T"]) -> Float[Array, "B C T D"]:
+        positions = jnp.arange(captions.shape[-1])
+        return self.decoder_norm(self._word_nodes(shift_right(captions), positions))
 
     def _embed(self, table: nnx.Embed, indices: Array) -> Array:
         return table(indices) * self.config.width**0.5

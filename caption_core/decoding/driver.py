@@ -1,6 +1,8 @@
 """Decodes any number of examples, in batches of one shape, across the devices."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -25,7 +27,7 @@ class DecodingDriver:
     ) -> None:
         self._models, self._schema, self._inputs = models, schema, inputs
         self._devices, self._max_words, self._batch_size = devices, max_words, batch_size
-        self._programs: dict[tuple[int, float], Callable] = {}
+        self._program = functools.cache(self._compile)
 
     def decode(
         self,
@@ -35,9 +37,25 @@ class DecodingDriver:
         length_penalty: float = 0.0,
     ) -> np.ndarray:
         """Tokens [examples, T], from replicated `weights`, one for each model. Beam 1 is greedy."""
-        if (beam_size, length_penalty) not in self._programs:
-            self._programs[beam_size, length_penalty] = self._compile(beam_size, length_penalty)
-        program, devices = self._programs[beam_size, length_penalty], self._devices
+        if beam_size > 1:
+            return self.n_best(weights, examples, beam_size, length_penalty)[0][:, 0]
+        return self._run(self._program(None, 0.0), weights, examples)
+
+    def n_best(
+        self,
+        weights: Sequence[Weights],
+        examples: Sequence[Example],
+        beam_size: int,
+        length_penalty: float,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Tokens [examples, beams, T] and log-probabilities, best first; -inf fills the rest."""
+        found = self._run(self._program(beam_size, length_penalty), weights, examples)
+        return found.tokens, found.log_probabilities
+
+    def _run(
+        self, program: Callable, weights: Sequence[Weights], examples: Sequence[Example]
+    ) -> Any:
+        devices = self._devices
         size = min(self._batch_size, _round_up(len(examples)))
         rows = local_rows(size, devices.count, devices.host, devices.hosts)
         regions = max(len(example.features) for example in examples)
@@ -53,24 +71,23 @@ class DecodingDriver:
                 # Each batch is fetched while the next one runs.
                 previous, pending = pending, program(list(weights), devices.shard(batch))
                 if previous is not None:
-                    results.append(devices.fetch(previous)[:size])
-            results.append(devices.fetch(pending)[:size])
-        return np.concatenate(results)[: len(examples)]
+                    results.append(devices.fetch(previous))
+            results.append(devices.fetch(pending))
+        return jax.tree.map(
+            lambda *parts: np.concatenate([part[:size] for part in parts])[: len(examples)],
+            *results,
+        )
 
-    def _compile(self, beam_size: int, length_penalty: float) -> Callable:
-        def decode_batch(weights: Sequence[Weights], batch: Batch) -> jax.Array:
+    def _compile(self, beam_size: int | None, length_penalty: float) -> Callable:
+        def decode_batch(weights: Sequence[Weights], batch: Batch) -> Any:
             models = [with_weights(m, w) for m, w in zip(self._models, weights, strict=True)]
-            if beam_size == 1:
-                tokens = greedy(models, batch, max_words=self._max_words)
-            else:
-                tokens = beam_search(
-                    models,
-                    batch,
-                    max_words=self._max_words,
-                    beam_size=beam_size,
-                    length_penalty=length_penalty,
-                ).tokens[:, 0]
-            return jax.lax.all_gather(tokens, AXIS, tiled=True)
+            search: Callable = greedy
+            if beam_size is not None:
+                search = functools.partial(
+                    beam_search, beam_size=beam_size, length_penalty=length_penalty
+                )
+            found = search(models, batch, max_words=self._max_words)
+            return jax.lax.all_gather(found, AXIS, tiled=True)
 
         return self._devices.compile(decode_batch)
 

@@ -72,3 +72,53 @@ def test_logits_loss_and_gradient_follow_the_paper(variant):
         moved = {**weights, name: weights[name] + 1e-7 * gradients[name].astype(float) / norm}
         slope = (expected_loss(moved) - expected_loss(weights)) / 1e-7
         assert slope == pytest.approx(norm, rel=2e-3, abs=1e-5), name
+
+
+def softmaxes_of(monkeypatch, rendering, run):
+    """Every attention distribution that a NumPy rendering computes, in order."""
+    seen, log_softmax = [], tcic_in_numpy.log_softmax
+    with monkeypatch.context() as patch:
+        patch.setattr(rendering, "log_softmax", lambda x: seen.append(x) or log_softmax(x))
+        run()
+    return [np.exp(log_softmax(scores)) for scores in seen]
+
+
+def test_tcic_shows_the_attention_that_it_uses(monkeypatch):
+    model, batch = tiny_model("tcic", decoder_layers=2), random_batch()
+    config, image = model.config, rows_of(batch, 2)
+    reference, caption = tcic_in_numpy.Reference(weights_of(model), config), image.captions[0]
+    caption = caption[caption != PAD]
+
+    def of_layers(run):
+        heads = softmaxes_of(monkeypatch, tcic_in_numpy, run)
+        return [np.mean(heads[n : n + config.heads], 0) for n in range(0, len(heads), config.heads)]
+
+    words, themes, to_words = jax.device_get(
+        jax.jit(
+            lambda: (
+                model.word_attention(model.encode(batch), batch.captions)[2, 0, : len(caption)],
+                model.theme_attention(batch)[2],
+                model.theme_attention_to_words(batch.captions[:, 0])[2],
+            )
+        )()
+    )
+    real = np.r_[[True] * config.themes, image.region_mask, image.relation_mask]
+    seen = of_layers(lambda: reference.logits(image, caption))
+    np.testing.assert_allclose(words[:, real], seen[-1], atol=1e-5)
+    expected = np.array(seen[: config.encoder_layers])[:, : config.themes]
+    np.testing.assert_allclose(themes[..., real], expected, atol=1e-5)
+    expected = np.array(of_layers(lambda: reference.encode_caption(caption)))[:, : config.themes]
+    np.testing.assert_allclose(to_words[..., : expected.shape[-1]], expected, atol=1e-5)
+
+
+def test_sfa_shows_the_attention_that_it_uses(monkeypatch):
+    model, batch = tiny_model("sfa"), random_batch()
+    reference, image = sfa_in_numpy.Reference(weights_of(model), model.config), rows_of(batch, 2)
+    seen = softmaxes_of(
+        monkeypatch, sfa_in_numpy, lambda: reference.logits(image, image.captions[0])
+    )
+    regions, concepts = jax.jit(lambda: model.word_attention(model.encode(batch), batch.captions))()
+    real = np.flatnonzero(image.captions[0] != PAD)
+    regions = np.asarray(regions)[2, 0][:, image.region_mask]
+    np.testing.assert_allclose(regions[real], np.array(seen[::2])[real], atol=1e-5)
+    np.testing.assert_allclose(concepts[2, 0, real], np.array(seen[1::2])[real], atol=1e-5)
