@@ -2,28 +2,18 @@
 
 import argparse
 import sys
-from collections.abc import Callable
 
-import jax
 import numpy as np
 from flax import nnx
-from ml_collections import ConfigDict
 
 import sfa_jax
 import tcic_jax
+from benchmarks.steps import stage_step
 from benchmarks.synthetic import COCO_SCHEMA, coco_batch
-from caption_core import (
-    CaptionModel,
-    Family,
-    NgramTable,
-    TrainState,
-    cider_reward,
-    make_rl_step,
-    make_xe_step,
-)
+from caption_core import NgramTable
 from caption_core.model import weights_of
 from caption_core.recipe_files import get_config
-from caption_core.training.optimizer import make_optimizer, make_schedule
+from caption_core.training.devices import Devices
 
 RECIPES = {
     **dict.fromkeys(["tcic_coco", "tcic_coco_released", "transformer_coco"], tcic_jax.FAMILY),
@@ -41,7 +31,7 @@ def main() -> None:
         model = family.build_model(config, COCO_SCHEMA, nnx.Rngs(0))
         print(f"{recipe}: {sum(w.size for w in weights_of(model).values()):,} parameters")
         for stage in ("xe", "rl"):
-            step, state = stage_step(stage, config, family, model)
+            step, state = stage_step(stage, config, family, model, Devices(count=1))
             for regions in (36, 100):
                 batch = coco_batch(_IMAGES, regions, regions, config.data.max_words)
                 table = NgramTable.build([[r[r > 0] for r in refs] for refs in batch.references])
@@ -50,26 +40,6 @@ def main() -> None:
                 print(f"  {stage}, {regions} regions: loss {loss:.3g}, gradient norm {norm:.3g}")
                 if not (np.isfinite([loss, norm]).all() and norm > 0):
                     sys.exit("That step was not finite, or had no gradient.")
-
-
-def stage_step(
-    stage: str, config: ConfigDict, family: Family, model: CaptionModel
-) -> tuple[Callable, TrainState]:
-    settings, steps = config[stage], 1000
-    optimizer = make_optimizer(settings, make_schedule(settings, steps, steps), steps)
-    if stage == "xe":
-        step = make_xe_step(model, family.objective(config), optimizer)
-    else:
-        step = make_rl_step(
-            model,
-            optimizer,
-            reward_fn=cider_reward,
-            max_words=config.data.max_words,
-            samples=settings.samples,
-            baseline=settings.baseline,
-        )
-    state = TrainState.create(model, optimizer, jax.random.key(0))
-    return jax.jit(step, donate_argnums=0), state
 
 
 if __name__ == "__main__":

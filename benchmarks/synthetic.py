@@ -4,12 +4,14 @@ import numpy as np
 
 from input_pipeline import Batch, Example, Schema, Vocabulary
 from input_pipeline.batch import CONCEPTS_KEPT, Shape, collate
+from input_pipeline.order import fill_references
 from input_pipeline.schema import INPUTS
 from input_pipeline.vocabulary import END, SPECIAL_WORDS
 
-WORDS, FEATURE_SIZE, CAPTIONS = 9487, 2048, 5
-_REFERENCES = 100  # enough random words for an untrained model to earn some reward
+WORDS, FEATURE_SIZE, CAPTIONS, TRAINING_IMAGES = 9487, 2048, 5, 114_000
 _COUNTS = {"labels": 1600, "relations": 472, "scenes": 365, "concepts": 1000}
+# How many of the 25,014 captions of COCO's val2017 have 7, 8, ... and 16 or more words.
+_LENGTHS = np.repeat(range(7, 17), [210, 4039, 5559, 5347, 3805, 2493, 1457, 834, 464, 806])
 
 COCO_SCHEMA = Schema(
     Vocabulary((*SPECIAL_WORDS, *map(str, range(WORDS))), len(SPECIAL_WORDS) + WORDS),
@@ -19,26 +21,41 @@ COCO_SCHEMA = Schema(
 )
 
 
+def coco_captions(images: int, seed: int = 0) -> list[list[np.ndarray]]:
+    """Five an image, as word ids, with the lengths of COCO's captions cut at 16 words.
+
+    Each word is a Zipf-distributed successor of the one before it, so that n-grams recur.
+    """
+    random, count = np.random.default_rng(seed), images * CAPTIONS
+    lengths = random.permutation(_LENGTHS[(2 * np.arange(count) + 1) * len(_LENGTHS) // count // 2])
+    words = random.zipf(1.45, (count, _LENGTHS[-1])) % WORDS
+    for position in range(1, words.shape[1]):
+        words[:, position] = (words[:, position] + words[:, position - 1] % 7 * 5) % WORDS
+    words = (words + len(SPECIAL_WORDS)).astype(np.int32)
+    captions = [row[:length] for row, length in zip(words, lengths, strict=True)]
+    return [captions[first : first + CAPTIONS] for first in range(0, count, CAPTIONS)]
+
+
+def coco_example(
+    random: np.random.Generator, regions: int, relations: int, width: int = FEATURE_SIZE
+) -> Example:
+    return Example(
+        features=random.exponential(0.5, (regions, width)),
+        boxes=np.sort(random.random((regions, 2, 2)), axis=1).reshape(regions, 4),
+        labels=random.integers(_COUNTS["labels"], size=regions),
+        relations=random.integers(0, [regions, _COUNTS["relations"], regions], (relations, 3)),
+        scenes=random.dirichlet(np.full(_COUNTS["scenes"], 0.01)),
+        concepts=random.permutation(_COUNTS["concepts"])[:CONCEPTS_KEPT],
+        concept_scores=np.linspace(1, 0, CONCEPTS_KEPT),
+    )
+
+
 def coco_batch(images: int, regions: int, relations: int, max_words: int) -> Batch:
-    """It serves both stages. Captions have about COCO's lengths, and words Zipf's frequencies."""
-    random = np.random.default_rng(0)
-    examples = [
-        Example(
-            features=random.exponential(0.5, (regions, FEATURE_SIZE)),
-            boxes=np.sort(random.random((regions, 2, 2)), axis=1).reshape(regions, 4),
-            labels=random.integers(_COUNTS["labels"], size=regions),
-            relations=random.integers(0, [regions, _COUNTS["relations"], regions], (relations, 3)),
-            scenes=random.dirichlet(np.full(_COUNTS["scenes"], 0.01)),
-            concepts=random.permutation(_COUNTS["concepts"])[:CONCEPTS_KEPT],
-            concept_scores=np.linspace(1, 0, CONCEPTS_KEPT),
-        )
-        for _ in range(images)
-    ]
-    shape = Shape(regions, relations, (CAPTIONS, max_words + 1), (_REFERENCES, max_words))
+    """It serves both stages: an image's captions are its references too."""
+    random, captions = np.random.default_rng(0), coco_captions(images)
+    examples = [coco_example(random, regions, relations) for _ in range(images)]
+    shape = Shape(regions, relations, (CAPTIONS, max_words + 1), (CAPTIONS, max_words))
     batch = collate(examples, range(images), shape, COCO_SCHEMA, list(INPUTS))
-    for place in np.ndindex(images, CAPTIONS):
-        length = min(8 + random.poisson(2.5), max_words)
-        words = len(SPECIAL_WORDS) + random.zipf(1.3, length) % WORDS
-        batch.captions[place][: length + 1] = [*words, END]
-    batch.references[:] = len(SPECIAL_WORDS) + random.integers(WORDS, size=batch.references.shape)
+    fill_references(batch.references, captions)
+    fill_references(batch.captions, [[np.r_[words, END] for words in each] for each in captions])
     return batch

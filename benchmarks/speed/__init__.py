@@ -1,0 +1,1 @@
+"""Times the steps, beam search and the reward, alone or beside ImageCaptioning.pytorch."""
