@@ -9,6 +9,7 @@ Axis names, here and in every signature of the project:
 """
 
 import dataclasses
+import math
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -77,6 +78,7 @@ class Shape(NamedTuple):
 
 
 CONCEPTS_KEPT = 50
+_ALIGNMENT = 64
 
 
 def collate(
@@ -89,7 +91,7 @@ def collate(
 
     concepts = min(CONCEPTS_KEPT, schema.count("concepts")) if "concepts" in inputs else 0
     batch = Batch(
-        features=zeros(np.float16, shape.regions, schema.feature_size),
+        features=_aligned_zeros((len(rows), shape.regions, schema.feature_size), np.float16),
         boxes=zeros(np.float32, shape.regions, 4),
         labels=zeros(np.int32, shape.regions),
         region_mask=zeros(bool, shape.regions),
@@ -112,6 +114,14 @@ def collate(
         if "relations" in inputs:
             batch.relation_mask[row, : len(example.relations)] = True
     return batch
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """On a CPU, JAX copies an array unless it starts on a multiple of 64 bytes."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % _ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def local_rows(batch_size: int, multiple: int, host: int, hosts: int) -> range:

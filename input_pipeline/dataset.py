@@ -80,6 +80,14 @@ class Dataset:
         spans = self._arrays["token_spans"][first:last].tolist()
         return [self._arrays["tokens"][start:stop] for start, stop in spans]
 
+    def padded_tokens(self, images: list[int], chosen: np.ndarray, width: int) -> np.ndarray:
+        """[images, C, width] of each image's `chosen` [images, C] captions, where it has them."""
+        first, last = self._arrays["caption_spans"][images].T[..., None]
+        spans = self._arrays["token_spans"].take(first + chosen, axis=0, mode="clip")
+        places = spans[..., :1] + np.arange(width)
+        real = (places < spans[..., 1:]) & (first + chosen < last)[..., None]
+        return np.where(real, self._arrays["tokens"].take(places, mode="clip"), 0)
+
     def counts(self, what: str) -> np.ndarray:
         """Each image's number of "region", "relation" or "caption"; each caption's of "token"."""
         spans = self._arrays[f"{what}_spans"]

@@ -40,11 +40,15 @@ def tf_data_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[
         tf.config.set_visible_devices([], "GPU")
         tf.config.set_visible_devices([], "TPU")
 
-    dtypes = [tf.as_dtype(array.dtype) for array in batch_at(steps.start)]
+    # Only step numbers pass through TensorFlow, which would copy each batch on its way.
+    ready: dict[int, Batch] = {}
 
-    def load(step: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        arrays = tf.numpy_function(lambda n: list(batch_at(int(n))), [step], dtypes, stateful=False)
-        return tuple(arrays)
+    def prepare(step: int) -> int:
+        ready[int(step)] = batch_at(int(step))
+        return step
+
+    def load(step: tf.Tensor) -> tf.Tensor:
+        return tf.numpy_function(prepare, [step], tf.int64)
 
     batches = (
         tf.data.Dataset.range(steps.start, steps.stop)
@@ -55,10 +59,11 @@ def tf_data_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[
     held = [batches.as_numpy_iterator()]
     release = weakref.finalize(load, held.clear)
     try:
-        while held and (arrays := next(held[0], None)) is not None:
-            yield Batch(*arrays)
+        while held and (step := next(held[0], None)) is not None:
+            yield ready.pop(int(step))
     finally:
         release()
+        ready.clear()
 
 
 LOADERS = {"tf.data": tf_data_loader, "numpy": numpy_loader}

@@ -13,7 +13,7 @@ import numpy as np
 from input_pipeline.batch import Batch, Shape, collate, local_rows
 from input_pipeline.buckets import make_buckets
 from input_pipeline.errors import UserError
-from input_pipeline.vocabulary import END, UNKNOWN
+from input_pipeline.vocabulary import END, PAD, UNKNOWN
 
 if TYPE_CHECKING:
     from input_pipeline.dataset import Dataset
@@ -56,6 +56,7 @@ class BatchPlan:
         relations = self.dataset.counts("relation") if "relations" in self.inputs else 0 * regions
         sizes = np.stack([regions[images], relations[images]], axis=1)
         text = self._text_shape(images)
+        self._caption_counts = self.dataset.counts("caption")
         self._buckets = []
         for rows in make_buckets(sizes, self.batch_size, self.buckets):
             most_regions, most_relations = sizes[rows].max(axis=0).tolist()
@@ -95,28 +96,26 @@ class BatchPlan:
         mine = images[rows.start : rows.stop].tolist()
         examples = [self.dataset[index] for index in mine]
         batch = collate(examples, rows, shape, self.dataset.schema, self.inputs)
-        captions = [self.dataset.tokens(index) for index in mine]
         if self.stage == "rl":
-            fill_references(batch.references, captions)
+            count, longest = shape.references
+            every = np.arange(count)[None]
+            batch.references[: len(mine)] = self.dataset.padded_tokens(mine, every, longest)
         else:
             # Drawn for the global batch, so that the choice is the same on any number of hosts.
-            most = int(self.dataset.counts("caption")[images].max())
-            draws = self._random(_CAPTION_STREAM, step).random((len(images), most))
-            self._fill_targets(batch.captions, captions, draws[rows.start :])
+            counts = self._caption_counts[images]
+            draws = self._random(_CAPTION_STREAM, step).random((len(images), counts.max()))
+            draws[np.arange(counts.max()) >= counts[:, None]] = np.inf
+            chosen = draws[rows.start : rows.stop].argsort()[:, : shape.captions[0]]
+            batch.captions[: len(mine), : chosen.shape[1]] = self._targets(mine, chosen, shape)
         return batch
 
-    def _fill_targets(
-        self, targets: np.ndarray, captions: list[list[np.ndarray]], draws: np.ndarray
-    ) -> None:
-        for row, choices in enumerate(captions):
-            chosen = draws[row, : len(choices)].argsort()[: targets.shape[1]]
-            for slot, choice in enumerate(chosen.tolist()):
-                words = choices[choice]
-                targets[row, slot, : min(len(words), self.max_words)] = words[: self.max_words]
-                # A cut caption gets no end token, or the model would learn to stop mid-phrase.
-                if len(words) <= self.max_words:
-                    targets[row, slot, len(words)] = END
-        targets[targets >= self.dataset.schema.vocabulary.size] = UNKNOWN
+    def _targets(self, images: list[int], chosen: np.ndarray, shape: Shape) -> np.ndarray:
+        targets = self.dataset.padded_tokens(images, chosen, shape.captions[1])
+        lengths = (targets != PAD).sum(axis=-1, keepdims=True)
+        # A cut caption gets no end token, or the model would learn to stop mid-phrase.
+        targets[..., self.max_words :] = PAD
+        targets[(np.arange(targets.shape[-1]) == lengths) & (lengths > 0)] = END
+        return np.where(targets < self.dataset.schema.vocabulary.size, targets, UNKNOWN)
 
 
 def fill_references(references: np.ndarray, captions: list[list[np.ndarray]]) -> None:
