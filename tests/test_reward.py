@@ -69,6 +69,13 @@ def test_generated_captions_with_repeats_gaps_and_rare_words(end_token, candidat
     check(candidates, references, end_token, limit=7, shape=(3, 9), entries=1024)
 
 
+def test_ngrams_are_counted_across_the_spans_of_long_captions():
+    random = np.random.default_rng(0)
+    candidates = random.integers(4, 9, (6, 65)).tolist()
+    references = [[random.integers(4, 9, n).tolist() for n in (58, 64, 70)] for _ in candidates]
+    assert check(candidates, references, True, limit=66, shape=(3, 70)).min() > 0.1
+
+
 @pytest.fixture(scope="module")
 def coco(real_data):
     references = collections.defaultdict(list)

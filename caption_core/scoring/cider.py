@@ -8,6 +8,7 @@ times exp(-d² / 72) for a difference in length of d. The score is 10 times the 
 references. Sums over distinct n-grams become sums over positions, each divided by its count.
 """
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
@@ -16,6 +17,8 @@ from input_pipeline import Batch
 from input_pipeline.vocabulary import END, PAD
 
 _SIGMA = 6.0
+_BITS = 32
+_SPAN = _BITS - ORDERS + 1  # the places where an n-gram can start and still end within the bits
 
 
 def cider_reward(
@@ -68,11 +71,21 @@ def _windows(tokens: Int[Array, "*n T"]) -> list[Int[Array, "*n T"]]:
 
 def _occurrences(tokens: Int[Array, "*n T"], text: Int[Array, "*n L"]) -> Float[Array, "4 *n T"]:
     """How often the n-gram that starts at each position of `tokens` occurs in `text`."""
-    counts, same = [], jnp.bool(True)
-    for mine, theirs in zip(_windows(tokens), _windows(text), strict=True):
-        same &= (mine[..., None] == theirs[..., None, :]) & (mine[..., None] != PAD)
-        counts.append(same.sum(axis=-1, dtype=jnp.float32))
-    return jnp.stack(counts)
+    spans = range(0, text.shape[-1], _SPAN)
+    return jnp.asarray(sum(_in_span(tokens, text[..., start : start + _BITS]) for start in spans))
+
+
+def _in_span(tokens: Array, text: Array) -> Array:
+    """A token's places in the text are the bits of an integer, and an n-gram's an AND of shifts."""
+    places = sum(
+        jnp.where(tokens == text[..., place, None], jnp.uint32(1 << place), 0)
+        for place in range(text.shape[-1])
+    )
+    counts, starts = [], jnp.uint32(2**_SPAN - 1)
+    for shift, later in enumerate(_windows(jnp.where(tokens != PAD, places, 0))):
+        starts &= later >> shift
+        counts.append(jax.lax.population_count(starts))
+    return jnp.stack(counts).astype(jnp.float32)
 
 
 def _squared_idf(tokens: Int[Array, "*n T"], table: NgramTable) -> Float[Array, "4 *n T"]:
