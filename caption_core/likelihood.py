@@ -18,7 +18,7 @@ from caption_core.decoding.stepper import ban_tokens
 from input_pipeline.vocabulary import PAD
 
 _CHUNKS = 8
-_MIN_CHUNK = 128
+_MIN_CHUNK = 320  # each chunk also pays for a pass over the kernel's gradient
 
 
 class Sums(NamedTuple):
@@ -68,7 +68,7 @@ def _token_loss(
     banned: bool,
 ) -> Array:
     weights = jnp.where(captions != PAD, weights[..., None], 0).ravel()
-    chunk = min(len(weights), max(_MIN_CHUNK, -(-len(weights) // _CHUNKS)))
+    chunk = -(-len(weights) // min(_CHUNKS, max(1, len(weights) // _MIN_CHUNK)))
     padded = -(-len(weights) // chunk) * chunk
     (order,) = jnp.nonzero(weights, size=padded, fill_value=len(weights))
 

@@ -54,6 +54,17 @@ class CaptionModel(nnx.Module):
     def __call__(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Float[Array, "B C T V"]:
         return self.logits(self.encode(batch, dropout), batch.captions, dropout)
 
+    def record(self, carry: Carry) -> Any:
+        """What the RL step should keep of each sampling step, as a pytree of [B, C, ...]."""
+        return None
+
+    def with_records(self, memory: Memory, records: Any) -> Memory:
+        """A memory with which `states`, given the samples, need not repeat the sampler's work.
+
+        `records` are [T, B, C, ...], and zero once every sample has ended.
+        """
+        return memory
+
     def calibrate(self, batch: Batch) -> None:
         """Fit new weights to the scale of the data. The trainer calls it once, before step 0."""
 

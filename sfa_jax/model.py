@@ -1,7 +1,7 @@
 """Two LSTMs around the scene-factored attention module (§3.1)."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, cast
 
 import jax
@@ -11,12 +11,15 @@ from jaxtyping import Array, Float, Int
 
 from caption_core.dropout import NO_DROPOUT, Dropout
 from caption_core.model import CaptionModel, shift_right
+from caption_core.products import can_skip_rows, dot_general
 from input_pipeline import Batch
+from input_pipeline.vocabulary import PAD
 from sfa_jax.attention import AdditiveAttention, FactoredQuery, Items, temper
 from sfa_jax.config import SFAConfig
-from sfa_jax.recurrence import Ledger, LSTMState, lstm, open_ledger, product
+from sfa_jax.recurrence import Ledger, LSTMState, Real, already_known, lstm, open_ledger, product
 
 Layers = tuple[LSTMState, LSTMState]
+Gates = tuple[Array, Array]  # of both LSTMs, before their sigmoids and tanh
 
 
 class Encoding(NamedTuple):
@@ -24,6 +27,7 @@ class Encoding(NamedTuple):
     semantic: Items | None  # concepts, and scenes where those are attended to
     scenes: Float[Array, "B S"]
     mean_gates: Float[Array, "B 1 4*D"] | None  # the mean feature's part in the first LSTM
+    known_gates: Gates | None = None  # [T, B, C, 4*D], of captions that were just sampled
 
 
 class SFA(CaptionModel):
@@ -41,7 +45,9 @@ class SFA(CaptionModel):
         self.config = config
         hidden, embedding = config.hidden_size, config.embedding_size
         init = nnx.initializers.variance_scaling(1.0, "fan_in", "uniform")
-        linear = functools.partial(nnx.Linear, kernel_init=init, dtype=config.dtype, rngs=rngs)
+        linear = functools.partial(
+            nnx.Linear, kernel_init=init, dtype=config.dtype, dot_general=dot_general, rngs=rngs
+        )
         table = functools.partial(
             nnx.Embed, features=embedding, embedding_init=nnx.initializers.normal(1.0), rngs=rngs
         )
@@ -108,39 +114,62 @@ class SFA(CaptionModel):
         values = dropout(jnp.concatenate(parts, axis=1).astype(config.dtype), config.dropout)
         return self.semantic_attention.project(values, jnp.ones(values.shape[:2], bool))
 
-    def start(self, memory: Encoding, hypotheses: int, max_words: int) -> Layers:
+    def start(self, memory: Encoding, hypotheses: int, max_words: int) -> tuple[Layers, Gates]:
         zeros = jnp.zeros((len(memory.scenes), hypotheses, self.config.hidden_size))
         state = LSTMState(zeros.astype(self.config.dtype), zeros)
-        return state, state
+        gates = jnp.tile(zeros, 4)
+        return (state, state), (gates, gates)
 
     def step(
-        self, memory: Encoding, carry: Layers, previous: Int[Array, "B C"], position: Array
-    ) -> tuple[Float[Array, "B C V"], Layers]:
-        carry = self._advance(memory, carry, self.first_from_word(self.words(previous)))
-        return self.output(carry[1].hidden).astype(jnp.float32), carry
+        self,
+        memory: Encoding,
+        carry: tuple[Layers, Gates],
+        previous: Int[Array, "B C"],
+        position: Array,
+    ) -> tuple[Float[Array, "B C V"], tuple[Layers, Gates]]:
+        layers, gates = self._advance(memory, carry[0], self.first_from_word(self.words(previous)))
+        return self.output(layers[1].hidden).astype(jnp.float32), (layers, gates)
+
+    def record(self, carry: tuple[Layers, Gates]) -> Gates:
+        return carry[1]
+
+    def with_records(self, memory: Encoding, records: Gates) -> Encoding:
+        return memory._replace(known_gates=records)
 
     def both_states(
-        self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
+        self,
+        memory: Encoding,
+        captions: Int[Array, "B C T"],
+        dropout: Dropout = NO_DROPOUT,
+        skip_padding: bool = False,
     ) -> tuple[Float[Array, "B C T D"], Float[Array, "B C T D"]]:
-        """h¹ and h² under teacher forcing."""
-        rate = self.config.dropout
+        """h¹ and h² under teacher forcing. With `skip_padding`, those at padding mean nothing."""
+        config, real = self.config, None
+        if skip_padding and can_skip_rows(self.first.kernel[...]):
+            followed = jax.lax.cummax(captions, axis=2, reverse=True) != PAD
+            real = jnp.moveaxis(followed, -1, 0)
         previous = jnp.moveaxis(shift_right(captions), -1, 0)
-        word_gates = self.first_from_word(dropout(self.words(previous), rate))
-        ledgers = [open_ledger(kernel, previous.shape) for kernel in self._kernels()]
+        kernels = [self._kernel(layer) for layer in (self.first_from_word, self.first, self.second)]
+        of_words, *ledgers = (open_ledger(kernel, previous.shape, real) for kernel in kernels)
+        words = dropout(self.words(previous), config.dropout).astype(config.dtype)
+        word_gates = product(words, kernels[0], of_words, real)
 
-        def advance(carry: Layers, inputs: tuple) -> tuple[Layers, list[Array]]:
-            carry = self._advance(memory, carry, *inputs)
-            return carry, [layer.hidden for layer in carry]
+        def advance(layers: Layers, inputs: tuple) -> tuple[Layers, list[Array]]:
+            word_gates, *rest = inputs
+            layers, _ = self._advance(
+                memory, layers, word_gates + _bias(self.first_from_word), *rest
+            )
+            return layers, [layer.hidden for layer in layers]
 
-        carry = self.start(memory, *captions.shape[1:])
-        _, states = jax.lax.scan(advance, carry, (word_gates, *ledgers))
-        first, second = (dropout(jnp.moveaxis(hidden, 0, 2), rate) for hidden in states)
+        layers, _ = self.start(memory, *captions.shape[1:])
+        _, states = jax.lax.scan(advance, layers, (word_gates, ledgers, real, memory.known_gates))
+        first, second = (dropout(jnp.moveaxis(hidden, 0, 2), config.dropout) for hidden in states)
         return first, second
 
     def states(
         self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
     ) -> Float[Array, "B C T D"]:
-        return self.both_states(memory, captions, dropout)[1]
+        return self.both_states(memory, captions, dropout, memory.known_gates is not None)[1]
 
     def word_attention(
         self, memory: Encoding, captions: Int[Array, "B C T"]
@@ -159,27 +188,34 @@ class SFA(CaptionModel):
             return self.factored_query(hidden, memory.scenes)
         return self.query(hidden)
 
-    def _kernels(self) -> list[Array]:
-        return [layer.kernel[...].astype(self.config.dtype) for layer in (self.first, self.second)]
+    def _kernel(self, layer: nnx.Linear) -> Array:
+        return layer.kernel[...].astype(self.config.dtype)
 
     def _advance(
         self,
         memory: Encoding,
-        carry: Layers,
+        layers: Layers,
         word_gates: Float[Array, "B C 4*D"],
-        first_ledger: Ledger | None = None,
-        second_ledger: Ledger | None = None,
-    ) -> Layers:
-        (first, second), (first_kernel, second_kernel) = carry, self._kernels()
+        ledgers: Sequence[Ledger | None] = (None, None),
+        real: Real = None,
+        known: Gates | None = None,
+    ) -> tuple[Layers, Gates]:
+        first, second = layers
+
+        def gates_of(index: int, layer: nnx.Linear, inputs: list[Array], rest: Array) -> Array:
+            joined = jnp.concatenate(inputs, axis=-1)
+            gates = product(joined, self._kernel(layer), ledgers[index], real) + rest
+            gates = gates.astype(jnp.float32)
+            return gates if known is None else already_known(gates, known[index])
+
         # Eq. 8 and 9: the previous word and the second LSTM's previous state.
-        inputs = jnp.concatenate([second.hidden, first.hidden], axis=-1)
-        gates = word_gates + product(inputs, first_kernel, first_ledger)
-        first = lstm(gates if memory.mean_gates is None else gates + memory.mean_gates, first)
+        rest = word_gates if memory.mean_gates is None else word_gates + memory.mean_gates
+        first_gates = gates_of(0, self.first, [second.hidden, first.hidden], rest)
+        first = lstm(first_gates, first)
         # Eq. 11 and 12: what attention finds, and the first LSTM's state.
-        contexts = self._attend(memory, first.hidden)
-        inputs = jnp.concatenate([*contexts, first.hidden, second.hidden], axis=-1)
-        bias = cast(nnx.Param, self.second.bias)[...]
-        return first, lstm(product(inputs, second_kernel, second_ledger) + bias, second)
+        inputs = [*self._attend(memory, first.hidden), first.hidden, second.hidden]
+        second_gates = gates_of(1, self.second, inputs, _bias(self.second))
+        return (first, lstm(second_gates, second)), (first_gates, second_gates)
 
     def _attend(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> list[Array]:
         """Eq. 23: one query drives both attentions."""
@@ -188,3 +224,7 @@ class SFA(CaptionModel):
         if memory.semantic is not None:
             contexts.append(self.semantic_attention(memory.semantic, query))
         return contexts
+
+
+def _bias(layer: nnx.Linear) -> Array:
+    return cast(nnx.Param, layer.bias)[...]

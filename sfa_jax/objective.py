@@ -24,7 +24,8 @@ class SFAObjective:
 
     def __call__(self, model: SFA, batch: Batch, key: Array | None) -> Sums:
         dropout, captions, gamma = Dropout(key), batch.captions, self.first_head_weight
-        first, second = model.both_states(model.encode(batch, dropout), captions, dropout)
+        memory = model.encode(batch, dropout)
+        first, second = model.both_states(memory, captions, dropout, skip_padding=True)
         terms = {"second_head": cross_entropy(model.output, second, captions, self.label_smoothing)}
         loss = (1 - gamma) * terms["second_head"]
         if gamma:

@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
+
+from caption_core.products import map_real_rows, matmul, sum_outer_products
 
 
 class LSTMState(NamedTuple):
@@ -14,7 +16,7 @@ class LSTMState(NamedTuple):
 
 def lstm(gates: Float[Array, "B C 4*D"], state: LSTMState) -> LSTMState:
     """Eq. 2 to 7, given W x + U h for the input, forget and output gates and the candidate."""
-    admit, forget, emit, candidate = jnp.split(gates.astype(jnp.float32), 4, axis=-1)
+    admit, forget, emit, candidate = jnp.split(gates, 4, axis=-1)
     cell = jax.nn.sigmoid(forget) * state.cell + jax.nn.sigmoid(admit) * jnp.tanh(candidate)
     return LSTMState((jax.nn.sigmoid(emit) * jnp.tanh(cell)).astype(state.hidden.dtype), cell)
 
@@ -30,36 +32,51 @@ class Ledger(NamedTuple):
     output_gradients: Float[Array, "*n outputs"]
 
 
-def open_ledger(kernel: Float[Array, "inputs outputs"], shape: tuple[int, ...]) -> Ledger:
+Real = Bool[Array, "*n"] | None  # the rows whose products are wanted; None is all
+
+
+def open_ledger(kernel: Float[Array, "inputs outputs"], shape: tuple, real: Real) -> Ledger:
     """For the products of `kernel` with inputs of [*shape, inputs], time first."""
 
     @jax.custom_vjp
-    def blank(kernel: Array) -> Ledger:
+    def blank(kernel: Array, real: Real) -> Ledger:
         return Ledger(*(jnp.zeros((*shape, size), kernel.dtype) for size in kernel.shape))
 
-    def settle(_: None, ledger: Ledger) -> tuple[Array]:
-        inputs, gradients = (x.reshape(-1, x.shape[-1]) for x in ledger)
-        return (inputs.T @ gradients,)
+    def settle(real: Real, ledger: Ledger) -> tuple[Array, None]:
+        return sum_outer_products(*ledger, real), None
 
-    blank.defvjp(lambda kernel: (blank(kernel), None), settle)
-    return blank(kernel)
+    blank.defvjp(lambda kernel, real: (blank(kernel, real), real), settle)
+    return blank(kernel, real)
 
 
-def product(x: Array, kernel: Array, ledger: Ledger | None) -> Array:
+def product(x: Array, kernel: Array, ledger: Ledger | None = None, real: Real = None) -> Array:
     """x @ kernel. With a ledger, the kernel's gradient goes through that."""
     if ledger is None:
-        return x @ kernel
-    return _entered_product(x, jax.lax.stop_gradient(kernel), ledger)
+        return matmul(x, kernel)
+    return _entered_product(x, jax.lax.stop_gradient(kernel), ledger, real)
 
 
 @jax.custom_vjp
-def _entered_product(x: Array, kernel: Array, ledger: Ledger) -> Array:
-    return x @ kernel
+def _entered_product(x: Array, kernel: Array, ledger: Ledger, real: Real) -> Array:
+    return map_real_rows(lambda rows: matmul(rows, kernel), x, real)
 
 
-def _enter(kept: tuple[Array, Array], gradient: Array) -> tuple[Array, None, Ledger]:
-    x, kernel = kept
-    return jnp.einsum("...o,io->...i", gradient, kernel), None, Ledger(x, gradient)
+def _enter(kept: tuple[Array, Array, Real], gradient: Array) -> tuple[Array, None, Ledger, None]:
+    x, kernel, real = kept
+    of_x = map_real_rows(lambda rows: jnp.einsum("...o,io->...i", rows, kernel), gradient, real)
+    return of_x, None, Ledger(x, gradient), None
 
 
-_entered_product.defvjp(lambda x, kernel, ledger: (x @ kernel, (x, kernel)), _enter)
+_entered_product.defvjp(
+    lambda x, kernel, ledger, real: (_entered_product(x, kernel, ledger, real), (x, kernel, real)),
+    _enter,
+)
+
+
+@jax.custom_jvp
+def already_known(computed: Array, value: Array) -> Array:
+    """`value`, with the gradient of `computed`, whose own value is then never worked out."""
+    return value
+
+
+already_known.defjvp(lambda primals, tangents: (primals[1], tangents[0]))

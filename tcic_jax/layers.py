@@ -8,6 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.dropout import NO_DROPOUT, Dropout
+from caption_core.products import dot_general
 from tcic_jax.config import TCICConfig
 
 
@@ -16,7 +17,13 @@ def linear(
 ) -> nnx.Linear:
     init = nnx.initializers.xavier_uniform()
     return nnx.Linear(
-        inputs, outputs, use_bias=bias, kernel_init=init, dtype=config.dtype, rngs=rngs
+        inputs,
+        outputs,
+        use_bias=bias,
+        kernel_init=init,
+        dtype=config.dtype,
+        dot_general=dot_general,
+        rngs=rngs,
     )
 
 

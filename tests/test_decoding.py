@@ -94,6 +94,18 @@ def test_a_narrow_beam_equals_a_plain_one_that_never_stops_early(size, penalty, 
     assert unpadded(search([table], size, penalty).tokens[0, 0]) == max(finished)[1]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_ranking_by_blocks_equals_a_stable_sort(seed):
+    random = np.random.default_rng(seed)
+    logits = random.integers(400, size=(20, 700)).astype(np.float32)  # with ties
+    logits[0, 2:] = -np.inf
+    logits[1, -3:] = 500  # in the block that is not whole
+    best, tokens = jax.jit(lambda: beam._top_k(logits, 4))()
+    expected = np.argsort(-logits, kind="stable")[:, :4]
+    assert np.array_equal(tokens, expected)
+    assert np.array_equal(best, np.take_along_axis(logits, expected, 1))
+
+
 def test_samples_follow_the_models_distribution():
     table, count = random_table(0), 40_000
     choose = sampling.at_random(jax.random.key(0), jnp.arange(200), 200, LIMIT)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from caption_core.decoding.stepper import Stepper
+from caption_core.decoding.stepper import BLOCK, Stepper, in_blocks
 from input_pipeline.vocabulary import END, PAD, START
 
 
@@ -70,12 +70,24 @@ def _best_continuations(
     images, size, vocabulary = logits.shape
     # No beam gives more than its best C words and its end token, so only those are normalised.
     each = min(size + 1, vocabulary)
-    best, tokens = jax.lax.top_k(logits.reshape(-1, vocabulary), each)
+    best, tokens = _top_k(logits.reshape(-1, vocabulary), each)
     best = best.reshape(images, size, each)
     normaliser = best[..., 0] + jnp.log(jnp.exp(logits - best[..., :1]).sum(axis=-1))
     totals = best + (so_far - normaliser)[..., None]
     log_probs, places = jax.lax.top_k(totals.reshape(images, -1), 2 * size)
     return log_probs, places // each, _take(tokens.reshape(images, -1), places)
+
+
+def _top_k(logits: Float[Array, "n V"], k: int) -> tuple[Array, Array]:
+    """The best k lie in the k blocks with the highest maxima, so only those are ranked."""
+    if logits.shape[1] <= k * BLOCK:
+        return jax.lax.top_k(logits, k)
+    # In their own order, so that a tie goes to the lower token.
+    blocks = jnp.sort(jax.lax.top_k(in_blocks(logits, -jnp.inf).max(axis=-1), k)[1])
+    tokens = (blocks[..., None] * BLOCK + jnp.arange(BLOCK)).reshape(len(logits), -1)
+    theirs = jnp.take_along_axis(logits, tokens, axis=1, mode="fill", fill_value=-jnp.inf)
+    best, places = jax.lax.top_k(theirs, k)
+    return best, _take(tokens, places)
 
 
 def _only(hypotheses: Hypotheses, keep: Array) -> Hypotheses:

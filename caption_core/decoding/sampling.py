@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from caption_core.decoding.stepper import Stepper
+from caption_core.decoding.stepper import BLOCK, Stepper, in_blocks
+from caption_core.model import Carry
 from input_pipeline.vocabulary import END, PAD, START
-
-_BLOCK = 128
 
 # From logits [B, C, V] and a position to tokens [B, C].
 Choose = Callable[[Array, Array], Array]
@@ -18,27 +17,38 @@ Choose = Callable[[Array, Array], Array]
 
 def roll_out(stepper: Stepper, count: int, choose: Choose) -> Int[Array, "B C T"]:
     """Each caption is its words, the end token unless it hit the limit, and then padding."""
+    return roll_out_recording(stepper, count, choose, lambda carry: None)[0]
+
+
+def roll_out_recording(
+    stepper: Stepper, count: int, choose: Choose, record: Callable[[Carry], Any]
+) -> tuple[Int[Array, "B C T"], Any]:
+    """Also gives `record(carry)` after each step, stacked time first."""
     shape = (len(stepper.active), count)
 
     def unfinished(loop: Any) -> Array:
-        position, _, _, writing, _ = loop
+        position, _, _, writing, _, _ = loop
         return (position < stepper.max_words) & writing.any()
 
     def add_token(loop: Any) -> Any:
-        position, captions, previous, writing, carry = loop
+        position, captions, previous, writing, carry, records = loop
         logits, carry = stepper.step(carry, previous, position)
         token = jnp.where(writing, choose(logits, position), PAD)
         captions = captions.at[:, :, position].set(token)
-        return position + 1, captions, token, writing & (token != END), carry
+        records = jax.tree.map(lambda kept, new: kept.at[position].set(new), records, record(carry))
+        return position + 1, captions, token, writing & (token != END), carry, records
 
+    carry = stepper.start(count)
     first = (
         jnp.int32(0),
         jnp.full((*shape, stepper.max_words), PAD, jnp.int32),
         jnp.full(shape, START, jnp.int32),
         jnp.broadcast_to(stepper.active[:, None], shape),
-        stepper.start(count),
+        carry,
+        jax.tree.map(lambda x: jnp.zeros((stepper.max_words, *x.shape), x.dtype), record(carry)),
     )
-    return jax.lax.while_loop(unfinished, add_token, first)[1]
+    _, captions, *_, records = jax.lax.while_loop(unfinished, add_token, first)
+    return captions, records
 
 
 def likeliest(logits: Float[Array, "B C V"], position: Array) -> Int[Array, "B C"]:
@@ -87,12 +97,10 @@ def draw(logits: Float[Array, "*n V"], uniform: Float[Array, "*n 2"]) -> Int[Arr
     That takes two random numbers and two short running sums, where the Gumbel trick takes V
     random numbers.
     """
-    mass = jnp.exp(logits - logits.max(axis=-1, keepdims=True))
-    mass = jnp.pad(mass, [(0, 0)] * (mass.ndim - 1) + [(0, -mass.shape[-1] % _BLOCK)])
-    blocks = mass.reshape(*mass.shape[:-1], -1, _BLOCK)
+    blocks = in_blocks(jnp.exp(logits - logits.max(axis=-1, keepdims=True)), 0)
     block = _invert_cdf(blocks.sum(axis=-1), uniform[..., 0])
     within = jnp.take_along_axis(blocks, block[..., None, None], axis=-2)[..., 0, :]
-    return block * _BLOCK + _invert_cdf(within, uniform[..., 1])
+    return block * BLOCK + _invert_cdf(within, uniform[..., 1])
 
 
 def _invert_cdf(mass: Array, uniform: Array) -> Array:

@@ -10,6 +10,8 @@ from jaxtyping import Array, Float, Int
 from caption_core.model import CaptionModel, Carry, Memory
 from input_pipeline.vocabulary import END, PAD, START, UNKNOWN
 
+BLOCK = 128
+
 
 class Stepper(NamedTuple):
     """
@@ -32,6 +34,12 @@ def ban_tokens(logits: Float[Array, "*n V"], position: Int[Array, "*#n"]) -> Flo
     never = (token == PAD) | (token == START) | (token == UNKNOWN)
     too_soon = (token == END) & (jnp.asarray(position)[..., None] == 0)
     return jnp.where(never | too_soon, -jnp.inf, logits)
+
+
+def in_blocks(values: Float[Array, "*n V"], filler: float) -> Float[Array, "*n blocks BLOCK"]:
+    """A search over the vocabulary is quicker in two stages: for a block, and then within it."""
+    padding = [(0, 0)] * (values.ndim - 1) + [(0, -values.shape[-1] % BLOCK)]
+    return jnp.pad(values, padding, constant_values=filler).reshape(*values.shape[:-1], -1, BLOCK)
 
 
 def stepper_of(model: CaptionModel, memory: Memory, active: Array, max_words: int) -> Stepper:

@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 from caption_core.decoding import sampling
 from caption_core.decoding.stepper import stepper_of
 from caption_core.likelihood import Sums, weighted_log_probability
-from caption_core.model import CaptionModel, Memory, Weights, with_weights
+from caption_core.model import CaptionModel, Carry, Memory, Weights, with_weights
 from caption_core.training.step import Metrics, TrainState, update
 from input_pipeline import Batch
 from input_pipeline.vocabulary import END
@@ -75,24 +75,29 @@ def make_rl_step(
         raise ValueError(f"baseline is {baseline!r}, not one of {BASELINES}")
 
     def step(state: TrainState, batch: Batch, *extras: Any) -> tuple[TrainState, Metrics]:
-        def write_captions(memory: Memory, part: Batch) -> Array:
+        def write_captions(memory: Memory, part: Batch) -> tuple[Array, Any]:
             """The samples, and after them the greedy caption where that is the baseline."""
             frozen = with_weights(model, state.weights)
             stepper = stepper_of(frozen, jax.lax.stop_gradient(memory), part.image_mask, max_words)
             at_random = sampling.at_random(state.step_key, part.rows, samples, max_words)
+
+            def record(carry: Carry) -> Any:
+                return jax.tree.map(lambda x: x[:, :samples], frozen.record(carry))
+
             if baseline == "leave_one_out":
-                return sampling.roll_out(stepper, samples, at_random)
+                return sampling.roll_out_recording(stepper, samples, at_random, record)
 
             def choose(logits: Array, position: Array) -> Array:
                 best = sampling.likeliest(logits[:, samples:], position)
                 return jnp.concatenate([at_random(logits[:, :samples], position), best], axis=1)
 
-            return sampling.roll_out(stepper, samples + 1, choose)
+            return sampling.roll_out_recording(stepper, samples + 1, choose, record)
 
         def sums_of(weights: Weights, part: Batch) -> Sums:
             policy = with_weights(model, weights)
             memory = policy.encode(part)
-            captions = write_captions(memory, part)
+            captions, records = write_captions(memory, part)
+            memory = policy.with_records(memory, records)
             rewards, of_greedy = jnp.split(reward_fn(captions, part, *extras), [samples], axis=1)
             baselines = of_greedy if baseline == "greedy" else leave_one_out(rewards)
             return policy_gradient_sums(

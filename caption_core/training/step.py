@@ -82,20 +82,21 @@ def update(
     wrong wherever token counts differ.
     """
     gradients, sums = _accumulate(state.weights, data, sums_of, accumulation)
-    if axis_name is not None:
+    if axis_name is not None and jax.lax.axis_size(axis_name) > 1:  # on one it would only copy
         gradients, sums = jax.lax.psum((gradients, sums), axis_name)
-    divisor = jnp.maximum(sums.divisor, 1)
-    gradients, metrics = jax.tree.map(
-        lambda total: total / divisor, (gradients, {"loss": sums.loss, **sums.terms})
-    )
-    norm = optax.tree.norm(gradients)
+    scale = 1 / jnp.maximum(sums.divisor, 1)
+    metrics = {name: total * scale for name, total in {"loss": sums.loss, **sums.terms}.items()}
+    norm = optax.tree.norm(gradients) * scale
     finite = jnp.isfinite(norm) & jnp.isfinite(metrics["loss"])
 
-    updates, optimizer_state = optimizer.update(gradients, state.optimizer_state, state.weights)
-    weights, optimizer_state = jax.tree.map(
-        lambda new, old: jnp.where(finite, new, old),
-        (optax.apply_updates(state.weights, updates), optimizer_state),
-        (state.weights, state.optimizer_state),
+    def descend(weights: Weights, optimizer_state: Any) -> tuple[Weights, Any]:
+        mean = optax.tree.scale(scale, gradients)
+        updates, optimizer_state = optimizer.update(mean, optimizer_state, weights)
+        return optax.apply_updates(weights, updates), optimizer_state
+
+    # A branch updates in place, where choosing between new and old arrays would copy them all.
+    weights, optimizer_state = jax.lax.cond(
+        finite, descend, lambda *unchanged: unchanged, state.weights, state.optimizer_state
     )
     metrics |= {"gradient_norm": norm, "skipped": ~finite}
     return TrainState(weights, optimizer_state, state.step + 1, state.key), metrics

@@ -6,8 +6,10 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from caption_core import Dropout, cross_entropy
+from caption_core import Dropout, cross_entropy, products
 from input_pipeline.vocabulary import PAD
 from sfa_jax import SFA as SFAModel
 from tcic_jax.graph_mask import graph_mask
@@ -82,6 +84,27 @@ def test_the_chunked_loss_equals_the_plain_one(real_share):
         assert relative_error(found[1], expected[1]) < 1e-5
     else:
         assert not any(leaf.any() for leaf in jax.tree.leaves(found[1]))
+
+
+@jax.jit
+def _on_real_rows(x, kernel, y, real):
+    return (
+        products.map_real_rows(lambda rows: rows @ kernel, x, real),
+        products.sum_outer_products(x, y, real),
+    )
+
+
+@given(real=st.lists(st.booleans(), min_size=21, max_size=21))
+@example(real=[False] * 21)
+@example(real=[True] * 21)
+def test_skipping_rows_leaves_the_real_ones_as_they_are(real):
+    random, real = np.random.default_rng(0), np.reshape(real, (3, 7))
+    x, kernel = random.normal(size=(3, 7, 4)), random.normal(size=(4, 5))
+    y = random.normal(size=(3, 7, 5)) * real[..., None]
+    mapped, summed = _on_real_rows(x, kernel, y, real)
+    np.testing.assert_allclose(mapped[real], (x @ kernel)[real], atol=1e-5)
+    np.testing.assert_allclose(summed, np.einsum("bci,bco->io", x, y), atol=1e-5)
+    assert np.count_nonzero(mapped.any(axis=-1)) <= real.sum() + 3
 
 
 def test_dropout_masks_have_the_rate_and_are_independent():

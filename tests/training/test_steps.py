@@ -16,6 +16,7 @@ from caption_core import (
     make_policy_gradient_step,
     make_rl_step,
     make_xe_step,
+    products,
     sample,
     with_weights,
 )
@@ -123,6 +124,22 @@ def test_accumulation_gives_the_gradient_of_the_mean_token_loss(family):
     step = make_xe_step(model, objective, KEEP_GRADIENT, accumulation=3)
     expected = jax.jit(jax.grad(mean_loss))(start(model).weights)
     assert relative_error(gradient_of(step, model, batch), expected) < 1e-5
+
+
+@pytest.mark.parametrize("stage", ["xe", "rl"])
+def test_the_products_of_wide_models_give_the_same_gradient(stage, monkeypatch):
+    model, batch = tiny_model("sfa"), random_batch(6)
+    rl = {"reward_fn": cider_reward, "samples": 3, "max_words": MAX_WORDS}
+
+    def gradient():
+        if stage == "xe":
+            return gradient_of(make_xe_step(model, OBJECTIVES["sfa"], KEEP_GRADIENT), model, batch)
+        return gradient_of(make_rl_step(model, KEEP_GRADIENT, **rl), model, batch, table_of(batch))
+
+    expected = gradient()
+    monkeypatch.setattr(products, "_UNCACHED_KERNEL", 1)
+    monkeypatch.setattr(products, "_KERNEL_WORTH_A_BRANCH", 1)
+    assert relative_error(gradient(), expected) < 1e-5
 
 
 def test_an_update_that_is_not_finite_changes_nothing_but_the_step():
