@@ -47,9 +47,12 @@ def test_synthetic_captions_have_cocos_mean_length_and_survive_storing(tmp_path)
     assert next(dataset.batches(batch_size=8, loader="numpy")).region_mask.sum(axis=1).min() >= 10
 
 
+@pytest.mark.extras
 def test_the_speed_benchmark_reports_json_and_refuses_a_wrong_peer(tmp_path):
     command = ["-m", "benchmarks.speed", "--images", 1, "--repeats", 1, "--table-images", 50]
-    output, _ = finish(start_python(*command, "--only", "reward", "transformer_beam", "--json"))
+    options = ["--only", "reward", "transformer_beam", "--json", "--profile", tmp_path]
+    output, _ = finish(start_python(*command, *options))
+    assert list(tmp_path.glob("reward/**/perfetto_trace.json.gz"))
     results = json.loads(output)["results"]
     assert list(results) == ["reward", "transformer_beam"]
     assert results["transformer_beam"]["parameters"] == pytest.approx(20.2e6, rel=0.01)

@@ -31,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--images", type=int, default=16, help="in a batch (16); 0 takes each recipe's own")
     add("--repeats", type=int, default=5, help="timings of each side (5)")
     add("--table-images", type=int, default=TRAINING_IMAGES, help="behind the reward's table")
+    add("--profile", type=Path, metavar="DIR", help="also trace one of our calls into DIR/KEY")
     args = parser.parse_args()
     if args.images < 0 or min(args.repeats, args.table_images) < 1:
         parser.error("--repeats and --table-images must be 1 or more, and --images 0 or more")
@@ -60,7 +61,7 @@ def main() -> None:
         for setting in _peer_settings(work) if args.peer else ():
             folder = args.peer.resolve()
             sides[setting] = (peer.contender, work, ngrams, folder, setting, device["platform"])
-        results[key] = _race(work, sides, args.repeats, device["peak_flops"])
+        results[key] = _race(work, sides, args, device["peak_flops"])
 
     report = {"device": device, "dtype": args.dtype, "data": "synthetic", "results": results}
     if args.peer:
@@ -72,19 +73,21 @@ def _peer_settings(work: Work) -> tuple[str, ...]:
     return ("python",) if work.task == "reward" else peer.SETTINGS.get(work.model, ())
 
 
-def _race(work: Work, sides: dict[str, tuple], repeats: int, peak_flops: float) -> Result:
+def _race(work: Work, sides: dict[str, tuple], args: argparse.Namespace, peak_flops: float) -> Result:
     """The sides take turns, so that a machine that drifts does so for all."""
     with contextlib.ExitStack() as stack:
         workers = {name: stack.enter_context(Worker()) for name in sides}
         rows = {name: workers[name].call(worker.set_up, *sides[name]) for name in sides}
         rates: dict[str, list[float]] = {name: [] for name in sides}
-        for _ in range(repeats):
+        for _ in range(args.repeats):
             for name, process in workers.items():
                 rates[name].append(work.items / process.call(worker.seconds_a_call))
         for name, row in rows.items():
             row["per_second"] = statistics.median(rates[name])
             row["range"] = [min(rates[name]), max(rates[name])]
             row["peak_bytes"] = workers[name].call(worker.peak_bytes)
+        if args.profile:
+            workers["ours"].call(worker.profile, args.profile / work.key)
 
     result = rows.pop("ours") | {"images": work.images}
     if "flops" in result:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.work import Contender
@@ -42,6 +43,13 @@ def seconds_a_call() -> float:
         _held[0].run()
         calls += 1
     return seconds / calls
+
+
+def profile(folder: Path) -> None:
+    import jax
+
+    with jax.profiler.trace(folder, create_perfetto_trace=True):
+        _held[0].run()
 
 
 def peak_bytes() -> int:

@@ -94,12 +94,16 @@ def update(
         updates, optimizer_state = optimizer.update(mean, optimizer_state, weights)
         return optax.apply_updates(weights, updates), optimizer_state
 
-    # A branch updates in place, where choosing between new and old arrays would copy them all.
-    weights, optimizer_state = jax.lax.cond(
-        finite, descend, lambda *unchanged: unchanged, state.weights, state.optimizer_state
-    )
+    weights, optimizer_state = _only_if(finite, descend, state.weights, state.optimizer_state)
     metrics |= {"gradient_norm": norm, "skipped": ~finite}
     return TrainState(weights, optimizer_state, state.step + 1, state.key), metrics
+
+
+def _only_if(condition: Array, change: Callable, *arrays: Any) -> Any:
+    """A CPU would copy every array to select; an accelerator would wait for the host to branch."""
+    if jax.default_backend() == "cpu":
+        return jax.lax.cond(condition, change, lambda *unchanged: unchanged, *arrays)
+    return jax.tree.map(lambda new, old: jnp.where(condition, new, old), change(*arrays), arrays)
 
 
 def _accumulate(

@@ -142,11 +142,14 @@ def test_the_products_of_wide_models_give_the_same_gradient(stage, monkeypatch):
     assert relative_error(gradient(), expected) < 1e-5
 
 
-def test_an_update_that_is_not_finite_changes_nothing_but_the_step():
+@pytest.mark.parametrize("code_for", ["cpu", "gpu"])
+def test_an_update_that_is_not_finite_changes_nothing_but_the_step(code_for, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: code_for)
     model, batch, optimizer = tiny_model("sfa"), random_batch(), optax.adam(0.1)
     step = jax.jit(make_xe_step(model, OBJECTIVES["sfa"], optimizer))
     before, metrics = step(start(model, optimizer), batch)
     assert not metrics["skipped"]
+    assert relative_error(before.weights, start(model).weights) > 0.01
     batch = random_batch()
     batch.features[0, 0, 0] = np.inf
     after, metrics = step(before, batch)
