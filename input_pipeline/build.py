@@ -13,6 +13,7 @@ from tqdm import tqdm
 from input_pipeline import store
 from input_pipeline.annotators import concepts, spatial
 from input_pipeline.annotators.function_words import FUNCTION_WORDS
+from input_pipeline.annotators.relations import RelationClassifier
 from input_pipeline.checks import caption_words, checked
 from input_pipeline.dataset import Dataset
 from input_pipeline.documents import write_json
@@ -20,7 +21,7 @@ from input_pipeline.errors import UserError
 from input_pipeline.like import Original
 from input_pipeline.matching import identity
 from input_pipeline.records import CaptionedImage, FeatureStream, Report, Size
-from input_pipeline.schema import Schema
+from input_pipeline.schema import ASSETS_FOLDER, Schema
 from input_pipeline.vocabulary import SPECIAL_WORDS, Vocabulary
 
 Tokens = list[list[list[str]]]  # by image, then by caption
@@ -34,6 +35,7 @@ def build_dataset(
     min_count: int = 5,
     stopwords: Collection[str] = FUNCTION_WORDS,
     concept_words: Collection[str] | None = None,
+    relation_model: RelationClassifier | None = None,
     like: Original | None = None,
     report: Report | None = None,
     synthetic: bool = False,
@@ -46,6 +48,9 @@ def build_dataset(
     vocabulary = _build_vocabulary(images, tokens, min_count, like)
     if concept_words is not None and set(concept_words).isdisjoint(vocabulary.words):
         raise UserError("No word of --concepts is in the captions. Give a list of their nouns.")
+    if like and not relation_model and "relations" not in features.sources:
+        relation_model = like.relation_model
+    features = relation_model.annotate(features) if relation_model else features
     features = like.conform(features) if like else features
 
     with store.new_dataset(destination) as writer:
@@ -62,6 +67,8 @@ def build_dataset(
         sources, names = dict(features.sources), dict(features.names)
         if "boxes" in sources and "relations" not in sources:
             sources["relations"], names["relations"] = spatial.SOURCE, spatial.PREDICATES
+        if relation_model:
+            relation_model.save(writer.folder / ASSETS_FOLDER)
 
         if like is None:
             known = set(vocabulary.known_words[len(SPECIAL_WORDS) :])

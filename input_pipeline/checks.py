@@ -65,6 +65,10 @@ def are_pixels(boxes: np.ndarray) -> bool:
     return bool((boxes > 2).any())
 
 
+def as_shares(boxes: np.ndarray, size: Size) -> np.ndarray:
+    return boxes.astype(np.float32) / np.array(size * 2, np.float32)
+
+
 def image_size(size: np.ndarray) -> Size:
     _require(
         size.shape == (2,) and ((size >= 1) & (size < 2**31)).all(),

@@ -14,6 +14,7 @@ from input_pipeline import checks
 from input_pipeline.batch import Example
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.matching import Matcher
+from input_pipeline.photos.recipe import is_recipe
 from input_pipeline.readers import sgb
 from input_pipeline.records import Arrays, FeatureStream, ImageFeatures, Report, Row, RowFile, Size
 from input_pipeline.schema import INPUTS
@@ -150,13 +151,15 @@ class Join:
                 fields |= _read_agreeing(box_rows)
             except ValueError as error:
                 raise ValueError(f"for its boxes, {box_rows[0].where}: {error}") from None
-        in_pixels = "boxes" in fields and checks.are_pixels(fields["boxes"])
+        # Those of extract always are, even in a photo too small to tell by.
+        is_ours = is_recipe(self._sources["features"]) and "boxes" not in self._rows
+        in_pixels = "boxes" in fields and (is_ours or checks.are_pixels(fields["boxes"]))
         own_size = fields.pop("size", None)
         size = self._size(position, in_pixels) if own_size is None else checks.image_size(own_size)
         if in_pixels:
             if size is None:
                 raise UserError(f"{row}: its boxes are in pixels, with no size. {_SIZE_ADVICE}")
-            fields["boxes"] = fields["boxes"].astype(np.float32) / np.array(size * 2, np.float32)
+            fields["boxes"] = checks.as_shares(fields["boxes"], size)
         example = checks.stored_form(Example(**fields, schema=None), None, self._own_names)
         return ImageFeatures(self._matcher.images[position], example, size)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from input_pipeline.annotators import spatial
 from input_pipeline.annotators.concepts import ConceptClassifier
+from input_pipeline.annotators.relations import RelationClassifier, is_learned
 from input_pipeline.errors import UserError
 from input_pipeline.records import FeatureStream, ImageFeatures
 from input_pipeline.schema import ASSETS_FOLDER, Schema
@@ -21,6 +22,12 @@ _FLAG_OF_INPUT = {
 }
 
 
+def read_schema(folder: Path) -> Schema:
+    if not (folder / ASSETS_FOLDER).is_dir():
+        raise UserError(f"{folder} is not a dataset or a run. Give --like the folder of one.")
+    return Schema.load(folder)
+
+
 @dataclasses.dataclass(frozen=True)
 class Original:
     """The dataset or run that --like names."""
@@ -28,19 +35,20 @@ class Original:
     folder: Path
     schema: Schema
     classifier: ConceptClassifier | None
+    relation_model: RelationClassifier | None
 
     @classmethod
     def load(cls, folder: Path) -> "Original":
-        if not (folder / ASSETS_FOLDER).is_dir():
-            raise UserError(f"{folder} is not a dataset or a run. Give --like the folder of one.")
-        schema = Schema.load(folder)
+        schema = read_schema(folder)
         if schema.tokenizer_version != TOKENIZER_VERSION:
             raise UserError(
                 f"{folder} was tokenized by version {schema.tokenizer_version}, and this release "
                 f"has version {TOKENIZER_VERSION}. Use the release that prepared it."
             )
         classifier = ConceptClassifier.load(folder) if "concepts" in schema.sources else None
-        return cls(folder, schema, classifier)
+        learned = is_learned(schema.sources.get("relations"))
+        relation_model = RelationClassifier.load(folder / ASSETS_FOLDER) if learned else None
+        return cls(folder, schema, classifier, relation_model)
 
     def conform(self, features: FeatureStream) -> FeatureStream:
         """Refuse inputs from another source, and number the rest as the original does."""

@@ -8,31 +8,35 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.records import CaptionedImage
 
-PHOTO_SUFFIX = r"\.(?:jpe?g|jfif|png|webp|bmp|gif|tiff?|heic|avif|ppm)"
+PHOTO_SUFFIX = r"\.(?:jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif|ppm)"
 MATCH_BY = ("name", "id")
 _ENDING = re.compile(rf"{PHOTO_SUFFIX}$", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:COCO_[a-z]+\d{4}_)?([0-9]+)")
 
 
-def _path(name: str) -> str:
+def _whole_path(name: str) -> str:
     """A "/" cannot stand in an HDF5 key, so there it is escaped as in a URL."""
     path = urllib.parse.unquote(name).replace("\\", "/").removeprefix("./")
-    return unicodedata.normalize("NFC", _ENDING.sub("", path))
+    return unicodedata.normalize("NFC", path)
 
 
-def _stem(name: str) -> str:
+def _path(name: str) -> str:
+    return _ENDING.sub("", _whole_path(name))
+
+
+def stem(name: str) -> str:
     return _path(name).rpartition("/")[2]
 
 
 def identity(name: str) -> str:
     """What is the same in all spellings of an image's name. Numbers sort in their order."""
-    stem = _stem(name)
-    number = _NUMBER.fullmatch(stem)
-    return number[1].lstrip("0").zfill(20) if number else stem
+    bare = stem(name)
+    number = _NUMBER.fullmatch(bare)
+    return number[1].lstrip("0").zfill(20) if number else bare
 
 
 _SPELLINGS: dict[str, tuple[Callable[[str], str], ...]] = {
-    "name": (str, _path, _stem, identity),
+    "name": (str, _whole_path, _path, stem, identity),
     "id": (str, identity),
 }
 

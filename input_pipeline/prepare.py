@@ -6,8 +6,9 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipeline import store
+from input_pipeline import flags, store
 from input_pipeline.annotators.function_words import FUNCTION_WORDS
+from input_pipeline.annotators.relations import RelationClassifier
 from input_pipeline.build import build_dataset
 from input_pipeline.captions import read_captions
 from input_pipeline.dataset import Dataset
@@ -44,7 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     def add(flag: str, metavar: str, help_: str, **options: object) -> None:
         if metavar.endswith("..."):
             options |= {"nargs": "+", "action": "extend", "default": []}
-        options = {"type": _path, "metavar": metavar.rstrip("."), "help": help_, **options}
+        options = {"type": flags.path, "metavar": metavar.rstrip("."), "help": help_, **options}
         parser.add_argument(flag, **options)  # type: ignore[arg-type]
 
     add("--captions", "FILE...", "JSON, a table, Flickr tokens, tfds:NAME", type=str, required=True)
@@ -55,11 +56,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--boxes", "DIR", "a folder of .npy boxes")
     add("--graphs", "PATH", "SGAE, Scene-Graph-Benchmark or JSON Lines")
     add("--graph-names", "FILE", "their names, if not beside them")
+    add("--relation-model", "DIR", "or predict graphs, with what train_relations wrote")
     add("--scenes", "FILE", "scene probabilities, HDF5 or .npz")
     add("--image-info", "FILE...", "COCO JSON with the sizes that pixel boxes need")
     add("--photos", "DIR", "or the photos, to read the sizes from")
     add("--like", "DATASET_OR_RUN", "use its vocabulary, concepts and numbering")
-    add("--min-count", "N", f"rarer words are unknown ({_MIN_COUNT})", type=_positive)
+    add("--min-count", "N", f"rarer words are unknown ({_MIN_COUNT})", type=flags.positive)
     add("--stopwords", "FILE", "words that are never concepts")
     add("--concepts", "FILE", "the only words that may be concepts")
     add("--encoding", "NAME", "of the text files (utf-8)", type=_encoding, default="utf-8")
@@ -69,16 +71,6 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--skip-bad-rows", action="store_true", help="skip and list damaged rows")
     parser.add_argument("--skip-missing", action="store_true", help="drop images with no features")
     return parser
-
-
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError("give a whole number, 1 or more")
-    return int(text)
 
 
 def _encoding(name: str) -> str:
@@ -93,6 +85,7 @@ def _prepare(args: argparse.Namespace) -> Dataset:
     store.check_destination(args.out)
     _check_arguments(args)
     like = Original.load(args.like) if args.like else None
+    relation_model = RelationClassifier.load(args.relation_model) if args.relation_model else None
     stopwords = _read_words(args.stopwords, args.encoding) if args.stopwords else FUNCTION_WORDS
     concept_words = _read_words(args.concepts, args.encoding) if args.concepts else None
     report = Report(args.skip_bad_rows, args.skip_missing)
@@ -110,6 +103,7 @@ def _prepare(args: argparse.Namespace) -> Dataset:
             min_count=args.min_count or _MIN_COUNT,
             stopwords=stopwords,
             concept_words=concept_words,
+            relation_model=relation_model,
             like=like,
             report=report,
         )
@@ -124,6 +118,8 @@ def _check_arguments(args: argparse.Namespace) -> None:
         for path in value if isinstance(value, list) else [value]:
             if isinstance(path, Path) and name != "out" and not path.exists():
                 raise UserError(f"{path} does not exist. Check the path given to {flag}.")
+    if args.graphs and args.relation_model:
+        raise UserError("--graphs and --relation-model each give the relations. Give only one.")
     if args.graph_names and not args.graphs:
         raise UserError("--graph-names names the numbers in --graphs. Give both, or neither.")
 

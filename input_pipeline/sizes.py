@@ -2,15 +2,13 @@
 
 from pathlib import Path
 
-from PIL import ExifTags, Image
-
 from input_pipeline.errors import UserError
-from input_pipeline.matching import Matcher, is_photo
+from input_pipeline.matching import Matcher
+from input_pipeline.photos.files import find_photos
+from input_pipeline.photos.pixels import upright_size
 from input_pipeline.readers.coco import read_coco_images
 from input_pipeline.readers.plain_text import describe, parse_json, read_text
 from input_pipeline.records import Report, Size
-
-_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations
 
 
 class Sizes:
@@ -28,9 +26,7 @@ class Sizes:
         if photos is not None:
             if not photos.is_dir():
                 raise UserError(f"{photos} is not a folder. Give --photos the folder of photos.")
-            names = (
-                p.relative_to(photos).as_posix() for p in photos.rglob("*") if is_photo(p.name)
-            )
+            names = (path.relative_to(photos).as_posix() for path in find_photos(photos))
             self._photos = {n: photos / name for name, n in matcher.match(names, photos).items()}
 
     def of(self, position: int, is_needed: bool) -> Size | None:
@@ -55,8 +51,6 @@ def _read_image_info(path: Path, report: Report) -> dict[str, Size | None]:
 def _size_of_photo(path: Path) -> Size:
     """As the photo is shown, which is how detectors read it."""
     try:
-        with Image.open(path) as photo:
-            is_turned = photo.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-            return (photo.height, photo.width) if is_turned else photo.size
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise UserError(f"{path} cannot be read as a photo ({error}). Copy it again.") from None
+        return upright_size(path)
+    except ValueError as error:
+        raise UserError(f"{path} cannot be read as a photo: {error}. Copy it again.") from None

@@ -62,7 +62,7 @@ def check_free_space(destination: Path, needed: int) -> None:
 
 
 @contextlib.contextmanager
-def new_dataset(destination: Path) -> Iterator[ArrayWriter]:
+def new_folder(destination: Path) -> Iterator[Path]:
     """Write beside `destination`, and take its name only when whole."""
     check_destination(destination)
     destination = destination.resolve()
@@ -70,16 +70,22 @@ def new_dataset(destination: Path) -> Iterator[ArrayWriter]:
     prefix = f".{destination.name}.partial-"
     for leftover in destination.parent.glob(f"{glob.escape(prefix)}*"):
         log.warning(
-            f"warning: another prepare is writing {leftover}, or was killed: remove it then."
+            f"warning: another command is writing {leftover}, or was killed: remove it then."
         )
     scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=destination.parent))
     try:
         # A folder inside the scratch one gets the user's usual permissions.
-        (scratch / "dataset").mkdir()
-        yield ArrayWriter(scratch / "dataset")
-        (scratch / "dataset").rename(destination)
+        (scratch / "whole").mkdir()
+        yield scratch / "whole"
+        (scratch / "whole").rename(destination)
     finally:
         shutil.rmtree(scratch)
+
+
+@contextlib.contextmanager
+def new_dataset(destination: Path) -> Iterator[ArrayWriter]:
+    with new_folder(destination) as folder:
+        yield ArrayWriter(folder)
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""What is computed from the features: concepts and relations."""
+"""What is computed from photos and features: regions, scenes, concepts and relations."""

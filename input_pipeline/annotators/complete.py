@@ -4,13 +4,16 @@ import dataclasses
 import functools
 from collections.abc import Collection
 
+import numpy as np
+
 from input_pipeline.annotators import spatial
 from input_pipeline.annotators.concepts import ConceptClassifier, pool
+from input_pipeline.annotators.relations import RelationClassifier, is_learned
 from input_pipeline.batch import Example
 from input_pipeline.checks import checked
 from input_pipeline.documents import Location
 from input_pipeline.errors import UserError
-from input_pipeline.schema import Schema
+from input_pipeline.schema import ASSETS_FOLDER, Schema
 
 
 class Completer:
@@ -23,26 +26,40 @@ class Completer:
     def _classifier(self) -> ConceptClassifier:
         return ConceptClassifier.load(self._folder)
 
+    @functools.cached_property
+    def _relation_model(self) -> RelationClassifier:
+        return RelationClassifier.load(self._folder / ASSETS_FOLDER)
+
     def __call__(self, example: Example, where: str) -> Example:
         schema, inputs = self._schema, self._inputs
         if example.schema is not None:
             schema.check_same_source(example.schema, inputs, where)
+        is_unrelated = "relations" in inputs and example.relations is None
+        if is_unrelated and is_learned(schema.sources["relations"]) and "labels" in schema.sources:
+            inputs = [*inputs, "labels"]  # which the relation model reads
         unused = {name: None for name in ("labels", "relations", "scenes") if name not in inputs}
         example = dataclasses.replace(example, **unused)
         example = checked(example, schema.feature_size, schema.names, where)
 
-        is_spatial = "relations" in inputs and schema.sources["relations"] == spatial.SOURCE
-        if is_spatial and example.relations is None and example.boxes is not None:
-            relations = spatial.spatial_relations(example.boxes)
-            example = dataclasses.replace(example, relations=relations)
+        if is_unrelated and example.boxes is not None:
+            example = dataclasses.replace(example, relations=self._relations(example))
         if "concepts" in inputs and (example.concepts is None or example.concept_scores is None):
             concepts, scores = self._classifier.predict(pool(example.features)[None])
             example = dataclasses.replace(example, concepts=concepts[0], concept_scores=scores[0])
 
-        missing = [name for name in inputs if getattr(example, name) is None]
+        missing = [name for name in dict.fromkeys(inputs) if getattr(example, name) is None]
         if missing:
             raise UserError(
                 f"{where} has no {' or '.join(missing)}, which this model reads. "
                 f"Pass Example(features=..., {missing[0]}=...)."
             )
         return example
+
+    def _relations(self, example: Example) -> np.ndarray | None:
+        """None where the training data's graphs came from a file."""
+        source, labels = self._schema.sources["relations"], example.labels
+        if is_learned(source):
+            if labels is not None:
+                labels = self._relation_model.numbers_of(self._schema.names["labels"])[labels]
+            return self._relation_model.graph(example.boxes, labels)
+        return spatial.spatial_relations(example.boxes) if source == spatial.SOURCE else None

@@ -3,8 +3,10 @@
 import contextlib
 import functools
 import json
-from collections.abc import Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -46,6 +48,21 @@ def read_feature_file(path: Path, wanted: Sequence[str], opened: contextlib.Exit
     keys = [key for key, _, field in stored if field == wanted[0]]
     rows = [Row(key, str(path), functools.partial(_read_row, file, key, fields)) for key in keys]
     return RowFile(path, rows, recipe, names)
+
+
+def write_feature_file(
+    path: Path, rows: Iterable[tuple[str, Arrays]], recipe: Any, names: Mapping[str, Sequence[str]]
+) -> None:
+    # Through a Python file, a full disk is a plain OSError, and no lock is asked of the disk.
+    with path.open("w+b") as stream:
+        with h5py.File(stream, "w") as file:
+            file.attrs["recipe"] = json.dumps(recipe)
+            file.attrs.update({_NAME_ATTRIBUTES[field]: list(names[field]) for field in names})
+            for key, arrays in rows:
+                for field, values in arrays.items():
+                    file[f"{key}_{field}"] = values
+        stream.flush()
+        os.fsync(stream.fileno())
 
 
 def _text(name: object) -> str:

@@ -1,0 +1,1 @@
+"""From photos to the arrays of a feature file."""

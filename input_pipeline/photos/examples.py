@@ -1,0 +1,89 @@
+"""Gives new photos the arrays that `extract` and `prepare` gave a run's training photos."""
+
+import functools
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from input_pipeline import checks
+from input_pipeline.annotators import spatial
+from input_pipeline.annotators.relations import is_learned
+from input_pipeline.batch import Example
+from input_pipeline.errors import UserError
+from input_pipeline.photos.batches import annotate, load_annotator
+from input_pipeline.photos.files import Photo
+from input_pipeline.photos.recipe import Recipe
+from input_pipeline.schema import Schema
+
+if TYPE_CHECKING:
+    from input_pipeline.annotators.photo import PhotoAnnotator
+
+
+class Seen(NamedTuple):
+    name: str
+    example: Example | None
+    error: str  # why it has no example
+
+
+def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) -> Recipe:
+    """The recipe that gives a new photo these `inputs`, or a `UserError` that says why none can."""
+    sources = schema.sources
+    recipe = Recipe.of(sources["features"], "features", where)
+    if "scenes" in inputs:
+        encoder = Recipe.of(sources["scenes"], "scenes", where).encoder
+        if encoder.sha256 != recipe.encoder.sha256:
+            raise UserError(
+                f"{where} has scenes from {encoder} and features from {recipe.encoder}, and "
+                "photos are captioned with one encoder. Prepare its data without --scenes."
+            )
+    relations = sources["relations"] if "relations" in inputs else spatial.SOURCE
+    has_other_labels = "labels" in inputs and sources["labels"] != sources["features"]
+    if has_other_labels or not (relations == spatial.SOURCE or is_learned(relations)):
+        raise UserError(
+            f"{where} was trained on scene graphs from a file, which cannot be made for new "
+            "photos. Prepare its data with --relation-model in place of --graphs, or with neither."
+        )
+    return recipe
+
+
+class PhotoReader:
+    """The pretrained models are loaded when first needed. `copies` is as in `PhotoAnnotator`."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        inputs: Collection[str],
+        where: object,
+        copies: Mapping[str, str | None],
+    ) -> None:
+        self._schema, self._inputs, self._where, self._copies = schema, inputs, where, copies
+
+    @functools.cached_property
+    def _annotator(self) -> "PhotoAnnotator":
+        recipe = recipe_for_photos(self._schema, self._inputs, self._where)
+        fields = {"features", "scenes"}.intersection(self._inputs)
+        annotator = load_annotator(recipe, fields, self._copies)
+        for field, names in annotator.names.items():
+            is_ours = field == "scenes" or self._schema.sources.get(field) == recipe.source
+            if is_ours and self._schema.names[field] != names:
+                raise UserError(
+                    f"{self._where} numbers its {field} unlike extract. Train it again."
+                )
+        return annotator
+
+    def read(
+        self, photos: Iterable[Photo | Image.Image], batch_size: int | None = None
+    ) -> Iterator[Seen]:
+        """A run that cannot caption photos is refused at once; photos are read when reached."""
+        return (
+            Seen(photo.name, None if photo.error else _example(photo.arrays), photo.error)
+            for batch in annotate(self._annotator, photos, batch_size)
+            for photo in batch
+        )
+
+
+def _example(arrays: Mapping[str, np.ndarray]) -> Example:
+    boxes = checks.as_shares(arrays["boxes"], checks.image_size(arrays["size"]))
+    return Example(arrays["features"], boxes, arrays["labels"], scenes=arrays.get("scenes"))

@@ -1,0 +1,149 @@
+"""What makes features from photos. Feature files, datasets and runs all carry it, as JSON."""
+
+import dataclasses
+import functools
+import hashlib
+import importlib.util
+import json
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from input_pipeline.errors import UserError
+
+NAME = "tcic-jax extract"
+VERSION = 1
+DETECTOR = "facebook/detr-resnet-50"
+ENCODER = "google/siglip-base-patch16-224"
+FAST_SIZE = 224
+# Regions that every photo has, under labels that come before the detector's.
+FIXED_LABELS = ("image", "quadrant")
+
+_DIGESTED = ("config.json", "preprocessor_config.json", "*.safetensors")
+_DOWNLOADED = ("*.json", "*.safetensors", "*.model")
+_EXTRA = ("torch", "torchvision", "transformers", "timm", "sentencepiece", "pillow_heif")
+
+
+@dataclasses.dataclass(frozen=True)
+class Pretrained:
+    """A model is known by its files' digest, so a copy serves wherever it lies."""
+
+    model: str  # a name on the Hugging Face Hub, or a folder
+    revision: str | None  # the Hub's commit
+    sha256: str
+
+    @classmethod
+    def find(cls, model: str) -> "Pretrained":
+        folder = _locate(model, None)
+        if _is_folder(model):
+            return cls(str(folder), None, _digest(folder))
+        return cls(model, folder.name, _digest(folder))
+
+    def folder(self, role: str, copy: str | None = None) -> Path:
+        """Where its files are: in the `copy` that the user names, or where the recipe says."""
+        if copy is None and self.revision is None and not Path(self.model).is_dir():
+            raise UserError(
+                f"The {role} was read from {self.model}, which is not on this machine. "
+                f"Name a copy of it with --{role}."
+            )
+        folder = _locate(copy, None) if copy else _locate(self.model, self.revision)
+        if _digest(folder) != self.sha256:
+            raise UserError(
+                f"{folder} is not the {role} that made the features, which was {self}: its files "
+                f"differ. Name an exact copy with --{role}."
+            )
+        return folder
+
+    def __str__(self) -> str:
+        return f"{self.model} at {self.revision[:12]}" if self.revision else self.model
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """One for scenes alone has no detector."""
+
+    encoder: Pretrained
+    detector: Pretrained | None
+    detector_size: int = FAST_SIZE  # a photo is scaled to the area of a square with this side
+    min_score: float = 0.3
+    max_overlap: float = 0.7
+    max_detections: int = 15
+
+    @property
+    def source(self) -> dict[str, Any]:
+        """As in `Schema.sources`."""
+        fields = dataclasses.asdict(self)
+        kept = fields if self.detector else {"encoder": fields["encoder"]}
+        return {"name": NAME, "version": VERSION, **kept}
+
+    @classmethod
+    def of(cls, source: Any, field: str, where: object) -> "Recipe":
+        """The recipe in `source`, which made the `field` of the run or dataset `where`."""
+        if not is_recipe(source):
+            origin = json.dumps(source) if source else "files that do not say what made them"
+            raise UserError(
+                f"{where} has {field} from {origin}, not from `python -m input_pipeline.extract`, "
+                f"so the same {field} cannot be made for new photos. Train on the output of "
+                "extract; or make them with the original's own extractor, and use "
+                "`prepare --like` and `evaluate --data`."
+            )
+        if source["version"] > VERSION:
+            raise UserError(
+                f"{where} has {field} from version {source['version']} of extract, and this "
+                f"release has version {VERSION}. Upgrade tcic-jax."
+            )
+        fields = {key: value for key, value in source.items() if key not in ("name", "version")}
+        encoder, detector = fields.pop("encoder"), fields.pop("detector", None)
+        return cls(Pretrained(**encoder), Pretrained(**detector) if detector else None, **fields)
+
+
+def is_recipe(source: Any) -> bool:
+    return isinstance(source, dict) and source.get("name") == NAME
+
+
+def require_extra() -> None:
+    if missing := [name for name in _EXTRA if importlib.util.find_spec(name) is None]:
+        raise UserError(
+            f"Reading photos needs {', '.join(missing)}. In a clone of tcic-jax, install the "
+            'photos extra: pip install ".[photos]"'
+        )
+
+
+def _is_folder(model: str) -> bool:
+    return Path(model).expanduser().is_dir()
+
+
+def _locate(model: str, revision: str | None) -> Path:
+    require_extra()
+    if revision is None and _is_folder(model):
+        return Path(model).expanduser().resolve()
+    import huggingface_hub
+
+    # The Hub's own bar is drawn even where all is in the cache.
+    bar = functools.partial(tqdm, disable=None, leave=False, delay=2)
+    try:
+        options = {"revision": revision, "allow_patterns": list(_DOWNLOADED), "tqdm_class": bar}
+        return Path(huggingface_hub.snapshot_download(model, **options))
+    except Exception as error:  # from the Hub's client, its HTTP library or the disk
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(
+            f"{model} is not a folder, and could not be had from the Hugging Face Hub "
+            f"({cause:.200}). Check the name and the network, or give the folder of a copy with "
+            "--detector or --encoder."
+        ) from None
+
+
+@functools.cache
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for pattern in _DIGESTED:
+        if not (paths := sorted(folder.glob(pattern))):
+            raise UserError(
+                f"{folder} has no {pattern}. Give a model and its image processor as "
+                "transformers' save_pretrained writes them."
+            )
+        for path in paths:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()
