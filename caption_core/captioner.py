@@ -1,11 +1,13 @@
 """A trained run, ready to caption."""
 
 import os
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+from PIL import Image
 
 from caption_core import settings
 from caption_core.compiled_programs import keep_compiled_programs
@@ -18,18 +20,32 @@ from caption_core.training.devices import Devices
 from input_pipeline import Example, UserError
 from input_pipeline.annotators.complete import Completer
 from input_pipeline.order import STAGES
+from input_pipeline.photos.examples import PhotoReader
+from input_pipeline.photos.files import Photo, photo_at
 
 RunPath = str | os.PathLike[str]
+AnyImage: TypeAlias = str | os.PathLike[str] | Image.Image | Example | np.ndarray
+_PHOTO_TYPES = (str, os.PathLike, Image.Image)
 
 
 def load(
-    workdir: RunPath | Sequence[RunPath], stage: str | None = None, *, family: Family
+    workdir: RunPath | Sequence[RunPath],
+    stage: str | None = None,
+    *,
+    family: Family,
+    detector: str | None = None,
+    encoder: str | None = None,
 ) -> "Captioner":
-    """A run's best weights, of `stage` or of either. A list of runs is an ensemble."""
+    """The best weights of a run or an export, of `stage` or of either. A list is an ensemble.
+
+    `detector` and `encoder` are folders with copies of the pretrained models that read photos,
+    for a machine that cannot download them.
+    """
     settings.check_value("stage", stage, settings.optional(settings.one_of(*STAGES)))
     keep_compiled_programs()
     paths = [workdir] if isinstance(workdir, str | os.PathLike) else workdir
-    return Captioner([RunFolder(path) for path in paths], stage, family)
+    copies = {"detector": detector, "encoder": encoder}
+    return Captioner([RunFolder(path) for path in paths], stage, family, copies)
 
 
 class Captioner:
@@ -41,12 +57,18 @@ class Captioner:
       stage, step: Where the weights come from.
     """
 
-    def __init__(self, runs: Sequence[RunFolder], stage: str | None, family: Family) -> None:
+    def __init__(
+        self,
+        runs: Sequence[RunFolder],
+        stage: str | None,
+        family: Family,
+        copies: Mapping[str, str | None] | None = None,
+    ) -> None:
         stored = [run.read(family) for run in runs]
         self.runs, self.requested_stage = runs, stage
-        self.config, self.schema, self.fingerprint = stored[0]
+        self.config, self.schema, self.fingerprint, _ = stored[0]
         self.inputs: dict[str, str] = {}
-        for run, (config, schema, _) in zip(runs, stored, strict=True):
+        for run, (config, schema, *_) in zip(runs, stored, strict=True):
             inputs = family.inputs(config, schema)
             schema.check_same_source(self.schema, inputs, runs[0])
             if schema.vocabulary.known_words != self.schema.vocabulary.known_words:
@@ -60,8 +82,9 @@ class Captioner:
         self.stage, self.step = best[0].stage, best[0].step
         self._devices = Devices(self.config.parallelism)
         self._weights = [self._devices.replicate(member.weights) for member in best]
-        self._outlines = [family.outline(config, schema) for config, schema, _ in stored]
+        self._outlines = [family.outline(config, schema) for config, schema, *_ in stored]
         self._complete = Completer(runs[0].path, self.schema, self.inputs)
+        self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0], copies or {})
         self._driver = DecodingDriver(
             self._outlines,
             self.schema,
@@ -92,31 +115,72 @@ class Captioner:
 
     def caption(
         self,
-        images: Iterable[Example | np.ndarray],
+        images: Iterable[AnyImage],
         *,
         beam_size: int | None = None,
         length_penalty: float | None = None,
     ) -> list[str]:
         """One caption for each image. `beam_size=1` is greedy.
 
-        An image is a dataset's example, an `Example` of one's own arrays, or just its features
-        [N, F]. Concepts and spatial relations are computed as they were for training.
+        An image is a photo's path, a PIL image, a dataset's example, an `Example` of one's own
+        arrays, or just its features [N, F]. What it lacks is computed as it was for training.
         """
         search = self.search_settings(beam_size, length_penalty)
-        if isinstance(images, Example | str):
-            raise UserError("caption takes a list of images. For one, pass [image].")
-        examples = [self._example(image, f"Image {n}") for n, image in enumerate(images)]
-        if not examples:
+        if not (examples := self.examples(images)):
             return []
         tokens = self._driver.decode(self._weights, examples, *search)
         return [self.schema.vocabulary.decode(row) for row in tokens.tolist()]
+
+    def hypotheses(
+        self,
+        images: Iterable[AnyImage],
+        *,
+        count: int,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+    ) -> list[list[tuple[str, float]]]:
+        """Each image's `count` best captions, best first, with their log-probabilities.
+
+        The beam is the run's own, or `count` where that is wider. The length penalty counts in the
+        order, but not in the log-probabilities. A search may find fewer than `count`.
+        """
+        settings.check_value("The count", count, settings.BEAM_SIZE)
+        beam_size = max(count, self.config.decode.beam_size) if beam_size is None else beam_size
+        search = self.search_settings(beam_size, length_penalty)
+        if count > beam_size:
+            raise UserError(f"A beam of {beam_size} cannot give {count} captions. Widen the beam.")
+        if not (examples := self.examples(images)):
+            return []
+        tokens, scores = self._driver.n_best(self._weights, examples, *search)
+        decode = self.schema.vocabulary.decode
+        return [
+            [(decode(row), score) for row, score in zip(*beams, strict=True) if score > -np.inf]
+            for beams in zip(tokens[:, :count].tolist(), scores[:, :count].tolist(), strict=True)
+        ]
+
+    def examples(self, images: Iterable[AnyImage]) -> list[Example]:
+        """Each image as the model reads it."""
+        if isinstance(images, (Example, *_PHOTO_TYPES)):
+            raise UserError("caption takes a list of images. For one, pass [image].")
+        found: list[Any] = list(images)
+        photos = {n: _photo(i) for n, i in enumerate(found) if isinstance(i, _PHOTO_TYPES)}
+        if photos:
+            for n, seen in zip(photos, self.photo_reader.read(photos.values()), strict=True):
+                if seen.error:
+                    raise UserError(f"{seen.name or f'Image {n}'} cannot be read: {seen.error}.")
+                found[n] = seen.example
+        return [self._example(image, f"Image {n}") for n, image in enumerate(found)]
 
     def _example(self, image: Any, where: str) -> Example:
         if isinstance(image, np.ndarray | jax.Array):
             image = Example(image)
         if not isinstance(image, Example):
             raise UserError(
-                f"{where} is a {type(image).__name__}. Pass region features: a dataset's "
-                "example, an input_pipeline.Example, or an array of (regions, width)."
+                f"{where} is a {type(image).__name__}. Pass a photo's path, a PIL image, a "
+                "dataset's example, an input_pipeline.Example, or an array of (regions, width)."
             )
         return self._complete(image, where)
+
+
+def _photo(image: str | os.PathLike[str] | Image.Image) -> Photo | Image.Image:
+    return image if isinstance(image, Image.Image) else photo_at(Path(image).expanduser())

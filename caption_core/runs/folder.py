@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from caption_core import settings
 from caption_core.family import Family
 from input_pipeline import Dataset, Schema, UserError
-from input_pipeline.documents import check_format, read_json, write_json, write_whole
+from input_pipeline.documents import Location, check_format, read_json, write_json, write_whole
 from input_pipeline.errors import log, some_of
 from input_pipeline.schema import ASSETS_FOLDER
 from input_pipeline.toy import build_toy_world
@@ -29,6 +29,7 @@ class Stored(NamedTuple):
     config: ConfigDict
     schema: Schema
     fingerprint: str  # of the dataset that the run trains on
+    synthetic: bool  # whether that dataset is generated
 
 
 class RunFolder:
@@ -53,7 +54,8 @@ class RunFolder:
                 "Use that family's command, or pass its family= in Python."
             )
         config = settings.assign(family.defaults(), settings.flatten(stored["config"]))
-        return Stored(config, Schema.load(self.path), stored["dataset_fingerprint"])
+        schema = Schema.load(self.path)
+        return Stored(config, schema, stored["dataset_fingerprint"], stored["synthetic_data"])
 
     def _read_config_file(self) -> dict[str, Any]:
         stored = read_json(self._config_file)
@@ -70,12 +72,18 @@ class RunFolder:
             "synthetic_data": dataset.synthetic,
             "config": config.to_dict(),
         }
+        self._write(document, dataset.path)
+
+    def write_like(self, run: "RunFolder", config: ConfigDict) -> None:
+        """Record what another run records, under this config."""
+        self._write(run._read_config_file() | {"config": config.to_dict()}, run.path)
+
+    def _write(self, document: dict[str, Any], origin: Location) -> None:
         write_json(self._config_file, document, indent=1)
-        for source in sorted((dataset.path / ASSETS_FOLDER).rglob("*")):
-            if source.is_file():
-                copy = self.path / source.relative_to(dataset.path).as_posix()
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(copy, source.read_bytes())
+        (self.path / ASSETS_FOLDER).mkdir(exist_ok=True)
+        for source in (origin / ASSETS_FOLDER).iterdir():
+            if not source.is_dir() and not source.name.startswith("."):
+                write_whole(self.path / ASSETS_FOLDER / source.name, source.read_bytes())
 
     def check_is_ours(self) -> None:
         """Training may use a new folder, an empty one, or a run."""

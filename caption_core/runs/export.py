@@ -1,0 +1,39 @@
+"""An export is a run with one set of weights and a model card, and nothing to resume from."""
+
+from pathlib import Path
+
+from caption_core import settings
+from caption_core.family import Family
+from caption_core.runs.checkpoints import Best, Checkpoints
+from caption_core.runs.folder import RunFolder
+from caption_core.runs.model_card import model_card
+from input_pipeline import UserError, store
+from input_pipeline.documents import read_json, write_json
+
+_SCORES = "eval/val_scores.json"
+
+
+def export(run: RunFolder, out: Path, stage: str | None, family: Family) -> Best:
+    """Returns the weights that it chose."""
+    if out.parts and out.parts[0] in ("gs:", "s3:"):
+        raise UserError("An export is written to a local folder. Give one, and upload it then.")
+    store.check_destination(out)
+    stored, best = run.read(family), Checkpoints(run).best(stage)
+    # Paths on this machine mean nothing on another, and are nobody else's business.
+    stored.config.init_from = ""
+    if stored.config.data.path != settings.TOY_WORLD:
+        stored.config.data.path = ""
+    scores = read_json(run.path / _SCORES) if (run.path / _SCORES).exists() else None
+    if scores and [scores["settings"][key] for key in ("stage", "step")] != [best.stage, best.step]:
+        scores = None
+
+    with store.new_folder(out) as folder:
+        copy = RunFolder(folder)
+        copy.write_like(run, stored.config)
+        Checkpoints(copy).save_best(best)
+        if scores:
+            (folder / _SCORES).parent.mkdir()
+            write_json(folder / _SCORES, scores, indent=1)
+        card = model_card(family, stored, best, scores)
+        (folder / "README.md").write_text(card, encoding="utf-8")
+    return best

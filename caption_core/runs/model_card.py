@@ -1,0 +1,114 @@
+"""The README of an export: what the model is, how it scored, and how to use it."""
+
+import json
+from typing import Any
+
+from caption_core.family import Family
+from caption_core.runs.checkpoints import Best
+from caption_core.runs.folder import Stored
+from caption_core.scoring.coco import score_table
+from input_pipeline import UserError
+from input_pipeline.photos.examples import recipe_for_photos
+
+_CARD = """\
+---
+pipeline_tag: image-to-text
+library_name: tcic-jax
+tags: [image-captioning, jax, flax]
+---
+
+# {title} image captioner
+
+{parameters:,} parameters and {words:,} words, trained with tcic-jax on {data} with fingerprint
+`{fingerprint:.12}`. These are the weights of {stage} step {step:,}. `config.json` has the rest.
+
+## Use
+
+{use}
+
+## Scores
+
+{scores}
+
+## Inputs
+
+| Input | Made by |
+|---|---|
+{inputs}
+
+## Limits
+
+It knows only the words and kinds of image in its training data, and repeats that data's biases,
+such as guesses at people's gender and age. Captions can name things that are not in the photo.
+The terms of the training data and of the pretrained models may limit its use.
+"""
+
+_PHOTO_USE = """\
+With tcic-jax and its `photos` extra installed, in this folder:
+
+```sh
+python -m {package}.main caption --workdir . photo.jpg
+```
+
+```python
+import {package}
+
+print({package}.load(".").caption(["photo.jpg"]))
+```
+
+It also needs two pretrained models, which are not in this folder: {detector} and
+{encoder}. Those with a revision are downloaded on first use; `--detector` and `--encoder`
+name local copies."""
+
+_FEATURE_USE = """\
+{reason}
+
+```python
+import {package}
+from input_pipeline import Dataset
+
+# From `python -m input_pipeline.prepare --like THIS_FOLDER`.
+print({package}.load(".").caption(Dataset("DATASET").examples("test")))
+```"""
+
+
+def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any] | None) -> str:
+    """`scores` are those of `best` on the validation split, as `evaluate` saves them."""
+    schema, package = stored.schema, f"{family.name}_jax"
+    inputs = family.inputs(stored.config, schema)
+    try:
+        recipe = recipe_for_photos(schema, inputs, "It")
+        use = _PHOTO_USE.format(package=package, detector=recipe.detector, encoder=recipe.encoder)
+    except UserError as error:
+        use = _FEATURE_USE.format(package=package, reason=f"This model cannot read photos. {error}")
+    return _CARD.format(
+        title=family.name.upper(),
+        parameters=sum(array.size for array in best.weights.values()),
+        words=schema.vocabulary.size,
+        data="synthetic data" if stored.synthetic else "the dataset",
+        fingerprint=stored.fingerprint,
+        stage=best.stage.upper(),
+        step=best.step,
+        use=use,
+        scores=_scores(best, scores),
+        inputs="\n".join(f"| {field} | {_made_by(field, schema.sources)} |" for field in inputs),
+    )
+
+
+def _scores(best: Best, scores: dict[str, Any] | None) -> str:
+    if scores is None:
+        return f"CIDEr-D on the validation split, with greedy decoding: {100 * best.score:.1f}."
+    facts = scores["settings"]
+    table = score_table({name: value for name, value in scores.items() if name != "settings"})
+    return (
+        f"On {facts['images_scored']:,} validation images, which also chose these weights, with "
+        f"beam size {facts['beam_size']}:\n\n```\n{table}\n```"
+    )
+
+
+def _made_by(field: str, sources: Any) -> str:
+    if not sources[field]:
+        return "Files that do not say"
+    if field != "features" and sources[field] == sources["features"]:
+        return "As the features"
+    return f"`{json.dumps(sources[field])}`"
