@@ -49,7 +49,14 @@ setup(
         "cuda": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
         "tpu": ["jax[tpu]"],
-        "photos": ["pillow-heif", "sentencepiece", "timm", "torch", "transformers>=5"],
+        "photos": [
+            "pillow-heif",
+            "sentencepiece",
+            "timm",
+            "torch>=2.7",
+            "torchvision",
+            "transformers>=5",
+        ],
         "dev": [
             "hypothesis",
             "import-linter>=2.18",

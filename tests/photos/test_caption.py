@@ -1,0 +1,162 @@
+"""`caption` and `export`, on runs that have learnt to name a photo's colour."""
+
+import dataclasses
+import functools
+import json
+import shutil
+import types
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+
+from caption_core.commands.main import main
+from caption_core.model import weights_of
+from input_pipeline import Dataset, Example, UserError, prepare
+from input_pipeline.photos.examples import recipe_for_photos
+from tests.photos import studio
+from tests.photos.studio import COLOURS, command
+from tests.prepare.files import write_lines
+from tests.support import PACKAGES, ROOT, tiny_config, train_arguments
+
+NAMES = [f"{number:02}.png" for number in range(18)]
+CAPTIONS = [f"a {colour} wall" for colour in COLOURS]
+OLD = ROOT / "tests/formats/v1"
+
+
+def verb(family, *arguments, status=0):
+    program = functools.partial(main, family, "", lambda: PACKAGES[family].FAMILY)
+    return command(program, *arguments, status=status)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory, relation_model):
+    folder = tmp_path_factory.mktemp("colours")
+    rows = [
+        f"{name},{CAPTIONS[n % 3]},{'val' if n < 6 else 'train'}" for n, name in enumerate(NAMES)
+    ]
+    table = write_lines(folder / "captions.csv", ["image,caption,split", *rows])
+    with pytest.MonkeyPatch.context() as patch:
+        studio.use_mean_colours(patch)
+        studio.run_extract(studio.write_photos(folder / "photos", NAMES), folder / "f.h5")
+    inputs = ["--captions", table, "--features", folder / "f.h5", "--min-count", 1]
+    command(prepare.main, *inputs, "--relation-model", relation_model, "--out", folder / "dataset")
+    return types.SimpleNamespace(photos=folder / "photos", dataset=Dataset(folder / "dataset"))
+
+
+@pytest.fixture(scope="module", params=PACKAGES)
+def exported(request, data, tmp_path_factory):
+    """Moved, and with its run and dataset deleted."""
+    family, folder = request.param, tmp_path_factory.mktemp("export")
+    dataset = Dataset(shutil.copytree(data.dataset.path, folder / "dataset"))
+    changes = {"xe__steps": 60, "rl__steps": 0, "eval_every": 60, "checkpoint_every": 60}
+    PACKAGES[family].train(tiny_config(family, dataset, **changes), folder / "run")
+    verb(family, "export", "--workdir", folder / "run", "--out", folder / "export")
+    for name in ("run", "dataset"):
+        shutil.rmtree(folder / name)
+    path = (folder / "export").rename(folder / "moved")
+    return types.SimpleNamespace(family=family, path=path, load=PACKAGES[family].load)
+
+
+def test_a_photo_is_read_as_it_is_through_a_dataset(exported, data, annotator):
+    captioner, paths = exported.load(exported.path), [data.photos / name for name in NAMES[:6]]
+    expected = data.dataset.examples("val")
+    for found, example in zip(captioner.examples(paths), expected, strict=True):
+        for field in captioner.inputs:
+            np.testing.assert_array_equal(getattr(found, field), getattr(example, field))
+    mixed = [str(paths[0]), Image.open(paths[1]), expected[2], *paths[3:]]
+    assert captioner.caption(mixed) == captioner.caption(expected) == CAPTIONS * 2
+    with pytest.raises(UserError, match=r"absent\.png cannot be read: it cannot be opened"):
+        captioner.caption([paths[0], "absent.png"])
+    with pytest.raises(UserError, match="list of images"):
+        captioner.caption(paths[0])
+
+
+def test_the_command_gives_a_row_for_each_photo(exported, annotator, tmp_path):
+    photos = studio.write_photos(tmp_path / "photos", NAMES[:4])
+    (photos / "02 broken.JPG").write_text("not a photo")
+    green = studio.write_photos(tmp_path, NAMES[:2]) / NAMES[1]
+    run = functools.partial(verb, exported.family, "caption", "--workdir", exported.path)
+    lines, _ = run("--json", photos, green)
+    rows = [json.loads(line) for line in lines.splitlines()]
+    broken = rows.pop(2)
+    assert (set(broken), broken["file"]) == ({"file", "error"}, str(photos / "02 broken.JPG"))
+    files = [*(photos / name for name in NAMES[:4]), green]
+    assert rows == [{"file": str(f), "caption": CAPTIONS[n % 3]} for n, f in enumerate(files)]
+    if exported.family == "sfa":
+        return  # the rest is the same for any model
+    printed, messages = run(photos, green)
+    assert printed.splitlines() == [f"{row['file']}: {row['caption']}" for row in rows]
+    assert "02 broken.JPG" in messages
+    out = tmp_path / "new/captions.jsonl"
+    run("--out", out, photos, green)
+    assert "nothing is overwritten" in run("--out", out, green, status=2)[1]
+    assert out.read_text() == lines
+    assert "does not exist" in run(green, tmp_path / "absent.png", status=2)[1]
+    assert "No photo could be read" in run(broken["file"], status=2)[1]
+
+
+def test_an_export_holds_no_optimiser_and_nothing_of_this_machine(exported, data):
+    files = [path for path in exported.path.rglob("*") if path.is_file()]
+    assert not [path for path in files if "optimizer" in path.parts or "checkpoints" in path.parts]
+    assert not [path for path in files if bytes(exported.path.parent) in path.read_bytes()]
+    card = (exported.path / "README.md").read_text()
+    cider = json.loads((exported.path / "eval/val_scores.json").read_text())["CIDEr"]
+    for fact in (f"{exported.family}_jax.main caption", "siglip", f"{100 * cider:.1f}", "step 60"):
+        assert fact in card
+    again = ["export", "--workdir", exported.path, "--out", exported.path]
+    assert "nothing is overwritten" in verb(exported.family, *again, status=2)[1]
+    training = train_arguments(exported.family, data.dataset, exported.path)
+    assert "init_from" in verb(exported.family, *training, status=2)[1]
+
+
+def test_hypotheses_start_with_the_caption(exported, data):
+    captioner, examples = exported.load(exported.path), data.dataset.examples("val")
+    found = captioner.hypotheses(examples, count=2, length_penalty=0.0)
+    assert [best for (best, _), _ in found] == CAPTIONS * 2
+    for (best, first), (other, second) in found:
+        assert best != other
+        assert first > second
+        assert 0.2 < np.exp(first) + np.exp(second) <= 1
+    with pytest.raises(UserError, match="Widen the beam"):
+        captioner.hypotheses(examples, count=3, beam_size=2)
+
+
+def test_own_arrays_need_the_labels_that_the_relation_model_reads(exported, data):
+    if "relations" in (captioner := exported.load(exported.path)).inputs:
+        with pytest.raises(UserError, match="has no .*labels"):
+            captioner.examples([Example(data.dataset[0].features, data.dataset[0].boxes)])
+    else:
+        assert captioner.examples([Example(data.dataset[0].features, scenes=[1, 0, 0])])
+
+
+def test_a_run_on_other_features_refuses_photos_and_still_exports(data, tmp_path):
+    arguments = ["--workdir", OLD / "tcic", "--out", tmp_path / "out"]
+    assert "not from `python -m" in verb("tcic", "caption", *arguments, data.photos, status=2)[1]
+    verb("tcic", "export", *arguments, "--stage", "rl")
+    assert "cannot read photos" in (tmp_path / "out/README.md").read_text()
+    copy, original = (
+        PACKAGES["tcic"].load(tmp_path / "out"),
+        PACKAGES["tcic"].load(OLD / "tcic", "rl"),
+    )
+    assert (copy.stage, copy.schema) == ("rl", original.schema)
+    np.testing.assert_equal(*(jax.device_get(weights_of(c.model)) for c in (copy, original)))
+
+
+@pytest.mark.parametrize(
+    ("field", "source", "cause"),
+    [
+        ("relations", {"name": "sgae"}, "scene graphs from a file"),
+        ("labels", {"name": "sgae"}, "scene graphs from a file"),
+        ("scenes", None, "scenes from files that do not say"),
+        ("features", {"name": "tcic-jax extract", "version": 2}, "Upgrade"),
+    ],
+)
+def test_only_inputs_that_the_model_reads_must_come_from_photos(data, field, source, cause):
+    schema = data.dataset.schema
+    schema = dataclasses.replace(schema, sources={**schema.sources, field: source})
+    with pytest.raises(UserError, match=cause):
+        recipe_for_photos(schema, ["features", field], "The run")
+    if field != "features":
+        assert recipe_for_photos(schema, ["features"], "The run").source == schema.sources["boxes"]
