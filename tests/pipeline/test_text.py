@@ -1,10 +1,11 @@
-import json
 import shutil
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from caption_core.scoring.caption_files import read_references
+from caption_core.scoring.java_tokenizer import java_tokens
 from input_pipeline.text import detokenize, tokenize
 from tests.conftest import skip_or_fail
 
@@ -37,13 +38,20 @@ def test_any_sequence_of_words_is_written_so_that_it_reads_back(text, random):
     assert tokenize(detokenize(tokens)) == tokens
 
 
-def test_tokens_are_those_of_the_official_java_tokenizer(real_data):
+@pytest.mark.extras
+@pytest.mark.parametrize(
+    "file",
+    [
+        "coco/captions_val2017.json",
+        "coco/captions_karpathy_test.json",
+        "flickr8k/dataset_flickr8k.json",
+    ],
+)
+def test_tokens_are_those_of_the_official_java_tokenizer(real_data, file):
     if not shutil.which("java"):
         skip_or_fail("pycocoevalcap's tokenizer needs java")
-    from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
-
-    annotations = json.loads((real_data / "coco/captions_val2017.json").read_text())["annotations"]
-    captions = [" ".join(annotation["caption"].split()) for annotation in annotations]
-    official = PTBTokenizer().tokenize({n: [{"caption": c}] for n, c in enumerate(captions)})
-    same = sum(tokenize(c) == official[n][0].split() for n, c in enumerate(captions))
-    assert same / len(captions) > 0.999
+    captions = [c for image in read_references(real_data / file, "utf-8") for c in image.captions]
+    pairs = zip(captions, java_tokens(captions), strict=True)
+    differ = sum(tokenize(caption) != official.split() for caption, official in pairs)
+    print(f"{file}: {differ} of {len(captions):,} captions differ")
+    assert differ / len(captions) < 0.001

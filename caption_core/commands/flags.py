@@ -1,0 +1,28 @@
+"""The flags that several commands share."""
+
+import argparse
+from pathlib import Path
+
+from input_pipeline import UserError
+
+
+def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--workdir", required=True, action="append", metavar="RUN", help="repeat for an ensemble")
+    add("--stage", choices=["xe", "rl"], help="that stage's best weights, not the best of either")
+    add("--beam-size", type=int, metavar="N", help="1 is greedy")
+    add("--length-penalty", type=float, metavar="X", help="higher gives longer captions")
+
+
+def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--official", action="store_true", help="use Java's tokenizer, and add METEOR and SPICE")
+    add("--baseline", type=Path, metavar="FILE", help="other results, for a paired test")
+    add("--per-image", type=Path, metavar="FILE", help="a new JSON file for each image's scores")
+    add("--json", action="store_true", help="print the scores as JSON")
+
+
+def check_new_files(flag: str, *paths: Path | None) -> None:
+    for path in filter(None, paths):
+        if path.exists():
+            raise UserError(f"{path} exists, and nothing is overwritten. Choose another {flag}.")

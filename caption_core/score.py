@@ -1,0 +1,64 @@
+"""Score a COCO results file against reference captions."""
+
+import argparse
+import codecs
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from caption_core.commands.flags import add_scoring_flags, check_new_files
+from input_pipeline.documents import write_json
+from input_pipeline.errors import UserError, command_line
+from input_pipeline.records import SPLITS
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        "python -m caption_core.score", description=__doc__, allow_abbrev=False
+    )
+    add = parser.add_argument
+    add("--references", required=True, type=Path, metavar="FILE", help="COCO's or Karpathy's JSON")
+    add("--results", required=True, type=Path, metavar="FILE", help="a caption for each image")
+    add_scoring_flags(parser)
+    add("--split", choices=SPLITS, help="by default, the one that the results are of")
+    add("--subset", action="store_true", help="allow missing and extra images, and score the rest")
+    add("--decoding", default="", metavar="TEXT", help="for the signature, such as beam3")
+    add("--encoding", default="utf-8", help="of the files (utf-8)")
+    args = parser.parse_args(argv)
+    with command_line():
+        _run(args)
+
+
+def _run(args: argparse.Namespace) -> None:
+    # Here, so that --help is quick.
+    from caption_core.scoring.caption_files import read_references, read_results
+    from caption_core.scoring.java import java_version
+    from caption_core.scoring.pairing import captions_of, references_for
+    from caption_core.scoring.scorecard import score_captions
+
+    try:
+        codecs.lookup(args.encoding)
+    except LookupError as error:
+        raise UserError(f"--encoding: {error}. Give one such as utf-16 or cp1252.") from None
+    check_new_files("--per-image", args.per_image)
+    if args.official:
+        java_version()
+    images = read_references(args.references, args.encoding)
+    files = filter(None, (args.results, args.baseline))
+    systems = [read_results(path, images, args.encoding) for path in files]
+    references = references_for(systems, images, args.split, args.subset)
+    scorecard = score_captions(
+        captions_of(systems[0], references),
+        references,
+        baseline=captions_of(systems[1], references) if args.baseline else None,
+        official=args.official,
+        decoding=args.decoding,
+    )
+    print(json.dumps(scorecard.document(), indent=1) if args.json else scorecard)
+    if args.per_image:
+        args.per_image.parent.mkdir(parents=True, exist_ok=True)
+        write_json(args.per_image, scorecard.per_image)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,42 @@
+"""The human captions that a system is scored against."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Sequence
+
+from input_pipeline import Dataset
+from input_pipeline.records import CaptionedImage
+
+
+@dataclasses.dataclass(frozen=True)
+class References:
+    """Images that all have captions, and the name of their split."""
+
+    images: Sequence[CaptionedImage]
+    split: str
+
+    @property
+    def captions(self) -> list[tuple[str, ...]]:
+        return [image.captions for image in self.images]
+
+    @property
+    def canonical_order(self) -> list[int]:
+        """An order of the images that does not depend on the file that they came in."""
+        keys = [(sorted(image.captions), str(image.id)) for image in self.images]
+        return sorted(range(len(keys)), key=keys.__getitem__)
+
+    @property
+    def digest(self) -> str:
+        """Of the captions alone, so that it is the same in any format and order."""
+        content = json.dumps(sorted(map(sorted, self.captions)))
+        return hashlib.sha256(content.encode()).hexdigest()[:8]
+
+
+def dataset_images(dataset: Dataset) -> list[CaptionedImage]:
+    columns = zip(dataset.ids, dataset.file_names, dataset.splits.tolist(), strict=True)
+    return [CaptionedImage(*row, tuple(dataset.captions(n))) for n, row in enumerate(columns)]
+
+
+def split_references(images: Sequence[CaptionedImage], split: str) -> References:
+    return References([i for i in images if i.split == split and i.captions], split)
