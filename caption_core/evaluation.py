@@ -2,17 +2,26 @@
 
 import dataclasses
 import hashlib
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from caption_core import settings
 from caption_core.captioner import Captioner
-from caption_core.scoring.coco import coco_scores
+from caption_core.scoring.caption_files import read_results
+from caption_core.scoring.coco import BLEU_KEYS
+from caption_core.scoring.java import java_version
+from caption_core.scoring.measuring import KEYS, warn_of_gaps
+from caption_core.scoring.pairing import captions_of, mismatch
+from caption_core.scoring.references import References, dataset_images, split_references
+from caption_core.scoring.scorecard import Scorecard, score_captions
+from caption_core.scoring.signature import signature
+from caption_core.scoring.style import style_of
 from caption_core.scoring.validation import SplitCider
 from caption_core.training.devices import is_lead_host
-from input_pipeline import Dataset
+from input_pipeline import Dataset, UserError
 from input_pipeline.documents import Location, write_json
-from input_pipeline.errors import log
 from input_pipeline.text import tokenize
 
 
@@ -21,9 +30,18 @@ class Evaluation:
     dataset: Dataset
     images: list[int]  # dataset indices
     captions: list[str]
-    scores: dict[str, float]  # empty where the split has no references
+    scorecard: Scorecard | None  # None where the split has no references
     description: dict[str, Any]
     results_file: Location
+
+    @property
+    def scores(self) -> dict[str, float | None]:
+        return self.scorecard.scores if self.scorecard else {}
+
+    def document(self) -> dict[str, Any]:
+        if not self.scorecard:
+            return {"style": style_of(self.captions)._asdict(), "settings": self.description}
+        return {**self.scorecard.document(), "settings": self.description}
 
 
 def evaluate(
@@ -33,30 +51,35 @@ def evaluate(
     beam_size: int | None = None,
     length_penalty: float | None = None,
     out: Location | None = None,
+    *,
+    official: bool = False,
+    baseline: Path | None = None,
+    per_image: Path | None = None,
+    n_best: int | None = None,
 ) -> Evaluation:
-    """Writes COCO results JSON to `out` or into the run, and scores beside it."""
+    """Writes COCO results JSON to `out` or into the run, and scores and n-best lists beside it.
+
+    Decoding can take long, so all that can be refused is refused before it.
+    """
     captioner.schema.check_same_source(dataset.schema, captioner.inputs, dataset.path)
+    if n_best is not None:
+        beam_size = _beam_size_for(n_best, beam_size, captioner)
     beam_size, length_penalty = captioner.search_settings(beam_size, length_penalty)
     images = dataset.indices(split).tolist()
     if out is None:
         name = _file_name(captioner, dataset, split, beam_size, length_penalty)
         out = captioner.runs[0].path / "eval" / f"{name}_results.json"
-    if is_lead_host():
-        out.parent.mkdir(parents=True, exist_ok=True)
+    references = split_references(dataset_images(dataset), split)
+    _check_options(references, out, baseline, per_image)
+    rival = _baseline_captions(baseline, dataset, references) if baseline else None
+    if official:
+        java_version()
 
-    captions = captioner.caption(
-        dataset.examples(split), beam_size=beam_size, length_penalty=length_penalty
-    )
-    caption_of = dict(zip(images, captions, strict=True))
-    if is_lead_host():
-        write_json(out, [{"image_id": dataset.ids[i], "caption": caption_of[i]} for i in images])
-
-    scored = {index: caption for index, caption in caption_of.items() if dataset.captions(index)}
-    scores = _score(dataset, split, scored) if scored else {}
+    captions = _caption(captioner, dataset, split, beam_size, length_penalty, n_best, out)
     description = {
         "split": split,
         "images": len(images),
-        "images_scored": len(scored),
+        "images_scored": len(references.images),
         "synthetic": dataset.synthetic,
         "runs": len(captioner.runs),
         "stage": captioner.stage,
@@ -64,28 +87,132 @@ def evaluate(
         "beam_size": beam_size,
         "length_penalty": length_penalty,
     }
-    if scores and is_lead_host():
-        write_json(scores_file(out), {**scores, "settings": description}, indent=1)
-    return Evaluation(dataset, images, captions, scores, description, out)
+    if not references.images:
+        return Evaluation(dataset, images, captions, None, description, out)
+
+    scored = [text for index, text in zip(images, captions, strict=True) if dataset.captions(index)]
+    decoding = decoding_name(captioner, beam_size, length_penalty)
+    try:
+        scorecard = score_captions(
+            scored, references, baseline=rival, official=official, decoding=decoding
+        )
+    except ImportError as error:
+        if official or baseline or per_image:
+            raise UserError(f"This needs pycocoevalcap ({error}). Install it with pip.") from None
+        scorecard = _cider_alone(scored, dataset, references, decoding)
+    evaluation = Evaluation(dataset, images, captions, scorecard, description, out)
+    _save(scores_file(out), evaluation.document(), indent=1)
+    if per_image:
+        _save(per_image, scorecard.per_image)
+    return evaluation
 
 
 def scores_file(results_file: Location) -> Location:
-    return results_file.parent / f"{results_file.stem.removesuffix('_results')}_scores.json"
+    return _beside(results_file, "scores")
 
 
-def _score(dataset: Dataset, split: str, captions: dict[int, str]) -> dict[str, float]:
-    if len(captions) == 1:
-        log.warning("CIDEr is always 0 on a single image: it weighs words by how rare they are.")
-    try:
-        return coco_scores(list(captions.values()), [dataset.captions(i) for i in captions])
-    except ImportError as error:
-        log.warning(f"Only CIDEr is reported: BLEU and ROUGE-L need pycocoevalcap ({error}).")
-    words = [tokenize(caption) for caption in captions.values()]
+def n_best_file(results_file: Location) -> Location:
+    return _beside(results_file, "nbest")
+
+
+def decoding_name(captioner: Captioner, beam_size: int, length_penalty: float) -> str:
+    """For the signature."""
+    parts = [f"beam{beam_size},penalty{length_penalty:g}" if beam_size > 1 else "greedy"]
+    parts.append(f"words{captioner.config.data.max_words}")
+    if len(captioner.runs) > 1:
+        parts.append(f"ensemble{len(captioner.runs)}")
+    return ",".join(parts)
+
+
+def _beside(results_file: Location, kind: str) -> Location:
+    return results_file.parent / f"{results_file.stem.removesuffix('_results')}_{kind}.json"
+
+
+def _save(path: Location, value: Any, indent: int | None = None) -> None:
+    if is_lead_host():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_json(path, value, indent)
+
+
+def _beam_size_for(n_best: int, beam_size: int | None, captioner: Captioner) -> int:
+    settings.check_value("--n-best", n_best, settings.BEAM_SIZE)
+    least = max(2, n_best)
+    if beam_size is not None and beam_size < least:
+        raise UserError(f"--n-best {n_best} needs a --beam-size of {least} or more. Raise that.")
+    return beam_size or max(least, captioner.search_settings()[0])
+
+
+def _check_options(
+    references: References, out: Location, baseline: Path | None, per_image: Path | None
+) -> None:
+    written = {Path(str(path)).resolve() for path in (out, scores_file(out), n_best_file(out))}
+    for flag, path in {"--baseline": baseline, "--per-image": per_image}.items():
+        if path and not references.images:
+            raise UserError(
+                f"Split {references.split} has no reference captions to score by. Leave {flag} "
+                "out, or choose another --split."
+            )
+        if path and path.resolve() in written:
+            raise UserError(f"{flag} is {path}, which evaluate would overwrite. Pass a new --out.")
+
+
+def _baseline_captions(path: Path, dataset: Dataset, references: References) -> list[str]:
+    images = dataset_images(dataset)
+    results = read_results(path, images)
+    if problems := mismatch(results, images, references.split):
+        raise UserError(f"{problems}\nA baseline needs one caption for each image of the split.")
+    return captions_of(results, references)
+
+
+def _caption(
+    captioner: Captioner,
+    dataset: Dataset,
+    split: str,
+    beam_size: int,
+    length_penalty: float,
+    n_best: int | None,
+    out: Location,
+) -> list[str]:
+    """The split's captions, which are saved."""
+    if is_lead_host():
+        out.parent.mkdir(parents=True, exist_ok=True)  # fails now, if it is going to
+    examples, ids = dataset.examples(split), [dataset.ids[i] for i in dataset.indices(split)]
+    if n_best is None:
+        captions = captioner.caption(examples, beam_size=beam_size, length_penalty=length_penalty)
+    else:
+        lists = captioner.hypotheses(
+            examples, count=n_best, beam_size=beam_size, length_penalty=length_penalty
+        )
+        captions = [found[0][0] for found in lists]
+        records = [[{"caption": c, "log_probability": p} for c, p in found] for found in lists]
+        _save(n_best_file(out), _by_image(ids, "hypotheses", records))
+    _save(out, _by_image(ids, "caption", captions))
+    return captions
+
+
+def _by_image(ids: list[int | str], key: str, values: list[Any]) -> list[dict[str, Any]]:
+    return [{"image_id": image, key: value} for image, value in zip(ids, values, strict=True)]
+
+
+def _cider_alone(
+    captions: list[str], dataset: Dataset, references: References, decoding: str
+) -> Scorecard:
+    """From the reward's implementation, so that training can do without pycocoevalcap."""
+    words = [tokenize(caption) for caption in captions]
     id_of = {word: index for index, word in enumerate(dataset.schema.vocabulary.words)}
     tokens = np.zeros((len(words), max(map(len, words))), np.int32)
     for row, caption in zip(tokens, words, strict=True):
         row[: len(caption)] = [id_of.setdefault(word, len(id_of)) for word in caption]
-    return {"CIDEr": SplitCider(dataset, split)(tokens)}
+    cider = SplitCider(dataset, references.split)(tokens)
+    missing = dict.fromkeys([*BLEU_KEYS, "ROUGE_L"], "pycocoevalcap is not installed")
+    missing = warn_of_gaps(missing, len(captions))
+    scores = {"CIDEr": cider} | dict.fromkeys(missing)
+    return Scorecard(
+        {key: scores[key] for key in KEYS if key in scores},
+        missing,
+        style_of(captions),
+        signature(references, False, decoding),
+    )
 
 
 def _file_name(

@@ -1,10 +1,12 @@
 """Caption a split with a run's best weights, and score the captions."""
 
 import argparse
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from caption_core.scoring.coco import score_table
+from caption_core.commands.flags import add_decoding_flags, add_scoring_flags, check_new_files
+from caption_core.scoring.style import style_of
 from input_pipeline import UserError
 
 if TYPE_CHECKING:
@@ -15,31 +17,46 @@ _CAPTIONS_SHOWN = 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_decoding_flags(parser)
     add = parser.add_argument
-    add("--workdir", required=True, action="append", metavar="RUN", help="repeat for an ensemble")
     add("--split", default="val", help="train, val (the default) or test")
     add("--data", metavar="DATASET", help="another dataset, or the run's own where it has moved")
-    add("--stage", choices=["xe", "rl"], help="that stage's best weights, not the best of either")
-    add("--beam-size", type=int, metavar="N", help="1 is greedy")
-    add("--length-penalty", type=float, metavar="X", help="higher gives longer captions")
     add("--out", type=Path, metavar="FILE", help="a new file for the captions (RUN/eval/...)")
+    add("--n-best", type=int, metavar="N", help="also save each image's N best captions")
+    add_scoring_flags(parser)
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.captioner import load
-    from caption_core.evaluation import evaluate, scores_file
+    from caption_core.evaluation import evaluate, n_best_file, scores_file
 
-    for path in (args.out, scores_file(args.out)) if args.out else ():
-        if path.exists():
-            raise UserError(f"{path} exists, and nothing is overwritten. Choose another --out.")
+    if args.out:
+        n_best = n_best_file(args.out) if args.n_best else None
+        check_new_files("--out", args.out, scores_file(args.out), n_best)
+    check_new_files("--per-image", args.per_image)
     captioner = load(args.workdir, args.stage, family=family)
     try:
         dataset = captioner.runs[0].open_dataset(args.data or captioner.config.data.path)
     except UserError as error:
         raise UserError(f"{error}\nIf the dataset has moved, name it with --data.") from None
-    print_evaluation(
-        evaluate(captioner, dataset, args.split, args.beam_size, args.length_penalty, args.out)
+    evaluation = evaluate(
+        captioner,
+        dataset,
+        args.split,
+        args.beam_size,
+        args.length_penalty,
+        args.out,
+        official=args.official,
+        baseline=args.baseline,
+        per_image=args.per_image,
+        n_best=args.n_best,
     )
+    if args.json:
+        print(json.dumps(evaluation.document(), indent=1))
+        return
+    print_evaluation(evaluation)
+    if args.n_best:
+        print(f"N-best lists: {n_best_file(evaluation.results_file)}")
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:
@@ -58,10 +75,11 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         f"\n{facts['images']:,} {'synthetic ' * facts['synthetic']}{facts['split']} images; "
         f"{weights}; {search if facts['beam_size'] > 1 else 'greedy'}"
     )
-    if not evaluation.scores:
+    if not evaluation.scorecard:
         print(f"No scores: split {facts['split']} has no reference captions.")
+        print(f"Style: {style_of(evaluation.captions)}")
     else:
         if facts["images_scored"] < facts["images"]:
             print(f"Scores are of the {facts['images_scored']:,} images that have references.")
-        print(score_table(evaluation.scores))
+        print(evaluation.scorecard)
     print(f"Captions: {evaluation.results_file}")

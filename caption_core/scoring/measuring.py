@@ -16,7 +16,7 @@ from caption_core.scoring.spice import spice
 from input_pipeline.errors import UserError, log
 
 KEYS = (*BLEU_KEYS, "METEOR", "ROUGE_L", "CIDEr", "SPICE")
-# CIDEr weighs an n-gram by its rarity among the images scored. docs/scoring.md shows the drift.
+# CIDEr weighs an n-gram by its rarity among the images scored.
 ENOUGH_IMAGES = 100
 
 

@@ -174,7 +174,9 @@ sfa_jax.train(config, {str(tmp_path)!r})
     expected = json.loads((finished_run("sfa") / "eval/val_scores.json").read_text())
     finish(start_python("-c", script))
     scores = json.loads((tmp_path / "eval/val_scores.json").read_text())
-    assert scores.keys() == {"CIDEr", "settings"}
+    assert scores.keys() == expected.keys()
+    assert (scores["Bleu_4"], scores["signature"]) == (None, expected["signature"])
+    assert "pycocoevalcap" in scores["missing"]["Bleu_4"]
     assert scores["CIDEr"] == pytest.approx(expected["CIDEr"], abs=1e-4)
 
 

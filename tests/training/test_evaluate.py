@@ -1,0 +1,88 @@
+"""What evaluate adds to captions: ensembles, n-best lists and the scorer's options."""
+
+import json
+
+import pytest
+
+from caption_core import Captioner, evaluation, score
+from tests.support import PACKAGES
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+@pytest.fixture
+def evaluate(command, sfa_run):
+    return lambda *flags, status=0: command(
+        "sfa", "evaluate", "--workdir", sfa_run, *flags, status=status
+    )
+
+
+def test_evaluate_and_score_agree(evaluate, sfa_run, tiny_dataset, tmp_path, capsys):
+    results = read(sfa_run / "eval/val_results.json")
+    (tmp_path / "cats.json").write_text(json.dumps([{**r, "caption": "a cat"} for r in results]))
+    flags = ["--json", f"--baseline={tmp_path / 'cats.json'}"]
+    found = json.loads(evaluate(*flags, "--per-image", tmp_path / "ours.json"))
+    assert found == read(sfa_run / "eval/val_scores.json")
+    assert found.pop("settings")["beam_size"] == 2
+
+    files = [f"--references={tiny_dataset.path}", f"--results={sfa_run}/eval/val_results.json"]
+    flags += ["--decoding=beam2,penalty0,words5", f"--per-image={tmp_path / 'theirs.json'}"]
+    score.main([*files, *flags])
+    assert json.loads(capsys.readouterr().out) == found
+    assert read(tmp_path / "ours.json") == read(tmp_path / "theirs.json")
+
+
+@pytest.mark.parametrize("family", PACKAGES)
+def test_an_ensemble_of_a_run_with_itself_is_the_run(finished_run, command, tmp_path, family):
+    run = ["--workdir", finished_run(family)]
+    for name, runs in {"one": run, "two": run * 2}.items():
+        printed = command(family, "evaluate", *runs, "--n-best=2", f"--out={tmp_path / name}.json")
+    assert "ensemble2|" in printed
+    assert read(tmp_path / "one.json") == read(tmp_path / "two.json")
+    assert read(tmp_path / "one.json") == read(finished_run(family) / "eval/val_results.json")
+    one, two = (
+        [found for image in read(tmp_path / f"{name}_nbest.json") for found in image["hypotheses"]]
+        for name in ("one", "two")
+    )
+    assert len(one) == 22
+    assert two == [pytest.approx(found, abs=1e-5) for found in one]
+
+
+def test_n_best_lists_widen_the_beam_and_start_with_the_caption(evaluate, sfa_run):
+    assert "val_beam3_penalty0_nbest.json" in evaluate("--n-best", 3)
+    stem = sfa_run / "eval/val_beam3_penalty0"
+    lists, results = (read(stem.parent / f"{stem.name}_{k}.json") for k in ("nbest", "results"))
+    for image, result in zip(lists, results, strict=True):
+        captions, logs = zip(*(found.values() for found in image["hypotheses"]), strict=True)
+        assert (image["image_id"], captions[0]) == (result["image_id"], result["caption"])
+        assert len(set(captions)) == 3
+        assert 0 > logs[0] >= logs[1] >= logs[2]
+
+
+def test_mistakes_are_refused_before_decoding(evaluate, sfa_run, tmp_path, monkeypatch):
+    monkeypatch.setattr(Captioner, "caption", pytest.fail)
+    monkeypatch.setenv("PATH", "")
+    own = sfa_run / "eval/val_results.json"
+    (tmp_path / "short.json").write_text(json.dumps(read(own)[1:]))
+    for flags, cause in [
+        (["--official"], "Java"),
+        (["--baseline", tmp_path / "short.json"], "split val: 126."),
+        (["--baseline", own], "would overwrite"),
+        (["--per-image", own], "exists"),
+        (["--per-image", tmp_path / "a_scores.json", "--out", tmp_path / "a.json"], "overwrite"),
+        (["--per-image", tmp_path / "new.json", "--split", "test"], "no reference captions"),
+        (["--n-best", 3, "--beam-size", 2], "--beam-size of 3"),
+        (["--n-best", 0], "from 1"),
+    ]:
+        assert cause in evaluate(*flags, status=2)
+
+
+def test_captions_are_saved_before_scoring(evaluate, sfa_run, tmp_path, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(evaluation, "score_captions", interrupt)
+    evaluate("--out", tmp_path / "kept.json", status=130)
+    assert read(tmp_path / "kept.json") == read(sfa_run / "eval/val_results.json")
