@@ -1,7 +1,6 @@
 """Score a COCO results file against reference captions."""
 
 import argparse
-import codecs
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,7 +36,7 @@ def _run(args: argparse.Namespace) -> None:
     from caption_core.scoring.scorecard import score_captions
 
     try:
-        codecs.lookup(args.encoding)
+        "a".encode(args.encoding)
     except LookupError as error:
         raise UserError(f"--encoding: {error}. Give one such as utf-16 or cp1252.") from None
     check_new_files("--per-image", args.per_image)

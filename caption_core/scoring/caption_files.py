@@ -16,7 +16,7 @@ from input_pipeline.readers.plain_text import read_text
 from input_pipeline.readers.recognise import caption_entries
 from input_pipeline.records import CaptionedImage, Report
 
-_RESULTS_FORMAT = 'Results are a JSON list of {"image_id": ..., "caption": ...}.'
+_EXAMPLE = '[{"image_id": 7, "caption": "a dog"}, ...]'
 
 
 class Results(NamedTuple):
@@ -33,7 +33,7 @@ class _Strict(Report):
 
 class _UsualColumns(ColumnNames):
     def advice(self) -> str:
-        return f"Each record needs an image_id and a caption. {_RESULTS_FORMAT}"
+        return f"Each record needs an image_id and a caption, as in {_EXAMPLE}."
 
 
 def read_references(path: Path, encoding: str) -> list[CaptionedImage]:
@@ -51,7 +51,7 @@ def read_results(path: Path, images: Sequence[CaptionedImage], encoding: str = "
     """The file may name `images` by id or by file name."""
     entries = caption_entries(path, read_text(path, encoding), _UsualColumns(), _Strict())
     if not entries:
-        raise UserError(f"{path} holds no captions that can be read. {_RESULTS_FORMAT}")
+        raise UserError(f"{path} holds no captions that can be read. Give JSON like {_EXAMPLE}.")
     found = collections.defaultdict(list)
     for entry in entries:
         for caption in entry.captions:
