@@ -43,7 +43,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.training.trainer import train_and_evaluate
 
     config = get_config(args.config, family=family)
-    changes = {k: _parse(k, text, settings.key_type(config, k)) for k, text in args.overrides}
+    changes = {k: parse_value(k, text, settings.key_type(config, k)) for k, text in args.overrides}
     settings.assign(config, changes)
     _join_other_hosts(args)
     if not is_lead_host():
@@ -54,7 +54,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         print_evaluation(evaluation)
 
 
-def _parse(key: str, text: str, kind: type) -> Any:
+def parse_value(key: str, text: str, kind: type) -> Any:
     if kind is not str and text.lower() == "none":
         return None
     try:

@@ -18,18 +18,19 @@ class Hypotheses(NamedTuple):
     scores: Float[Array, "B C"]  # log-probability / length ** penalty, the end token counted
 
 
-def search(stepper: Stepper, size: int, length_penalty: float) -> Hypotheses:
+def search(stepper: Stepper, size: int, length_penalty: float, count: int = 1) -> Hypotheses:
     """Keep `size` live and `size` finished hypotheses an image.
 
     A hypothesis finishes when its end token is among a step's best `size` continuations, or at
-    the length limit. An image is searched for as long as a live hypothesis could still win.
+    the length limit. An image is searched for as long as a live hypothesis could still be among
+    its best `count`.
     """
     shape, limit = (len(stepper.active), size), stepper.max_words
 
     def could_win(live: Hypotheses, finished: Hypotheses) -> Array:
         # A log-probability only falls, and is divided by the most at the limit.
         best_case = live.log_probabilities[:, 0] / limit**length_penalty
-        return stepper.active & (best_case > finished.scores[:, 0])
+        return stepper.active & (best_case > finished.scores[:, count - 1])
 
     def unfinished(loop: Any) -> Array:
         position, live, finished, _, _ = loop

@@ -46,9 +46,18 @@ def sample(
 
 
 def beam_search(
-    model: Models, batch: Batch, *, max_words: int, beam_size: int, length_penalty: float = 0.0
+    model: Models,
+    batch: Batch,
+    *,
+    max_words: int,
+    beam_size: int,
+    length_penalty: float = 0.0,
+    count: int = 1,
 ) -> beam.Hypotheses:
-    """Captions ranked by log-probability / length ** `length_penalty`; the best is [:, 0]."""
-    if beam_size < 1 or length_penalty < 0:
-        raise ValueError("beam_size must be 1 or more, and length_penalty 0 or more")
-    return beam.search(_stepper(model, batch, max_words), beam_size, length_penalty)
+    """Captions ranked by log-probability / length ** `length_penalty`; the best is [:, 0].
+
+    The search ends once the first `count` are settled, so later places may be unfilled.
+    """
+    if not 1 <= count <= beam_size or length_penalty < 0:
+        raise ValueError("count must be from 1 to beam_size, and length_penalty 0 or more")
+    return beam.search(_stepper(model, batch, max_words), beam_size, length_penalty, count)

@@ -38,7 +38,8 @@ class DecodingDriver:
     ) -> np.ndarray:
         """Tokens [examples, T], from replicated `weights`, one for each model. Beam 1 is greedy."""
         if beam_size > 1:
-            return self.n_best(weights, examples, beam_size, length_penalty)[0][:, 0]
+            found = self._run(self._program(beam_size, length_penalty), weights, examples)
+            return found.tokens[:, 0]
         return self._run(self._program(None, 0.0), weights, examples)
 
     def n_best(
@@ -49,7 +50,7 @@ class DecodingDriver:
         length_penalty: float,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Tokens [examples, beams, T] and log-probabilities, best first; -inf fills the rest."""
-        found = self._run(self._program(beam_size, length_penalty), weights, examples)
+        found = self._run(self._program(beam_size, length_penalty, beam_size), weights, examples)
         return found.tokens, found.log_probabilities
 
     def _run(
@@ -78,13 +79,13 @@ class DecodingDriver:
             *results,
         )
 
-    def _compile(self, beam_size: int | None, length_penalty: float) -> Callable:
+    def _compile(self, beam_size: int | None, length_penalty: float, count: int = 1) -> Callable:
         def decode_batch(weights: Sequence[Weights], batch: Batch) -> Any:
             models = [with_weights(m, w) for m, w in zip(self._models, weights, strict=True)]
             search: Callable = greedy
             if beam_size is not None:
                 search = functools.partial(
-                    beam_search, beam_size=beam_size, length_penalty=length_penalty
+                    beam_search, beam_size=beam_size, length_penalty=length_penalty, count=count
                 )
             found = search(models, batch, max_words=self._max_words)
             return jax.lax.all_gather(found, AXIS, tiled=True)
