@@ -64,6 +64,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "scipy",
             "types-regex",
             "types-tqdm",
         ],
