@@ -4,8 +4,9 @@ import functools
 
 from caption_core import captioner, recipe_files
 from caption_core.family import Family
+from caption_core.report import explain as reporting
 from caption_core.training import trainer
-from tcic_jax import config, objective
+from tcic_jax import config, explanation, objective
 from tcic_jax.model import TCIC
 
 FAMILY = Family(
@@ -16,8 +17,10 @@ FAMILY = Family(
     ),
     objective=lambda settings: objective.TCICObjective(**settings.loss),
     inputs=config.inputs,
+    explain=explanation.explain,
 )
 
 get_config = functools.partial(recipe_files.get_config, family=FAMILY)
 train = functools.partial(trainer.train, family=FAMILY)
 load = functools.partial(captioner.load, family=FAMILY)
+explain = functools.partial(reporting.explain, family=FAMILY)

@@ -1,0 +1,46 @@
+"""Write an HTML page of a split's captions, and of what the model attends to."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from caption_core.family import Family
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def repeated(flag: str, metavar: str, text: str, required: bool = False) -> None:
+        add(flag, action="append", required=required, metavar=metavar, help=text)
+
+    add = parser.add_argument
+    repeated("--workdir", "RUN", "twice for two runs side by side", required=True)
+    add("--split", default="val", help="train, val (the default) or test")
+    add("--photos", metavar="DIR", help="the images' photos; without them, boxes alone")
+    add("--out", type=Path, default="report.html", metavar="FILE", help="a new file (report.html)")
+    add("--limit", type=int, metavar="N", help="only the first N images")
+    repeated("--image", "NAME", "only this image, by file name or id; repeat for more")
+    repeated("--scene", "NAME", "a scene to try in place of each image's own; repeat for more")
+    repeated("--data", "DATASET", "another dataset, or one that has moved; or one for each run")
+    repeated("--stage", "xe|rl", "that stage's best weights; or one for each run")
+    add("--beam-size", type=int, metavar="N", help="1 is greedy")
+
+
+def run(args: argparse.Namespace, family: "Family") -> None:
+    from caption_core.report.explain import explain
+    from caption_core.report.report import prepare_destination
+
+    out = prepare_destination(args.out)  # before the work, not after it
+    report = explain(
+        args.workdir,
+        args.split,
+        photos=args.photos,
+        images=args.image or (),
+        limit=args.limit,
+        scenes=args.scene or (),
+        data=args.data,
+        stage=args.stage,
+        beam_size=args.beam_size,
+        family=family,
+    )
+    report.save(out)
+    print(f"{report}\nPage: {out} ({out.stat().st_size / 1e6:.1f} MB)")

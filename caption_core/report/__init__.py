@@ -1,0 +1,1 @@
+"""What a model attends to: as data, as an HTML page and as matplotlib figures."""

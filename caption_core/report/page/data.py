@@ -1,0 +1,102 @@
+"""A report as the JSON that the page's scripts read."""
+
+from typing import Any
+
+import numpy as np
+
+from caption_core.report.alignment import align
+from caption_core.report.contents import Contents, ShownRun
+from caption_core.report.findings import ImageFindings, Reading
+from caption_core.report.graph_layout import lay_out
+from caption_core.report.names import region_names
+
+Json = dict[str, Any]
+
+
+def index_of(contents: Contents) -> Json:
+    """What the page needs at once, to list, sort and search the images."""
+    runs = contents.runs
+    return {
+        "split": contents.split,
+        "splitSize": contents.split_size,
+        "synthetic": contents.synthetic,
+        "runs": [_describe_run(run) for run in runs],
+        "images": [
+            {
+                "name": image.name,
+                "references": image.references,
+                "captions": [run.findings.images[place].reading.caption for run in runs],
+                "scores": [run.scores[place] for run in runs],
+                "sceneChanges": [_scene_changes(run.findings.images[place]) for run in runs],
+                "tags": sorted({tag for run in runs for tag in _tags(run, place)}),
+            }
+            for place, image in enumerate(contents.images)
+        ],
+    }
+
+
+def details_of(run: ShownRun, place: int) -> Json:
+    """What the page parses only when it shows the image."""
+    example, found = run.examples[place], run.findings.images[place]
+    reading = found.reading
+    details = {
+        "regions": region_names(example, run.schema),
+        "boxes": None if example.boxes is None else _thousandths(example.boxes),
+        "reading": _describe_reading(reading),
+        "scenes": [(name, round(probability, 3)) for name, probability in found.scenes],
+        "otherScenes": [
+            {
+                "name": name,
+                "reading": _describe_reading(other),
+                "toOwn": align(other.words, reading.words),
+                "fromOwn": align(reading.words, other.words),
+            }
+            for name, other in found.other_scenes
+        ],
+    }
+    if reading.attention_over("relations"):
+        predicates = run.schema.names["relations"]
+        details["relations"] = [(s, predicates[p], o) for s, p, o in example.relations.tolist()]
+        details["graph"] = lay_out(example.relations)._asdict()
+    return details
+
+
+def _describe_run(run: ShownRun) -> Json:
+    return {
+        "name": run.name,
+        "family": run.family,
+        "settings": run.settings,
+        "score": run.mean_score,
+        "themesNote": run.findings.themes_note,
+        "themes": [theme._asdict() for theme in run.findings.themes],
+    }
+
+
+def _scene_changes(found: ImageFindings) -> int:
+    return sum(other.caption != found.reading.caption for _, other in found.other_scenes)
+
+
+def _tags(run: ShownRun, place: int) -> list[str]:
+    """An image's labels and its top scene, for the search."""
+    labels = run.examples[place].labels
+    tags = [] if labels is None else [run.schema.names["labels"][n] for n in labels.tolist()]
+    return tags + [name for name, _ in run.findings.images[place].scenes[:1]]
+
+
+def _describe_reading(reading: Reading) -> Json:
+    return {
+        "caption": reading.caption,
+        "words": reading.words,
+        "probabilities": _thousandths(reading.probabilities),
+        "candidates": reading.candidates,
+        "candidateProbabilities": _thousandths(reading.candidate_probabilities),
+        "attention": [
+            {**group._asdict(), "weights": _thousandths(group.weights)}
+            for group in reading.attention
+        ],
+    }
+
+
+def _thousandths(shares: np.ndarray) -> list:
+    """Whole numbers take half the room."""
+    return np.rint(1000 * shares).astype(int).tolist()

@@ -1,0 +1,100 @@
+"""SFA's part of `explain`: attention to regions and concepts, and what another scene changes."""
+
+import collections
+import dataclasses
+
+import numpy as np
+from jaxtyping import Array
+
+from caption_core.report.findings import Attention, Findings, ImageFindings, Reading
+from caption_core.report.names import region_names, scene_name
+from caption_core.report.study import Probe, Study, captions_only
+from input_pipeline import Batch, Example
+from sfa_jax.model import SFA, Encoding
+
+_TOP_SCENES = 5
+_OTHER_SCENES = 3
+_NO_SCENE = "no scene"
+
+
+def explain(study: Study) -> Findings:
+    # A family copied from ours with `dataclasses.replace` may build another model.
+    if not isinstance(study.model, SFA):
+        return captions_only(study)
+    readings = study.read(study.examples, _PROBE)
+    if study.model.config.scenes == "none":
+        return Findings([ImageFindings(reading) for reading in readings])
+    names = [scene_name(name) for name in study.dataset.schema.names["scenes"]]
+    images = []
+    for example, reading, others in zip(
+        study.examples, readings, _under_other_scenes(study, names), strict=True
+    ):
+        top = [(names[n], float(example.scenes[n])) for n in _likeliest(example)[:_TOP_SCENES]]
+        images.append(ImageFindings(reading, top, others))
+    return Findings(images)
+
+
+def _under_other_scenes(study: Study, names: list[str]) -> list[list[tuple[str, Reading]]]:
+    """Figures 1, 4 and 5: the same regions and concepts, with other scene probabilities.
+
+    A scene's are the mean over the split's images in which it is the likeliest, since a model
+    trained on soft distributions has never met a certain one. "No scene" makes all equally likely.
+    """
+    members = collections.defaultdict(list)
+    for example in study.dataset.examples(study.split):
+        members[int(example.scenes.argmax())].append(example.scenes)
+    commonest = sorted(range(len(names)), key=lambda scene: -len(members[scene]))
+    offered = study.scenes or commonest[: _OTHER_SCENES + 1]
+    typical = {
+        scene: np.mean(members[scene] or [np.arange(len(names)) == scene], axis=0)
+        for scene in offered
+    }
+
+    def trials(example: Example) -> list[tuple[str, np.ndarray]]:
+        others = [scene for scene in offered if scene != example.scenes.argmax()]
+        chosen = study.scenes or others[:_OTHER_SCENES]
+        even = np.full(len(names), 1 / len(names))
+        return [*((names[scene], typical[scene]) for scene in chosen), (_NO_SCENE, even)]
+
+    plans = [trials(example) for example in study.examples]
+    # One trial of every image at a time, so that the batches have the shape already compiled.
+    readings = [
+        study.read(
+            [dataclasses.replace(e, scenes=s) for e, (_, s) in zip(study.examples, t, strict=True)],
+            _PROBE,
+        )
+        for t in zip(*plans, strict=True)
+    ]
+    return [
+        [(name, readings[trial][image]) for trial, (name, _) in enumerate(plan)]
+        for image, plan in enumerate(plans)
+    ]
+
+
+def _likeliest(example: Example) -> np.ndarray:
+    return np.argsort(-example.scenes, kind="stable")
+
+
+def _word_attention(model: SFA, memory: Encoding, batch: Batch) -> list[Array]:
+    groups = model.word_attention(memory, batch.captions)
+    return [weights[:, 0] for weights in groups if weights is not None]
+
+
+def _describe(study: Study, example: Example, weights: list[np.ndarray]) -> list[Attention]:
+    schema, settings = study.dataset.schema, study.captioner.config.model
+    names = region_names(example, schema)
+    groups = [Attention("Regions", "regions", names, weights[0][:, : len(names)])]
+    if len(weights) == 1:
+        return groups
+    items = {}
+    if settings.concepts:
+        concepts = example.concepts[: settings.concepts]
+        items["concepts"] = [schema.names["concepts"][concept] for concept in concepts]
+    if settings.scenes == "attended":
+        scenes = _likeliest(example)[: settings.attended_scenes]
+        items["scenes"] = [f"scene: {scene_name(schema.names['scenes'][n])}" for n in scenes]
+    names = [name for of_kind in items.values() for name in of_kind]
+    return [*groups, Attention(" and ".join(items).capitalize(), "items", names, weights[1])]
+
+
+_PROBE = Probe(_word_attention, _describe)

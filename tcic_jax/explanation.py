@@ -1,0 +1,42 @@
+"""TCIC's part of `explain`: each word's attention to the encoder's nodes, and the themes."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from caption_core.report.findings import Attention, Findings, ImageFindings
+from caption_core.report.names import region_names, relation_names
+from caption_core.report.study import Probe, Study, captions_only
+from input_pipeline import Batch, Example
+from tcic_jax.model import TCIC, Encoding
+from tcic_jax.theme_analysis import analyse_themes, theme_name
+
+
+def explain(study: Study) -> Findings:
+    # A family copied from ours with `dataclasses.replace` may build another model.
+    if not isinstance(study.model, TCIC):
+        return captions_only(study)
+    readings = study.read(study.examples, Probe(_word_attention, _describe))
+    images = [ImageFindings(reading) for reading in readings]
+    if not study.model.config.themes:
+        return Findings(images)
+    return Findings(images, *analyse_themes(study, study.model.config.themes, readings))
+
+
+def _word_attention(model: TCIC, memory: Encoding, batch: Batch) -> list[Array]:
+    weights = model.word_attention(memory, batch.captions)[:, 0]
+    themes = model.config.themes
+    return jnp.split(weights, [themes, themes + batch.features.shape[1]], axis=-1)
+
+
+def _describe(study: Study, example: Example, weights: list[np.ndarray]) -> list[Attention]:
+    (themes, objects, relations), schema = weights, study.dataset.schema
+    names = region_names(example, schema)
+    groups = [Attention("Objects", "regions", names, objects[:, : len(names)])]
+    if "relations" in study.captioner.inputs:
+        names = relation_names(example, schema)
+        groups.append(Attention("Relations", "relations", names, relations[:, : len(names)]))
+    if themes.size:
+        names = [theme_name(theme) for theme in range(themes.shape[1])]
+        groups.append(Attention("Themes", "items", names, themes))
+    return groups

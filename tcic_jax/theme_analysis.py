@@ -1,0 +1,117 @@
+"""What each theme attends to, over a whole split (after §5.2).
+
+A node's lift is the theme's attention to it, averaged over heads and layers, divided by the mean
+of that over the image's objects, or the caption's words. Counting links, as the paper does, puts
+the commonest names at the top of every theme's list.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from caption_core.report.findings import Favourite, Reading, Theme
+from caption_core.report.study import Study
+from input_pipeline import Batch
+from input_pipeline.text import tokenize
+from input_pipeline.vocabulary import UNKNOWN
+from tcic_jax.model import TCIC
+
+_FAVOURITES = 8
+_REGIONS = 8
+# The mean of fewer sightings is mostly noise. A small split settles for its commonest names.
+_MIN_SEEN = 10
+
+
+def theme_name(theme: int) -> str:
+    return f"theme {theme + 1}"
+
+
+def analyse_themes(
+    study: Study, themes: int, readings: Sequence[Reading]
+) -> tuple[list[Theme], str]:
+    """The themes, and a note on how to read them."""
+    dataset, loss = study.dataset, study.captioner.config.loss
+    objects, regions = _survey_objects(study, themes)
+    words = _Tally(study.captioner.schema.vocabulary.known_words, themes)
+    note = (
+        f"What each theme attends to in the encoder, over all {len(dataset.indices(study.split)):,}"
+        f" {study.split} images. A figure of 2 means twice an even share of its attention."
+    )
+    if not dataset.schema.count("labels"):
+        note += " The dataset has no labels, so objects are only pictured."
+    if loss.reconstruction_weight or loss.alignment_weight:
+        note += f" Words are those of {_survey_words(study, readings, words)}."
+    else:
+        note += " This run never trained its themes on captions, so they have no words."
+    return [
+        Theme(theme_name(n), objects.favourites(n), words.favourites(n), regions[n])
+        for n in range(themes)
+    ], note
+
+
+class _Tally:
+    """Each name's summed lift for each theme, and how often it was seen."""
+
+    def __init__(self, names: Sequence[str], themes: int) -> None:
+        self._names = names
+        self._lift, self._seen = np.zeros((len(names), themes)), np.zeros(len(names), int)
+
+    def add(self, indices: np.ndarray, lift: Float[np.ndarray, "themes n"]) -> None:
+        np.add.at(self._lift, indices, lift.T)
+        np.add.at(self._seen, indices, 1)
+
+    def favourites(self, theme: int) -> list[Favourite]:
+        enough = np.sort(self._seen)[-_FAVOURITES:].min(initial=_MIN_SEEN)
+        seen = np.flatnonzero(self._seen >= max(1, enough))
+        lift = self._lift[seen, theme] / self._seen[seen]
+        best = np.argsort(-lift, kind="stable")[:_FAVOURITES]
+        return [
+            Favourite(self._names[seen[n]], float(lift[n]), int(self._seen[seen[n]])) for n in best
+        ]
+
+
+def _survey_objects(study: Study, themes: int) -> tuple[_Tally, list[list[tuple[int, int]]]]:
+    """The labels' tally, and each theme's favourite regions among the images that are shown."""
+    dataset = study.dataset
+    tally = _Tally(dataset.schema.names.get("labels", ()), themes)
+    images, examples = dataset.indices(study.split).tolist(), dataset.examples(study.split)
+    best = {}
+    found = study.run_model(_to_objects, examples)
+    for index, example, weights in zip(images, examples, found, strict=True):
+        lift = _lift(weights[:, : len(example.features)])
+        best[index] = lift.max(axis=1), lift.argmax(axis=1)
+        if example.labels is not None:
+            tally.add(example.labels, lift)
+    peaks, regions = np.stack([best[index] for index in study.images], axis=-1)
+    places = np.argsort(-peaks, kind="stable")[:, :_REGIONS].tolist()
+    return tally, [[(p, int(regions[n, p])) for p in places[n]] for n in range(themes)]
+
+
+def _survey_words(study: Study, readings: Sequence[Reading], tally: _Tally) -> str:
+    """Fills the tally, and says from which captions."""
+    dataset, captioner = study.dataset, study.captioner
+    captions = [text for index in dataset.indices(study.split) for text in dataset.captions(index)]
+    source = "the reference captions" if captions else "the model's own captions"
+    # By spelling: another dataset may number its words otherwise.
+    id_of = {word: index for index, word in enumerate(captioner.schema.vocabulary.known_words)}
+    tokens = [
+        [id_of.get(word, UNKNOWN) for word in tokenize(text)[: captioner.config.data.max_words]]
+        for text in captions or [reading.caption for reading in readings]
+    ]
+    for row, weights in zip(tokens, study.run_on_captions(_to_words, tokens), strict=True):
+        known = np.not_equal(row, UNKNOWN)
+        tally.add(np.array(row)[known], _lift(weights[:, : len(row)])[:, known])
+    return source
+
+
+def _to_objects(model: TCIC, batch: Batch) -> Float[Array, "B themes N+R"]:
+    return model.theme_attention(batch).mean(axis=1)[..., model.config.themes :]
+
+
+def _to_words(model: TCIC, captions: Array) -> Float[Array, "n themes T"]:
+    return model.theme_attention_to_words(captions).mean(axis=1)[..., model.config.themes :]
+
+
+def _lift(weights: Float[np.ndarray, "themes n"]) -> Float[np.ndarray, "themes n"]:
+    return weights / np.maximum(weights.mean(axis=1, keepdims=True), 1e-30)
