@@ -20,7 +20,10 @@ setup(
     ],
     # Recipes ship inside caption_core, so that no top-level `configs` is installed.
     package_dir={"caption_core.recipes": "configs"},
-    package_data={name: ["py.typed", "*.pyi"] for name in PACKAGES},
+    package_data={
+        **{name: ["py.typed", "*.pyi"] for name in PACKAGES},
+        "caption_core.report.page": ["*.html", "*.css", "scripts/*.js"],
+    },
     install_requires=[
         "etils[epath]",
         "filelock>=4.7",
@@ -30,11 +33,12 @@ setup(
         "jax>=0.10.2",
         "jaxtyping",
         "lazy-loader",
-        "matplotlib",
+        "matplotlib>=3.8",
         "ml-collections>=1.1",
         "numpy>=2",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12,<1",
+        "packaging",
         "pillow",
         "pybase64",
         "pycocoevalcap>=1.2",
@@ -53,7 +57,10 @@ setup(
         "dev": [
             "hypothesis",
             "import-linter>=2.18",
+            "ipykernel",
             "mypy",
+            "nbclient",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",

@@ -8,6 +8,7 @@ from .likelihood import Sums as Sums
 from .likelihood import cross_entropy as cross_entropy
 from .model import CaptionModel as CaptionModel
 from .model import with_weights as with_weights
+from .report.report import Report as Report
 from .scoring.cider import cider_reward as cider_reward
 from .scoring.ngram_table import NgramTable as NgramTable
 from .training.reinforce import make_policy_gradient_step as make_policy_gradient_step

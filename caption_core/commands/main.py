@@ -5,13 +5,13 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from caption_core.commands import evaluate, train
+from caption_core.commands import evaluate, explain, train
 from input_pipeline.errors import command_line
 
 if TYPE_CHECKING:
     from caption_core.family import Family
 
-_VERBS = {"train": train, "evaluate": evaluate}
+_VERBS = {"train": train, "evaluate": evaluate, "explain": explain}
 
 
 def main(

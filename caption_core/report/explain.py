@@ -13,7 +13,7 @@ from caption_core.captioner import Captioner, RunPath, load
 from caption_core.family import Family
 from caption_core.report.contents import Contents, ShownImage, ShownRun
 from caption_core.report.names import scene_name
-from caption_core.report.photos import find_photos
+from caption_core.report.photos import match_photos
 from caption_core.report.report import Report
 from caption_core.report.scores import cider_of_each
 from caption_core.report.study import Study, captions_only
@@ -170,7 +170,7 @@ def _describe_images(
 ) -> list[ShownImage]:
     files: Sequence[Path | None] = [None] * len(images)
     if photos is not None:
-        files = find_photos(Path(photos).expanduser().absolute(), dataset, images)
+        files = match_photos(Path(photos).expanduser().absolute(), dataset, images)
     sizes = read_json(dataset.path / "images.json")["sizes"]
     described = []
     for index, file in zip(images, files, strict=True):

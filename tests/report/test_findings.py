@@ -1,0 +1,190 @@
+"""What a report says is what the papers' equations give, in NumPy, for one image at a time."""
+
+import collections
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocoevalcap.cider.cider import Cider
+
+import sfa_jax
+import tcic_jax
+from caption_core.model import weights_of
+from caption_core.report.alignment import align
+from caption_core.report.graph_layout import lay_out
+from input_pipeline.batch import Shape, collate
+from input_pipeline.text import tokenize
+from input_pipeline.vocabulary import END, PAD, START, UNKNOWN
+from tests.models import sfa_in_numpy, tcic_in_numpy
+from tests.models.test_equations import softmaxes_of
+from tests.report.conftest import SHORT_MARKUP, token_ids
+from tests.support import rows_of, tiny_config, write_dataset
+
+
+def alone(example):
+    """As the NumPy renderings take an image: no padding, and no batch axis."""
+    shape = Shape(len(example.features), len(example.relations))
+    return rows_of(collate([example], range(1), shape, example.schema, example.schema.sources), 0)
+
+
+def rendering(module, captioner):
+    return module.Reference(weights_of(captioner.model), captioner.model.config)
+
+
+def test_tcic_words_attend_to_themes_objects_and_relations(world, report, monkeypatch):
+    captioner, examples = tcic_jax.load(world.tcic), world.dataset.examples("val")
+    reference, names = rendering(tcic_in_numpy, captioner), world.dataset.schema.names
+    assert report.captions(0) == captioner.caption(examples)
+    for example, found in zip(examples, report._contents.runs[0].findings.images, strict=True):
+        reading, image = found.reading, alone(example)
+        tokens = token_ids(captioner.schema, reading.caption)
+        heads = softmaxes_of(
+            monkeypatch, tcic_in_numpy, lambda i=image, t=tokens: reference.logits(i, t)
+        )
+        objects, relations, themes = reading.attention
+        shown = np.hstack([themes.weights, objects.weights, relations.weights])
+        np.testing.assert_allclose(shown, np.mean(heads[-2:], axis=0), atol=1e-5)
+        assert len(set(objects.names)) == len(example.labels)
+        for name, label in zip(objects.names, example.labels, strict=True):
+            assert name.startswith(names["labels"][label])
+        for name, (s, p, o) in zip(relations.names, example.relations, strict=True):
+            assert name.split(" · ") == [objects.names[s], names["relations"][p], objects.names[o]]
+
+        logits = reference.logits(image, tokens)
+        logits[:, [PAD, START, UNKNOWN]] = logits[0, END] = -np.inf
+        chances = np.exp(tcic_in_numpy.log_softmax(logits))
+        expected = chances[range(len(tokens)), tokens]
+        np.testing.assert_allclose(reading.probabilities, expected, atol=1e-5)
+        expected = -np.sort(-chances)[:, :5]
+        np.testing.assert_allclose(reading.candidate_probabilities, expected, atol=1e-5)
+        assert reading.candidates[1][0] == captioner.schema.vocabulary.words[chances[1].argmax()]
+
+
+def test_themes_are_ranked_over_the_whole_split(world, monkeypatch):
+    dataset, reference = world.dataset, rendering(tcic_in_numpy, tcic_jax.load(world.tcic))
+    lifts = {"objects": collections.defaultdict(list), "words": collections.defaultdict(list)}
+
+    def count(kind, names, encode, *arguments):
+        heads = softmaxes_of(monkeypatch, tcic_in_numpy, lambda: encode(*arguments))
+        weights = np.mean(heads, axis=0)[:2, 2 : 2 + len(names)]
+        lift = weights / weights.sum(axis=1, keepdims=True) * len(names)
+        for name, of_themes in zip(names, lift.T, strict=True):
+            lifts[kind][name].append(of_themes)
+
+    for index in dataset.indices("val"):
+        labels = [dataset.schema.names["labels"][n] for n in dataset[index].labels]
+        count("objects", labels, reference.encode_image, alone(dataset[index]))
+        for text in dataset.captions(index):
+            count(
+                "words", tokenize(text), reference.encode_caption, token_ids(dataset.schema, text)
+            )
+
+    themes = tcic_jax.explain(world.tcic, limit=3)._contents.runs[0].findings.themes
+    assert len(themes) == 2
+    for number, theme in enumerate(themes):
+        for kind, seen in lifts.items():
+            means = {name: np.mean(values, axis=0)[number] for name, values in seen.items()}
+            best = sorted(means, key=means.get, reverse=True)[:8]
+            expected = [(n, pytest.approx(means[n], abs=1e-4), len(seen[n])) for n in best]
+            assert getattr(theme, kind) == expected
+        assert sorted(place for place, _ in theme.regions) == [0, 1, 2]
+
+
+def check_sfa_reading(monkeypatch, captioner, example, reading):
+    reference, tokens = (
+        rendering(sfa_in_numpy, captioner),
+        token_ids(example.schema, reading.caption),
+    )
+    assert [reading.caption] == captioner.caption([example] * 4)[:1]
+    seen = softmaxes_of(monkeypatch, sfa_in_numpy, lambda: reference.logits(alone(example), tokens))
+    for group, expected in zip(reading.attention, (seen[::2], seen[1::2]), strict=True):
+        np.testing.assert_allclose(group.weights, expected, atol=1e-5)
+
+
+def test_sfa_is_shown_under_its_own_scene_and_under_others(world, report, monkeypatch):
+    captioner, examples = sfa_jax.load(world.sfa), world.dataset.examples("val")
+    names, scenes = world.dataset.schema.names, np.array([e.scenes for e in examples])
+    for example, found in zip(examples, report._contents.runs[1].findings.images, strict=True):
+        check_sfa_reading(monkeypatch, captioner, example, found.reading)
+        concepts = [names["concepts"][n] for n in example.concepts[:3]]
+        assert found.reading.attention[1].names == concepts
+        pairs = zip(names["scenes"], example.scenes, strict=True)
+        assert found.scenes == sorted(pairs, key=lambda pair: -pair[1])
+
+        given = {"no scene": np.ones(3) / 3}
+        for scene, name in enumerate(names["scenes"]):
+            alike = scenes[scenes.argmax(axis=1) == scene]
+            given[name] = alike.mean(axis=0) if len(alike) else np.eye(3)[scene]
+        assert dict(found.other_scenes).keys() == given.keys() - {found.scenes[0][0]}
+        for name, reading in found.other_scenes:
+            changed = dataclasses.replace(example, scenes=given[name])
+            check_sfa_reading(monkeypatch, captioner, changed, reading)
+            own = found.reading.attention[0].weights[0]
+            assert np.abs(reading.attention[0].weights[0] - own).max() > 1e-4
+
+
+def test_the_user_chooses_images_and_scenes_and_scores_stay_the_splits(world, report):
+    dataset = world.dataset
+    theirs = {i: [" ".join(tokenize(r)) for r in dataset.captions(i)] for i in range(12, 16)}
+    for run in (0, 1):
+        ours = {12 + n: [" ".join(tokenize(c))] for n, c in enumerate(report.captions(run))}
+        assert report.scores(run) == pytest.approx(Cider().compute_score(theirs, ours)[1], abs=1e-4)
+    assert len(set(report.scores(0))) > 1
+
+    home = f"{SHORT_MARKUP}home"
+    some = sfa_jax.explain(world.sfa, images=["15", dataset.file_names[13], 12], scenes=[home])
+    assert some.names == [dataset.file_names[index] for index in (15, 13, 12)]
+    assert some.scores() == pytest.approx([report.scores(1)[place] for place in (3, 1, 0)])
+    for found in some._contents.runs[0].findings.images:
+        assert [name for name, _ in found.other_scenes] == [home, "no scene"]
+
+
+def test_a_split_without_references_has_no_scores(world):
+    report = tcic_jax.explain(world.tcic, "test")
+    findings = report._contents.runs[0].findings
+    assert report.scores() == [None] * 4
+    assert "own captions" in findings.themes_note
+    said = {word for caption in report.captions() for word in tokenize(caption)}
+    assert {favourite.name for favourite in findings.themes[0].words} <= said
+
+
+def test_ablated_models_show_what_they_have(tmp_path, monkeypatch):
+    dataset = write_dataset(tmp_path / "data", without=["labels"])
+    short = {"xe__steps": 1, "rl__steps": 0, "decode__beam_size": 1, "decode__batch_size": 16}
+    plain = {"model__themes": 0, "model__relations": False}
+    plain |= {"loss__reconstruction_weight": 0.0, "loss__alignment_weight": 0.0}
+    tcic_jax.train(tiny_config("tcic", dataset, **short, **plain), tmp_path / "a" / "run")
+    attended = {"model__scenes": "attended", "model__attended_scenes": 2}
+    sfa = sfa_jax.train(tiny_config("sfa", dataset, **short, **attended), tmp_path / "b" / "run")
+    report = tcic_jax.explain([tmp_path / "a" / "run", tmp_path / "b" / "run"])
+    report.save(tmp_path / "page.html")
+
+    transformer, scenes = report._contents.runs
+    assert (transformer.name, scenes.name) == ("a/run", "b/run")
+    assert not transformer.findings.themes
+    (objects,) = transformer.findings.images[0].reading.attention
+    assert objects.names[:2] == ["region 1", "region 2"]
+    np.testing.assert_allclose(objects.weights.sum(axis=1), 1, atol=1e-5)
+    found = scenes.findings.images[0]
+    check_sfa_reading(monkeypatch, sfa, dataset.examples("val")[0], found.reading)
+    assert found.reading.attention[1].names[3:] == [f"scene: {n}" for n, _ in found.scenes[:2]]
+
+
+@given(st.lists(st.tuples(st.integers(0, 7), st.just(0), st.integers(0, 7)), max_size=14))
+def test_graph_nodes_never_overlap_and_edges_join_neighbouring_columns(triplets):
+    layout = lay_out(np.array(triplets, int).reshape(-1, 3))
+    assert layout.objects.keys() == {end for s, _, o in triplets for end in (s, o)}
+    cells = sorted([*layout.objects.values(), *layout.relations])
+    for (column, row), (next_column, next_row) in itertools.pairwise(cells):
+        assert column != next_column or next_row - row >= 1
+    for (subject, _, object_), (column, _) in zip(triplets, layout.relations, strict=True):
+        assert {abs(layout.objects[end][0] - column) for end in (subject, object_)} == {1}
+
+
+def test_words_are_paired_across_a_change_of_length():
+    short, long = ["a", "boy", "runs"], ["a", "group", "of", "people", "runs", "away"]
+    assert align(short, long) == [(0, False), (1, True), (4, False)]
+    assert align(long, short) == [(0, False), *[(1, True)] * 3, (2, False), (2, True)]
