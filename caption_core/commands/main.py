@@ -5,13 +5,20 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from caption_core.commands import caption, evaluate, export, train
+from caption_core.commands import caption, evaluate, explain, export, submit, train
 from input_pipeline.errors import command_line
 
 if TYPE_CHECKING:
     from caption_core.family import Family
 
-_VERBS = {"train": train, "evaluate": evaluate, "caption": caption, "export": export}
+_VERBS = {
+    "train": train,
+    "evaluate": evaluate,
+    "caption": caption,
+    "explain": explain,
+    "export": export,
+    "submit": submit,
+}
 
 
 def main(
