@@ -73,7 +73,9 @@ def _peer_settings(work: Work) -> tuple[str, ...]:
     return ("python",) if work.task == "reward" else peer.SETTINGS.get(work.model, ())
 
 
-def _race(work: Work, sides: dict[str, tuple], args: argparse.Namespace, peak_flops: float) -> Result:
+def _race(
+    work: Work, sides: dict[str, tuple], args: argparse.Namespace, peak_flops: float
+) -> Result:
     """The sides take turns, so that a machine that drifts does so for all."""
     with contextlib.ExitStack() as stack:
         workers = {name: stack.enter_context(Worker()) for name in sides}
