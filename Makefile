@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-install
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: demo test test-extras lint test-install
 
 demo: .venv/.installed
 	$(BIN)/python -m tcic_jax.main --config tcic_demo
 
 test: lint
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not extras"
+
+# What is slow, or needs the pretrained models, Chromium, Jupyter or Java.
+test-extras: .venv/.photos
+	$(PYTEST) -m extras
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -22,4 +28,8 @@ test-install: .venv/.installed
 .venv/.installed: setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+.venv/.photos: .venv/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[dev,photos]"
 	touch $@

@@ -125,7 +125,7 @@ def test_hypotheses_start_with_the_caption(exported, data):
 
 def test_own_arrays_need_the_labels_that_the_relation_model_reads(exported, data):
     if "relations" in (captioner := exported.load(exported.path)).inputs:
-        with pytest.raises(UserError, match="has no .*labels"):
+        with pytest.raises(UserError, match=r"has no .*labels"):
             captioner.examples([Example(data.dataset[0].features, data.dataset[0].boxes)])
     else:
         assert captioner.examples([Example(data.dataset[0].features, scenes=[1, 0, 0])])

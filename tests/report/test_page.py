@@ -198,7 +198,8 @@ def test_a_long_plain_report_without_boxes_or_scores(show, world, report):
     assert page.locator("#sort option").count() == 1
     page.locator(".word").nth(1).hover()
     check_word(page.locator(".run"), found.reading, 1, [])
-    assert (listed := page.locator(".entry").count()) < 100
+    listed = page.locator(".entry").count()
+    assert listed < 100
     page.locator("#browser .scroller").evaluate("list => list.scrollTo(0, list.scrollHeight)")
     expect(page.locator(".entry").nth(listed)).to_be_attached()
 
