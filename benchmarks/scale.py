@@ -64,7 +64,6 @@ def main() -> None:
     print("Start-up leaves out imports, the first weights and compilation.")
     for images in parser.parse_args().images:
         with tempfile.TemporaryDirectory() as scratch, Worker() as process:
-            process.call(int)  # started now, it does not inherit the writer's peak memory
             path = write_dataset(Path(scratch, "dataset"), images, _WIDTH).path
             print(f"{images:,} images: {process.call(measure, path)}", flush=True)
     print(measure_table(TRAINING_IMAGES))

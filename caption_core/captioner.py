@@ -11,11 +11,13 @@ from PIL import Image
 
 from caption_core import settings
 from caption_core.compiled_programs import keep_compiled_programs
+from caption_core.decoding.consensus import Consensus
 from caption_core.decoding.driver import DecodingDriver
 from caption_core.family import Family
 from caption_core.model import CaptionModel, with_weights
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.ngrams import read_ngrams
 from caption_core.training.devices import Devices
 from input_pipeline import Example, UserError
 from input_pipeline.annotators.complete import Completer
@@ -33,19 +35,21 @@ def load(
     stage: str | None = None,
     *,
     family: Family,
+    consensus: int | None = None,
     detector: str | None = None,
     encoder: str | None = None,
 ) -> "Captioner":
     """The best weights of a run or an export, of `stage` or of either. A list is an ensemble.
 
-    `detector` and `encoder` are folders with copies of the pretrained models that read photos,
-    for a machine that cannot download them.
+    `consensus` stands in for the run's `decode.consensus`. `detector` and `encoder` are folders
+    with copies of the pretrained models that read photos, for a machine that cannot download them.
     """
     settings.check_value("stage", stage, settings.optional(settings.one_of(*STAGES)))
+    settings.check_value("The consensus", consensus, settings.optional(settings.CONSENSUS))
     keep_compiled_programs()
     paths = [workdir] if isinstance(workdir, str | os.PathLike) else workdir
     copies = {"detector": detector, "encoder": encoder}
-    return Captioner([RunFolder(path) for path in paths], stage, family, copies)
+    return Captioner([RunFolder(path) for path in paths], stage, family, copies, consensus)
 
 
 class Captioner:
@@ -55,6 +59,7 @@ class Captioner:
       config: The run's config.
       schema: Its vocabulary, and the names of its labels, predicates, concepts and scenes.
       stage, step: Where the weights come from.
+      consensus: How many samples rank each beam; 0 leaves it ranked by probability.
     """
 
     def __init__(
@@ -63,6 +68,7 @@ class Captioner:
         stage: str | None,
         family: Family,
         copies: Mapping[str, str | None] | None = None,
+        consensus: int | None = None,
     ) -> None:
         stored = [run.read(family) for run in runs]
         self.runs, self.requested_stage = runs, stage
@@ -85,13 +91,17 @@ class Captioner:
         self._outlines = [family.outline(config, schema) for config, schema, *_ in stored]
         self._complete = Completer(runs[0].path, self.schema, self.inputs)
         self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0], copies or {})
+        decode = self.config.decode
+        self.consensus: int = decode.consensus if consensus is None else consensus
+        vote = Consensus(self.consensus, decode.consensus_temperature)
         self._driver = DecodingDriver(
             self._outlines,
             self.schema,
             self.inputs,
             self._devices,
             self.config.data.max_words,
-            self.config.decode.batch_size,
+            decode.batch_size,
+            (vote, read_ngrams(runs[0])) if self.consensus else None,
         )
 
     @property
@@ -141,8 +151,8 @@ class Captioner:
     ) -> list[list[tuple[str, float]]]:
         """Each image's `count` best captions, best first, with their log-probabilities.
 
-        The beam is the run's own, or `count` where that is wider. The length penalty counts in the
-        order, but not in the log-probabilities. A search may find fewer than `count`.
+        The beam is the run's own, or `count` where that is wider. The length penalty or consensus
+        counts in the order, but not in the log-probabilities. A search may find fewer than `count`.
         """
         settings.check_value("The count", count, settings.BEAM_SIZE)
         beam_size = max(count, self.config.decode.beam_size) if beam_size is None else beam_size

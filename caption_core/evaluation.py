@@ -86,6 +86,7 @@ def evaluate(
         "step": captioner.step,
         "beam_size": beam_size,
         "length_penalty": length_penalty,
+        "consensus": captioner.consensus if beam_size > 1 else 0,
     }
     if not references.images:
         return Evaluation(dataset, images, captions, None, description, out)
@@ -118,6 +119,9 @@ def n_best_file(results_file: Location) -> Location:
 def decoding_name(captioner: Captioner, beam_size: int, length_penalty: float) -> str:
     """For the signature."""
     parts = [f"beam{beam_size},penalty{length_penalty:g}" if beam_size > 1 else "greedy"]
+    if captioner.consensus and beam_size > 1:
+        temperature = captioner.config.decode.consensus_temperature
+        parts.append(f"consensus{captioner.consensus}@{temperature:g}")
     parts.append(f"words{captioner.config.data.max_words}")
     if len(captioner.runs) > 1:
         parts.append(f"ensemble{len(captioner.runs)}")
@@ -229,4 +233,6 @@ def _file_name(
         parts.append(captioner.requested_stage)
     if (beam_size, length_penalty) != captioner.search_settings():
         parts.append(f"beam{beam_size}_penalty{length_penalty:g}" if beam_size > 1 else "greedy")
+    if beam_size > 1 and captioner.consensus != captioner.config.decode.consensus:
+        parts.append(f"consensus{captioner.consensus}")
     return "_".join(parts)

@@ -63,6 +63,8 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
             "beam_size": 3,
             "length_penalty": 0.0,
             "rl_length_penalty": config_dict.placeholder(float),
+            "consensus": 0,
+            "consensus_temperature": 0.8,
             "batch_size": 128,
         },
     }
@@ -133,6 +135,7 @@ POSITIVE = Rule(lambda value: 0 < value < math.inf, "more than 0")
 NOT_NEGATIVE = Rule(lambda value: 0 <= value < math.inf, "0 or more")
 RATE = Rule(lambda value: 0 <= value < 1, "0 or more, and less than 1")
 BEAM_SIZE = between(1, 1000)
+CONSENSUS = between(0, 10_000)
 
 _STAGE_RULES = {
     **dict.fromkeys(["epochs", "learning_rate", "weight_decay", "clip_norm"], NOT_NEGATIVE),
@@ -153,6 +156,8 @@ _RULES = {
     "data.loader": one_of(*LOADERS),
     "rl.baseline": one_of("leave_one_out", "greedy"),
     "decode.beam_size": BEAM_SIZE,
+    "decode.consensus": CONSENSUS,
+    "decode.consensus_temperature": POSITIVE,
     "decode.rl_length_penalty": optional(NOT_NEGATIVE),
     **{f"{stage}.{key}": rule for stage in STAGES for key, rule in _STAGE_RULES.items()},
 }
@@ -189,6 +194,10 @@ def why_idle(key: str, config: ConfigDict) -> str:
         return f"while {section}.steps is set; it can be set to None"
     if name in ("decay_rate", "decay_epochs") and config[section].schedule != "step":
         return f"unless {section}.schedule is step"
+    if key == "decode.consensus" and config.decode.beam_size == 1:
+        return "while decode.beam_size is 1"
+    if key == "decode.consensus_temperature" and not config.decode.consensus:
+        return "while decode.consensus is 0"
     if key == "patience" and all(config[stage].steps is not None for stage in STAGES):
         return "while steps are set"
     return ""

@@ -53,7 +53,12 @@ class TCICConfig:
 
 def defaults() -> ConfigDict:
     model = {**settings.model_defaults(TCICConfig), "relations": True, "label_embeddings": "off"}
-    loss = {"label_smoothing": 0.2, "reconstruction_weight": 0.5, "alignment_weight": 10.0}
+    loss = {
+        "label_smoothing": 0.2,
+        "reconstruction_weight": 0.5,
+        "alignment_weight": 10.0,
+        "encoded_captions": 0,
+    }
     config = settings.base_config("tcic", model, loss)
     config.data.max_words = 24
     config.decode.update(beam_size=3, length_penalty=0.1)

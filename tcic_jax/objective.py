@@ -21,9 +21,11 @@ class TCICObjective:
     label_smoothing: float
     reconstruction_weight: float  # λ₁
     alignment_weight: float  # λ₂
+    encoded_captions: int = 0  # how many of an image's captions L₁ and L₂ cover; 0 is all
 
     def __post_init__(self) -> None:
-        rules = dict.fromkeys(["reconstruction_weight", "alignment_weight"], settings.NOT_NEGATIVE)
+        names = ["reconstruction_weight", "alignment_weight", "encoded_captions"]
+        rules = dict.fromkeys(names, settings.NOT_NEGATIVE)
         settings.check_values(self, {**rules, "label_smoothing": settings.RATE}, "loss.")
 
     def __call__(self, model: TCIC, batch: Batch, key: Array | None) -> Sums:
@@ -31,8 +33,9 @@ class TCICObjective:
         image = model.encode(batch, dropout)
         states = model.states(image, captions, dropout)
         loss = cross_entropy(model.output, states, captions, self.label_smoothing)
-        terms = {"captioning": loss}
+        terms, tokens = {"captioning": loss}, count_tokens(captions)
 
+        captions = captions[:, : self.encoded_captions or None]  # they come in a random order
         if self.reconstruction_weight or self.alignment_weight:
             # Each caption has an encoding of its own, as each image has.
             each = captions.reshape(-1, 1, captions.shape[-1])
@@ -49,7 +52,7 @@ class TCICObjective:
             distances = theme_distance(of_image, of_captions)
             terms["alignment"] = jnp.where(captions[..., 0] != PAD, distances, 0).sum()
             loss += self.alignment_weight * terms["alignment"]
-        return Sums(loss, count_tokens(captions), terms)
+        return Sums(loss, tokens, terms)
 
 
 def theme_distance(

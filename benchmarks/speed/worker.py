@@ -18,7 +18,8 @@ _held: list[Contender] = []
 
 class Worker(ProcessPoolExecutor):
     def __init__(self) -> None:
-        super().__init__(1, multiprocessing.get_context("spawn"), initializer=_start)
+        # A spawned process would start with its parent's peak memory as its own.
+        super().__init__(1, multiprocessing.get_context("forkserver"), initializer=_start)
 
     def call(self, function: Callable, *arguments: Any) -> Any:
         return self.submit(function, *arguments).result()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from caption_core.commands.flags import add_decoding_flags
 from input_pipeline import UserError
 from input_pipeline.errors import log
 from input_pipeline.flags import path, positive
@@ -27,12 +28,9 @@ _PHOTOS_AT_ONCE = 32  # are decoded and written together
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("photos", nargs="+", type=path, metavar="PHOTO_OR_FOLDER")
-    add("--workdir", required=True, action="append", metavar="RUN", help="repeat for an ensemble")
+    add_decoding_flags(parser)
     add("--json", action="store_true", help="print JSON Lines: file, and caption or error")
     add("--out", type=path, metavar="FILE", help="write them to a new file instead")
-    add("--stage", choices=["xe", "rl"], help="that stage's best weights, not the best of either")
-    add("--beam-size", type=int, metavar="N", help="1 is greedy")
-    add("--length-penalty", type=float, metavar="X", help="higher gives longer captions")
     add("--batch-size", type=positive, metavar="N", help="photos read at once (4; 32 on a GPU)")
     add("--detector", metavar="DIR", help="a copy of the run's detector, in place of a download")
     add("--encoder", metavar="DIR", help="a copy of its encoder")
@@ -45,7 +43,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         raise UserError(f"{args.out} exists, and nothing is overwritten. Choose another --out.")
     photos = _find(args.photos)
     copies = {"detector": args.detector, "encoder": args.encoder}
-    captioner = load(args.workdir, args.stage, family=family, **copies)
+    captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus, **copies)
     search = captioner.search_settings(args.beam_size, args.length_penalty)
     seen = captioner.photo_reader.read(photos, args.batch_size)
 

@@ -34,7 +34,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         n_best = n_best_file(args.out) if args.n_best else None
         check_new_files("--out", args.out, scores_file(args.out), n_best)
     check_new_files("--per-image", args.per_image)
-    captioner = load(args.workdir, args.stage, family=family)
+    captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
     try:
         dataset = captioner.runs[0].open_dataset(args.data or captioner.config.data.path)
     except UserError as error:
@@ -71,6 +71,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     weights = f"{facts['stage']} step {facts['step']:,}"
     weights = f"an ensemble of {facts['runs']}" if facts["runs"] > 1 else weights
     search = f"beam {facts['beam_size']}, length penalty {facts['length_penalty']:g}"
+    search += f", consensus of {facts['consensus']}" * bool(facts["consensus"])
     print(
         f"\n{facts['images']:,} {'synthetic ' * facts['synthetic']}{facts['split']} images; "
         f"{weights}; {search if facts['beam_size'] > 1 else 'greedy'}"

@@ -12,6 +12,7 @@ def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     add("--stage", choices=["xe", "rl"], help="that stage's best weights, not the best of either")
     add("--beam-size", type=int, metavar="N", help="1 is greedy")
     add("--length-penalty", type=float, metavar="X", help="higher gives longer captions")
+    add("--consensus", type=int, metavar="N", help="samples that rank the beam; 0 is none")
 
 
 def add_scoring_flags(parser: argparse.ArgumentParser) -> None:

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     if not re.fullmatch(r"[A-Za-z0-9-]+", name):
         raise UserError(f"--name is {name!r}. Use only letters, digits and hyphens.")
     check_new_files("--out", args.out)
-    captioner = load(args.workdir, args.stage, family=family)
+    captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
     beam_size, length_penalty = captioner.search_settings(args.beam_size, args.length_penalty)
     datasets = {p: captioner.runs[0].open_dataset(vars(args)[p]) for p in submission.IMAGE_COUNTS}
     for dataset in datasets.values():

@@ -41,7 +41,7 @@ def search(stepper: Stepper, size: int, length_penalty: float, count: int = 1) -
         logits, carry = stepper.step(carry, previous, position)
         log_probs, parents, tokens = _best_continuations(logits, live.log_probabilities)
         candidates = Hypotheses(
-            _take(live.tokens, parents).at[:, :, position].set(tokens),
+            reorder(live.tokens, parents).at[:, :, position].set(tokens),
             log_probs,
             log_probs / (position + 1.0) ** length_penalty,
         )
@@ -49,12 +49,12 @@ def search(stepper: Stepper, size: int, length_penalty: float, count: int = 1) -
         ranks_high = jnp.arange(tokens.shape[1]) < size
         finishing = _only(candidates, ends & ranks_high & could_win(live, finished)[:, None])
         both = jax.tree.map(lambda *sets: jnp.concatenate(sets, axis=1), finished, finishing)
-        finished = _take(both, jax.lax.top_k(both.scores, size)[1])
+        finished = reorder(both, jax.lax.top_k(both.scores, size)[1])
 
         going_on = _only(candidates, ~ends)
         kept = jax.lax.top_k(going_on.log_probabilities, size)[1]
-        carry = _take(carry, _take(parents, kept))
-        return position + 1, _take(going_on, kept), finished, _take(tokens, kept), carry
+        carry = reorder(carry, reorder(parents, kept))
+        return position + 1, reorder(going_on, kept), finished, reorder(tokens, kept), carry
 
     nothing = jnp.full(shape, -jnp.inf, jnp.float32)
     empty = Hypotheses(jnp.full((*shape, limit), PAD, jnp.int32), nothing, nothing)
@@ -76,7 +76,7 @@ def _best_continuations(
     normaliser = best[..., 0] + jnp.log(jnp.exp(logits - best[..., :1]).sum(axis=-1))
     totals = best + (so_far - normaliser)[..., None]
     log_probs, places = jax.lax.top_k(totals.reshape(images, -1), 2 * size)
-    return log_probs, places // each, _take(tokens.reshape(images, -1), places)
+    return log_probs, places // each, reorder(tokens.reshape(images, -1), places)
 
 
 def _top_k(logits: Float[Array, "n V"], k: int) -> tuple[Array, Array]:
@@ -88,7 +88,7 @@ def _top_k(logits: Float[Array, "n V"], k: int) -> tuple[Array, Array]:
     tokens = (blocks[..., None] * BLOCK + jnp.arange(BLOCK)).reshape(len(logits), -1)
     theirs = jnp.take_along_axis(logits, tokens, axis=1, mode="fill", fill_value=-jnp.inf)
     best, places = jax.lax.top_k(theirs, k)
-    return best, _take(tokens, places)
+    return best, reorder(tokens, places)
 
 
 def _only(hypotheses: Hypotheses, keep: Array) -> Hypotheses:
@@ -98,7 +98,7 @@ def _only(hypotheses: Hypotheses, keep: Array) -> Hypotheses:
     )
 
 
-def _take(tree: Any, places: Int[Array, "B C"]) -> Any:
+def reorder(tree: Any, places: Int[Array, "B C"]) -> Any:
     """Reorder each image's hypotheses."""
     images = jnp.arange(len(places))[:, None]
     return jax.tree.map(lambda x: x.at[images, places].get(mode="promise_in_bounds"), tree)

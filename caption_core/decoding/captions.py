@@ -10,8 +10,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from caption_core.decoding import beam, sampling
+from caption_core.decoding.consensus import Consensus, rerank
 from caption_core.decoding.stepper import Stepper, ensemble, stepper_of
 from caption_core.model import CaptionModel
+from caption_core.scoring.ngram_table import NgramTable
 from input_pipeline import Batch
 
 Models = CaptionModel | Sequence[CaptionModel]
@@ -61,3 +63,19 @@ def beam_search(
     if not 1 <= count <= beam_size or length_penalty < 0:
         raise ValueError("count must be from 1 to beam_size, and length_penalty 0 or more")
     return beam.search(_stepper(model, batch, max_words), beam_size, length_penalty, count)
+
+
+def consensus_search(
+    model: Models,
+    batch: Batch,
+    table: NgramTable,
+    consensus: Consensus,
+    *,
+    max_words: int,
+    beam_size: int,
+    length_penalty: float = 0.0,
+) -> beam.Hypotheses:
+    """A whole beam, ranked by its agreement with samples. `table` counts no end token."""
+    stepper = _stepper(model, batch, max_words)
+    found = beam.search(stepper, beam_size, length_penalty, count=beam_size)
+    return rerank(stepper, found, consensus, table)

@@ -8,14 +8,18 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from caption_core.decoding.captions import beam_search, greedy
+from caption_core.decoding.captions import beam_search, consensus_search, greedy
+from caption_core.decoding.consensus import Consensus
 from caption_core.model import CaptionModel, Weights, with_weights
+from caption_core.scoring.ngram_table import NgramTable
 from caption_core.training.devices import AXIS, Devices, out_of_memory_hint
 from input_pipeline import Batch, Example, Schema
 from input_pipeline.batch import Shape, collate, local_rows
 
 
 class DecodingDriver:
+    """With a `consensus` and its table, every beam is ranked by that."""
+
     def __init__(
         self,
         models: Sequence[CaptionModel],
@@ -24,9 +28,12 @@ class DecodingDriver:
         devices: Devices,
         max_words: int,
         batch_size: int,
+        consensus: tuple[Consensus, NgramTable] | None = None,
     ) -> None:
         self._models, self._schema, self._inputs = models, schema, inputs
         self._devices, self._max_words, self._batch_size = devices, max_words, batch_size
+        self._consensus = consensus[0] if consensus else None
+        self._table = devices.replicate(consensus[1]) if consensus else None
         self._program = functools.cache(self._compile)
 
     def decode(
@@ -70,7 +77,8 @@ class DecodingDriver:
                 mine = examples[start : start + size][rows.start : rows.stop]
                 batch = collate(mine, rows, shape, self._schema, self._inputs)
                 # Each batch is fetched while the next one runs.
-                previous, pending = pending, program(list(weights), devices.shard(batch))
+                previous = pending
+                pending = program(list(weights), devices.shard(batch), self._table)
                 if previous is not None:
                     results.append(devices.fetch(previous))
             results.append(devices.fetch(pending))
@@ -80,15 +88,18 @@ class DecodingDriver:
         )
 
     def _compile(self, beam_size: int | None, length_penalty: float, count: int = 1) -> Callable:
-        def decode_batch(weights: Sequence[Weights], batch: Batch) -> Any:
+        def decode_batch(weights: Sequence[Weights], batch: Batch, table: Any) -> Any:
             models = [with_weights(m, w) for m, w in zip(self._models, weights, strict=True)]
-            search: Callable = greedy
-            if beam_size is not None:
-                search = functools.partial(
-                    beam_search, beam_size=beam_size, length_penalty=length_penalty, count=count
-                )
-            found = search(models, batch, max_words=self._max_words)
-            return jax.lax.all_gather(found, AXIS, tiled=True)
+            return jax.lax.all_gather(search(models, batch, table), AXIS, tiled=True)
+
+        def search(models: Sequence[CaptionModel], batch: Batch, table: Any) -> Any:
+            options: dict[str, Any] = {"max_words": self._max_words}
+            if beam_size is None:
+                return greedy(models, batch, **options)
+            options |= {"beam_size": beam_size, "length_penalty": length_penalty}
+            if self._consensus:
+                return consensus_search(models, batch, table, self._consensus, **options)
+            return beam_search(models, batch, count=count, **options)
 
         return self._devices.compile(decode_batch)
 

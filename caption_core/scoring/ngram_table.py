@@ -49,7 +49,11 @@ class NgramTable:
         ]
         images = np.repeat(np.arange(len(of_images)), [len(text) for text in of_images])
         entries = _shared_ngrams(np.concatenate(of_images), images)
+        return cls.of_ngrams(entries, len(of_images), end_token)
 
+    @classmethod
+    def of_ngrams(cls, entries: np.ndarray, images: int, end_token: bool) -> "NgramTable":
+        """From rows of key and frequency, in any order."""
         slots = 1 << (2 * len(entries)).bit_length()
         slot_of = _hash(entries[:, :ORDERS]) % np.uint32(slots)
         filled = np.bincount(slot_of, minlength=slots)
@@ -57,7 +61,7 @@ class NgramTable:
         arrays: tuple[Any, Any, Any] = (
             np.pad(entries[np.argsort(slot_of, kind="stable")], ((0, probes), (0, 0))),
             (np.cumsum(filled) - filled).astype(np.int32),
-            np.int32(len(of_images)),
+            np.int32(images),
         )
         return cls(*arrays, probes, end_token)
 

@@ -17,6 +17,7 @@ from caption_core.model import weights_of
 from caption_core.runs.checkpoints import Arrays, Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import MetricsLog
+from caption_core.runs.ngrams import keep_ngrams
 from caption_core.runs.progress import Progress
 from caption_core.runs.resuming import check_resume
 from caption_core.runs.transfer import transfer_weights
@@ -109,6 +110,8 @@ def _train_stages(config: ConfigDict, family: Family, dataset: Dataset, run: Run
     metrics_log = None
     if is_lead_host():
         run.write(family, config, dataset)
+        if config.decode.consensus:
+            keep_ngrams(run, dataset)
         checkpoints.rewind(progress)
         metrics_log = MetricsLog(run, progress.log_lines)
 

@@ -74,6 +74,22 @@ def test_logits_loss_and_gradient_follow_the_paper(variant):
         assert slope == pytest.approx(norm, rel=2e-3, abs=1e-5), name
 
 
+def test_only_the_encoded_captions_are_reconstructed_and_aligned():
+    model, batch = tiny_model("tcic"), random_batch()
+    objective = dataclasses.replace(OBJECTIVES["tcic"], encoded_captions=1)
+    plain = dataclasses.replace(objective, **NO_TEXT)
+    reference = tcic_in_numpy.Reference(weights_of(model), model.config)
+    expected = sum(
+        reference.loss(rows_of(batch, row), caption[caption != PAD], plain if slot else objective)
+        for row, of_image in enumerate(batch.captions)
+        for slot, caption in enumerate(of_image)
+        if caption.any()
+    )
+    sums = jax.jit(lambda: objective(model, batch, None))()
+    assert sums.loss == pytest.approx(expected, rel=1e-5)
+    assert sums.divisor == np.count_nonzero(batch.captions)
+
+
 def softmaxes_of(monkeypatch, rendering, run):
     """Every attention distribution that a NumPy rendering computes, in order."""
     seen, log_softmax = [], tcic_in_numpy.log_softmax

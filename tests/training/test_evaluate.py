@@ -5,7 +5,7 @@ import json
 import pytest
 
 from caption_core import Captioner, evaluation, score
-from tests.support import PACKAGES
+from tests.support import PACKAGES, tiny_config
 
 
 def read(path):
@@ -86,3 +86,20 @@ def test_captions_are_saved_before_scoring(evaluate, sfa_run, tmp_path, monkeypa
     monkeypatch.setattr(evaluation, "score_captions", interrupt)
     evaluate("--out", tmp_path / "kept.json", status=130)
     assert read(tmp_path / "kept.json") == read(sfa_run / "eval/val_results.json")
+
+
+def test_consensus_is_added_to_a_finished_run_and_goes_with_its_export(
+    evaluate, command, sfa_run, tiny_dataset, tmp_path
+):
+    assert "--config.decode.consensus" in evaluate("--consensus", 8, status=2)
+    changes = {"decode__consensus": 8, "decode__beam_size": 6}
+    captioner = PACKAGES["sfa"].train(tiny_config("sfa", tiny_dataset, **changes), sfa_run)
+    assert "consensus8@0.8" in read(sfa_run / "eval/val_scores.json")["signature"]
+    captions = [result["caption"] for result in read(sfa_run / "eval/val_results.json")]
+    assert "val_consensus0_results.json" in evaluate("--consensus", 0)
+    assert captions != [r["caption"] for r in read(sfa_run / "eval/val_consensus0_results.json")]
+
+    examples = tiny_dataset.examples("val")
+    assert [found[0][0] for found in captioner.hypotheses(examples, count=2)] == captions
+    command("sfa", "export", "--workdir", sfa_run, "--out", tmp_path / "export")
+    assert PACKAGES["sfa"].load(tmp_path / "export").caption(examples[::-1]) == captions[::-1]
