@@ -4,6 +4,7 @@ import argparse
 import collections
 import contextlib
 import importlib
+import importlib.util
 import pickle
 import sys
 import tempfile

@@ -7,6 +7,7 @@ from caption_core.family import Family
 from caption_core.runs.checkpoints import Best
 from caption_core.runs.folder import Stored
 from caption_core.scoring.coco import score_table
+from caption_core.scoring.measuring import KEYS
 from input_pipeline import UserError
 from input_pipeline.photos.examples import recipe_for_photos
 
@@ -99,7 +100,9 @@ def _scores(best: Best, scores: dict[str, Any] | None) -> str:
     if scores is None:
         return f"CIDEr-D on the validation split, with greedy decoding: {100 * best.score:.1f}."
     facts = scores["settings"]
-    table = score_table({name: value for name, value in scores.items() if name != "settings"})
+    table = score_table({key: scores[key] for key in KEYS if key in scores})
+    if "signature" in scores:  # older runs have none
+        table += f"\nSignature: {scores['signature']}"
     return (
         f"On {facts['images_scored']:,} validation images, which also chose these weights, with "
         f"beam size {facts['beam_size']}:\n\n```\n{table}\n```"
