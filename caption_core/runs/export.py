@@ -31,6 +31,8 @@ def export(run: RunFolder, out: Path, stage: str | None, family: Family) -> Best
         copy = RunFolder(folder)
         copy.write_like(run, stored.config)
         Checkpoints(copy).save_best(best)
+        for marker in folder.rglob("commit_success.txt"):  # Orbax writes its own path in each
+            marker.write_bytes(b"")
         if scores:
             (folder / _SCORES).parent.mkdir()
             write_json(folder / _SCORES, scores, indent=1)

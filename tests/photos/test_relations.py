@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 
@@ -117,7 +118,10 @@ def test_prepare_predicts_graphs_and_like_keeps_the_model(relation_model, tmp_pa
     shop = files.Workshop(tmp_path)
     for number, photo in enumerate(shop.photos):
         boxes = [(0, 0, 1, 1), RIDER, BESIDE if number % 2 else BELOW]
-        photo.features, photo.boxes = photo.features[:3], np.float32(boxes) * (photo.size * 2)
+        photo.features, photo.boxes = (
+            photo.features[:3],
+            np.float32(boxes) * np.float32(photo.size * 2),
+        )
         photo.labels = [[0, 1, 2], [0, 1, 2], [0, 1, 3], [0, 3, 3], [0, 0, 1], [0, 0, 0]][number]
     names = ["image", "person", "bicycle", "zebra"]
     fields = ("features", "boxes", "size", "labels")
@@ -130,9 +134,10 @@ def test_prepare_predicts_graphs_and_like_keeps_the_model(relation_model, tmp_pa
     again = shop.prepare(features=features, like=dataset.path)
     assert again.schema == dataset.schema
     files.assert_same_batches(again, dataset)
-    shop.refuses("spatial", like=shop.prepare().path, relation_model=relation_model)
-    shop.refuses("only one", relation_model=relation_model, graphs=write_graph_lines(shop))
-    shop.refuses("train_relations", relation_model=tmp_path)
+    refuses = functools.partial(shop.refuses, features=features)
+    refuses("spatial", like=shop.prepare(features=features).path, relation_model=relation_model)
+    refuses("only one", relation_model=relation_model, graphs=write_graph_lines(shop))
+    refuses("train_relations", relation_model=tmp_path)
     no_boxes = files.write_hdf5(shop / "g.h5", shop.photos, ["features"])
     shop.refuses("no boxes", features=no_boxes, relation_model=relation_model)
     unlabelled = shop.prepare(relation_model=relation_model)

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import shutil
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import tcic_jax
 from caption_core.model import weights_of
 from caption_core.report.alignment import align
 from caption_core.report.graph_layout import lay_out
+from input_pipeline import Dataset
 from input_pipeline.batch import Shape, collate
 from input_pipeline.text import tokenize
 from input_pipeline.vocabulary import END, PAD, START, UNKNOWN
@@ -63,8 +65,12 @@ def test_tcic_words_attend_to_themes_objects_and_relations(world, report, monkey
         assert reading.candidates[1][0] == captioner.schema.vocabulary.words[chances[1].argmax()]
 
 
-def test_themes_are_ranked_over_the_whole_split(world, monkeypatch):
-    dataset, reference = world.dataset, rendering(tcic_in_numpy, tcic_jax.load(world.tcic))
+def test_themes_are_ranked_over_the_whole_split(world, monkeypatch, tmp_path):
+    # Where an image's regions share one label, as the stored ones do, every lift is 1.
+    mixed = shutil.copytree(world.dataset.path, tmp_path / "mixed")
+    labels = np.fromfile(mixed / "labels.bin", np.int32)
+    np.random.default_rng(0).permutation(labels).tofile(mixed / "labels.bin")
+    dataset, reference = Dataset(mixed), rendering(tcic_in_numpy, tcic_jax.load(world.tcic))
     lifts = {"objects": collections.defaultdict(list), "words": collections.defaultdict(list)}
 
     def count(kind, names, encode, *arguments):
@@ -82,7 +88,7 @@ def test_themes_are_ranked_over_the_whole_split(world, monkeypatch):
                 "words", tokenize(text), reference.encode_caption, token_ids(dataset.schema, text)
             )
 
-    themes = tcic_jax.explain(world.tcic, limit=3)._contents.runs[0].findings.themes
+    themes = tcic_jax.explain(world.tcic, limit=3, data=mixed)._contents.runs[0].findings.themes
     assert len(themes) == 2
     for number, theme in enumerate(themes):
         for kind, seen in lifts.items():
