@@ -52,7 +52,8 @@ def coco_example(
 
 def coco_batch(images: int, regions: int, relations: int, max_words: int) -> Batch:
     """It serves both stages: an image's captions are its references too."""
-    random, captions = np.random.default_rng(0), coco_captions(images)
+    random = np.random.default_rng(0)
+    captions = [[words[:max_words] for words in each] for each in coco_captions(images)]
     examples = [coco_example(random, regions, relations) for _ in range(images)]
     shape = Shape(regions, relations, (CAPTIONS, max_words + 1), (CAPTIONS, max_words))
     batch = collate(examples, range(images), shape, COCO_SCHEMA, list(INPUTS))

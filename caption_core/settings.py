@@ -64,7 +64,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
             "length_penalty": 0.0,
             "rl_length_penalty": config_dict.placeholder(float),
             "consensus": 0,
-            "consensus_temperature": 0.8,
+            "consensus_temperature": 1.0,
             "batch_size": 128,
         },
     }

@@ -94,7 +94,7 @@ def test_consensus_is_added_to_a_finished_run_and_goes_with_its_export(
     assert "--config.decode.consensus" in evaluate("--consensus", 8, status=2)
     changes = {"decode__consensus": 8, "decode__beam_size": 6}
     captioner = PACKAGES["sfa"].train(tiny_config("sfa", tiny_dataset, **changes), sfa_run)
-    assert "consensus8@0.8" in read(sfa_run / "eval/val_scores.json")["signature"]
+    assert "consensus8@1," in read(sfa_run / "eval/val_scores.json")["signature"]
     captions = [result["caption"] for result in read(sfa_run / "eval/val_results.json")]
     assert "val_consensus0_results.json" in evaluate("--consensus", 0)
     assert captions != [r["caption"] for r in read(sfa_run / "eval/val_consensus0_results.json")]
