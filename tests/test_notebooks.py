@@ -101,7 +101,8 @@ class Runtime:
         for key, value in {"SOURCE": str(self.source), **parameters}.items():
             assert f"\n{key} = " in notebook.cells[0].source
             notebook.cells[0].source += f"\n{key} = {value!r}"
-        kernel = AsyncKernelManager(transport="ipc")
+        # An absolute path, since the kernel runs in another folder.
+        kernel = AsyncKernelManager(transport="ipc", ip=str(self.source.parent / "kernel"))
         kernel.kernel_spec.argv[0] = str(self.python)
         disk.mkdir()
         client = NotebookClient(notebook, kernel, timeout=1200, startup_timeout=300)

@@ -120,27 +120,36 @@ def test_models_come_from_a_folder_and_are_known_by_their_files(recipe, tmp_path
 def test_from_photos_to_an_export_that_captions_them(recipe, real_data, relation_model, tmp_path):
     flickr, photos = real_data / "flickr8k", tmp_path / "photos"
     listed = json.loads((flickr / "dataset_flickr8k.json").read_text())["images"]
-    train, val = ([image for image in listed if image["split"] == s] for s in ("train", "val"))
-    images = train[:12] + val[:4]
-    for image in images:
-        (photos / image["split"]).mkdir(parents=True, exist_ok=True)
-        shutil.copy(flickr / "photos" / image["filename"], photos / image["split"])
+    # Copies of photos whose one caption is learnt by heart get captions that tell them apart.
+    images = []
+    for split in ("train", "val"):
+        (photos / split).mkdir(parents=True)
+        for image in [image for image in listed if image["split"] == "train"][:6]:
+            name, first = f"{split}_{image['filename']}", image["sentences"][:1]
+            shutil.copy(flickr / "photos" / image["filename"], photos / split / name)
+            images.append(
+                {"filename": name, "imgid": len(images), "split": split, "sentences": first}
+            )
     run_extract(photos, tmp_path / "f.h5")
     options = {
         "captions": write_json(tmp_path / "captions.json", {"images": images}),
         "features": tmp_path / "f.h5",
         "relation-model": relation_model,
-        "min-count": 2,
+        "min-count": 1,
         "out": tmp_path / "dataset",
     }
     command(prepare.main, *(f"--{name}={value}" for name, value in options.items()))
     dataset, expected = Dataset(tmp_path / "dataset"), {}
     assert dataset.schema.sources["features"] == recipe.source
     for family, package in PACKAGES.items():
-        changes = {"xe__steps": 80, "rl__steps": 0, "eval_every": 80, "checkpoint_every": 80}
+        changes = {
+            "rl__steps": 0,
+            **dict.fromkeys(["xe__steps", "eval_every", "checkpoint_every"], 200),
+        }
+        changes |= {"xe__learning_rate": 0.005, "model__dropout": 0.0}
         captioner = package.train(tiny_config(family, dataset, **changes), tmp_path / family)
         expected[family] = captioner.caption(dataset.examples("val"))
-        assert len(set(expected[family])) > 1
+        assert len(set(expected[family])) > 2
         verb(family, "export", "--workdir", tmp_path / family, "--out", tmp_path / f"{family}_out")
         shutil.rmtree(tmp_path / family)
     shutil.rmtree(dataset.path)

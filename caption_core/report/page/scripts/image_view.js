@@ -15,7 +15,7 @@ function runCard(place, image, number) {
   const status = make("span.hint");
   cursor.follow((position) => {
     reset.disabled = position === null;
-    status.textContent = position === null ? `Hover or focus a word. ${underlineLegend(reading)}` : `Choosing “${reading.words[position]}”`;
+    status.title = status.textContent = position === null ? `Hover or focus a word. ${underlineLegend(reading)}` : `Choosing “${reading.words[position]}”`;
   });
   const head = make("header",
     make("div.byline",
