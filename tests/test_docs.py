@@ -15,7 +15,9 @@ def test_the_python_page_runs(tmp_path):
 def test_links_between_pages_lead_somewhere():
     for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / path if path else page).read_text()
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            text = target.read_text() if anchor else ""
             headings = [
                 re.sub(r"[^\w -]", "", h).lower().replace(" ", "-")
                 for h in re.findall(r"^#+ (.*)", text, re.M)
