@@ -11,9 +11,9 @@ import tcic_jax
 from benchmarks.steps import stage_step
 from benchmarks.synthetic import COCO_SCHEMA, coco_batch
 from caption_core import NgramTable
-from caption_core.model import weights_of
-from caption_core.recipe_files import get_config
-from caption_core.training.devices import Devices
+from caption_core.family import get_config
+from caption_core.modeling.model import weights_of
+from caption_core.runtime.devices import Devices
 
 RECIPES = {
     **dict.fromkeys(["tcic_coco", "tcic_coco_released", "transformer_coco"], tcic_jax.FAMILY),

@@ -12,8 +12,8 @@ from pathlib import Path
 from benchmarks.stored import write_dataset
 from benchmarks.synthetic import FEATURE_SIZE
 from input_pipeline import Dataset
-from input_pipeline.loaders import LOADERS
-from input_pipeline.order import BatchPlan
+from input_pipeline.data.loaders import LOADERS
+from input_pipeline.data.order import BatchPlan
 
 
 def images_a_second(path: Path, loader: str, batch_size: int) -> float:

@@ -9,10 +9,10 @@ from benchmarks.coco_size import RECIPES
 from benchmarks.steps import compiled_peak, stage_step
 from benchmarks.synthetic import COCO_SCHEMA, TRAINING_IMAGES, coco_batch, coco_captions
 from caption_core import NgramTable
-from caption_core.recipe_files import get_config
-from caption_core.training.devices import Devices
-from input_pipeline.batch import local_rows
-from input_pipeline.order import STAGES
+from caption_core.family import get_config
+from caption_core.runtime.devices import Devices
+from input_pipeline.data.batch import local_rows
+from input_pipeline.data.order import STAGES
 
 _JAX_TAKES = 0.75  # of a GPU's memory, by default
 

@@ -13,12 +13,12 @@ from benchmarks.speed.worker import Worker, process_peak_bytes
 from benchmarks.stored import write_dataset
 from benchmarks.synthetic import CAPTIONS, TRAINING_IMAGES, coco_captions
 from caption_core import NgramTable
-from caption_core.compiled_programs import keep_compiled_programs
-from caption_core.training.devices import Devices
+from caption_core.runtime.compilation_cache import keep_compiled_programs
+from caption_core.runtime.devices import Devices
 from caption_core.training.stage import Stage
 from caption_core.training.trainer import first_weights
 from input_pipeline import Dataset
-from input_pipeline.order import STAGES
+from input_pipeline.data.order import STAGES
 
 _WIDTH, _TIMED_STEPS = 32, 20
 

@@ -18,7 +18,7 @@ from pycocoevalcap.cider.cider_scorer import precook
 
 from caption_core.scoring.coco import coco_scores, score_table
 from input_pipeline import Dataset, prepare
-from input_pipeline.text import tokenize
+from input_pipeline.text.tokenizer import tokenize
 
 IMAGES = 3000
 

@@ -15,7 +15,7 @@ from caption_core import (
     make_rl_step,
     make_xe_step,
 )
-from caption_core.training.devices import AXIS, Devices
+from caption_core.runtime.devices import AXIS, Devices
 from caption_core.training.optimizer import make_optimizer, make_schedule
 from input_pipeline import Batch
 

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.synthetic import CAPTIONS, COCO_SCHEMA, coco_captions, coco_example
-from input_pipeline import Dataset, store
-from input_pipeline.documents import write_json
+from input_pipeline import Dataset
+from input_pipeline.data import store
+from input_pipeline.json_files import write_json
 
 _DISTINCT_IMAGES = 500  # the rest repeat these, with captions of their own
 _DTYPES = {

@@ -3,10 +3,10 @@
 import numpy as np
 
 from input_pipeline import Batch, Example, Schema, Vocabulary
-from input_pipeline.batch import CONCEPTS_KEPT, Shape, collate
-from input_pipeline.order import fill_references
-from input_pipeline.schema import INPUTS
-from input_pipeline.vocabulary import END, SPECIAL_WORDS
+from input_pipeline.data.batch import CONCEPTS_KEPT, Shape, collate
+from input_pipeline.data.order import fill_references
+from input_pipeline.data.schema import INPUTS
+from input_pipeline.text.vocabulary import END, SPECIAL_WORDS
 
 WORDS, FEATURE_SIZE, CAPTIONS, TRAINING_IMAGES = 9487, 2048, 5, 114_000
 _COUNTS = {"labels": 1600, "relations": 472, "scenes": 365, "concepts": 1000}

@@ -9,21 +9,21 @@ import jax
 import numpy as np
 from PIL import Image
 
-from caption_core import settings
-from caption_core.compiled_programs import keep_compiled_programs
+from caption_core.config import settings
 from caption_core.decoding.consensus import Consensus
 from caption_core.decoding.driver import DecodingDriver
 from caption_core.family import Family
-from caption_core.model import CaptionModel, with_weights
+from caption_core.modeling.model import CaptionModel, with_weights
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.ngrams import read_ngrams
-from caption_core.training.devices import Devices
+from caption_core.runtime.compilation_cache import keep_compiled_programs
+from caption_core.runtime.devices import Devices
 from input_pipeline import Example, UserError
-from input_pipeline.annotators.complete import Completer
-from input_pipeline.order import STAGES
+from input_pipeline.building.completion import Completer
+from input_pipeline.data.order import STAGES
 from input_pipeline.photos.examples import PhotoReader
-from input_pipeline.photos.files import Photo, photo_at
+from input_pipeline.readers.photo_files import Photo, photo_at
 
 RunPath = str | os.PathLike[str]
 AnyImage: TypeAlias = str | os.PathLike[str] | Image.Image | Example | np.ndarray

@@ -5,10 +5,10 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from caption_core import settings
 from caption_core.captioner import Captioner
+from caption_core.cider.corpus import SplitCider
+from caption_core.config import settings
+from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
 from caption_core.scoring.coco import BLEU_KEYS
 from caption_core.scoring.java import java_version
@@ -18,11 +18,8 @@ from caption_core.scoring.references import References, dataset_images, split_re
 from caption_core.scoring.scorecard import Scorecard, score_captions
 from caption_core.scoring.signature import signature
 from caption_core.scoring.style import style_of
-from caption_core.scoring.validation import SplitCider
-from caption_core.training.devices import is_lead_host
 from input_pipeline import Dataset, UserError
-from input_pipeline.documents import Location, write_json
-from input_pipeline.text import tokenize
+from input_pipeline.json_files import Location, write_json
 
 
 @dataclasses.dataclass(frozen=True)
@@ -202,12 +199,7 @@ def _cider_alone(
     captions: list[str], dataset: Dataset, references: References, decoding: str
 ) -> Scorecard:
     """From the reward's implementation, so that training can do without pycocoevalcap."""
-    words = [tokenize(caption) for caption in captions]
-    id_of = {word: index for index, word in enumerate(dataset.schema.vocabulary.words)}
-    tokens = np.zeros((len(words), max(map(len, words))), np.int32)
-    for row, caption in zip(tokens, words, strict=True):
-        row[: len(caption)] = [id_of.setdefault(word, len(id_of)) for word in caption]
-    cider = SplitCider(dataset, references.split)(tokens)
+    cider = SplitCider(dataset, references.split).mean(captions)
     missing = dict.fromkeys([*BLEU_KEYS, "ROUGE_L"], "pycocoevalcap is not installed")
     missing = warn_of_gaps(missing, len(captions))
     scores = {"CIDEr": cider} | dict.fromkeys(missing)

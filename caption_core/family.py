@@ -1,19 +1,18 @@
 """What a family of models hands to the core."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
 from flax import nnx
 from ml_collections import ConfigDict
 
-from caption_core.model import CaptionModel
-from caption_core.training.step import Objective
+from caption_core.config.recipe_files import apply_recipe
+from caption_core.introspection.findings import Findings
+from caption_core.introspection.study import Study
+from caption_core.modeling.losses import Objective
+from caption_core.modeling.model import CaptionModel
 from input_pipeline import Schema
-
-if TYPE_CHECKING:
-    from caption_core.report.findings import Findings
-    from caption_core.report.study import Study
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,8 +34,13 @@ class Family:
     build_model: Callable[[ConfigDict, Schema, nnx.Rngs], CaptionModel]
     objective: Callable[[ConfigDict], Objective]
     inputs: Callable[[ConfigDict, Schema], Mapping[str, str]]
-    explain: Callable[["Study"], "Findings"] | None = None
+    explain: Callable[[Study], Findings] | None = None
 
     def outline(self, config: ConfigDict, schema: Schema) -> CaptionModel:
         """The model with shapes in place of its weights, which costs nothing to build."""
         return nnx.eval_shape(lambda: self.build_model(config, schema, nnx.Rngs(0)))
+
+
+def get_config(recipe: str | os.PathLike[str] | None = None, *, family: Family) -> ConfigDict:
+    """A locked config: a recipe by its name or path, or with no recipe the family's defaults."""
+    return family.defaults() if recipe is None else apply_recipe(family.defaults(), recipe)

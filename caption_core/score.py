@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from caption_core.commands.flags import add_scoring_flags, check_new_files
-from input_pipeline.documents import write_json
 from input_pipeline.errors import UserError, command_line
-from input_pipeline.records import SPLITS
+from input_pipeline.json_files import write_json
+from input_pipeline.readers.records import SPLITS
 
 
 def main(argv: Sequence[str] | None = None) -> None:

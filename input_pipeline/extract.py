@@ -12,16 +12,16 @@ from typing import Any
 
 from tqdm import tqdm
 
+from input_pipeline.building.same_schema import read_schema
 from input_pipeline.errors import UserError, command_line, log, some_of
 from input_pipeline.flags import path, positive
-from input_pipeline.like import read_schema
 from input_pipeline.photos import recipe as recipes
 from input_pipeline.photos.batches import annotate, load_annotator
-from input_pipeline.photos.files import Photo, feature_keys, photos_in
 from input_pipeline.photos.journal import Journal
 from input_pipeline.photos.recipe import Pretrained, Recipe
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.feature_file import write_feature_file
+from input_pipeline.readers.photo_files import Photo, feature_keys, photos_in
 
 _DETECTOR_SIZES = range(128, 1345)
 _SECONDS_BETWEEN_LINES = 30

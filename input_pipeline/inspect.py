@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Sequence
 
-from input_pipeline.dataset import Dataset
+from input_pipeline.building.summary import summarise
+from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import command_line
-from input_pipeline.summary import summarise
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -6,25 +6,26 @@ import signal
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipeline import flags, store
-from input_pipeline.annotators.function_words import FUNCTION_WORDS
-from input_pipeline.annotators.relations import RelationClassifier
-from input_pipeline.build import build_dataset
-from input_pipeline.captions import read_captions
-from input_pipeline.dataset import Dataset
+from input_pipeline import flags
+from input_pipeline.building.build import build_dataset
+from input_pipeline.building.feature_stream import Join
+from input_pipeline.building.image_sizes import Sizes
+from input_pipeline.building.same_schema import Original
+from input_pipeline.building.splits import apply_split_files, complete_splits
+from input_pipeline.building.summary import summarise
+from input_pipeline.data import store
+from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import UserError, command_line
-from input_pipeline.join import Join
-from input_pipeline.like import Original
-from input_pipeline.matching import MATCH_BY, Matcher
 from input_pipeline.readers import recognise
 from input_pipeline.readers.array_folder import read_box_folder
+from input_pipeline.readers.captions import read_captions
 from input_pipeline.readers.columns import ColumnNames
+from input_pipeline.readers.image_names import MATCH_BY, Matcher
 from input_pipeline.readers.plain_text import read_text
-from input_pipeline.records import CaptionedImage, Report, RowFile
-from input_pipeline.sizes import Sizes
-from input_pipeline.splits import apply_split_files, complete_splits
-from input_pipeline.summary import summarise
-from input_pipeline.text import tokenize
+from input_pipeline.readers.records import CaptionedImage, Report, RowFile
+from input_pipeline.relations.classifier import RelationClassifier
+from input_pipeline.text.function_words import FUNCTION_WORDS
+from input_pipeline.text.tokenizer import tokenize
 
 _MIN_COUNT = 5
 

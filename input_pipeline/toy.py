@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.batch import Example
-from input_pipeline.build import build_dataset
-from input_pipeline.dataset import Dataset
-from input_pipeline.records import CaptionedImage, FeatureStream, ImageFeatures
+from input_pipeline.building.build import build_dataset
+from input_pipeline.data.batch import Example
+from input_pipeline.data.dataset import Dataset
+from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
 
 ANIMALS_OF_SCENE = {
     "farm": ("cow", "goat", "pig"),

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline import store
-from input_pipeline.documents import write_json
+from input_pipeline.data import store
 from input_pipeline.errors import UserError, command_line
 from input_pipeline.flags import path, positive
+from input_pipeline.json_files import write_json
 from input_pipeline.readers import relation_annotations as annotations
 from input_pipeline.readers.relation_annotations import Triplet, read_annotations
 
@@ -51,7 +51,7 @@ def _train(args: argparse.Namespace) -> str:
     training_file, test_file = _find_files(args.annotations, args.test)
     training = read_annotations(training_file)
     training, test = (training, read_annotations(test_file)) if test_file else _hold_out(training)
-    from input_pipeline.annotators.relation_training import fit, measure
+    from input_pipeline.relations.training import fit, measure
 
     model = fit(training, args.max_labels, args.max_predicates, args.seed)
     accuracy = {

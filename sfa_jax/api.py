@@ -2,7 +2,7 @@
 
 import functools
 
-from caption_core import captioner, recipe_files
+from caption_core import captioner, family
 from caption_core.family import Family
 from caption_core.report import explain as reporting
 from caption_core.training import trainer
@@ -20,7 +20,7 @@ FAMILY = Family(
     explain=explanation.explain,
 )
 
-get_config = functools.partial(recipe_files.get_config, family=FAMILY)
+get_config = functools.partial(family.get_config, family=FAMILY)
 train = functools.partial(trainer.train, family=FAMILY)
 load = functools.partial(captioner.load, family=FAMILY)
 explain = functools.partial(reporting.explain, family=FAMILY)

@@ -5,9 +5,9 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from caption_core import settings
+from caption_core.config import settings
 from input_pipeline import Schema, UserError
-from input_pipeline.batch import CONCEPTS_KEPT
+from input_pipeline.data.batch import CONCEPTS_KEPT
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,9 +6,9 @@ import dataclasses
 import numpy as np
 from jaxtyping import Array
 
-from caption_core.report.findings import Attention, Findings, ImageFindings, Reading
+from caption_core.introspection.findings import Attention, Findings, ImageFindings, Reading
+from caption_core.introspection.study import Probe, Study, captions_only
 from caption_core.report.names import region_names, scene_name
-from caption_core.report.study import Probe, Study, captions_only
 from input_pipeline import Batch, Example
 from sfa_jax.model import SFA, Encoding
 

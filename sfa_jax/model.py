@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
-from caption_core.dropout import NO_DROPOUT, Dropout
-from caption_core.model import CaptionModel, shift_right
-from caption_core.products import can_skip_rows, dot_general
+from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from caption_core.modeling.matmul import can_skip_rows, dot_general
+from caption_core.modeling.model import CaptionModel, shift_right
 from input_pipeline import Batch
-from input_pipeline.vocabulary import PAD
+from input_pipeline.text.vocabulary import PAD
 from sfa_jax.attention import AdditiveAttention, FactoredQuery, Items, temper
 from sfa_jax.config import SFAConfig
 from sfa_jax.recurrence import Ledger, LSTMState, Real, already_known, lstm, open_ledger, product

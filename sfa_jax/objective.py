@@ -4,9 +4,9 @@ import dataclasses
 
 from jaxtyping import Array
 
-from caption_core import settings
-from caption_core.dropout import Dropout
-from caption_core.likelihood import Sums, count_tokens, cross_entropy
+from caption_core.config import settings
+from caption_core.modeling.dropout import Dropout
+from caption_core.modeling.losses import Sums, count_tokens, cross_entropy
 from input_pipeline import Batch
 from sfa_jax.model import SFA
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from caption_core.products import map_real_rows, matmul, sum_outer_products
+from caption_core.modeling.matmul import map_real_rows, matmul, sum_outer_products
 
 
 class LSTMState(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from caption_core import settings
+from caption_core.config import settings
 from input_pipeline import Schema, UserError
 
 

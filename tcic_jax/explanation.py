@@ -4,9 +4,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from caption_core.report.findings import Attention, Findings, ImageFindings
+from caption_core.introspection.findings import Attention, Findings, ImageFindings
+from caption_core.introspection.study import Probe, Study, captions_only
 from caption_core.report.names import region_names, relation_names
-from caption_core.report.study import Probe, Study, captions_only
 from input_pipeline import Batch, Example
 from tcic_jax.model import TCIC, Encoding
 from tcic_jax.theme_analysis import analyse_themes, theme_name

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from caption_core.dropout import NO_DROPOUT, Dropout
-from caption_core.products import dot_general
+from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from caption_core.modeling.matmul import dot_general
 from tcic_jax.config import TCICConfig
 
 

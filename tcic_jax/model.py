@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from caption_core.dropout import NO_DROPOUT, Dropout
-from caption_core.model import CaptionModel, shift_right
+from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from caption_core.modeling.model import CaptionModel, shift_right
 from input_pipeline import Batch
-from input_pipeline.vocabulary import END, PAD
+from input_pipeline.text.vocabulary import END, PAD
 from tcic_jax import layers
 from tcic_jax.config import TCICConfig
 from tcic_jax.graph_mask import graph_mask

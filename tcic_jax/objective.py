@@ -6,11 +6,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
 
-from caption_core import settings
-from caption_core.dropout import Dropout
-from caption_core.likelihood import Sums, count_tokens, cross_entropy
+from caption_core.config import settings
+from caption_core.modeling.dropout import Dropout
+from caption_core.modeling.losses import Sums, count_tokens, cross_entropy
 from input_pipeline import Batch
-from input_pipeline.vocabulary import PAD
+from input_pipeline.text.vocabulary import PAD
 from tcic_jax.model import TCIC
 
 

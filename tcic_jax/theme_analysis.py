@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Array, Float
 
-from caption_core.report.findings import Favourite, Reading, Theme
-from caption_core.report.study import Study
+from caption_core.introspection.findings import Favourite, Reading, Theme
+from caption_core.introspection.study import Study
 from input_pipeline import Batch
-from input_pipeline.text import tokenize
-from input_pipeline.vocabulary import UNKNOWN
+from input_pipeline.text.tokenizer import tokenize
+from input_pipeline.text.vocabulary import UNKNOWN
 from tcic_jax.model import TCIC
 
 _FAVOURITES = 8

@@ -22,6 +22,9 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
+pytest.register_assert_rewrite("tests.readers.files")
+pytest_plugins = ["tests.fixtures"]
+
 
 def skip_or_fail(reason):
     """For a missing system program or heavy extra, which CI must have installed."""
@@ -36,10 +39,3 @@ def real_data():
     if "CAPTION_TEST_DATA" not in os.environ:
         pytest.skip("set CAPTION_TEST_DATA to a folder of real samples to run this")
     return Path(os.environ["CAPTION_TEST_DATA"])
-
-
-@pytest.fixture(scope="session")
-def tiny_dataset(tmp_path_factory):
-    from tests.support import write_dataset
-
-    return write_dataset(tmp_path_factory.mktemp("tiny") / "dataset")

@@ -14,12 +14,12 @@ from flax import nnx
 
 import sfa_jax
 import tcic_jax
-from caption_core import settings
-from caption_core.model import weights_of, with_weights
+from caption_core.config import settings
+from caption_core.modeling.model import weights_of, with_weights
 from input_pipeline import Batch, Example
-from input_pipeline.build import build_dataset
-from input_pipeline.records import CaptionedImage, FeatureStream, ImageFeatures
-from input_pipeline.vocabulary import END, UNKNOWN
+from input_pipeline.building.build import build_dataset
+from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
+from input_pipeline.text.vocabulary import END, UNKNOWN
 from sfa_jax.objective import SFAObjective
 from tcic_jax.objective import TCICObjective
 

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.speed.flops import needed_flops
 from benchmarks.stored import write_dataset
 from benchmarks.synthetic import COCO_SCHEMA, coco_batch
-from caption_core.model import weights_of, with_weights
+from caption_core.modeling.model import weights_of, with_weights
 from tests.support import PACKAGES, finish, start_python
 
 

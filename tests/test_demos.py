@@ -5,7 +5,7 @@ import os
 import pytest
 
 from input_pipeline import Dataset
-from input_pipeline.text import tokenize
+from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.toy import ANIMALS_OF_SCENE, VERB_OF_PREDICATE
 from tests.support import PACKAGES, finish, start_python
 

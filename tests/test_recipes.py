@@ -4,9 +4,9 @@ import jax
 import pytest
 
 from benchmarks.synthetic import COCO_SCHEMA, coco_batch
-from caption_core import settings
-from caption_core.model import weights_of, with_weights
-from caption_core.recipe_files import recipe_names
+from caption_core.config import settings
+from caption_core.config.recipe_files import recipe_names
+from caption_core.modeling.model import weights_of, with_weights
 from tests.support import PACKAGES, ROOT
 
 

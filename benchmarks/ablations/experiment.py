@@ -11,17 +11,17 @@ from benchmarks.ablations.plots import plot
 from benchmarks.ablations.runs import FAMILIES, Runs
 from benchmarks.ablations.studies import FAMILY_OF_STUDY, Settings, Study, make_study
 from benchmarks.ablations.tables import latex, make_table, markdown
-from caption_core import settings
 from caption_core.commands.train import parse_value
-from caption_core.recipe_files import get_config
+from caption_core.config import settings
+from caption_core.family import get_config
 from caption_core.scoring.coco import heading
 from caption_core.scoring.java import java_version
 from caption_core.scoring.references import dataset_images, split_references
 from caption_core.scoring.signature import signature
 from caption_core.scoring.significance import CONFIDENCE
 from input_pipeline import Dataset, UserError
-from input_pipeline.documents import write_json, write_whole
 from input_pipeline.errors import log
+from input_pipeline.json_files import write_json, write_whole
 
 
 class Experiment:

@@ -10,12 +10,12 @@ from ml_collections import ConfigDict
 import sfa_jax
 import tcic_jax
 from benchmarks.ablations.studies import Row, Settings
-from caption_core import settings
+from caption_core.config import settings
 from caption_core.evaluation import decoding_name, evaluate
 from caption_core.training.trainer import train_and_evaluate
 from input_pipeline import Dataset, UserError
-from input_pipeline.documents import check_format, read_json, write_json
 from input_pipeline.errors import some_of
+from input_pipeline.json_files import check_format, read_json, write_json
 
 FAMILIES = {"tcic": tcic_jax.FAMILY, "sfa": sfa_jax.FAMILY}
 _FORMAT, _VERSION = "tcic-jax ablation", 1

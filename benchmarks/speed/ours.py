@@ -18,10 +18,10 @@ from benchmarks.speed.work import Contender, Work
 from benchmarks.steps import compiled_peak, stage_step
 from benchmarks.synthetic import COCO_SCHEMA
 from caption_core import Family, NgramTable, beam_search, cider_reward, with_weights
-from caption_core.model import weights_of
-from caption_core.recipe_files import get_config
-from caption_core.training.devices import Devices
-from input_pipeline.vocabulary import END
+from caption_core.family import get_config
+from caption_core.modeling.model import weights_of
+from caption_core.runtime.devices import Devices
+from input_pipeline.text.vocabulary import END
 
 _RECIPES = {
     "transformer": ("transformer_coco", tcic_jax.FAMILY),

@@ -18,7 +18,7 @@ from benchmarks.speed import work as sizes
 from benchmarks.speed.work import Contender, Work
 from benchmarks.synthetic import FEATURE_SIZE, WORDS
 from input_pipeline import UserError
-from input_pipeline.vocabulary import END, SPECIAL_WORDS
+from input_pipeline.text.vocabulary import END, SPECIAL_WORDS
 
 # Its ways of doing each model's work. The ratio is taken to the fastest.
 SETTINGS = {"transformer": ("transformer", "cached_transformer"), "updown": ("updown",)}

@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.synthetic import CAPTIONS, coco_batch, coco_captions
 from input_pipeline import Batch
-from input_pipeline.order import fill_references
-from input_pipeline.vocabulary import END
+from input_pipeline.data.order import fill_references
+from input_pipeline.text.vocabulary import END
 
 REGIONS, RELATIONS, MAX_WORDS, SAMPLES, BEAM_SIZE = 36, 36, 16, 5, 3
 BASELINES = ("transformer", "updown")

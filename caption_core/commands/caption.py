@@ -15,7 +15,7 @@ from caption_core.commands.flags import add_decoding_flags
 from input_pipeline import UserError
 from input_pipeline.errors import log
 from input_pipeline.flags import path, positive
-from input_pipeline.photos.files import Photo, find_photos, photo_at
+from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
 
 if TYPE_CHECKING:
     from caption_core.captioner import Captioner

@@ -37,9 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
-    from caption_core import settings
-    from caption_core.recipe_files import get_config
-    from caption_core.training.devices import is_lead_host
+    from caption_core.config import settings
+    from caption_core.family import get_config
+    from caption_core.runtime.devices import is_lead_host
     from caption_core.training.trainer import train_and_evaluate
 
     config = get_config(args.config, family=family)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from caption_core.decoding.stepper import BLOCK, Stepper, in_blocks
-from input_pipeline.vocabulary import END, PAD, START
+from input_pipeline.text.vocabulary import END, PAD, START
 
 
 class Hypotheses(NamedTuple):

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
+from caption_core.cider.ngram_table import NgramTable
 from caption_core.decoding import beam, sampling
 from caption_core.decoding.consensus import Consensus, rerank
 from caption_core.decoding.stepper import Stepper, ensemble, stepper_of
-from caption_core.model import CaptionModel
-from caption_core.scoring.ngram_table import NgramTable
+from caption_core.modeling.model import CaptionModel
 from input_pipeline import Batch
 
 Models = CaptionModel | Sequence[CaptionModel]
@@ -26,7 +26,7 @@ def _stepper(models: Models, batch: Batch, max_words: int) -> Stepper:
 
 
 def greedy(model: Models, batch: Batch, *, max_words: int) -> Int[Array, "B T"]:
-    return sampling.roll_out(_stepper(model, batch, max_words), 1, sampling.likeliest)[:, 0]
+    return sampling.roll_out(_stepper(model, batch, max_words), 1, sampling.argmax)[:, 0]
 
 
 def sample(
@@ -43,7 +43,7 @@ def sample(
     """Draw `samples` captions an image. A policy gradient needs the last three as they are."""
     if temperature <= 0 or (top_k is not None and top_k < 1) or (top_p is not None and top_p <= 0):
         raise ValueError("temperature, top_k and top_p must be positive")
-    choose = sampling.at_random(key, batch.rows, samples, max_words, temperature, top_k, top_p)
+    choose = sampling.sampler(key, batch.rows, samples, max_words, temperature, top_k, top_p)
     return sampling.roll_out(_stepper(model, batch, max_words), samples, choose)
 
 

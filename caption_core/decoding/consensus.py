@@ -10,11 +10,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from caption_core.cider.cider_d import cider_d
+from caption_core.cider.ngram_table import NgramTable
 from caption_core.decoding import beam, sampling
 from caption_core.decoding.stepper import Stepper
-from caption_core.scoring.cider import cider_d
-from caption_core.scoring.ngram_table import NgramTable
-from input_pipeline.vocabulary import END, PAD
+from input_pipeline.text.vocabulary import END, PAD
 
 _SAMPLES_AT_ONCE = 32  # so that memory does not grow with their number
 
@@ -43,7 +43,7 @@ def _mean_cider(
 
     def summed_over_group(first: Array) -> Array:
         key = jax.random.fold_in(jax.random.PRNGKey(0), first)
-        choose = sampling.at_random(key, rows, size, stepper.max_words, consensus.temperature)
+        choose = sampling.sampler(key, rows, size, stepper.max_words, consensus.temperature)
         samples = sampling.roll_out(stepper, size, choose)
         wanted = first + jnp.arange(size) < consensus.samples
         references = jnp.where(wanted[:, None] & (samples != END), samples, PAD)

@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
+from caption_core.cider.ngram_table import NgramTable
 from caption_core.decoding.captions import beam_search, consensus_search, greedy
 from caption_core.decoding.consensus import Consensus
-from caption_core.model import CaptionModel, Weights, with_weights
-from caption_core.scoring.ngram_table import NgramTable
-from caption_core.training.devices import AXIS, Devices, out_of_memory_hint
+from caption_core.modeling.model import CaptionModel, Weights, with_weights
+from caption_core.runtime.devices import AXIS, Devices, out_of_memory_hint
 from input_pipeline import Batch, Example, Schema
-from input_pipeline.batch import Shape, collate, local_rows
+from input_pipeline.data.batch import Shape, collate, local_rows
 
 
 class DecodingDriver:

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from caption_core.decoding.stepper import BLOCK, Stepper, in_blocks
-from caption_core.model import Carry
-from input_pipeline.vocabulary import END, PAD, START
+from caption_core.modeling.model import Carry
+from input_pipeline.text.vocabulary import END, PAD, START
 
 # From logits [B, C, V] and a position to tokens [B, C].
 Choose = Callable[[Array, Array], Array]
@@ -51,11 +51,11 @@ def roll_out_recording(
     return captions, records
 
 
-def likeliest(logits: Float[Array, "B C V"], position: Array) -> Int[Array, "B C"]:
+def argmax(logits: Float[Array, "B C V"], position: Array) -> Int[Array, "B C"]:
     return logits.argmax(axis=-1)
 
 
-def at_random(
+def sampler(
     key: Array,
     rows: Int[Array, " B"],
     count: int,

@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from caption_core.model import CaptionModel, Carry, Memory
-from input_pipeline.vocabulary import END, PAD, START, UNKNOWN
+from caption_core.modeling.model import CaptionModel, Carry, Memory, ban_tokens
 
 BLOCK = 128
 
@@ -26,14 +25,6 @@ class Stepper(NamedTuple):
     step: Callable[[Carry, Array, Array], tuple[Array, Carry]]
     active: Array
     max_words: int
-
-
-def ban_tokens(logits: Float[Array, "*n V"], position: Int[Array, "*#n"]) -> Float[Array, "*n V"]:
-    """No padding, start or unknown token, and no empty caption."""
-    token = jnp.arange(logits.shape[-1])
-    never = (token == PAD) | (token == START) | (token == UNKNOWN)
-    too_soon = (token == END) & (jnp.asarray(position)[..., None] == 0)
-    return jnp.where(never | too_soon, -jnp.inf, logits)
 
 
 def in_blocks(values: Float[Array, "*n V"], filler: float) -> Float[Array, "*n blocks BLOCK"]:

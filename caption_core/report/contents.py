@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from caption_core.report.findings import Findings
+from caption_core.introspection.findings import Findings
 from input_pipeline import Example, Schema
 
 

@@ -8,19 +8,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from caption_core import settings
 from caption_core.captioner import Captioner, RunPath, load
+from caption_core.cider.corpus import SplitCider
+from caption_core.config import settings
 from caption_core.family import Family
+from caption_core.introspection.study import Study, captions_only
 from caption_core.report.contents import Contents, ShownImage, ShownRun
 from caption_core.report.names import scene_name
 from caption_core.report.photos import match_photos
 from caption_core.report.report import Report
-from caption_core.report.scores import cider_of_each
-from caption_core.report.study import Study, captions_only
 from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, UserError
-from input_pipeline.documents import read_json
 from input_pipeline.errors import log, log_to_stderr, some_of
+from input_pipeline.json_files import read_json
 
 # A browser holds the whole page in memory. This is COCO's validation split.
 MAX_IMAGES = 5000
@@ -74,10 +74,17 @@ def explain(
         study = Study(captioner, datasets[n], split, shown[n], wanted_scenes[n], beam_size)
         findings = (families[n].explain or captions_only)(study)
         captions = [image.reading.caption for image in findings.images]
-        scores = cider_of_each(first, split, dict(zip(shown[0], captions, strict=True)))
+        scores = _cider_of_each(first, split, dict(zip(shown[0], captions, strict=True)))
         schema, kind = datasets[n].schema, families[n].name
         runs.append(ShownRun(name, kind, search, schema, study.examples, scores, findings))
     return Report(Contents(split, len(first.indices(split)), first.synthetic, shown_images, runs))
+
+
+def _cider_of_each(dataset: Dataset, split: str, captions: dict[int, str]) -> list[float | None]:
+    """None for an image that has no references."""
+    scored = {index: text for index, text in captions.items() if dataset.captions(index)}
+    scores = SplitCider(dataset, split).each(scored) if scored else []
+    return list(map(dict(zip(scored, scores, strict=True)).get, captions))
 
 
 def _listed(value: Any) -> list:

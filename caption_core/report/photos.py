@@ -7,10 +7,10 @@ from PIL import Image
 
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log, some_of
-from input_pipeline.matching import Matcher
-from input_pipeline.photos.files import find_photos, photo_at
 from input_pipeline.photos.pixels import decode
-from input_pipeline.records import CaptionedImage
+from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.photo_files import find_photos, photo_at
+from input_pipeline.readers.records import CaptionedImage
 
 
 def match_photos(folder: Path, dataset: Dataset, images: Sequence[int]) -> list[Path | None]:

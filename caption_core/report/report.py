@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from caption_core.report.contents import Contents, ShownRun
 from caption_core.report.page.assembly import page_of
 from input_pipeline import UserError
-from input_pipeline.documents import write_whole
+from input_pipeline.json_files import write_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -21,11 +21,11 @@ import orbax.checkpoint as ocp
 
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.progress import Progress
-from caption_core.training.devices import is_lead_host, wait_for_all_hosts
+from caption_core.runtime.devices import is_lead_host, wait_for_all_hosts
 from input_pipeline import UserError
-from input_pipeline.documents import Location
+from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log
-from input_pipeline.order import STAGES
+from input_pipeline.json_files import Location
 
 Arrays = dict[str, np.ndarray]
 _KEPT = 2

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from caption_core import settings
+from caption_core.config import settings
 from caption_core.family import Family
 from caption_core.runs.checkpoints import Best, Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.model_card import model_card
-from input_pipeline import UserError, store
-from input_pipeline.documents import read_json, write_json
+from input_pipeline import UserError
+from input_pipeline.data import store
+from input_pipeline.json_files import read_json, write_json
 
 _SCORES = "eval/val_scores.json"
 

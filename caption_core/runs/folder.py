@@ -10,12 +10,12 @@ import filelock
 from etils import epath
 from ml_collections import ConfigDict
 
-from caption_core import settings
+from caption_core.config import settings
 from caption_core.family import Family
 from input_pipeline import Dataset, Schema, UserError
-from input_pipeline.documents import Location, check_format, read_json, write_json, write_whole
+from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
-from input_pipeline.schema import ASSETS_FOLDER
+from input_pipeline.json_files import Location, check_format, read_json, write_json, write_whole
 from input_pipeline.toy import build_toy_world
 
 FORMAT = "tcic-jax run"

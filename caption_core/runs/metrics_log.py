@@ -10,7 +10,7 @@ from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_p
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from caption_core.runs.folder import RunFolder
-from input_pipeline.documents import write_whole
+from input_pipeline.json_files import write_whole
 
 Record = dict[str, Any]
 

@@ -6,11 +6,11 @@ import zlib
 
 import numpy as np
 
+from caption_core.cider.ngram_table import NgramTable
 from caption_core.runs.folder import RunFolder
-from caption_core.scoring.ngram_table import NgramTable
 from input_pipeline import Dataset, UserError
-from input_pipeline.documents import write_whole
-from input_pipeline.schema import ASSETS_FOLDER
+from input_pipeline.data.schema import ASSETS_FOLDER
+from input_pipeline.json_files import write_whole
 
 _FILE = f"{ASSETS_FOLDER}/ngrams.npz"
 

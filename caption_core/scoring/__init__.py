@@ -1,1 +1,1 @@
-"""The reward on the device, and the published metrics on the host."""
+"""The published metrics, their significance, and the COCO server's zip."""

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from caption_core.scoring.references import dataset_images
 from input_pipeline import Dataset, UserError
-from input_pipeline.captions import read_captions
-from input_pipeline.checks import caption_words
 from input_pipeline.errors import log, some_of
-from input_pipeline.matching import Matcher
+from input_pipeline.readers.captions import read_captions
 from input_pipeline.readers.columns import ColumnNames
+from input_pipeline.readers.image_names import Matcher
 from input_pipeline.readers.plain_text import read_text
 from input_pipeline.readers.recognise import caption_entries
-from input_pipeline.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, Report
+from input_pipeline.readers.validation import caption_words
 
 _EXAMPLE = '[{"image_id": 7, "caption": "a dog"}, ...]'
 

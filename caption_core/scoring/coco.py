@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from caption_core.scoring.metric import Metric, mean_of
-from input_pipeline.text import tokenize
+from input_pipeline.text.tokenizer import tokenize
 
 BLEU_KEYS = tuple(f"Bleu_{n}" for n in range(1, 5))
 

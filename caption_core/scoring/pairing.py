@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from caption_core.scoring.caption_files import Results
 from caption_core.scoring.references import References, split_references
 from input_pipeline.errors import UserError, log, some_of
-from input_pipeline.records import CaptionedImage
+from input_pipeline.readers.records import CaptionedImage
 
 
 def references_for(

@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 
 from input_pipeline import Dataset
-from input_pipeline.records import CaptionedImage
+from input_pipeline.readers.records import CaptionedImage
 
 
 @dataclasses.dataclass(frozen=True)

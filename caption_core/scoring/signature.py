@@ -4,7 +4,7 @@ import re
 from importlib import metadata
 
 from caption_core.scoring.references import References
-from input_pipeline.text import TOKENIZER_VERSION
+from input_pipeline.text.tokenizer import TOKENIZER_VERSION
 
 
 def signature(references: References, official: bool, decoding: str) -> str:

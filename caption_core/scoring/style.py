@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from input_pipeline.annotators.function_words import FUNCTION_WORDS
-from input_pipeline.text import tokenize
+from input_pipeline.text.function_words import FUNCTION_WORDS
+from input_pipeline.text.tokenizer import tokenize
 
 
 class Style(NamedTuple):

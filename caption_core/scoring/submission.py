@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from input_pipeline import Dataset, UserError
-from input_pipeline.documents import write_whole
 from input_pipeline.errors import some_of
+from input_pipeline.json_files import write_whole
 
 IMAGE_COUNTS = {"val": 40_504, "test": 40_775}
 

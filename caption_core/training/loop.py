@@ -15,8 +15,8 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from caption_core.runs.checkpoints import Best, Checkpoints
 from caption_core.runs.metrics_log import MetricsLog
 from caption_core.runs.progress import Progress
-from caption_core.training.devices import Devices, is_lead_host, out_of_memory_hint
-from caption_core.training.interrupts import Interrupts
+from caption_core.runtime.devices import Devices, is_lead_host, out_of_memory_hint
+from caption_core.runtime.interrupts import Interrupts
 from caption_core.training.optimizer import weights_to_validate
 from caption_core.training.stage import Stage
 from caption_core.training.step import Metrics, TrainState

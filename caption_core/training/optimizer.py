@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import optax
 from ml_collections import ConfigDict
 
-from caption_core.model import Weights
+from caption_core.modeling.model import Weights
 from caption_core.training.step import TrainState
 
 

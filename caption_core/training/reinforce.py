@@ -15,11 +15,11 @@ from jaxtyping import Array, Float, Int
 
 from caption_core.decoding import sampling
 from caption_core.decoding.stepper import stepper_of
-from caption_core.likelihood import Sums, weighted_log_probability
-from caption_core.model import CaptionModel, Carry, Memory, Weights, with_weights
+from caption_core.modeling.losses import Sums, weighted_log_probability
+from caption_core.modeling.model import CaptionModel, Carry, Memory, Weights, with_weights
 from caption_core.training.step import Metrics, TrainState, update
 from input_pipeline import Batch
-from input_pipeline.vocabulary import END
+from input_pipeline.text.vocabulary import END
 
 BASELINES = ("leave_one_out", "greedy")
 
@@ -79,17 +79,17 @@ def make_rl_step(
             """The samples, and after them the greedy caption where that is the baseline."""
             frozen = with_weights(model, state.weights)
             stepper = stepper_of(frozen, jax.lax.stop_gradient(memory), part.image_mask, max_words)
-            at_random = sampling.at_random(state.step_key, part.rows, samples, max_words)
+            sampler = sampling.sampler(state.step_key, part.rows, samples, max_words)
 
             def record(carry: Carry) -> Any:
                 return jax.tree.map(lambda x: x[:, :samples], frozen.record(carry))
 
             if baseline == "leave_one_out":
-                return sampling.roll_out_recording(stepper, samples, at_random, record)
+                return sampling.roll_out_recording(stepper, samples, sampler, record)
 
             def choose(logits: Array, position: Array) -> Array:
-                best = sampling.likeliest(logits[:, samples:], position)
-                return jnp.concatenate([at_random(logits[:, :samples], position), best], axis=1)
+                best = sampling.argmax(logits[:, samples:], position)
+                return jnp.concatenate([sampler(logits[:, :samples], position), best], axis=1)
 
             return sampling.roll_out_recording(stepper, samples + 1, choose, record)
 

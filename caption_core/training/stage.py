@@ -10,18 +10,18 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from caption_core.cider.cider_d import cider_reward
+from caption_core.cider.ngram_table import NgramTable
 from caption_core.family import Family
 from caption_core.runs.checkpoints import Arrays, fill_optimizer_state
 from caption_core.runs.progress import Progress
-from caption_core.scoring.cider import cider_reward
-from caption_core.scoring.ngram_table import NgramTable
-from caption_core.training.devices import AXIS, Devices
+from caption_core.runtime.devices import AXIS, Devices
 from caption_core.training.optimizer import make_optimizer, make_schedule
 from caption_core.training.reinforce import make_rl_step
 from caption_core.training.step import Metrics, TrainState, make_xe_step
 from input_pipeline import Batch, Dataset
-from input_pipeline.loaders import LOADERS
-from input_pipeline.order import STAGES, BatchPlan
+from input_pipeline.data.loaders import LOADERS
+from input_pipeline.data.order import STAGES, BatchPlan
 
 
 class Stage:

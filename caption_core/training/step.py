@@ -8,13 +8,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Int
 
-from caption_core.likelihood import Sums
-from caption_core.model import CaptionModel, Weights, weights_of, with_weights
+from caption_core.modeling.losses import Objective, Sums
+from caption_core.modeling.model import CaptionModel, Weights, weights_of, with_weights
 from input_pipeline import Batch
 
 Metrics = dict[str, Array]
-# From (model, batch, dropout key) to sums over the batch.
-Objective = Callable[[Any, Batch, Array], Sums]
 
 
 class TrainState(NamedTuple):

@@ -8,32 +8,32 @@ import jax
 from flax import nnx
 from ml_collections import ConfigDict
 
-from caption_core import settings
 from caption_core.captioner import Captioner, load
-from caption_core.compiled_programs import keep_compiled_programs
+from caption_core.config import settings
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
-from caption_core.model import weights_of
+from caption_core.modeling.model import weights_of
 from caption_core.runs.checkpoints import Arrays, Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import MetricsLog
 from caption_core.runs.ngrams import keep_ngrams
 from caption_core.runs.progress import Progress
-from caption_core.runs.resuming import check_resume
-from caption_core.runs.transfer import transfer_weights
-from caption_core.training.devices import (
+from caption_core.runtime.compilation_cache import keep_compiled_programs
+from caption_core.runtime.devices import (
     Devices,
     all_hosts_agree,
     is_lead_host,
     wait_for_all_hosts,
 )
 from caption_core.training.loop import StageLoop
+from caption_core.training.resuming import check_resume
 from caption_core.training.stage import Stage
+from caption_core.training.transfer import transfer_weights
 from caption_core.training.validator import Validator
 from input_pipeline import Dataset, UserError
-from input_pipeline.batch import Shape, collate
+from input_pipeline.data.batch import Shape, collate
+from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log, log_to_stderr
-from input_pipeline.order import STAGES
 
 _CALIBRATION_IMAGES = 256
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
+from caption_core.cider.corpus import SplitCider
 from caption_core.decoding.driver import DecodingDriver
 from caption_core.family import Family
-from caption_core.model import Weights
-from caption_core.scoring.validation import SplitCider
-from caption_core.training.devices import Devices
+from caption_core.modeling.model import Weights
+from caption_core.runtime.devices import Devices
 from input_pipeline import Dataset
 
 _CAPTIONS_SHOWN = 5
@@ -37,8 +37,7 @@ class Validator:
 
     def __call__(self, weights: Weights) -> Validation:
         tokens = self._driver.decode([weights], self._examples)
-        captions = [
-            f"{self._dataset.file_names[index]}: {self._dataset.schema.vocabulary.decode(row)}"
-            for index, row in zip(self._cider.images[:_CAPTIONS_SHOWN], tokens, strict=False)
-        ]
-        return Validation(self._cider(tokens), captions)
+        captions = list(map(self._dataset.schema.vocabulary.decode, tokens.tolist()))
+        shown = zip(self._cider.images[:_CAPTIONS_SHOWN], captions, strict=False)
+        named = [f"{self._dataset.file_names[index]}: {caption}" for index, caption in shown]
+        return Validation(self._cider.mean(captions), named)

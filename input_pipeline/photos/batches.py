@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image
 
-from input_pipeline.photos.files import Photo
 from input_pipeline.photos.pixels import decode
 from input_pipeline.photos.recipe import Recipe, require_extra
+from input_pipeline.readers.photo_files import Photo
 
 if TYPE_CHECKING:
-    from input_pipeline.annotators.photo import PhotoAnnotator, Scaled
+    from input_pipeline.photos.annotator import PhotoAnnotator, Scaled
 
 _MAX_DECODERS = 8  # each holds one photo at full size
 
@@ -31,7 +31,7 @@ def load_annotator(
     recipe: Recipe, fields: Collection[str], copies: Mapping[str, str | None]
 ) -> "PhotoAnnotator":
     require_extra()
-    from input_pipeline.annotators.photo import PhotoAnnotator
+    from input_pipeline.photos.annotator import PhotoAnnotator
 
     return PhotoAnnotator(recipe, fields, copies)
 

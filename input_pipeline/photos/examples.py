@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image
 
-from input_pipeline import checks
-from input_pipeline.annotators import spatial
-from input_pipeline.annotators.relations import is_learned
-from input_pipeline.batch import Example
+from input_pipeline.data.batch import Example
+from input_pipeline.data.schema import Schema
 from input_pipeline.errors import UserError
 from input_pipeline.photos.batches import annotate, load_annotator
-from input_pipeline.photos.files import Photo
 from input_pipeline.photos.recipe import Recipe
-from input_pipeline.schema import Schema
+from input_pipeline.readers import validation
+from input_pipeline.readers.photo_files import Photo
+from input_pipeline.relations import spatial
+from input_pipeline.relations.classifier import is_learned
 
 if TYPE_CHECKING:
-    from input_pipeline.annotators.photo import PhotoAnnotator
+    from input_pipeline.photos.annotator import PhotoAnnotator
 
 
 class Seen(NamedTuple):
@@ -85,5 +85,5 @@ class PhotoReader:
 
 
 def _example(arrays: Mapping[str, np.ndarray]) -> Example:
-    boxes = checks.as_shares(arrays["boxes"], checks.image_size(arrays["size"]))
+    boxes = validation.as_shares(arrays["boxes"], validation.image_size(arrays["size"]))
     return Example(arrays["features"], boxes, arrays["labels"], scenes=arrays.get("scenes"))

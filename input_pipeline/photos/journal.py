@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.documents import read_json, write_json, write_whole
 from input_pipeline.errors import UserError, log, some_of
+from input_pipeline.json_files import read_json, write_json, write_whole
 from input_pipeline.photos.batches import Annotated
 from input_pipeline.readers.numpy_files import load_arrays
-from input_pipeline.records import Arrays
+from input_pipeline.readers.records import Arrays
 
 _SETTINGS = "extraction.json"
 _MAX_BYTES = 2**31

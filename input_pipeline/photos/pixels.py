@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from input_pipeline.records import Size
+from input_pipeline.readers.records import Size
 
 MAX_PIXELS = 150_000_000
 # Pillow knows many more, some of which it hands to other programs.

@@ -17,8 +17,6 @@ VERSION = 1
 DETECTOR = "facebook/detr-resnet-50"
 ENCODER = "google/siglip-base-patch16-224"
 FAST_SIZE = 224
-# Regions that every photo has, under labels that come before the detector's.
-FIXED_LABELS = ("image", "quadrant")
 
 _DIGESTED = ("config.json", "preprocessor_config.json", "*.safetensors")
 _DOWNLOADED = ("*.json", "*.safetensors", "*.model")

@@ -8,7 +8,7 @@ import numpy as np
 
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.numpy_files import load_arrays
-from input_pipeline.records import Arrays, Row, RowFile
+from input_pipeline.readers.records import Arrays, Row, RowFile
 
 
 def read_feature_folder(folder: Path) -> RowFile:

@@ -7,7 +7,7 @@ from typing import Any
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.plain_text import as_id, as_text, describe
-from input_pipeline.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, Report
 
 _MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError)
 

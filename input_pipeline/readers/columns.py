@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from input_pipeline.readers.plain_text import as_id, as_split, as_text
-from input_pipeline.records import CaptionedImage
+from input_pipeline.readers.records import CaptionedImage
 
 # Each in order of preference, without case, spaces or punctuation.
 _FILE_HEADS = (

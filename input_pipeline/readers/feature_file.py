@@ -11,9 +11,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from input_pipeline.checks import MAX_ROW_BYTES
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.records import Arrays, Row, RowFile
+from input_pipeline.readers.records import Arrays, Row, RowFile
+from input_pipeline.readers.validation import MAX_ROW_BYTES
 
 REGION_FIELDS = ("features", "boxes", "size", "labels", "scenes")
 _NAME_ATTRIBUTES = {"labels": "label_names", "scenes": "scene_names"}

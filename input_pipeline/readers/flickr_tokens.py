@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from input_pipeline.readers.plain_text import as_id, numbered_lines
-from input_pipeline.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, Report
 
 _LINE = re.compile(r" *([^\s#][^\t]{0,999}?)#\d+(?:\s++([^\t]*))?")
 

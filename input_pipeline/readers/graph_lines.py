@@ -9,7 +9,7 @@ import numpy as np
 from input_pipeline.errors import UserError
 from input_pipeline.readers.json_records import json_lines
 from input_pipeline.readers.plain_text import as_id, as_text, describe, read_text
-from input_pipeline.records import Report, Row, RowFile
+from input_pipeline.readers.records import Report, Row, RowFile
 
 SOURCE = {"name": "json-lines"}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from input_pipeline.readers.columns import ColumnNames
 from input_pipeline.readers.plain_text import numbered_lines, parse_json
-from input_pipeline.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, Report
 
 
 def json_lines(path: Path, text: str, report: Report) -> Iterator[tuple[str, Any]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from input_pipeline.readers.plain_text import as_id, as_split, as_text, describe
-from input_pipeline.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, Report
 
 
 def read_karpathy(path: Path, entries: list[Any], report: Report) -> Iterator[CaptionedImage]:

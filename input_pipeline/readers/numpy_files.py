@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.checks import MAX_ROW_BYTES
-from input_pipeline.records import Arrays
+from input_pipeline.readers.records import Arrays
+from input_pipeline.readers.validation import MAX_ROW_BYTES
 
 NPY_MAGIC, ZIP_MAGIC = b"\x93NUMPY", b"PK\x03\x04"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from input_pipeline.errors import UserError
-from input_pipeline.records import SPLIT_OF_NAME
+from input_pipeline.readers.records import SPLIT_OF_NAME
 
 # They are read whole. COCO's largest captions file has about 150 MB.
 MAX_TEXT_BYTES = 2**30

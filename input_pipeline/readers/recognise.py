@@ -22,11 +22,11 @@ from input_pipeline.readers.json_records import json_lines, read_records
 from input_pipeline.readers.karpathy import read_karpathy
 from input_pipeline.readers.numpy_files import NPY_MAGIC, ZIP_MAGIC
 from input_pipeline.readers.plain_text import parse_json
+from input_pipeline.readers.records import CaptionedImage, Report, RowFile
 from input_pipeline.readers.region_tsv import read_region_tsv
 from input_pipeline.readers.scene_file import read_scene_file
 from input_pipeline.readers.sgae import read_sgae
 from input_pipeline.readers.table import find_header, read_table
-from input_pipeline.records import CaptionedImage, Report, RowFile
 
 _JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
 

@@ -9,9 +9,9 @@ import numpy as np
 import pybase64
 from tqdm import tqdm
 
-from input_pipeline.checks import MAX_ROW_BYTES
 from input_pipeline.errors import UserError
-from input_pipeline.records import Arrays, Row, RowFile
+from input_pipeline.readers.records import Arrays, Row, RowFile
+from input_pipeline.readers.validation import MAX_ROW_BYTES
 
 _BOTTOM_UP = ("id", "width", "height", "count", "boxes", "features")
 _LXMERT = ("id", "height", "width", "labels", "", "", "", "count", "boxes", "features")

@@ -7,7 +7,7 @@ from pathlib import Path
 from input_pipeline.errors import UserError
 from input_pipeline.readers.numpy_files import load_arrays
 from input_pipeline.readers.plain_text import as_id, describe
-from input_pipeline.records import Row, RowFile
+from input_pipeline.readers.records import Row, RowFile
 
 _MAX_BYTES = 2**31  # it is read whole; COCO's 365 scenes take 0.36 GB in float64
 

@@ -8,7 +8,7 @@ from input_pipeline.errors import UserError
 from input_pipeline.readers.array_folder import rows_of_folder
 from input_pipeline.readers.numpy_files import load_pickled_dict
 from input_pipeline.readers.plain_text import describe
-from input_pipeline.records import Arrays, RowFile
+from input_pipeline.readers.records import Arrays, RowFile
 
 SOURCE = {"name": "sgae"}
 _NAMES_FILE = "coco_pred_sg_rela.npy"

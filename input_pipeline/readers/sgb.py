@@ -8,10 +8,9 @@ import ijson
 import numpy as np
 from tqdm import tqdm
 
-from input_pipeline.annotators.spatial import MAX_RELATIONS
 from input_pipeline.errors import UserError
 from input_pipeline.readers.plain_text import describe, parse_json, read_text
-from input_pipeline.records import Arrays, Row, RowFile, Size
+from input_pipeline.readers.records import MAX_RELATIONS, Arrays, Row, RowFile, Size
 
 SOURCE = {"name": "scene-graph-benchmark", "version": 1}
 PREDICTIONS, INFO = "custom_prediction.json", "custom_data_info.json"

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
-from input_pipeline.matching import PHOTO_SUFFIX
 from input_pipeline.readers.columns import ColumnNames, Columns
+from input_pipeline.readers.image_names import PHOTO_SUFFIX
 from input_pipeline.readers.plain_text import numbered_lines
-from input_pipeline.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, Report
 
 _DELIMITERS = ",\t;|"
 # Programs that write these often quote nothing, and then a quotation mark is part of the text.

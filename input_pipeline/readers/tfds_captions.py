@@ -10,8 +10,8 @@ from PIL import Image
 from tqdm import tqdm
 
 from input_pipeline.errors import UserError
-from input_pipeline.photos.files import Photo
-from input_pipeline.records import SPLIT_OF_NAME, CaptionedImage
+from input_pipeline.readers.photo_files import Photo
+from input_pipeline.readers.records import SPLIT_OF_NAME, CaptionedImage
 
 PREFIX = "tfds:"
 _SPLITS = ["train", "restval", "val", "test"]  # Karpathy's

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from caption_core.model import weights_of
+from caption_core.modeling.model import weights_of
 from input_pipeline import Dataset, prepare
 from tests.support import PACKAGES, read_log
 

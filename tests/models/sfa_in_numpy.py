@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.vocabulary import START
+from input_pipeline.text.vocabulary import START
 from tests.models.tcic_in_numpy import log_softmax, smoothed_nll
 
 

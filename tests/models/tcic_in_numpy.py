@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from input_pipeline.vocabulary import END, PAD, START
+from input_pipeline.text.vocabulary import END, PAD, START
 
 
 def log_softmax(x):

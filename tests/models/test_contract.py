@@ -7,8 +7,8 @@ import optax
 import pytest
 
 from caption_core import Dropout, TrainState, make_xe_step
-from caption_core.model import shift_right
-from input_pipeline.vocabulary import PAD
+from caption_core.modeling.model import shift_right
+from input_pipeline.text.vocabulary import PAD
 from tests.support import OBJECTIVES, random_batch, rows_of, tiny_model
 
 pytestmark = pytest.mark.parametrize("family", ["tcic", "sfa"])

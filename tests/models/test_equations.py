@@ -6,8 +6,8 @@ import jax
 import numpy as np
 import pytest
 
-from caption_core.model import weights_of, with_weights
-from input_pipeline.vocabulary import PAD
+from caption_core.modeling.model import weights_of, with_weights
+from input_pipeline.text.vocabulary import PAD
 from tests.models import sfa_in_numpy, tcic_in_numpy
 from tests.support import OBJECTIVES, random_batch, rows_of, tiny_model
 

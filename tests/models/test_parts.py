@@ -9,8 +9,9 @@ from flax import nnx
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from caption_core import Dropout, cross_entropy, products
-from input_pipeline.vocabulary import PAD
+from caption_core import Dropout, cross_entropy
+from caption_core.modeling import matmul
+from input_pipeline.text.vocabulary import PAD
 from sfa_jax import SFA as SFAModel
 from tcic_jax.graph_mask import graph_mask
 from tcic_jax.layers import attention_weights
@@ -89,8 +90,8 @@ def test_the_chunked_loss_equals_the_plain_one(real_share):
 @jax.jit
 def _on_real_rows(x, kernel, y, real):
     return (
-        products.map_real_rows(lambda rows: rows @ kernel, x, real),
-        products.sum_outer_products(x, y, real),
+        matmul.map_real_rows(lambda rows: rows @ kernel, x, real),
+        matmul.sum_outer_products(x, y, real),
     )
 
 

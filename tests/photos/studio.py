@@ -12,9 +12,10 @@ from PIL import Image
 from input_pipeline import extract
 from input_pipeline.errors import log
 from input_pipeline.photos import batches, examples, recipe
+from input_pipeline.readers.records import FIXED_LABELS
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220)}
-LABELS = (*recipe.FIXED_LABELS, "person", "bicycle", "zebra")
+LABELS = (*FIXED_LABELS, "person", "bicycle", "zebra")
 
 
 def draw(colour="red", size=(64, 48), seed=0):

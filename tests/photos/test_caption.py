@@ -12,12 +12,12 @@ import pytest
 from PIL import Image
 
 from caption_core.commands.main import main
-from caption_core.model import weights_of
+from caption_core.modeling.model import weights_of
 from input_pipeline import Dataset, Example, UserError, prepare
 from input_pipeline.photos.examples import recipe_for_photos
 from tests.photos import studio
 from tests.photos.studio import COLOURS, command
-from tests.prepare.files import write_lines
+from tests.readers.files import write_lines
 from tests.support import PACKAGES, ROOT, tiny_config, train_arguments
 
 NAMES = [f"{number:02}.png" for number in range(18)]

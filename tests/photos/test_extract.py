@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from input_pipeline import Dataset, extract, prepare
-from input_pipeline.photos import files
+from input_pipeline.readers import photo_files
 from tests.photos.studio import command, draw, keys_of, run_extract, stored, write_photos
-from tests.prepare.files import write_lines
+from tests.readers.files import write_lines
 from tests.support import finish, start_python
 
 NAMES = [f"{number}.png" for number in range(7)]
@@ -37,7 +37,7 @@ def test_photos_are_found_as_they_come(tmp_path, annotator):
 
 
 def test_a_bad_file_is_named_and_skipped(tmp_path, annotator, monkeypatch):
-    monkeypatch.setattr(files, "MAX_FILE_BYTES", 20_000)
+    monkeypatch.setattr(photo_files, "MAX_FILE_BYTES", 20_000)
     photos = write_photos(tmp_path / "photos", ["good.png"])
     (photos / "broken.jpg").write_text("not a photo")
     (photos / "huge.jpg").write_bytes(bytes(20_001))

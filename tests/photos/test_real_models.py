@@ -9,14 +9,14 @@ import pytest
 from PIL import Image
 
 from input_pipeline import Dataset, UserError, prepare
-from input_pipeline.annotators.places import PLACES
 from input_pipeline.photos import recipe as recipes
 from input_pipeline.photos.batches import annotate, load_annotator
+from input_pipeline.photos.places import PLACES
 from input_pipeline.photos.recipe import Pretrained, Recipe
 from tests.conftest import skip_or_fail
 from tests.photos.studio import command, draw, run_extract, write_photos
 from tests.photos.test_caption import verb
-from tests.prepare.files import write_json
+from tests.readers.files import write_json
 from tests.support import PACKAGES, tiny_config
 
 pytestmark = pytest.mark.extras
@@ -61,7 +61,7 @@ def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
 def test_a_region_is_pooled_from_the_patches_in_its_box(models):
     import torch
 
-    from input_pipeline.annotators.photo import pool_regions
+    from input_pipeline.photos.annotator import pool_regions
 
     head = models._encoder.head
     patches = torch.tensor(np.random.default_rng(0).normal(size=(14, 14, 768)), dtype=torch.float32)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from input_pipeline import UserError, train_relations
-from input_pipeline.annotators.relation_network import log_prior, pair_geometry
-from input_pipeline.annotators.relations import RelationClassifier
 from input_pipeline.readers.relation_annotations import Thing, Triplet, read_annotations
+from input_pipeline.relations.classifier import RelationClassifier
+from input_pipeline.relations.network import log_prior, pair_geometry
 from tests.photos.studio import command, write_vrd
-from tests.prepare import files
-from tests.prepare.test_graphs_and_scenes import named_relations, write_graph_lines
+from tests.readers import files
+from tests.readers.test_graphs_and_scenes import named_relations, write_graph_lines
 
 RIDER, BELOW, BESIDE = (0.2, 0.1, 0.35, 0.35), (0.15, 0.3, 0.4, 0.5), (0.57, 0.1, 0.82, 0.3)
 

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 import tcic_jax
 from input_pipeline import Dataset
-from input_pipeline.text import tokenize
+from input_pipeline.text.tokenizer import tokenize
 from tests.support import ROOT
 
 # It ends a script, opens a comment, runs a handler, and is bad TeX and a template's placeholder.

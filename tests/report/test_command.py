@@ -11,7 +11,6 @@ from caption_core import Family
 from caption_core.report import explain
 from input_pipeline import UserError
 from tests.report.conftest import FILE_MARKUP, edit_json
-from tests.training.conftest import command, messages  # noqa: F401
 
 
 def data_of(page):
@@ -21,7 +20,7 @@ def data_of(page):
     return {name: json.loads(text) for name, text in blocks}
 
 
-def test_the_command_writes_one_file(command, messages, world, report, tmp_path):  # noqa: F811
+def test_the_command_writes_one_file(command, messages, world, report, tmp_path):
     photos = shutil.copytree(world.photos, tmp_path / "photos")
     (photos / "nested" / f"{FILE_MARKUP}14.jpg").write_bytes(b"not a photo")
     out = tmp_path / "new" / "report.html"
@@ -75,7 +74,7 @@ def test_a_family_with_no_part_of_its_own_gets_a_plain_page(world, report, tmp_p
         (["--split", "train"], "12 images are past .* --limit"),
     ],
 )
-def test_a_mistake_is_named_before_any_work(command, world, tmp_path, monkeypatch, flags, message):  # noqa: F811
+def test_a_mistake_is_named_before_any_work(command, world, tmp_path, monkeypatch, flags, message):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(explain, "MAX_IMAGES", 11)
     monkeypatch.setattr(explain, "Study", None)
@@ -96,7 +95,7 @@ def test_runs_that_cannot_be_compared_are_refused(world, tmp_path):
         tcic_jax.explain(world.tcic, scenes=["home"])
 
 
-def test_nothing_is_overwritten_unasked(command, world, report, tmp_path):  # noqa: F811
+def test_nothing_is_overwritten_unasked(command, world, report, tmp_path):
     out = tmp_path / "talk.html"
     out.write_text("mine")
     assert "exists" in command("sfa", "explain", "--workdir", world.sfa, "--out", out, status=2)

@@ -13,13 +13,13 @@ from pycocoevalcap.cider.cider import Cider
 
 import sfa_jax
 import tcic_jax
-from caption_core.model import weights_of
+from caption_core.modeling.model import weights_of
 from caption_core.report.alignment import align
 from caption_core.report.graph_layout import lay_out
 from input_pipeline import Dataset
-from input_pipeline.batch import Shape, collate
-from input_pipeline.text import tokenize
-from input_pipeline.vocabulary import END, PAD, START, UNKNOWN
+from input_pipeline.data.batch import Shape, collate
+from input_pipeline.text.tokenizer import tokenize
+from input_pipeline.text.vocabulary import END, PAD, START, UNKNOWN
 from tests.models import sfa_in_numpy, tcic_in_numpy
 from tests.models.test_equations import softmaxes_of
 from tests.report.conftest import SHORT_MARKUP, token_ids

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from caption_core.report.findings import Findings, ImageFindings
+from caption_core.introspection.findings import Findings, ImageFindings
 from caption_core.report.report import Report
 from tests.conftest import skip_or_fail
 from tests.report.conftest import BLUE, FILE_MARKUP, MARKUP, RED, SHORT_MARKUP

@@ -6,7 +6,6 @@ import pytest
 from caption_core import score
 from tests.conftest import skip_or_fail
 from tests.scoring.corpus import coco_file, corpus, results_file
-from tests.training.conftest import messages  # noqa: F401
 
 
 @pytest.fixture

@@ -15,12 +15,12 @@ from benchmarks.ablations.findings import find
 from benchmarks.ablations.plots import plot
 from benchmarks.ablations.studies import make_study
 from benchmarks.ablations.tables import Table, latex, make_table, markdown
+from caption_core.config.settings import flatten
 from caption_core.scoring.coco import coco_scores
 from caption_core.scoring.metric import mean_of
 from caption_core.scoring.references import References
 from caption_core.scoring.significance import bootstrap
-from caption_core.settings import flatten
-from input_pipeline.records import CaptionedImage
+from input_pipeline.readers.records import CaptionedImage
 from tests.scoring.corpus import corpus
 from tests.support import tiny_settings, write_dataset
 

@@ -16,11 +16,11 @@ from caption_core import (
     make_policy_gradient_step,
     make_rl_step,
     make_xe_step,
-    products,
     sample,
     with_weights,
 )
-from input_pipeline.vocabulary import END, START
+from caption_core.modeling import matmul
+from input_pipeline.text.vocabulary import END, START
 from tests.support import (
     KEEP_GRADIENT,
     MAX_WORDS,
@@ -137,8 +137,8 @@ def test_the_products_of_wide_models_give_the_same_gradient(stage, monkeypatch):
         return gradient_of(make_rl_step(model, KEEP_GRADIENT, **rl), model, batch, table_of(batch))
 
     expected = gradient()
-    monkeypatch.setattr(products, "_UNCACHED_KERNEL", 1)
-    monkeypatch.setattr(products, "_KERNEL_WORTH_A_BRANCH", 1)
+    monkeypatch.setattr(matmul, "_UNCACHED_KERNEL", 1)
+    monkeypatch.setattr(matmul, "_KERNEL_WORTH_A_BRANCH", 1)
     assert relative_error(gradient(), expected) < 1e-5
 
 

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from PIL import Image
 
+from caption_core.introspection.findings import Attention, Reading
 from caption_core.report.contents import Contents, ShownImage, ShownRun
 from caption_core.report.figures import style
 from caption_core.report.figures.style import HUES, INK, MUTED, NotebookFigure
-from caption_core.report.findings import Attention, Reading
 from caption_core.report.names import region_names
 from caption_core.report.photos import open_photo
 from input_pipeline import UserError

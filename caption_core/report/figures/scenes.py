@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from caption_core.introspection.findings import Reading
 from caption_core.report.alignment import align
 from caption_core.report.contents import ShownImage, ShownRun
 from caption_core.report.figures import style
 from caption_core.report.figures.pictures import Picture, region_attention
 from caption_core.report.figures.style import NotebookFigure
-from caption_core.report.findings import Reading
 from input_pipeline import UserError
 
 _COLUMN = 2.3  # inches

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
-from caption_core.report.findings import Attention
+from caption_core.introspection.findings import Attention
 
 # As in the page's style.css.
 HUES = {

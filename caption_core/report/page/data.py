@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from caption_core.introspection.findings import ImageFindings, Reading
 from caption_core.report.alignment import align
 from caption_core.report.contents import Contents, ShownRun
-from caption_core.report.findings import ImageFindings, Reading
 from caption_core.report.graph_layout import lay_out
 from caption_core.report.names import region_names
 

@@ -1,0 +1,203 @@
+"""The config keys that every family shares, and the rules that their values must keep."""
+
+import dataclasses
+import difflib
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict, config_dict
+
+from input_pipeline import UserError
+from input_pipeline.data.loaders import LOADERS
+from input_pipeline.data.order import STAGES
+
+TOY_WORLD = "synthetic:toy"  # a data.path
+_OPTIONAL = ("xe.steps", "rl.steps", "decode.rl_length_penalty")
+
+
+def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) -> ConfigDict:
+    """docs/configuration.md describes each key."""
+
+    def stage() -> dict[str, Any]:
+        return {
+            "epochs": 1.0,
+            "steps": config_dict.placeholder(int),
+            "batch_size": 32,
+            "accumulation": 1,
+            "learning_rate": 1e-4,
+            "schedule": "constant",
+            "warmup": 0.0,
+            "decay_rate": 0.8,
+            "decay_epochs": 3,
+            "beta2": 0.999,
+            "epsilon": 1e-8,
+            "weight_decay": 0.0,
+            "clip_norm": 0.0,
+            "average": 0.0,
+        }
+
+    config = {
+        "family": family,
+        "seed": 0,
+        "dtype": "float32",
+        "parallelism": "jit",
+        "init_from": "",
+        "log_every": 50,
+        "eval_every": 0,
+        "checkpoint_every": 1000,
+        "patience": 5,
+        "data": {
+            "path": "",
+            "loader": "tf.data",
+            "max_words": 20,
+            "captions_per_image": 5,
+            "buckets": 8,
+        },
+        "model": dict(model),
+        "loss": dict(loss),
+        "xe": stage(),
+        "rl": {**stage(), "samples": 5, "baseline": "leave_one_out", "reward_end_token": True},
+        "decode": {
+            "beam_size": 3,
+            "length_penalty": 0.0,
+            "rl_length_penalty": config_dict.placeholder(float),
+            "consensus": 0,
+            "consensus_temperature": 1.0,
+            "batch_size": 128,
+        },
+    }
+    return ConfigDict(config).lock()
+
+
+def model_defaults(model_config: type) -> dict[str, Any]:
+    """A model's dataclass's defaults, less the dtype and the counts that come from the data."""
+    return {
+        field.name: field.default
+        for field in dataclasses.fields(model_config)
+        if field.default is not dataclasses.MISSING
+        and field.name != "dtype"
+        and not field.name.endswith("_count")
+    }
+
+
+def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Values by dotted key."""
+    flat: dict[str, Any] = {}
+    for key, value in config.items():
+        is_section = isinstance(value, ConfigDict | Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if is_section else {prefix + key: value}
+    return flat
+
+
+def key_type(config: ConfigDict, key: str) -> type:
+    known = flatten(config)
+    if key not in known:
+        close = difflib.get_close_matches(key, known, n=3)
+        cure = f"Did you mean {' or '.join(close)}?" if close else "See docs/configuration.md."
+        raise UserError(f"There is no config key {key} for {config.family}. {cure}")
+    section, _, name = key.rpartition(".")
+    return (config[section] if section else config).get_type(name)
+
+
+def assign(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
+    """Set dotted keys in place."""
+    for key, value in values.items():
+        kind = key_type(config, key)
+        if value is None and key not in _OPTIONAL:
+            raise UserError(f"{key} is None. It must be of type {kind.__name__}.")
+        try:
+            config.update_from_flattened_dict({key: value})
+        except TypeError:
+            raise UserError(f"{key} is {value!r}. It must be of type {kind.__name__}.") from None
+    return config
+
+
+class Rule(NamedTuple):
+    holds: Callable[[Any], bool]
+    wanted: str
+
+
+def one_of(*choices: str) -> Rule:
+    return Rule(lambda value: value in choices, f"one of {', '.join(choices)}")
+
+
+def between(lowest: float, highest: float) -> Rule:
+    return Rule(lambda value: lowest <= value <= highest, f"from {lowest:,} to {highest:,}")
+
+
+def optional(rule: Rule) -> Rule:
+    return Rule(lambda value: value is None or rule.holds(value), f"{rule.wanted}, or None")
+
+
+POSITIVE = Rule(lambda value: 0 < value < math.inf, "more than 0")
+NOT_NEGATIVE = Rule(lambda value: 0 <= value < math.inf, "0 or more")
+RATE = Rule(lambda value: 0 <= value < 1, "0 or more, and less than 1")
+BEAM_SIZE = between(1, 1000)
+CONSENSUS = between(0, 10_000)
+
+_STAGE_RULES = {
+    **dict.fromkeys(["epochs", "learning_rate", "weight_decay", "clip_norm"], NOT_NEGATIVE),
+    **dict.fromkeys(["batch_size", "accumulation", "decay_epochs", "epsilon"], POSITIVE),
+    **dict.fromkeys(["warmup", "average", "decay_rate"], between(0, 1)),
+    "steps": optional(NOT_NEGATIVE),
+    "schedule": one_of("constant", "linear", "step"),
+    "beta2": RATE,
+}
+_RULES = {
+    "seed": between(0, 2**31 - 1),
+    "dtype": one_of("float32", "bfloat16"),
+    "parallelism": one_of("jit", "pmap"),
+    **dict.fromkeys(["log_every", "checkpoint_every", "decode.batch_size", "rl.samples"], POSITIVE),
+    **dict.fromkeys(["eval_every", "patience", "decode.length_penalty"], NOT_NEGATIVE),
+    **dict.fromkeys(["data.captions_per_image", "data.buckets"], POSITIVE),
+    "data.max_words": between(1, 256),
+    "data.loader": one_of(*LOADERS),
+    "rl.baseline": one_of("leave_one_out", "greedy"),
+    "decode.beam_size": BEAM_SIZE,
+    "decode.consensus": CONSENSUS,
+    "decode.consensus_temperature": POSITIVE,
+    "decode.rl_length_penalty": optional(NOT_NEGATIVE),
+    **{f"{stage}.{key}": rule for stage in STAGES for key, rule in _STAGE_RULES.items()},
+}
+
+
+def check_value(key: str, value: Any, rule: Rule) -> None:
+    try:
+        holds = rule.holds(value)
+    except TypeError:
+        holds = False
+    if not holds:
+        raise UserError(f"{key} is {value!r}. It must be {rule.wanted}.")
+
+
+def check_values(holder: object, rules: Mapping[str, Rule], prefix: str = "") -> None:
+    for key, rule in rules.items():
+        check_value(prefix + key, operator.attrgetter(key)(holder), rule)
+
+
+def check_config(config: ConfigDict) -> None:
+    """The shared keys. A family checks `model` and `loss` as it builds them."""
+    check_values(config, _RULES)
+    if config.rl.baseline == "leave_one_out" and config.rl.samples < 2:
+        raise UserError(
+            "rl.samples is 1, and the leave_one_out baseline needs other samples. "
+            "Raise rl.samples, or set rl.baseline=greedy."
+        )
+
+
+def why_idle(key: str, config: ConfigDict) -> str:
+    """What keeps a key from having any effect; "" if nothing does."""
+    section, _, name = key.partition(".")
+    if name == "epochs" and config[section].steps is not None:
+        return f"while {section}.steps is set; it can be set to None"
+    if name in ("decay_rate", "decay_epochs") and config[section].schedule != "step":
+        return f"unless {section}.schedule is step"
+    if key == "decode.consensus" and config.decode.beam_size == 1:
+        return "while decode.beam_size is 1"
+    if key == "decode.consensus_temperature" and not config.decode.consensus:
+        return "while decode.consensus is 0"
+    if key == "patience" and all(config[stage].steps is not None for stage in STAGES):
+        return "while steps are set"
+    return ""

@@ -1,0 +1,1 @@
+"""What a family's `explain` is given, and what it returns."""

@@ -1,0 +1,168 @@
+"""One run and the images to explain: what a family's `explain` is given."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from ml_collections import ConfigDict
+from tqdm import tqdm
+
+from caption_core.introspection.findings import Attention, Findings, ImageFindings, Reading
+from caption_core.modeling.model import CaptionModel, Memory, ban_tokens
+from input_pipeline import Batch, Dataset, Example, Schema
+from input_pipeline.data.batch import Shape, collate
+from input_pipeline.text.tokenizer import detokenize, tokenize
+from input_pipeline.text.vocabulary import END
+
+_CANDIDATES = 5
+_ROWS_AT_ONCE = 64
+
+
+class TrainedModel(Protocol):
+    """What a study needs of a `Captioner`."""
+
+    config: ConfigDict
+    schema: Schema
+    inputs: dict[str, str]
+
+    @property
+    def model(self) -> CaptionModel: ...
+
+    def caption(self, images: Sequence[Example], *, beam_size: int | None = None) -> list[str]: ...
+
+
+class Probe(NamedTuple):
+    """How to see a model's attention.
+
+    Attributes:
+      weights: Compiled, from (model, memory, batch) to a pytree of [B, T, ...]. `batch.captions`
+        holds one caption an image.
+      describe: From the study, an example and its [words, ...] part of that pytree, to groups.
+    """
+
+    weights: Callable[[Any, Memory, Batch], Any]
+    describe: Callable[["Study", Example, Any], Sequence[Attention]]
+
+
+_NO_PROBE = Probe(lambda model, memory, batch: (), lambda study, example, weights: ())
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """
+    Attributes:
+      images: The dataset's indices of the images to show, all of them in `split`.
+      scenes: The scenes that the user wants tried in place of each image's own, by index.
+    """
+
+    captioner: TrainedModel
+    dataset: Dataset
+    split: str
+    images: Sequence[int]
+    scenes: Sequence[int] = ()
+    beam_size: int | None = None
+
+    @functools.cached_property
+    def model(self) -> CaptionModel:
+        return self.captioner.model
+
+    @functools.cached_property
+    def examples(self) -> list[Example]:
+        return [self.dataset[index] for index in self.images]
+
+    def read(self, examples: Sequence[Example], probe: Probe = _NO_PROBE) -> list[Reading]:
+        """Caption each example, and then follow the model through that caption."""
+        vocabulary = self.captioner.schema.vocabulary
+        captions = self.captioner.caption(examples, beam_size=self.beam_size)
+        tokens = [vocabulary.encode(tokenize(caption)) for caption in captions]
+        found = self.run_model(_follow(probe.weights), examples, tokens)
+        written = functools.cache(
+            lambda token: "(end)" if token == END else detokenize([vocabulary.words[token]])
+        )
+        readings = []
+        for example, caption, row, arrays in zip(examples, captions, tokens, found, strict=True):
+            chosen, (likeliest, which), weights = _first(len(row), arrays)
+            words = [written(token) for token in row]
+            candidates = [[written(token) for token in place] for place in which.tolist()]
+            attention = probe.describe(self, example, weights)
+            readings.append(Reading(caption, words, chosen, candidates, likeliest, attention))
+        return readings
+
+    def run_model(
+        self,
+        function: Callable[[Any, Batch], Any],
+        examples: Sequence[Example],
+        captions: Sequence[Sequence[int]] = (),
+    ) -> Iterator[Any]:
+        """Each example's part of `function(model, batch)`, which is compiled for one shape.
+
+        `captions` puts one caption for each example in the batch, as word ids.
+        """
+        schema, inputs = self.captioner.schema, self.captioner.inputs
+        regions = max(len(example.features) for example in examples)
+        relations = max(len(e.relations) for e in examples) if "relations" in inputs else 0
+
+        def batch_of(start: int, size: int) -> Batch:
+            chunk = slice(start, start + size)
+            batch = collate(examples[chunk], range(size), Shape(regions, relations), schema, inputs)
+            return batch._replace(captions=self._padded(captions[chunk], size)[:, None])
+
+        return self._in_batches(function, batch_of, len(examples))
+
+    def run_on_captions(
+        self, function: Callable[[Any, jax.Array], Any], captions: Sequence[Sequence[int]]
+    ) -> Iterator[Any]:
+        """Each caption's part of `function(model, tokens [n, T])`."""
+
+        def batch_of(start: int, size: int) -> np.ndarray:
+            return self._padded(captions[start : start + size], size)
+
+        return self._in_batches(function, batch_of, len(captions))
+
+    def _padded(self, captions: Sequence[Sequence[int]], rows: int) -> np.ndarray:
+        tokens = np.zeros((rows, self.captioner.config.data.max_words), np.int32)
+        for row, words in enumerate(captions):
+            tokens[row, : len(words)] = words
+        return tokens
+
+    def _in_batches(
+        self, function: Callable, batch_of: Callable[[int, int], Any], count: int
+    ) -> Iterator[Any]:
+        size = min(_ROWS_AT_ONCE, self.captioner.config.decode.batch_size, count)
+        for start in tqdm(range(0, count, size), "attention", leave=False, disable=None, delay=2):
+            found = _call(function, self.model, batch_of(start, size))
+            arrays, structure = jax.tree.flatten(jax.device_get(found))
+            for row in range(min(size, count - start)):
+                yield jax.tree.unflatten(structure, [array[row] for array in arrays])
+
+
+def captions_only(study: Study) -> Findings:
+    """What any model can show: its captions, and the words that it hesitated between."""
+    return Findings([ImageFindings(reading) for reading in study.read(study.examples)])
+
+
+@nnx.jit(static_argnums=0)
+def _call(function: Callable, model: CaptionModel, batch: Any) -> Any:
+    return function(model, batch)
+
+
+@functools.cache  # the same function each time, so that it is compiled once
+def _follow(attention: Callable[[Any, Memory, Batch], Any]) -> Callable[[Any, Batch], Any]:
+    def follow(model: CaptionModel, batch: Batch) -> Any:
+        memory, tokens = model.encode(batch), batch.captions[:, 0]
+        logits = ban_tokens(model.logits(memory, batch.captions)[:, 0], jnp.arange(tokens.shape[1]))
+        probabilities = jax.nn.softmax(logits)
+        chosen = jnp.take_along_axis(probabilities, tokens[..., None], axis=-1)[..., 0]
+        return chosen, jax.lax.top_k(probabilities, _CANDIDATES), attention(model, memory, batch)
+
+    return follow
+
+
+def _first(count: int, arrays: Any) -> Any:
+    """Copies, which let go of the padded batch."""
+    return jax.tree.map(lambda array: array[:count].copy(), arrays)

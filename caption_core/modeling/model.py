@@ -1,0 +1,100 @@
+"""What the trainer and the decoders ask of a model. `input_pipeline.data.batch` names the axes."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, TypeAlias, TypeVar
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from input_pipeline import Batch
+from input_pipeline.text.vocabulary import END, PAD, START, UNKNOWN
+
+Memory: TypeAlias = Any  # a pytree of [B, ...]: computed once an image, never copied or reordered
+Carry: TypeAlias = Any  # a pytree of [B, C, ...]: what each hypothesis remembers
+Weights: TypeAlias = dict[str, Array]  # by dotted name, such as "output.kernel"
+
+
+class CaptionModel(nnx.Module):
+    """A captioner. Subclasses give `encode`, `start`, `step`, `states` and an `output` layer."""
+
+    output: nnx.Linear
+
+    # Weights with one slice for each word, label, predicate, concept or scene:
+    # name -> ("words" or a key of Schema.names, axis). `init_from` matches the slices by name.
+    named_axes: ClassVar[Mapping[str, tuple[str, int]]] = {}
+
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Memory:
+        """All that depends on the image alone."""
+        raise NotImplementedError
+
+    def start(self, memory: Memory, hypotheses: int, max_words: int) -> Carry:
+        """The carry before the first word."""
+        raise NotImplementedError
+
+    def step(
+        self, memory: Memory, carry: Carry, previous: Int[Array, "B C"], position: Int[Array, ""]
+    ) -> tuple[Float[Array, "B C V"], Carry]:
+        """The float32 logits of the token at `position`, given the token before it."""
+        raise NotImplementedError
+
+    def states(
+        self, memory: Memory, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
+    ) -> Float[Array, "B C T D"]:
+        """Teacher forcing: at each position, the state that predicts the token there."""
+        raise NotImplementedError
+
+    def logits(
+        self, memory: Memory, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
+    ) -> Float[Array, "B C T V"]:
+        """Teacher forcing: at each position, the logits of the token there."""
+        return self.output(self.states(memory, captions, dropout)).astype(jnp.float32)
+
+    def __call__(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Float[Array, "B C T V"]:
+        return self.logits(self.encode(batch, dropout), batch.captions, dropout)
+
+    def record(self, carry: Carry) -> Any:
+        """What the RL step should keep of each sampling step, as a pytree of [B, C, ...]."""
+        return None
+
+    def with_records(self, memory: Memory, records: Any) -> Memory:
+        """A memory with which `states`, given the samples, need not repeat the sampler's work.
+
+        `records` are [T, B, C, ...], and zero once every sample has ended.
+        """
+        return memory
+
+    def calibrate(self, batch: Batch) -> None:
+        """Fit new weights to the scale of the data. The trainer calls it once, before step 0."""
+
+
+def ban_tokens(logits: Float[Array, "*n V"], position: Int[Array, "*#n"]) -> Float[Array, "*n V"]:
+    """No padding, start or unknown token, and no empty caption."""
+    token = jnp.arange(logits.shape[-1])
+    never = (token == PAD) | (token == START) | (token == UNKNOWN)
+    too_soon = (token == END) & (jnp.asarray(position)[..., None] == 0)
+    return jnp.where(never | too_soon, -jnp.inf, logits)
+
+
+def shift_right(captions: Int[Array, "B C T"]) -> Int[Array, "B C T"]:
+    """The token before each position."""
+    return jnp.pad(captions[..., :-1], ((0, 0), (0, 0), (1, 0)), constant_values=START)
+
+
+Model = TypeVar("Model", bound=CaptionModel)
+
+
+def _name(path: tuple) -> str:
+    return ".".join(map(str, path))
+
+
+def weights_of(model: CaptionModel) -> Weights:
+    return {_name(path): v.get_value() for path, v in nnx.to_flat_state(nnx.state(model))}
+
+
+def with_weights(model: Model, weights: Mapping[str, Any]) -> Model:
+    """A copy of `model` that holds `weights`, such as a `TrainState`'s."""
+    structure, state = nnx.split(model)
+    flat = [(path, v.replace(weights[_name(path)])) for path, v in nnx.to_flat_state(state)]
+    return nnx.merge(structure, nnx.from_flat_state(flat))

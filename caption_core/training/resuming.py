@@ -1,0 +1,74 @@
+"""Which changes of config a run under way can take. Each is refused, or announced."""
+
+from ml_collections import ConfigDict
+
+from caption_core.config.settings import flatten, why_idle
+from caption_core.runs.folder import RunFolder, Stored
+from caption_core.runs.progress import Progress
+from caption_core.training.stage import Stage
+from input_pipeline import Dataset, UserError
+from input_pipeline.errors import log
+
+# These decide the weights' shapes, where they began, or which batch a step number stands for.
+_FIXED = ("seed", "model.", "data.max_words", "data.buckets")
+_OF_XE = ("xe.", "loss.", "data.captions_per_image")
+
+
+def check_resume(
+    run: RunFolder,
+    stored: Stored,
+    config: ConfigDict,
+    dataset: Dataset,
+    stage: Stage,
+    progress: Progress,
+) -> None:
+    """`stage` is the one that `progress` is in, under the new config."""
+    before, now = flatten(stored.config), flatten(config)
+    refused, accepted = [], []
+    if dataset.fingerprint != stored.fingerprint:
+        same_words = dataset.schema.vocabulary.known_words == stored.schema.vocabulary.known_words
+        also = "" if same_words else ", with another vocabulary"
+        refused.append(f"{dataset.path} is another dataset{also}")
+    for key in now:
+        if now[key] != before[key]:
+            change = f"{key}: {before[key]!r} -> {now[key]!r}"
+            if reason := _why_refused(key, stage, progress):
+                refused.append(f"{change} ({reason})")
+            elif reason := why_idle(key, config) or _why_too_late(key, stage, progress):
+                accepted.append(f"{change}, which has no effect {reason}")
+            else:
+                accepted.append(change)
+    if refused:
+        raise UserError(
+            f"{run} cannot resume with these differences:\n  "
+            + "\n  ".join(refused)
+            + f"\nUndo them, or start a new --workdir with --config.init_from={run}."
+        )
+    for change in accepted:
+        log.info(f"Changed from here on: {change}")
+
+
+def _is_length(key: str, stage: Stage) -> bool:
+    return key in (f"{stage.name}.steps", f"{stage.name}.epochs")
+
+
+def _why_refused(key: str, stage: Stage, progress: Progress) -> str:
+    is_dropout = key.startswith("model.") and key.endswith("dropout")  # which only XE uses
+    owner = "xe" if is_dropout or key.startswith(_OF_XE) else key.partition(".")[0]
+    if owner == "xe" and stage.name == "rl":
+        return "the run has left the xe stage"
+    if key.startswith(_FIXED) and not is_dropout:
+        return "fixed for the whole run"
+    if key in (f"{stage.name}.batch_size", f"{stage.name}.average"):
+        return "fixed once its stage has begun"
+    if owner == stage.name and stage.is_over(progress) and not _is_length(key, stage):
+        return f"the stage has ended; to go on, raise {stage.name}.steps too"
+    return ""
+
+
+def _why_too_late(key: str, stage: Stage, progress: Progress) -> str:
+    if key == "init_from":
+        return "on a run that has begun"
+    if _is_length(key, stage) and stage.is_out_of_patience(progress):
+        return "unless patience is raised too: the stage stopped early"
+    return ""

@@ -1,1 +1,0 @@
-"""What is computed from photos and features: regions, scenes, concepts and relations."""

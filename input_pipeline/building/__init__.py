@@ -1,0 +1,1 @@
+"""From the readers' records to a stored dataset."""

@@ -1,0 +1,56 @@
+"""Images' sizes in pixels, for feature files that leave them out."""
+
+from pathlib import Path
+
+from input_pipeline.errors import UserError
+from input_pipeline.photos.pixels import upright_size
+from input_pipeline.readers.coco import read_coco_images
+from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.photo_files import find_photos
+from input_pipeline.readers.plain_text import describe, parse_json, read_text
+from input_pipeline.readers.records import Report, Size
+
+
+class Sizes:
+    """From the captions file, else from COCO image-info files, else from the photos."""
+
+    def __init__(
+        self, matcher: Matcher, info_files: list[Path], photos: Path | None, report: Report
+    ) -> None:
+        self._images = matcher.images
+        self._listed: dict[int, Size | None] = {}
+        for path in info_files:
+            size_of = _read_image_info(path, report)
+            self._listed |= {n: size_of[key] for key, n in matcher.match(size_of, path).items()}
+        self._photos: dict[int, Path] = {}
+        if photos is not None:
+            if not photos.is_dir():
+                raise UserError(f"{photos} is not a folder. Give --photos the folder of photos.")
+            names = (path.relative_to(photos).as_posix() for path in find_photos(photos))
+            self._photos = {n: photos / name for name, n in matcher.match(names, photos).items()}
+
+    def of(self, position: int, is_needed: bool) -> Size | None:
+        """A photo is opened only where its size is needed."""
+        size = self._images[position].size or self._listed.get(position)
+        if size is None and is_needed and position in self._photos:
+            return _size_of_photo(self._photos[position])
+        return size
+
+
+def _read_image_info(path: Path, report: Report) -> dict[str, Size | None]:
+    try:
+        entries = list(parse_json(read_text(path, "utf-8"))["images"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{path}: {describe(error)}. Give --image-info a COCO file that lists images with "
+            "their width and height, such as captions_train2014.json."
+        ) from None
+    return {image.file_name: image.size for image in read_coco_images(path, entries, report)}
+
+
+def _size_of_photo(path: Path) -> Size:
+    """As the photo is shown, which is how detectors read it."""
+    try:
+        return upright_size(path)
+    except ValueError as error:
+        raise UserError(f"{path} cannot be read as a photo: {error}. Copy it again.") from None

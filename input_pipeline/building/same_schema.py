@@ -1,0 +1,107 @@
+"""Makes new data mean what an earlier dataset's numbers meant, so that its runs can read it."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from input_pipeline.concepts import ConceptClassifier
+from input_pipeline.data.schema import ASSETS_FOLDER, Schema
+from input_pipeline.errors import UserError
+from input_pipeline.readers.records import FeatureStream, ImageFeatures
+from input_pipeline.relations import spatial
+from input_pipeline.relations.classifier import RelationClassifier, is_learned
+from input_pipeline.text.tokenizer import TOKENIZER_VERSION
+
+_FLAG_OF_INPUT = {
+    "boxes": "features that have boxes, or --boxes",
+    "labels": "features or --graphs that have labels",
+    "relations": "--graphs",
+    "scenes": "--scenes",
+}
+
+
+def read_schema(folder: Path) -> Schema:
+    if not (folder / ASSETS_FOLDER).is_dir():
+        raise UserError(f"{folder} is not a dataset or a run. Give --like the folder of one.")
+    return Schema.load(folder)
+
+
+@dataclasses.dataclass(frozen=True)
+class Original:
+    """The dataset or run that --like names."""
+
+    folder: Path
+    schema: Schema
+    classifier: ConceptClassifier | None
+    relation_model: RelationClassifier | None
+
+    @classmethod
+    def load(cls, folder: Path) -> "Original":
+        schema = read_schema(folder)
+        if schema.tokenizer_version != TOKENIZER_VERSION:
+            raise UserError(
+                f"{folder} was tokenized by version {schema.tokenizer_version}, and this release "
+                f"has version {TOKENIZER_VERSION}. Use the release that prepared it."
+            )
+        classifier = ConceptClassifier.load(folder) if "concepts" in schema.sources else None
+        learned = is_learned(schema.sources.get("relations"))
+        relation_model = RelationClassifier.load(folder / ASSETS_FOLDER) if learned else None
+        return cls(folder, schema, classifier, relation_model)
+
+    def conform(self, features: FeatureStream) -> FeatureStream:
+        """Refuse inputs from another source, and number the rest as the original does."""
+        sources = dict(features.sources)
+        if "boxes" in sources and self.schema.sources.get("relations") == spatial.SOURCE:
+            sources.setdefault("relations", spatial.SOURCE)
+        for field, source in self.schema.sources.items():
+            if field != "concepts" and field not in sources:
+                raise UserError(
+                    f"{self.folder} has {field}, and the new data has none. "
+                    f"Give {_FLAG_OF_INPUT[field]}, as for the original."
+                )
+            if sources.get(field, source) != source:
+                raise UserError(
+                    f"{self.folder} has {field} from {source or 'an unnamed source'}, and the new "
+                    f"data from {sources[field] or 'an unnamed source'}. Make both the same way."
+                )
+        names = {field: self.schema.names.get(field, own) for field, own in features.names.items()}
+        if sorted(names.get("scenes", ())) != sorted(features.names.get("scenes", ())):
+            raise UserError(f"{self.folder} has other scene names. Use the same scene classifier.")
+        return features._replace(entries=self._renumbered(features, names), names=names)
+
+    def _renumbered(
+        self, features: FeatureStream, names: Mapping[str, tuple[str, ...]]
+    ) -> Iterator[ImageFeatures]:
+        tables = {
+            field: _numbers(own, names[field])
+            for field, own in features.names.items()
+            if own != names[field]
+        }
+
+        def renumber(field: str, old: np.ndarray, entry: ImageFeatures) -> np.ndarray:
+            new = tables[field][old]
+            if (new < 0).any():
+                name = features.names[field][old[new < 0][0]]
+                raise UserError(
+                    f"{entry.image}: {self.folder} has no {name!r} among its {field}. "
+                    "Use only the names that it has, or leave out --like."
+                )
+            return new
+
+        for entry in features.entries:
+            example, changed = entry.example, {}
+            if "labels" in tables:
+                changed["labels"] = renumber("labels", example.labels, entry)
+            if "relations" in tables:
+                changed["relations"] = example.relations.copy()
+                changed["relations"][:, 1] = renumber("relations", example.relations[:, 1], entry)
+            if "scenes" in tables:
+                changed["scenes"] = example.scenes[tables["scenes"].argsort()]
+            yield entry._replace(example=dataclasses.replace(example, **changed))  # type: ignore[arg-type]
+
+
+def _numbers(names: Sequence[str], original: Sequence[str]) -> np.ndarray:
+    number_of = {name: number for number, name in enumerate(original)}
+    return np.array([number_of.get(name, -1) for name in names], np.int32)

@@ -1,0 +1,134 @@
+"""Visual concepts: a multi-label classifier from pooled region features to caption words.
+
+It follows SFA §4.1.2: an element-wise logistic loss with label smoothing.
+"""
+
+import collections
+import dataclasses
+import hashlib
+import io
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from input_pipeline.data.batch import CONCEPTS_KEPT
+from input_pipeline.data.schema import ASSETS_FOLDER
+from input_pipeline.json_files import Location
+
+MAX_CONCEPTS = 1000
+FOLDS = 5
+_FILE = "concepts.npz"
+_BATCH_SIZE = 256
+_EPOCHS = 4
+_MIN_STEPS = 300
+_SMOOTHING = 0.002
+_PENALTY = 0.05
+_CHUNK = 4096  # images handled at once, to bound memory
+
+
+def pool(features: np.ndarray) -> np.ndarray:
+    """[N, F] to [F]."""
+    return features.mean(axis=0, dtype=np.float32).astype(np.float16)
+
+
+def choose_concepts(
+    words_of_images: Sequence[Collection[str]], allowed: Collection[str]
+) -> tuple[str, ...]:
+    """The allowed words that describe the most images."""
+    counts = collections.Counter(w for words in words_of_images for w in words if w in allowed)
+    return tuple(sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CONCEPTS])
+
+
+@dataclasses.dataclass(frozen=True)
+class ConceptClassifier:
+    kernel: np.ndarray  # [F, concepts]
+    bias: np.ndarray
+
+    def predict(self, pooled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest concepts of each image, best first, and their probabilities."""
+        concepts, scores = [], []
+        for start in range(0, len(pooled), _CHUNK):
+            # In float64, an image's ranking does not depend on the images beside it.
+            logits = pooled[start : start + _CHUNK].astype(np.float64) @ self.kernel + self.bias
+            best = np.argsort(-logits, axis=1, kind="stable")[:, :CONCEPTS_KEPT]
+            concepts.append(best.astype(np.int32))
+            scores.append(0.5 + 0.5 * np.tanh(np.take_along_axis(logits, best, axis=1) / 2))
+        return np.concatenate(concepts), np.concatenate(scores).astype(np.float32)
+
+    @property
+    def source(self) -> dict[str, str]:
+        digest = hashlib.sha256(self.kernel.tobytes() + self.bias.tobytes()).hexdigest()
+        return {"name": "pooled-logistic", "weights": digest[:16]}
+
+    def save(self, folder: Location) -> None:
+        (folder / ASSETS_FOLDER).mkdir(exist_ok=True)
+        np.savez(folder / ASSETS_FOLDER / _FILE, kernel=self.kernel, bias=self.bias)
+
+    @classmethod
+    def load(cls, folder: Location) -> "ConceptClassifier":
+        """Read the classifier of a dataset or a run."""
+        with np.load(io.BytesIO((folder / ASSETS_FOLDER / _FILE).read_bytes())) as stored:
+            return cls(stored["kernel"], stored["bias"])
+
+
+def fit_out_of_fold(
+    pooled: np.ndarray, present: np.ndarray
+) -> tuple[ConceptClassifier, np.ndarray, np.ndarray]:
+    """Train on `pooled` [images, F] against `present` [images, concepts].
+
+    Returns the classifier for new images, which is the mean of the folds', and each training
+    image's concepts and scores from the fold that never saw its captions. A captioner trained on
+    in-fold predictions would learn to trust them too much.
+    """
+    fold_of = np.random.default_rng(0).permutation(len(pooled)) % FOLDS
+    kept = min(CONCEPTS_KEPT, present.shape[1])
+    concepts = np.zeros((len(pooled), kept), np.int32)
+    scores = np.zeros((len(pooled), kept), np.float32)
+    folds = []
+    for fold in tqdm(range(FOLDS), "concepts", unit="fold", disable=None):
+        held_out = fold_of == fold
+        folds.append(_fit(pooled, present, np.flatnonzero(~held_out)))
+        concepts[held_out], scores[held_out] = folds[-1].predict(pooled[held_out])
+    mean = ConceptClassifier(
+        np.mean([fold.kernel for fold in folds], axis=0),
+        np.mean([fold.bias for fold in folds], axis=0),
+    )
+    return mean, concepts, scores
+
+
+def _fit(pooled: np.ndarray, present: np.ndarray, rows: np.ndarray) -> ConceptClassifier:
+    import jax
+    import optax
+
+    random = np.random.default_rng(0)
+    sample = pooled[random.permutation(rows)[:_CHUNK]].astype(np.float32)
+    centre = sample.mean(axis=0)
+    # Inputs of unit length on average make one learning rate serve every extractor.
+    scale = np.sqrt(np.square(sample - centre).sum(axis=1).mean()) or np.float32(1)
+    prior = (present[rows].sum(axis=0) + 0.5) / (len(rows) + 1)
+    weights = (
+        np.zeros((pooled.shape[1], present.shape[1]), np.float32),
+        np.log(prior / (1 - prior)).astype(np.float32),
+    )
+    steps = max(_MIN_STEPS, _EPOCHS * len(rows) // _BATCH_SIZE)
+    optimizer = optax.adam(optax.linear_schedule(0.1, 0, steps))
+
+    def loss(weights: tuple, inputs: jax.Array, targets: jax.Array) -> jax.Array:
+        kernel, bias = weights
+        logits = (inputs - centre) / scale @ kernel + bias
+        smoothed = targets * (1 - _SMOOTHING) + _SMOOTHING / 2
+        fit = optax.sigmoid_binary_cross_entropy(logits, smoothed).mean(axis=0).sum()
+        return fit + _PENALTY * (kernel**2).sum() / len(rows)
+
+    @jax.jit
+    def update(weights: tuple, state: tuple, inputs: jax.Array, targets: jax.Array) -> tuple:
+        updates, state = optimizer.update(jax.grad(loss)(weights, inputs, targets), state)
+        return optax.apply_updates(weights, updates), state
+
+    state = optimizer.init(weights)
+    for _ in range(steps):
+        chosen = random.choice(rows, _BATCH_SIZE)
+        weights, state = update(weights, state, pooled[chosen], present[chosen])
+    kernel, bias = (np.asarray(array) for array in weights)
+    return ConceptClassifier(kernel / scale, bias - centre / scale @ kernel)

@@ -1,0 +1,1 @@
+"""A stored dataset, and the batches that training reads from it."""

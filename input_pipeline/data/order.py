@@ -1,0 +1,121 @@
+"""Which images and captions make up each step's batch.
+
+A batch depends on the seed, the stage and the step alone. Every host derives the same plan, and
+a step number is all the data state that a checkpoint needs.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from input_pipeline.data.batch import Batch, Shape, collate, local_rows
+from input_pipeline.data.buckets import make_buckets
+from input_pipeline.data.stored_images import StoredImages
+from input_pipeline.errors import UserError
+from input_pipeline.text.vocabulary import END, PAD, UNKNOWN
+
+STAGES = ("xe", "rl")
+_EPOCH_STREAM, _CAPTION_STREAM = range(2)
+
+
+def captioned_images(dataset: StoredImages, split: str) -> np.ndarray:
+    indices = dataset.indices(split)
+    indices = indices[dataset.counts("caption")[indices] > 0]
+    if not len(indices):
+        raise UserError(
+            f"{dataset.path} has no captions in split {split!r}, and training needs them. "
+            "Prepare it from a captions file that has some."
+        )
+    return indices
+
+
+@dataclasses.dataclass
+class BatchPlan:
+    """The batches of one stage. `Dataset.batches` describes the settings."""
+
+    dataset: StoredImages
+    split: str
+    batch_size: int
+    stage: str
+    seed: int
+    captions_per_image: int
+    max_words: int
+    inputs: tuple[str, ...]
+    buckets: int
+
+    def __post_init__(self) -> None:
+        if self.stage not in STAGES:
+            raise UserError(f"There is no stage {self.stage!r}. Choose from: {', '.join(STAGES)}.")
+        self.dataset.schema.require(dict.fromkeys(self.inputs, ""), self.dataset.path)
+        images = captioned_images(self.dataset, self.split)
+        regions = self.dataset.counts("region")
+        relations = self.dataset.counts("relation") if "relations" in self.inputs else 0 * regions
+        sizes = np.stack([regions[images], relations[images]], axis=1)
+        text = self._text_shape(images)
+        self._caption_counts = self.dataset.counts("caption")
+        self._buckets = []
+        for rows in make_buckets(sizes, self.batch_size, self.buckets):
+            most_regions, most_relations = sizes[rows].max(axis=0).tolist()
+            self._buckets.append((images[rows], Shape(most_regions, most_relations, *text)))
+        self.steps_per_epoch = -(-len(images) // self.batch_size)
+        # Loaders work ahead, so two epochs can be in use at once.
+        self._epoch = functools.lru_cache(maxsize=2)(self._plan_epoch)
+
+    def _text_shape(self, images: np.ndarray) -> tuple[tuple[int, int], tuple[int, int]]:
+        """The shapes of one image's captions and of its references."""
+        counts = self.dataset.counts("caption")
+        in_split = np.repeat(np.isin(np.arange(len(counts)), images), counts)
+        most, longest = int(counts[images].max()), int(self.dataset.counts("token")[in_split].max())
+        if self.stage == "rl":
+            return (0, 0), (most, longest)
+        return (min(most, self.captions_per_image), min(longest, self.max_words) + 1), (0, 0)
+
+    def _random(self, stream: int, number: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, STAGES.index(self.stage), stream, number])
+
+    def _plan_epoch(self, epoch: int) -> list[tuple[np.ndarray, Shape]]:
+        random = self._random(_EPOCH_STREAM, epoch)
+        batches = []
+        for images, shape in self._buckets:
+            cuts = range(self.batch_size, len(images), self.batch_size)
+            batches += [(part, shape) for part in np.split(random.permutation(images), cuts)]
+        return [batches[index] for index in random.permutation(len(batches))]
+
+    def images(self, step: int) -> tuple[np.ndarray, Shape]:
+        """The dataset indices of a step's global batch, and the shape that they are padded to."""
+        epoch, position = divmod(step, self.steps_per_epoch)
+        return self._epoch(epoch)[position]
+
+    def batch(self, step: int, multiple: int = 1, host: int = 0, hosts: int = 1) -> Batch:
+        images, shape = self.images(step)
+        rows = local_rows(self.batch_size, multiple, host, hosts)
+        mine = images[rows.start : rows.stop].tolist()
+        examples = [self.dataset[index] for index in mine]
+        batch = collate(examples, rows, shape, self.dataset.schema, self.inputs)
+        if self.stage == "rl":
+            count, longest = shape.references
+            every = np.arange(count)[None]
+            batch.references[: len(mine)] = self.dataset.padded_tokens(mine, every, longest)
+        else:
+            # Drawn for the global batch, so that the choice is the same on any number of hosts.
+            counts = self._caption_counts[images]
+            draws = self._random(_CAPTION_STREAM, step).random((len(images), counts.max()))
+            draws[np.arange(counts.max()) >= counts[:, None]] = np.inf
+            chosen = draws[rows.start : rows.stop].argsort()[:, : shape.captions[0]]
+            batch.captions[: len(mine), : chosen.shape[1]] = self._targets(mine, chosen, shape)
+        return batch
+
+    def _targets(self, images: list[int], chosen: np.ndarray, shape: Shape) -> np.ndarray:
+        targets = self.dataset.padded_tokens(images, chosen, shape.captions[1])
+        lengths = (targets != PAD).sum(axis=-1, keepdims=True)
+        # A cut caption gets no end token, or the model would learn to stop mid-phrase.
+        targets[..., self.max_words :] = PAD
+        targets[(np.arange(targets.shape[-1]) == lengths) & (lengths > 0)] = END
+        return np.where(targets < self.dataset.schema.vocabulary.size, targets, UNKNOWN)
+
+
+def fill_references(references: np.ndarray, captions: list[list[np.ndarray]]) -> None:
+    for row, of_image in enumerate(captions):
+        for slot, words in enumerate(of_image):
+            references[row, slot, : len(words)] = words

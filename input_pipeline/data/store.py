@@ -1,0 +1,117 @@
+"""The files of a stored dataset: a JSON manifest, and flat arrays that are memory-mapped."""
+
+import contextlib
+import glob
+import math
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from input_pipeline.errors import UserError, log
+from input_pipeline.json_files import check_format, read_json, write_json
+
+FORMAT = "tcic-jax dataset"
+VERSION = 1
+MANIFEST = "manifest.json"
+REPORT = "report.json"
+
+
+class ArrayWriter:
+    """Appends rows to a folder's arrays, so that no array is ever whole in memory."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._layouts: dict[str, dict[str, Any]] = {}
+
+    def append(self, name: str, rows: np.ndarray) -> tuple[int, int]:
+        """Returns the span of the array that the rows now take."""
+        empty = {"dtype": rows.dtype.str, "shape": [0, *rows.shape[1:]]}
+        layout = self._layouts.setdefault(name, empty)
+        if (layout["dtype"], layout["shape"][1:]) != (rows.dtype.str, list(rows.shape[1:])):
+            raise ValueError(f"{name}: {rows.dtype}{rows.shape} does not continue {layout}")
+        with (self.folder / f"{name}.bin").open("ab") as file:
+            file.write(rows.tobytes())
+        start = layout["shape"][0]
+        layout["shape"][0] += len(rows)
+        return start, start + len(rows)
+
+    def finish(self, **facts: Any) -> None:
+        manifest = {"format": FORMAT, "version": VERSION, **facts, "arrays": self._layouts}
+        write_json(self.folder / MANIFEST, manifest, indent=1)
+
+
+def check_destination(destination: Path) -> None:
+    if destination.exists() and not (destination.is_dir() and not any(destination.iterdir())):
+        raise UserError(
+            f"{destination} already exists, and nothing is overwritten. "
+            "Choose another --out, or remove it first."
+        )
+
+
+def check_free_space(destination: Path, needed: int) -> None:
+    folder = next(parent for parent in destination.resolve().parents if parent.exists())
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise UserError(
+            f"{destination} needs about {needed / 1e9:,.2f} GB, and its disk has "
+            f"{free / 1e9:,.2f} GB free. Free some space, or choose an --out on another disk."
+        )
+
+
+@contextlib.contextmanager
+def new_folder(destination: Path) -> Iterator[Path]:
+    """Write beside `destination`, and take its name only when whole."""
+    check_destination(destination)
+    destination = destination.resolve()
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{destination.name}.partial-"
+    for leftover in destination.parent.glob(f"{glob.escape(prefix)}*"):
+        log.warning(
+            f"warning: another command is writing {leftover}, or was killed: remove it then."
+        )
+    scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=destination.parent))
+    try:
+        # A folder inside the scratch one gets the user's usual permissions.
+        (scratch / "whole").mkdir()
+        yield scratch / "whole"
+        (scratch / "whole").rename(destination)
+    finally:
+        shutil.rmtree(scratch)
+
+
+@contextlib.contextmanager
+def new_dataset(destination: Path) -> Iterator[ArrayWriter]:
+    with new_folder(destination) as folder:
+        yield ArrayWriter(folder)
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    if not (folder / MANIFEST).is_file():
+        cause = f"has no {MANIFEST}: it is not a whole dataset"
+        raise UserError(
+            f"{folder} {cause if folder.exists() else 'does not exist'}. "
+            "Make a dataset with `python -m input_pipeline.prepare`, and give its --out folder."
+        )
+    manifest = read_json(folder / MANIFEST)
+    check_format(folder / MANIFEST, manifest, FORMAT, VERSION)
+    return manifest
+
+
+def map_arrays(folder: Path, layouts: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    arrays = {}
+    for name, layout in layouts.items():
+        path, dtype, shape = folder / f"{name}.bin", np.dtype(layout["dtype"]), layout["shape"]
+        expected = math.prod(shape) * dtype.itemsize
+        if not path.is_file() or path.stat().st_size != expected:
+            found = f"has {path.stat().st_size:,} bytes" if path.is_file() else "is missing"
+            raise UserError(
+                f"{path} {found}, where {expected:,} bytes are expected: the dataset is "
+                "half-written. Copy it again, or run `python -m input_pipeline.prepare` again."
+            )
+        # An empty file cannot be mapped. Plain views slice much faster than np.memmap does.
+        mapped = np.memmap(path, dtype, "r", shape=tuple(shape)) if expected else None
+        arrays[name] = np.zeros(shape, dtype) if mapped is None else np.asarray(mapped)
+    return arrays

@@ -1,0 +1,79 @@
+"""Finds the photos in folders, and gives each the name that a feature file knows it by."""
+
+import functools
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from input_pipeline.errors import UserError, log, some_of
+from input_pipeline.readers.image_names import is_photo, stem
+
+MAX_FILE_BYTES = 2**30
+
+
+class Photo(NamedTuple):
+    """A photo that has been found but not yet read."""
+
+    name: str
+    read: Callable[[], bytes]  # raises ValueError, with the cause
+
+
+def photo_at(path: Path, name: str | None = None) -> Photo:
+    return Photo(_printable(str(path) if name is None else name), functools.partial(_read, path))
+
+
+def find_photos(folder: Path) -> list[Path]:
+    """In all subfolders that are not hidden, in the order of their names."""
+    if not folder.is_dir():
+        cause = "is not a folder" if folder.exists() else "does not exist"
+        raise UserError(f"{folder} {cause}. Give the folder of photos.")
+    files = sorted(_walk(folder), key=Path.as_posix)
+    if others := [path.relative_to(folder) for path in files if not is_photo(path.name)]:
+        log.info(f"{folder}: passing over files with no photo's ending: {some_of(others, 3)}")
+    return [path for path in files if is_photo(path.name)]
+
+
+def photos_in(folder: Path) -> list[Photo]:
+    """Each is named by its path within the folder."""
+    return [photo_at(path, path.relative_to(folder).as_posix()) for path in find_photos(folder)]
+
+
+def feature_keys(names: Sequence[str]) -> dict[str, str]:
+    """Stems where they tell the photos apart, and otherwise paths, with "/" as in a URL."""
+    stems = [posixpath.splitext(posixpath.basename(name))[0] for name in names]
+    if len({stem(name) for name in names}) == len(names):
+        return dict(zip(names, stems, strict=True))
+    name_of: dict[str, str] = {}
+    for name in names:
+        if (other := name_of.setdefault(name.replace("/", "%2F"), name)) != name:
+            raise UserError(f"{name} and {other} would be stored under one name. Rename one.")
+    return {name: key for key, name in name_of.items()}
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    def report(error: OSError) -> None:
+        log.warning(f"skipped the folder {error.filename}: {error.strerror}")
+
+    for parent, folders, files in os.walk(folder, onerror=report, followlinks=True):
+        here = Path(parent)
+        # A link back up the tree would be followed for ever.
+        above = {path.resolve() for path in (here, *here.parents)}
+        folders[:] = [n for n in folders if n[0] != "." and (here / n).resolve() not in above]
+        yield from (here / name for name in files if name[0] != ".")
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+            raise ValueError(f"its {size:,} bytes are past the limit of {MAX_FILE_BYTES:,}")
+        return path.read_bytes()
+    except OSError as error:
+        raise ValueError(f"it cannot be opened ({error.strerror})") from None
+
+
+def _printable(name: str) -> str:
+    """Bytes of a file name that are not UTF-8 are spelled as in a URL."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)

@@ -1,0 +1,94 @@
+"""What readers hand to the dataset builder."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from input_pipeline.data.batch import Example
+from input_pipeline.errors import UserError
+
+SPLITS = ("train", "val", "test")
+SPLIT_OF_NAME = {
+    **dict.fromkeys(["train", "training", "restval"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+MAX_RELATIONS = 36  # of the graphs that we compute or prune
+# Regions that `extract` gives every photo, under labels that come before the detector's.
+FIXED_LABELS = ("image", "quadrant")
+
+Size: TypeAlias = tuple[int, int]  # width and height in pixels
+Arrays: TypeAlias = dict[str, np.ndarray]  # by the names of Example's fields, and "size"
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptionedImage:
+    """An image's entry in a captions file. `id` is what COCO results files call it."""
+
+    id: int | str
+    file_name: str
+    split: str  # empty until it has one
+    captions: tuple[str, ...]
+    size: Size | None = None
+    where: str = dataclasses.field(default="", compare=False)  # its file and row, for messages
+
+    def __str__(self) -> str:
+        return f"{self.where}, image {self.id}" if self.where else f"image {self.id}"
+
+
+class ImageFeatures(NamedTuple):
+    """An image's entry in a feature file."""
+
+    image: CaptionedImage
+    example: Example
+    size: Size | None
+
+
+class FeatureStream(NamedTuple):
+    """The features of a dataset's images, in any order, each read when it is reached."""
+
+    where: str  # for messages
+    entries: Iterable[ImageFeatures]
+    sources: Mapping[str, Any]  # as in Schema
+    names: Mapping[str, tuple[str, ...]]
+
+
+class Row(NamedTuple):
+    """One image in a file of arrays, found but not yet read."""
+
+    key: str  # what that file calls the image
+    where: str
+    read: Callable[[], Arrays]  # raises ValueError, with the cause and the cure
+
+    def __str__(self) -> str:
+        return f"{self.where}, image {self.key}"
+
+
+class RowFile(NamedTuple):
+    """A file or folder of features, boxes, graphs or scenes."""
+
+    path: Path
+    rows: Sequence[Row]
+    source: Any = None  # what made it, as in Schema; None where the format does not say
+    names: Mapping[str, tuple[str, ...]] = {}
+
+
+@dataclasses.dataclass
+class Report:
+    """What `prepare` left out or decided. It is stored with the dataset."""
+
+    skip_bad_rows: bool = False
+    skip_missing: bool = False
+    split_seed: int | None = None  # set where the split is ours
+    left_out: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def leave_out(self, reason: str, item: object) -> None:
+        self.left_out.setdefault(reason, []).append(str(item))
+
+    def bad_row(self, problem: str) -> None:
+        if not self.skip_bad_rows:
+            raise UserError(f"{problem}\nOr pass --skip-bad-rows to skip and list such rows.")
+        self.leave_out("bad rows", problem)

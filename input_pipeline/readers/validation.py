@@ -1,0 +1,170 @@
+"""What an image's arrays and captions must satisfy, be they from a file or a program."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from input_pipeline.data.batch import Example
+from input_pipeline.errors import UserError
+from input_pipeline.readers.records import Size
+from input_pipeline.text.tokenizer import tokenize
+
+# Attention is quadratic in the nodes. Real data has up to 100 regions, or 576 grid cells.
+MAX_REGIONS = 1024
+MAX_RELATIONS = 1024
+# One image's arrays in a file. A bottom-up row of 100 regions takes 1.1 MB.
+MAX_ROW_BYTES = 2**26
+# The reward compares whole references, at a cost quadratic in their length.
+MAX_CAPTION_WORDS = 256
+MAX_CAPTION_CHARACTERS = 10_000
+# Detectors overshoot the frame a little; more than this means other units or another size.
+_BOX_TOLERANCE = 0.05
+
+
+def checked(
+    example: Example, feature_size: int | None, names: Mapping[str, Sequence[str]], where: str
+) -> Example:
+    """The example in its stored types, or a `UserError` that starts with `where`."""
+    try:
+        return stored_form(example, feature_size, names)
+    except (ValueError, TypeError) as error:
+        raise UserError(f"{where}: {error}") from None
+
+
+def stored_form(
+    example: Example, feature_size: int | None, names: Mapping[str, Sequence[str]]
+) -> Example:
+    """The example in its stored types, or a `ValueError` with the cause and the cure."""
+    features = _features(np.asarray(example.features), feature_size)
+    fields = {"features": features}
+    if example.boxes is not None:
+        fields["boxes"] = _boxes(np.asarray(example.boxes, np.float32), len(features))
+    if example.labels is not None:
+        fields["labels"] = _labels(np.asarray(example.labels), len(features), names["labels"])
+    if example.relations is not None:
+        relations = np.asarray(example.relations)
+        fields["relations"] = _relations(relations, len(features), names["relations"])
+    if example.scenes is not None:
+        fields["scenes"] = _scenes(np.asarray(example.scenes, np.float32), names["scenes"])
+    return dataclasses.replace(example, **fields)  # type: ignore[arg-type]
+
+
+def caption_words(caption: str) -> list[str]:
+    words = tokenize(caption) if len(caption) <= MAX_CAPTION_CHARACTERS else None
+    if words is None or len(words) > MAX_CAPTION_WORDS:
+        raise ValueError(
+            f"the caption {caption[:40]!r} is past the limit of {MAX_CAPTION_WORDS} words or "
+            f"{MAX_CAPTION_CHARACTERS:,} characters. Shorten or remove it."
+        )
+    return words
+
+
+def are_pixels(boxes: np.ndarray) -> bool:
+    """No detector puts all of an image's boxes within its first two pixels."""
+    return bool((boxes > 2).any())
+
+
+def as_shares(boxes: np.ndarray, size: Size) -> np.ndarray:
+    return boxes.astype(np.float32) / np.array(size * 2, np.float32)
+
+
+def image_size(size: np.ndarray) -> Size:
+    _require(
+        size.shape == (2,) and ((size >= 1) & (size < 2**31)).all(),
+        f"the image's size is {size.tolist()!s:.40}. Give its width and height in pixels.",
+    )
+    return int(size[0]), int(size[1])
+
+
+def _require(holds: object, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
+
+
+def _features(features: np.ndarray, width: int | None) -> np.ndarray:
+    _require(
+        features.ndim == 2 and features.size,
+        f"features have shape {features.shape}. Give one or more regions, as (regions, width).",
+    )
+    _require(
+        len(features) <= MAX_REGIONS,
+        f"{len(features):,} regions are past the limit of {MAX_REGIONS:,}. Keep the best ones.",
+    )
+    _require(
+        width in (None, features.shape[1]),
+        f"features have width {features.shape[1]}, not {width}. Use one extractor throughout.",
+    )
+    _require(features.dtype.kind in "biuf", f"features are {features.dtype}. Give real numbers.")
+    with np.errstate(over="ignore", invalid="ignore"):
+        halves = features.astype(np.float16, copy=False)
+    # NaN and infinity have all exponent bits set; this is many times faster than float16 isfinite.
+    if (halves.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
+        _require(
+            np.isfinite(features).all(),
+            "features are not finite (NaN or infinity). Extract this image again, or leave it out.",
+        )
+        raise ValueError(
+            "features overflow float16, whose largest value is 65,504. Scale all features down."
+        )
+    return halves
+
+
+def _boxes(boxes: np.ndarray, regions: int) -> np.ndarray:
+    _require(
+        boxes.shape == (regions, 4),
+        f"boxes have shape {boxes.shape}. Give one for each region: ({regions}, 4).",
+    )
+    _require(
+        (np.abs(boxes - 0.5) <= 0.5 + _BOX_TOLERANCE).all(),
+        "boxes lie outside the image, or are not finite. Check their units and the image's size.",
+    )
+    _require(
+        (boxes[:, :2] <= boxes[:, 2:]).all(),
+        "a box ends before it starts. Give left, top, right, bottom; not a width and a height.",
+    )
+    return boxes.clip(0, 1)
+
+
+def _indices(values: np.ndarray, count: int, what: str) -> np.ndarray:
+    _require(
+        ((values >= 0) & (values < count) & (values % 1 == 0)).all(),
+        f"{what} must be whole numbers from 0 to {count - 1}. Check that the files go together.",
+    )
+    return values.astype(np.int32)
+
+
+def _labels(labels: np.ndarray, regions: int, names: Sequence[str]) -> np.ndarray:
+    _require(
+        labels.shape == (regions,),
+        f"labels have shape {labels.shape}. Give one for each of the {regions} regions.",
+    )
+    return _indices(labels, len(names), "labels")
+
+
+def _relations(relations: np.ndarray, regions: int, names: Sequence[str]) -> np.ndarray:
+    if not relations.size:
+        return np.zeros((0, 3), np.int32)
+    _require(
+        relations.ndim == 2 and relations.shape[1] == 3,
+        f"relations have shape {relations.shape}. Give rows of subject, predicate, object.",
+    )
+    _require(
+        len(relations) <= MAX_RELATIONS,
+        f"{len(relations):,} relations are past the limit of {MAX_RELATIONS:,}. Keep the best.",
+    )
+    _indices(relations[:, ::2], regions, "the regions that relations join")
+    _indices(relations[:, 1], len(names), "predicates")
+    return relations.astype(np.int32)
+
+
+def _scenes(scenes: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    _require(
+        scenes.shape == (len(names),),
+        f"scenes have shape {scenes.shape}. Give one value for each of the {len(names)} scenes.",
+    )
+    _require(
+        (scenes >= 0).all() and abs(scenes.sum() - 1) < 0.02,
+        "scenes are not probabilities that sum to 1. Apply a softmax to the classifier's logits.",
+    )
+    return scenes
