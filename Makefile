@@ -1,35 +1,53 @@
 PYTHON ?= python3
-BIN := .venv/bin
+PYTHONS ?= $(PYTHON)
+VENV ?= .venv
+VERSIONS ?= constraints.txt
 
+BIN := $(VENV)/bin
+# As variables, the versions also reach the environment in which pip builds the package.
+INSTALL := PIP_CONSTRAINT=$(VERSIONS) PIP_BUILD_CONSTRAINT=$(VERSIONS) $(BIN)/python -m pip install --quiet --no-compile
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo test test-extras lint test-install
+.PHONY: demo test test-extras lint test-install renew
 
-demo: .venv/.installed
+demo: $(VENV)/.installed
 	$(BIN)/python -m tcic_jax.main --config tcic_demo
 
 test: lint
 	$(PYTEST) -m "not extras"
 
 # What is slow, or needs the pretrained models, Chromium, Jupyter or Java.
-test-extras: .venv/.photos
+test-extras: $(VENV)/.photos
 	$(PYTEST) -m extras
 
-lint: .venv/.installed
+lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs the last commit as users do, into new environments, and runs a demo from each.
-test-install: .venv/.installed
-	PYTHON=$(PYTHON) bash tests/install.sh
+# Installs the last commit as users do, unpinned and on the newest Python, and runs the demos.
+test-install:
+	bash tests/install.sh
 
-.venv/.installed: setup.py
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+# Tests the newest versions that setup.py allows on each of PYTHONS, and keeps them if all pass.
+renew:
+	$(PYTHON) -m venv --clear build/uv
+	build/uv/bin/python -m pip install --quiet uv
+	echo setuptools | build/uv/bin/uv pip compile setup.py - --extra dev --extra photos \
+		--universal --python-version 3.11 --upgrade --quiet --no-annotate \
+		--custom-compile-command "make renew" --output-file build/constraints.txt
+	for python in $(PYTHONS); do \
+		rm -rf build/venv; \
+		$(MAKE) test PYTHON=$$python VENV=build/venv VERSIONS=build/constraints.txt || exit; \
+	done
+	mv build/constraints.txt constraints.txt
+
+$(VENV)/.installed: setup.py $(VERSIONS)
+	$(PYTHON) -m venv $(VENV)
+	$(INSTALL) --editable ".[dev]"
 	touch $@
 
-.venv/.photos: .venv/.installed
-	$(BIN)/python -m pip install --quiet --editable ".[dev,photos]"
+$(VENV)/.photos: $(VENV)/.installed
+	$(INSTALL) --editable ".[dev,photos]"
 	touch $@

@@ -30,7 +30,7 @@ setup(
         "flax>=0.12.8",
         "h5py",
         "ijson",
-        "jax>=0.10.2",
+        "jax>=0.10.2,<0.12.2",  # Flax 0.12.12 imports a name that JAX 0.12.2 removed
         "jaxtyping",
         "lazy-loader",
         "matplotlib>=3.8",
