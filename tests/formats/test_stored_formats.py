@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 from caption_core.modeling.model import weights_of
+from caption_core.runs.checkpoints import Checkpoints
+from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, prepare
 from tests.support import PACKAGES, read_log
 
@@ -41,3 +43,22 @@ def test_a_run_captions_and_resumes(stored, tmp_path, family):
     PACKAGES[family].train(config, run)
     assert read_log(run)[: len(log)] == log
     assert [record["step"] for record in read_log(run)[len(log) :]] == [3, 3]
+
+
+def test_an_export_captions_as_it_did(stored):
+    expected = json.loads((stored / "expected_of_export.json").read_text())
+    images = Dataset(stored / "dataset").examples("test")
+    found = PACKAGES["sfa"].load(stored / "export").hypotheses(images, count=2)
+    assert [[text for text, _ in row] for row in found] == expected["captions"]
+    scores = [[score for _, score in row] for row in found]
+    np.testing.assert_allclose(scores, expected["log_probabilities"], atol=1e-3)
+
+
+def test_a_run_with_averaging_and_decay_goes_on_as_it_would_have(stored, tmp_path):
+    expected = json.loads((stored / "expected_of_export.json").read_text())
+    run = shutil.copytree(stored / "averaged", tmp_path / "run")
+    config = PACKAGES["sfa"].load(run).config
+    config.data.path, config.xe.steps = str(stored / "dataset"), 36
+    PACKAGES["sfa"].train(config, run)
+    average = Checkpoints(RunFolder(run)).latest().optimizer["average.output.bias"]
+    np.testing.assert_allclose(average, expected["average_output_bias_at_step_36"], atol=1e-3)
