@@ -1,13 +1,15 @@
 """The files of a stored dataset: a JSON manifest, and flat arrays that are memory-mapped."""
 
 import contextlib
+import errno
 import glob
 import math
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -26,6 +28,9 @@ class ArrayWriter:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._layouts: dict[str, dict[str, Any]] = {}
+        # Kept open: on mounted cloud storage, each opening costs a round trip.
+        self._files: dict[str, BinaryIO] = {}
+        self._checksums: dict[str, int] = {}
 
     def append(self, name: str, rows: np.ndarray) -> tuple[int, int]:
         """Returns the span of the array that the rows now take."""
@@ -33,15 +38,58 @@ class ArrayWriter:
         layout = self._layouts.setdefault(name, empty)
         if (layout["dtype"], layout["shape"][1:]) != (rows.dtype.str, list(rows.shape[1:])):
             raise ValueError(f"{name}: {rows.dtype}{rows.shape} does not continue {layout}")
-        with (self.folder / f"{name}.bin").open("ab") as file:
-            file.write(rows.tobytes())
+        file, content = f"{name}.bin", rows.tobytes()
+        if file not in self._files:
+            self._files[file] = (self.folder / file).open("wb")
+        self._files[file].write(content)
+        self._checksums[file] = zlib.crc32(content, self._checksums.get(file, 0))
         start = layout["shape"][0]
         layout["shape"][0] += len(rows)
         return start, start + len(rows)
 
     def finish(self, **facts: Any) -> None:
-        manifest = {"format": FORMAT, "version": VERSION, **facts, "arrays": self._layouts}
+        """Write the manifest. Call it last, as it holds a checksum of every other file."""
+        for path in sorted(self.folder.rglob("*")):
+            name = path.relative_to(self.folder).as_posix()
+            if path.is_file() and name not in self._checksums:
+                self._checksums[name] = _checksum(path)
+        contents = {"arrays": self._layouts, "checksums": self._checksums}
+        manifest = {"format": FORMAT, "version": VERSION, **facts, **contents}
         write_json(self.folder / MANIFEST, manifest, indent=1)
+
+    def close(self) -> None:
+        with contextlib.ExitStack() as files:  # closes them all, even if a full disk fails one
+            for file in self._files.values():
+                files.enter_context(file)
+
+
+def _checksum(path: Path) -> int:
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(2**22):
+            total = zlib.crc32(block, total)
+    return total
+
+
+def verify(folder: Path) -> str:
+    """Read all of a dataset against its checksums. Returns the verdict, or refuses the damaged."""
+    checksums = read_manifest(folder).get("checksums")
+    if checksums is None:
+        return (
+            f"Not verified: {folder} has no checksums, as an older release wrote it. It still "
+            "trains. To add them, run `python -m input_pipeline.prepare` again with a new --out."
+        )
+    damaged = [
+        str(folder / name)
+        for name, checksum in checksums.items()
+        if not (folder / name).is_file() or _checksum(folder / name) != checksum
+    ]
+    if damaged:
+        raise UserError(
+            f"Damaged or missing since the dataset was written: {', '.join(damaged)}. Copy the "
+            "dataset again, or run `python -m input_pipeline.prepare` again with a new --out."
+        )
+    return f"Verified: all {len(checksums)} files match their checksums."
 
 
 def check_destination(destination: Path) -> None:
@@ -73,19 +121,34 @@ def new_folder(destination: Path) -> Iterator[Path]:
             f"warning: another command is writing {leftover}, or was killed: remove it then."
         )
     scratch = Path(tempfile.mkdtemp(prefix=prefix, dir=destination.parent))
+    whole = scratch / "whole"  # a folder inside the scratch one gets the user's usual permissions
     try:
-        # A folder inside the scratch one gets the user's usual permissions.
-        (scratch / "whole").mkdir()
-        yield scratch / "whole"
-        (scratch / "whole").rename(destination)
-    finally:
+        whole.mkdir()
+        yield whole
+    except BaseException as error:
         shutil.rmtree(scratch)
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise UserError(
+                f"{destination} could not be written: the disk is full. Free some space, or "
+                "choose an --out on another disk."
+            ) from None
+        raise
+    try:
+        if destination.exists():
+            destination.rmdir()  # Windows renames onto nothing, not even an empty folder
+        shutil.move(whole, destination)  # copies where folders cannot be renamed, as on gcsfuse
+    except OSError as error:
+        raise UserError(
+            f"The finished folder could not be moved to {destination} ({error.strerror}). "
+            f"It is kept in {whole}: move it yourself."
+        ) from None
+    shutil.rmtree(scratch)
 
 
 @contextlib.contextmanager
 def new_dataset(destination: Path) -> Iterator[ArrayWriter]:
-    with new_folder(destination) as folder:
-        yield ArrayWriter(folder)
+    with new_folder(destination) as folder, contextlib.closing(ArrayWriter(folder)) as writer:
+        yield writer
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:

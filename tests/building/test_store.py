@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import pytest
 
 from input_pipeline import Dataset, UserError, inspect, prepare
 from input_pipeline.building import build
+from input_pipeline.data import store
+from tests.support import ROOT
 
 
 def test_nothing_of_the_users_is_overwritten(shop):
@@ -22,7 +25,7 @@ def test_nothing_of_the_users_is_overwritten(shop):
 
 def test_an_interruption_leaves_nothing(shop, monkeypatch):
     def interrupt(writer, *_):
-        assert (writer.folder / "features.bin").stat().st_size
+        assert (writer.folder / "features.bin").exists()
         raise KeyboardInterrupt
 
     monkeypatch.setattr(build, "_write_tokens", interrupt)
@@ -110,3 +113,45 @@ def test_the_command_loads_no_heavy_library_that_it_does_not_need(shop):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "h5py" in loaded and not loaded & {"jax", "tensorflow", "tensorflow_datasets"}
     assert "6 images" in done.stdout
+
+
+def test_verify_finds_a_changed_byte_in_any_file(shop, capsys):
+    folder = shop.prepare().path
+    inspect.main([str(folder), "--verify"])
+    assert "Verified" in capsys.readouterr().out
+    files = [p for p in folder.rglob("*") if p.is_file() and p.name != "manifest.json"]
+    assert folder / "features.bin" in files
+    for path in files:
+        content = path.read_bytes()
+        path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+        with pytest.raises(SystemExit, match="2"):
+            inspect.main([str(folder), "--verify"])
+        assert f"written: {path}. Copy" in capsys.readouterr().err
+        path.write_bytes(content)
+
+
+def test_verify_tells_an_older_dataset_that_it_has_no_checksums(capsys):
+    inspect.main([str(ROOT / "tests/formats/v1/dataset"), "--verify"])
+    assert "has no checksums" in capsys.readouterr().out
+
+
+def test_an_empty_folder_is_filled_where_renaming_onto_one_fails(tmp_path, monkeypatch):
+    rename = os.rename
+
+    def as_on_windows(source, target):
+        if os.path.lexists(target):
+            raise FileExistsError(target)
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", as_on_windows)
+    (tmp_path / "out").mkdir()
+    with store.new_folder(tmp_path / "out") as folder:
+        (folder / "file").touch()
+    assert sorted(tmp_path.rglob("*")) == [tmp_path / "out", tmp_path / "out/file"]
+
+
+def test_finished_work_is_kept_when_its_place_has_been_taken(tmp_path):
+    with pytest.raises(UserError, match="kept in"), store.new_folder(tmp_path / "out") as folder:
+        (folder / "ours").touch()
+        (tmp_path / "out/theirs").mkdir(parents=True)
+    assert (folder / "ours").exists() and (tmp_path / "out/theirs").exists()
