@@ -9,6 +9,7 @@ import numpy as np
 from input_pipeline.data import store
 from input_pipeline.errors import UserError, command_line
 from input_pipeline.flags import path, positive
+from input_pipeline.imports import require_flax
 from input_pipeline.json_files import write_json
 from input_pipeline.readers import relation_annotations as annotations
 from input_pipeline.readers.relation_annotations import Triplet, read_annotations
@@ -42,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _train(args: argparse.Namespace) -> str:
+    require_flax()
     store.check_destination(args.out)
     if args.max_labels**2 * args.max_predicates > _MAX_TABLE:
         raise UserError(

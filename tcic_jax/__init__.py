@@ -1,6 +1,5 @@
 """TCIC: a Transformer with theme nodes over scene graphs (Fan et al., IJCAI 2021)."""
 
-import lazy_loader
+from input_pipeline.imports import lazy_names
 
-# Names come from __init__.pyi on first use, so that --help need not wait for JAX.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __dir__, __all__ = lazy_names(__name__, __file__)

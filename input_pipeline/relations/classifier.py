@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from input_pipeline.errors import UserError, log, some_of
+from input_pipeline.imports import require_flax
 from input_pipeline.json_files import Location, check_format, read_json, write_json
 from input_pipeline.readers.records import (
     FIXED_LABELS,
@@ -144,6 +145,7 @@ class RelationClassifier:
         `labels` are from `numbers_of`. Detectors list their surest regions first, so the first
         `MAX_RELATIONS` objects take part.
         """
+        require_flax()
         from input_pipeline.relations.network import Pairs, pair_geometry
 
         labels = np.zeros(len(boxes), np.int32) if labels is None else labels.astype(np.int32)
