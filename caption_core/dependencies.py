@@ -1,26 +1,76 @@
-"""After `pip install --no-deps`, install what tcic-jax needs and keep the JAX and TensorFlow here.
+"""After `pip install --no-deps`, install what tcic-jax needs and keep the big libraries here.
 
 For machines that come with their own, such as Colab's. A plain `pip install` would write
-tensorflow-cpu over their tensorflow, and might move JAX away from its accelerator's plugin.
+tensorflow-cpu over their tensorflow, might move JAX away from its accelerator's plugin, and might
+replace NumPy under a notebook that has imported it.
 """
 
 # Nothing else of the project is imported: its dependencies are not there yet.
 import argparse
+import csv
 import importlib.metadata
+import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 _PROJECT = "tcic-jax"
+_COMMAND = "python -m caption_core.dependencies"
 _TENSORFLOWS = ("tensorflow", "tensorflow-cpu")  # one set of files, under two names
+# Kept if they are new enough. A notebook may have NumPy loaded where this process cannot see it,
+# and the others are built for the machine's accelerator.
+_KEPT = ("jax", "numpy", "torch")
 _JAX_EXTRA_OF_PLUGIN = {
     "jax-cuda12-plugin": "cuda12",
     "jax-cuda13-plugin": "cuda13",
     "libtpu": "tpu",
 }
+
+
+class InstallError(Exception):
+    """The message says why, and what to do."""
+
+
+def install(photos: bool = False) -> None:
+    """Install what is missing, and replace no package that this process has imported.
+
+    Call it from a notebook, which then needs no restart. `photos` adds what reading photos needs.
+    """
+    # Where a package is on the path twice, the first is the one that is imported.
+    on_path = reversed(list(importlib.metadata.distributions()))
+    found = {str(canonicalize_name(name)): d for d in on_path if (name := d.name)}
+    if _PROJECT not in found:
+        raise InstallError(f"{_PROJECT} is not installed. Run pip install --no-deps on it first.")
+    installed = {name: distribution.version for name, distribution in found.items()}
+    wanted = to_install(found[_PROJECT].requires or (), ["photos"] * photos, installed)
+    with tempfile.TemporaryDirectory() as folder:
+        pins = Path(folder, "imported.txt")
+        pins.write_text("".join(f"{name}=={installed[name]}\n" for name in _imported(found)))
+        # pip would warn that tensorflow-cpu is missing, which is the intention.
+        options = ["--no-warn-conflicts", "--constraint", str(pins)]
+        # A notebook does not show what a child process prints.
+        pip = subprocess.run(
+            [sys.executable, "-m", "pip", "install", *options, *wanted],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+    importlib.invalidate_caches()
+    if pip.returncode:
+        lines = [line for line in pip.stdout.splitlines() if "already satisfied" not in line]
+        if "(constraint)" in pip.stdout:
+            lines.append(
+                "A package that is already imported, marked (constraint) above, would have to be "
+                f"replaced. Run `!{_COMMAND}{' --photos' * photos}` in a cell, restart the "
+                "session, and run all cells again."
+            )
+        raise InstallError("\n".join(["pip failed:", *lines]))
 
 
 def to_install(
@@ -32,37 +82,39 @@ def to_install(
         marker, requirement.marker = requirement.marker, None
         if marker and not any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
             continue
-        present = [name for name in _TENSORFLOWS if name in installed]
-        if requirement.name in _TENSORFLOWS and present:
+        name, present = requirement.name, [name for name in _TENSORFLOWS if name in installed]
+        if name in _TENSORFLOWS and present:
             wanted += [f"{name}=={installed[name]}" for name in present]
-        elif requirement.name == "jax" and "jax" in installed:
-            wanted.append(_jax_to_install(requirement, installed))
-        else:
-            wanted.append(str(requirement))
+            continue
+        if name in _KEPT and name in installed:
+            if requirement.specifier.contains(installed[name], prereleases=True):
+                requirement.specifier &= f"=={installed[name]}"
+            elif name == "jax":
+                requirement.extras |= {e for p, e in _JAX_EXTRA_OF_PLUGIN.items() if p in installed}
+        wanted.append(str(requirement))
     return wanted
 
 
-def _jax_to_install(requirement: Requirement, installed: Mapping[str, str]) -> str:
-    if requirement.specifier.contains(installed["jax"], prereleases=True):
-        requirement.specifier &= f"=={installed['jax']}"
-    else:
-        requirement.extras |= {e for name, e in _JAX_EXTRA_OF_PLUGIN.items() if name in installed}
-    return str(requirement)
+def _imported(distributions: Mapping[str, importlib.metadata.Distribution]) -> list[str]:
+    """Known by their files, since one name, such as `google`, may be shared by dozens."""
+    loaded = {str(getattr(module, "__file__", "")) for module in list(sys.modules.values())}
+    imported = []
+    for name, distribution in distributions.items():
+        # `Distribution.files` would look for each of them on the disk.
+        record = csv.reader((distribution.read_text("RECORD") or "").splitlines())
+        root = str(distribution.locate_file(""))
+        if any(os.path.normpath(f"{root}/{row[0]}") in loaded for row in record if row):
+            imported.append(name)
+    return imported
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m caption_core.dependencies", description=__doc__)
+    parser = argparse.ArgumentParser(_COMMAND, description=__doc__)
     parser.add_argument("--photos", action="store_true", help="also what reading photos needs")
-    extras = ["photos"] * parser.parse_args().photos
-    # Where a package is on the path twice, the first is the one that is imported.
-    found = reversed(list(importlib.metadata.distributions()))
-    installed = {str(canonicalize_name(d.name)): d.version for d in found if d.name}
-    if _PROJECT not in installed:
-        parser.error(f"{_PROJECT} is not installed. Run pip install --no-deps on it first.")
-    wanted = to_install(importlib.metadata.requires(_PROJECT) or (), extras, installed)
-    # pip would warn that tensorflow-cpu is missing, which is the intention.
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-warn-conflicts"]
-    sys.exit(subprocess.call([*pip, *wanted]))
+    try:
+        install(parser.parse_args().photos)
+    except InstallError as error:
+        parser.exit(2, f"error: {error}\n")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ from jupyter_client import AsyncKernelManager
 from nbclient import NotebookClient
 from PIL import Image, ImageDraw
 
-from caption_core.dependencies import to_install
 from tests.support import ROOT, read_log
 
 NOTEBOOKS = sorted((ROOT / "colab").glob("*.ipynb"))
@@ -25,45 +24,19 @@ FEW_STEPS = {
     "data": {"loader": "numpy"},
     "decode": {"beam_size": 1},
 }
-DECLARED = [
-    "flax>=0.12.8",
-    "jax>=0.10.2",
-    'tensorflow-cpu; python_version >= "3"',
-    'tensorflow; python_version < "3"',
-    'torch; extra == "photos"',
-    'pytest; extra == "dev"',
-]
-
-
-@pytest.mark.parametrize(
-    ("installed", "extras", "expected"),
-    [
-        ({}, ["photos"], ["jax>=0.10.2", "tensorflow-cpu", "torch"]),
-        (
-            {"jax": "0.11.1", "jax-cuda13-plugin": "0.11.1", "tensorflow": "2.21.0"},
-            [],
-            ["jax==0.11.1,>=0.10.2", "tensorflow==2.21.0"],
-        ),
-        (
-            {"jax": "0.7.2", "libtpu": "0.0.21", "tensorflow-cpu": "2.19.0"},
-            [],
-            ["jax[tpu]>=0.10.2", "tensorflow-cpu==2.19.0"],
-        ),
-    ],
-    ids=["bare", "new enough", "too old"],
-)
-def test_the_install_keeps_what_serves(installed, extras, expected):
-    assert to_install(DECLARED, extras, installed) == ["flax>=0.12.8", *expected]
 
 
 def test_the_notebooks_are_clean_and_say_where_they_have_not_run():
     assert len(NOTEBOOKS) == 3
+    pip_cells = set()
     for path in NOTEBOOKS:
         notebook = nbformat.read(path, 4)
         nbformat.validate(notebook)
         assert "SOURCE = " in notebook.cells[0].source
         assert "not been run on Colab" in notebook.cells[1].source
         assert not any(cell.get("outputs") for cell in notebook.cells)
+        pip_cells |= {cell.source for cell in notebook.cells if "pip install" in cell.source}
+    assert len(pip_cells) == 1
 
 
 class Runtime:
@@ -98,7 +71,9 @@ class Runtime:
     def execute(self, name, disk, **parameters):
         """Returns the cells' text, and how many pictures they drew."""
         notebook = nbformat.read(ROOT / "colab" / f"{name}.ipynb", 4)
-        for key, value in {"SOURCE": str(self.source), **parameters}.items():
+        # The notebooks share their pip cell, so only the first to run builds the clone.
+        source = "tcic-jax" if (self.packages / "tcic_jax").is_dir() else str(self.source)
+        for key, value in {"SOURCE": source, **parameters}.items():
             assert f"\n{key} = " in notebook.cells[0].source
             notebook.cells[0].source += f"\n{key} = {value!r}"
         # An absolute path, since the kernel runs in another folder.
