@@ -8,8 +8,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from input_pipeline.errors import UserError
 
 NAME = "tcic-jax extract"
@@ -19,7 +17,6 @@ ENCODER = "google/siglip-base-patch16-224"
 FAST_SIZE = 224
 
 _DIGESTED = ("config.json", "preprocessor_config.json", "*.safetensors")
-_DOWNLOADED = ("*.json", "*.safetensors", "*.model")
 _EXTRA = ("torch", "torchvision", "transformers", "timm", "sentencepiece", "pillow_heif")
 
 
@@ -116,20 +113,9 @@ def _locate(model: str, revision: str | None) -> Path:
     require_extra()
     if revision is None and _is_folder(model):
         return Path(model).expanduser().resolve()
-    import huggingface_hub
+    from input_pipeline.photos.hub import download
 
-    # The Hub's own bar is drawn even where all is in the cache.
-    bar = functools.partial(tqdm, disable=None, leave=False, delay=2)
-    try:
-        options = {"revision": revision, "allow_patterns": list(_DOWNLOADED), "tqdm_class": bar}
-        return Path(huggingface_hub.snapshot_download(model, **options))
-    except Exception as error:  # from the Hub's client, its HTTP library or the disk
-        cause = str(error).strip().partition("\n")[0]
-        raise UserError(
-            f"{model} is not a folder, and could not be had from the Hugging Face Hub "
-            f"({cause:.200}). Check the name and the network, or give the folder of a copy with "
-            "--detector or --encoder."
-        ) from None
+    return download(model, revision)
 
 
 @functools.cache

@@ -1,0 +1,59 @@
+"""Fetches a pretrained model from the Hugging Face Hub, or finds it in the Hub's cache."""
+
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from huggingface_hub import constants, errors
+from huggingface_hub.utils import tqdm
+
+from input_pipeline.errors import UserError
+
+_DOWNLOADED = ("*.json", "*.safetensors", "*.model")
+
+
+class _LateBar(tqdm):
+    """The Hub's own bar is drawn even where all is in the cache."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options | {"disable": None, "leave": False, "delay": 2})
+
+
+def download(model: str, revision: str | None) -> Path:
+    """The folder of `model` at the commit `revision`, or at its newest."""
+    try:
+        return Path(
+            huggingface_hub.snapshot_download(
+                model, revision=revision, allow_patterns=list(_DOWNLOADED), tqdm_class=_LateBar
+            )
+        )
+    except Exception as error:  # from the Hub's client, its HTTP library, its Xet or the disk
+        # Whatever keeps the Hub from answering is reported as a model missing from the cache.
+        is_wrapper = isinstance(error, errors.LocalEntryNotFoundError)
+        reason = (error.__cause__ if is_wrapper else None) or error
+        cause = str(reason).strip().partition("\n")[0]
+        raise UserError(
+            f"{model} is not a folder, and could not be had from the Hugging Face Hub "
+            f"({type(reason).__name__}: {cause:.200}). {_cure(reason)}, or give the folder of a "
+            "copy with --detector or --encoder."
+        ) from error
+
+
+def _cure(error: BaseException) -> str:
+    """The order matters: most of the Hub's errors are also an OSError."""
+    match error:
+        case errors.GatedRepoError():
+            return "Ask for access on the model's page and run `hf auth login`"
+        case errors.HFValidationError() | errors.RepositoryNotFoundError():
+            return "Check the name (a private model needs `hf auth login`)"
+        case errors.RevisionNotFoundError():
+            return "The Hub has lost that revision: extract the features again"
+        case errors.OfflineModeIsEnabled():
+            return "Unset HF_HUB_OFFLINE"
+        case errors.HfHubHTTPError():
+            return "The Hub refused: try again later"
+        case errors.HTTPError() | ConnectionError() | TimeoutError():
+            return "Check the network"
+        case OSError():
+            return f"Check that {constants.HF_HUB_CACHE} is writable and has room (see HF_HOME)"
+    return "Try again"
