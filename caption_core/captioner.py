@@ -18,7 +18,7 @@ from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.ngrams import read_ngrams
 from caption_core.runtime.compilation_cache import keep_compiled_programs
-from caption_core.runtime.devices import Devices
+from caption_core.runtime.devices import Devices, open_devices
 from input_pipeline import Example, UserError
 from input_pipeline.building.completion import Completer
 from input_pipeline.data.order import STAGES
@@ -47,6 +47,7 @@ def load(
     settings.check_value("stage", stage, settings.optional(settings.one_of(*STAGES)))
     settings.check_value("The consensus", consensus, settings.optional(settings.CONSENSUS))
     keep_compiled_programs()
+    open_devices()  # or its failure would come from the middle of reading a checkpoint
     paths = [workdir] if isinstance(workdir, str | os.PathLike) else workdir
     copies = {"detector": detector, "encoder": encoder}
     return Captioner([RunFolder(path) for path in paths], stage, family, copies, consensus)

@@ -1,6 +1,7 @@
 """Parses a family's command line, and calls the verb."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -42,7 +43,18 @@ def main(
     # Config keys are not known until the recipe is read, so they reach argparse as one option.
     args = parser.parse_args([part for word in argv for part in _expand(word)])
     with command_line():
-        _VERBS[args.verb].run(args, family())
+        chosen = family()
+        if args.verb != "train":
+            _share_the_accelerator()
+        _VERBS[args.verb].run(args, chosen)
+
+
+def _share_the_accelerator() -> None:
+    """Take GPU memory as it is needed, not 75% at once: a live run or PyTorch may want it too."""
+    from caption_core.runtime.devices import open_devices
+
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    open_devices()
 
 
 def _expand(word: str) -> list[str]:

@@ -22,7 +22,7 @@ class Devices:
     """
 
     def __init__(self, parallelism: str = "jit", count: int | None = None) -> None:
-        self._devices = jax.devices()[:count]
+        self._devices = open_devices()[:count]
         self._pmap = parallelism == "pmap"
         self.count, self.host = len(self._devices), jax.process_index()
         self.hosts = jax.process_count()
@@ -86,8 +86,20 @@ class Devices:
         return jax.device_put(x, NamedSharding(local_mesh, PartitionSpec(AXIS)))
 
 
+def open_devices() -> list[jax.Device]:
+    """Start JAX's backend, if nothing has yet. It fails on a TPU that another process holds."""
+    try:
+        return jax.devices()
+    except RuntimeError as error:
+        raise UserError(
+            f"JAX cannot start: {error}\nIf a training run or a notebook holds the accelerator, "
+            "stop it, or set JAX_PLATFORMS=cpu to work on the CPU beside it."
+        ) from None
+
+
 def is_lead_host() -> bool:
     """The lead host alone writes logs and results."""
+    open_devices()
     return jax.process_index() == 0
 
 

@@ -43,6 +43,17 @@ class Scaled(NamedTuple):
     for_detector: Image.Image | None
 
 
+@contextlib.contextmanager
+def _out_of_memory_hint(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise UserError(
+            f"PyTorch ran out of GPU memory. {advice} If JAX is using the same GPU, it holds 75% "
+            "of it, unless it is started with XLA_PYTHON_CLIENT_PREALLOCATE=false."
+        ) from None
+
+
 class PhotoAnnotator:
     """Computes `fields`, of "features" (with boxes and labels) and "scenes".
 
@@ -50,6 +61,7 @@ class PhotoAnnotator:
     `copies` may name another place for the recipe's "detector" or "encoder".
     """
 
+    @_out_of_memory_hint("The pretrained models do not fit.")
     def __init__(
         self, recipe: Recipe, fields: Collection[str], copies: Mapping[str, str | None]
     ) -> None:
@@ -93,13 +105,11 @@ class PhotoAnnotator:
         for_detector = None if self._detector is None else resized(shape)
         return Scaled(photo.size, resized((side, side)), for_detector)
 
+    @_out_of_memory_hint("Lower --batch-size.")
     def __call__(self, photos: Sequence[Scaled]) -> list[Arrays]:
         """Each photo's arrays, as a feature file holds them."""
-        try:
-            with torch.inference_mode():
-                return self._annotate(photos)
-        except torch.OutOfMemoryError:
-            raise UserError(f"{self.device} ran out of memory. Lower --batch-size.") from None
+        with torch.inference_mode():
+            return self._annotate(photos)
 
     def _annotate(self, photos: Sequence[Scaled]) -> list[Arrays]:
         pixels = self._pixels(self._encoder_processor, [photo.for_encoder for photo in photos])
