@@ -14,6 +14,7 @@ from typing import Any
 
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.orbax_files import is_finished
 from input_pipeline.toy import build_toy_world
 
 # Dropout and averaging on; saves, logs and validations frequent, and out of step with each other.
@@ -96,7 +97,7 @@ def _kill_after(command: list[str], run: Path, cue: int | str, chance: random.Ra
 
     if isinstance(cue, str):
         return "while starting" if cue == _STARTING else "between the stages"
-    if any(run.glob("*/*.orbax-checkpoint-tmp*")):
+    if any(not is_finished(path) for path in run.glob("*/??-*[0-9]")):
         return "while saving"
     log, steps = _log(run), _SETTINGS
     last = log[-1] if log else {"stage": "xe", "step": 0}

@@ -89,7 +89,10 @@ class Captioner:
         self.stage, self.step = best[0].stage, best[0].step
         self._devices = Devices(self.config.parallelism)
         self._weights = [self._devices.replicate(member.weights) for member in best]
-        self._outlines = [family.outline(config, schema) for config, schema, *_ in stored]
+        self._outlines = [
+            run.outline_for(family, its, member.weights)
+            for run, its, member in zip(runs, stored, best, strict=True)
+        ]
         self._complete = Completer(runs[0].path, self.schema, self.inputs)
         self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0], copies or {})
         decode = self.config.decode
@@ -122,7 +125,11 @@ class Captioner:
         length_penalty = decode.length_penalty if length_penalty is None else length_penalty
         settings.check_value("The beam size", beam_size, settings.BEAM_SIZE)
         settings.check_value("The length penalty", length_penalty, settings.NOT_NEGATIVE)
-        return beam_size, length_penalty if beam_size > 1 else 0.0
+        if beam_size == 1:
+            return beam_size, 0.0
+        words = self.config.data.max_words
+        settings.check_length_penalty("The length penalty", length_penalty, words)
+        return beam_size, length_penalty
 
     def caption(
         self,

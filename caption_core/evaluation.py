@@ -19,7 +19,7 @@ from caption_core.scoring.scorecard import Scorecard, score_captions
 from caption_core.scoring.signature import signature
 from caption_core.scoring.style import style_of
 from input_pipeline import Dataset, UserError
-from input_pipeline.json_files import Location, write_json
+from input_pipeline.json_files import Location, check_writable, write_json
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +69,8 @@ def evaluate(
     references = split_references(dataset_images(dataset), split)
     _check_options(references, out, baseline, per_image)
     rival = _baseline_captions(baseline, dataset, references) if baseline else None
+    if per_image and is_lead_host():
+        check_writable(per_image.parent)
     if official:
         java_version()
 
@@ -176,7 +178,7 @@ def _caption(
 ) -> list[str]:
     """The split's captions, which are saved."""
     if is_lead_host():
-        out.parent.mkdir(parents=True, exist_ok=True)  # fails now, if it is going to
+        check_writable(out.parent, "Free some space there, or give evaluate an --out elsewhere.")
     examples, ids = dataset.examples(split), [dataset.ids[i] for i in dataset.indices(split)]
     if n_best is None:
         captions = captioner.caption(examples, beam_size=beam_size, length_penalty=length_penalty)

@@ -1,12 +1,21 @@
-"""The JSON files of datasets and runs."""
+"""The files of datasets and runs: JSON, and writing a file whole or not at all."""
 
+import contextlib
 import json
+import pathlib
+import tempfile
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from input_pipeline.errors import UserError
 
-# A pathlib.Path, or the etils.epath.Path of a run, which may lie in a bucket.
+# A pathlib.Path, or the etils.epath.Path of a run in a bucket.
 Location: TypeAlias = Any
+_CURE = "Free some space if the disk is full, or choose a place that you can write to."
+
+
+class WriteError(UserError, OSError):
+    """A full or read-only disk, with the file's name and the cure."""
 
 
 def read_json(path: Location) -> Any:
@@ -19,20 +28,48 @@ def read_json(path: Location) -> Any:
 
 
 def write_json(path: Location, value: Any, indent: int | None = None) -> None:
-    write_whole(path, (json.dumps(value, ensure_ascii=False, indent=indent) + "\n").encode())
+    text = json.dumps(value, ensure_ascii=False, indent=indent) + "\n"
+    write_whole(path, text.encode(errors="backslashreplace"))  # a path need not be UTF-8
 
 
 def write_whole(path: Location, content: bytes) -> None:
     """Readers see the old file or the new one, never half of one."""
     partial = path.parent / f".{path.name}.partial"
-    partial.write_bytes(content)
-    partial.replace(path)
+    with writing(path):
+        try:
+            partial.write_bytes(content)
+        except OSError:
+            partial.unlink(missing_ok=True)
+            raise
+        partial.replace(path)
+
+
+@contextlib.contextmanager
+def writing(path: Location, cure: str = _CURE) -> Iterator[None]:
+    """Name `path` in an error of the disk, which by itself may name no file."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.__cause__ if isinstance(error, WriteError) else error
+        reason = getattr(cause, "strerror", None) or cause
+        raise WriteError(f"{path} could not be written ({reason}). {cure}") from cause
+
+
+def check_writable(folder: Location, cure: str = _CURE) -> None:
+    """Make the folder, and fail before the work if a local one is read-only or full."""
+    with writing(folder, cure):
+        folder.mkdir(parents=True, exist_ok=True)
+        if isinstance(folder, pathlib.Path):
+            with tempfile.TemporaryFile(dir=folder, prefix=".") as probe:
+                probe.write(b"\0")
 
 
 def check_format(path: Location, document: Any, name: str, newest: int) -> None:
     """Refuse a file of another kind, or one from a later release."""
     if not isinstance(document, dict) or document.get("format") != name:
         raise UserError(f"{path} does not belong to a {name}. Check the path.")
+    if not isinstance(document.get("version"), int):
+        raise UserError(f'{path} has no whole number as its "version". Restore it from a copy.')
     if document["version"] > newest:
         raise UserError(
             f"{path} is in {name} format {document['version']}, and this release reads "

@@ -9,6 +9,7 @@ from caption_core.commands.flags import add_decoding_flags, check_new_files
 from caption_core.scoring import submission
 from input_pipeline import UserError
 from input_pipeline.errors import log
+from input_pipeline.json_files import check_writable
 
 if TYPE_CHECKING:
     from caption_core.family import Family
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     images = {part: submission.server_images(dataset, part) for part, dataset in datasets.items()}
     for fault in submission.check_ids({part: list(ids) for part, ids in images.items()}):
         log.warning(f"warning: {fault}. Prepare that dataset from all of its images.")
-    args.out.parent.mkdir(parents=True, exist_ok=True)
+    check_writable(args.out.parent)
 
     captions = {}
     for part, index_of in images.items():

@@ -12,6 +12,7 @@ from input_pipeline import UserError
 _PACKAGED = Path(__file__).parents[1] / "recipes"
 # A wheel holds the recipes inside this package; a checkout holds them beside it.
 _FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "configs"
+_RECIPE_VALUES = "_recipe_values"
 
 
 def recipe_names() -> list[str]:
@@ -38,4 +39,12 @@ def apply_recipe(config: ConfigDict, recipe: str | os.PathLike[str]) -> ConfigDi
             f"{recipe} is a recipe for {values['family']}, not for {config.family}. "
             f"Use {values['family']}_jax to train it."
         )
-    return settings.assign(config, values)
+    settings.assign(config, values)
+    vars(config)[_RECIPE_VALUES] = settings.flatten(config)  # beside the keys, not among them
+    return config
+
+
+def given_keys(config: ConfigDict, defaults: ConfigDict) -> set[str]:
+    """The keys that the user has changed from the config's recipe, or else from the defaults."""
+    before = getattr(config, _RECIPE_VALUES, None) or settings.flatten(defaults)
+    return {key for key, value in settings.flatten(config).items() if value != before.get(key)}

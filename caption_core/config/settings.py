@@ -187,6 +187,17 @@ def check_config(config: ConfigDict) -> None:
         )
 
 
+def check_length_penalty(name: str, penalty: float, max_words: int) -> None:
+    """Beam search divides by length ** penalty, which must fit in a float32."""
+    check_value(name, penalty, NOT_NEGATIVE)
+    highest = math.floor(127 / math.log2(max(2, max_words)))
+    if penalty > highest:
+        raise UserError(
+            f"{name} is {penalty:g}. For captions of up to {max_words} words it must be from 0 to "
+            f"{highest}; useful values are below 2."
+        )
+
+
 def why_idle(key: str, config: ConfigDict) -> str:
     """What keeps a key from having any effect; "" if nothing does."""
     section, _, name = key.partition(".")

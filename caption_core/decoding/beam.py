@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from caption_core.config.settings import check_length_penalty
 from caption_core.decoding.stepper import BLOCK, Stepper, in_blocks
 from input_pipeline.text.vocabulary import END, PAD, START
 
@@ -26,6 +27,9 @@ def search(stepper: Stepper, size: int, length_penalty: float, count: int = 1) -
     its best `count`.
     """
     shape, limit = (len(stepper.active), size), stepper.max_words
+    if isinstance(length_penalty, int | float) and length_penalty > 0:  # it may be traced
+        check_length_penalty("The length penalty", length_penalty, limit)
+        length_penalty = float(length_penalty)  # a power of two ints could pass int32
 
     def could_win(live: Hypotheses, finished: Hypotheses) -> Array:
         # A log-probability only falls, and is divided by the most at the limit.

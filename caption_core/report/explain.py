@@ -17,10 +17,10 @@ from caption_core.report.contents import Contents, ShownImage, ShownRun
 from caption_core.report.names import scene_name
 from caption_core.report.photos import match_photos
 from caption_core.report.report import Report
+from caption_core.runs.config_file import read_document
 from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log, log_to_stderr, some_of
-from input_pipeline.json_files import read_json
 
 # A browser holds the whole page in memory. This is COCO's validation split.
 MAX_IMAGES = 5000
@@ -101,7 +101,7 @@ def _for_each(workdirs: Sequence[RunPath], value: Any, flag: str) -> list:
 def _family_of(workdir: RunPath, usual: Family) -> Family:
     """The family called NAME is `NAME_jax.FAMILY`. For any other, `load` gives the refusal."""
     config_file = RunFolder(workdir).path / "config.json"
-    name = read_json(config_file).get("family") if config_file.exists() else usual.name
+    name = read_document(config_file)["family"] if config_file.exists() else usual.name
     package = f"{name}_jax"
     if name == usual.name or not package.isidentifier() or not importlib.util.find_spec(package):
         return usual

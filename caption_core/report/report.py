@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from caption_core.report.contents import Contents, ShownRun
 from caption_core.report.page.assembly import page_of
 from input_pipeline import UserError
-from input_pipeline.json_files import write_whole
+from input_pipeline.json_files import check_writable, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -137,5 +137,5 @@ def prepare_destination(path: str | os.PathLike[str], overwrite: bool = False) -
             f"{path} exists, and nothing is overwritten. Choose another --out, or in Python pass "
             "overwrite=True."
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
+    check_writable(path.parent)
     return path

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import pathlib
-from collections.abc import Iterator
+import re
+import shlex
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import filelock
@@ -12,14 +14,15 @@ from ml_collections import ConfigDict
 
 from caption_core.config import settings
 from caption_core.family import Family
+from caption_core.modeling.model import CaptionModel, weights_of
+from caption_core.runs import config_file
 from input_pipeline import Dataset, Schema, UserError
+from input_pipeline.data.loaders import quiet_tensorflow
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
-from input_pipeline.json_files import Location, check_format, read_json, write_json, write_whole
+from input_pipeline.json_files import Location, check_writable, write_json, write_whole
 from input_pipeline.toy import build_toy_world
 
-FORMAT = "tcic-jax run"
-VERSION = 1
 _TOY_FOLDER = "synthetic_data"
 # Mounted cloud storage, which looks local but has no locks or appends.
 _CLOUD_MOUNTS: tuple[str, ...] = ("/content/drive/", "/content/gdrive/", "/gcs/")
@@ -32,17 +35,30 @@ class Stored(NamedTuple):
     synthetic: bool  # whether that dataset is generated
 
 
+def entries_of(folder: Location) -> list[Location]:
+    """Not by glob, which hides errors, and in epath takes the folder's name for a pattern."""
+    return sorted(folder.iterdir()) if folder.exists() else []
+
+
 class RunFolder:
     def __init__(self, workdir: str | os.PathLike[str]) -> None:
-        self.in_bucket = "://" in str(workdir)
-        # Orbax takes absolute paths only.
-        self.path = epath.Path(workdir) if self.in_bucket else epath.Path(workdir).expanduser()
-        self.path = self.path if self.in_bucket else self.path.resolve()
+        self.in_bucket = bool(re.match(r"\w\w+://", str(workdir)))
+        self.path: Location
+        if self.in_bucket:
+            quiet_tensorflow()  # through which epath reaches a bucket
+            self.path = epath.Path(workdir)
+        else:  # epath would read a local /gs/, /s3/, /az/ or /hf/ as a bucket
+            self.path = pathlib.Path(workdir).expanduser().resolve()
         self.is_plain_disk = not (self.in_bucket or str(self.path).startswith(_CLOUD_MOUNTS))
         self._config_file = self.path / "config.json"
 
     def __str__(self) -> str:
         return str(self.path)
+
+    @property
+    def as_init_from(self) -> str:
+        """The flag that starts another run from this one, as a shell takes it."""
+        return f"--config.init_from={shlex.quote(str(self))}"
 
     def read(self, family: Family) -> Stored:
         if not self._config_file.exists():
@@ -53,23 +69,44 @@ class RunFolder:
                 f"{self} is a run of {stored['family']}, not of {family.name}. "
                 "Use that family's command, or pass its family= in Python."
             )
-        config = settings.assign(family.defaults(), settings.flatten(stored["config"]))
+        config = config_file.config_of(self._config_file, stored, family)
         schema = Schema.load(self.path)
         return Stored(config, schema, stored["dataset_fingerprint"], stored["synthetic_data"])
 
+    def outline_for(
+        self, family: Family, stored: Stored, weights: Mapping[str, Any]
+    ) -> CaptionModel:
+        """The model that config.json describes, once the run's weights are known to fit it."""
+        try:
+            outline = family.outline(stored.config, stored.schema)
+        except UserError as error:
+            raise config_file.edited(self._config_file, error) from None
+        wanted, found = (
+            {name: f"shape {array.shape}" for name, array in arrays.items()}
+            for arrays in (weights_of(outline), weights)
+        )
+        for name in sorted(wanted | found):
+            if wanted.get(name) != found.get(name):
+                raise config_file.edited(
+                    self._config_file,
+                    f"its model settings do not fit the run's weights. For {name} they give "
+                    f"{wanted.get(name, 'no array')}, and the weights have "
+                    f"{found.get(name, 'none')}.",
+                )
+        return outline
+
     def _read_config_file(self) -> dict[str, Any]:
-        stored = read_json(self._config_file)
-        check_format(self._config_file, stored, FORMAT, VERSION)
-        return stored
+        return config_file.read_document(self._config_file)
 
     def write(self, family: Family, config: ConfigDict, dataset: Dataset) -> None:
         """Record the config, and all that captioning needs of the dataset."""
         document = {
-            "format": FORMAT,
-            "version": VERSION,
+            "format": config_file.FORMAT,
+            "version": config_file.VERSION,
             "family": family.name,
             "dataset_fingerprint": dataset.fingerprint,
             "synthetic_data": dataset.synthetic,
+            "trained_as": config_file.model_record(config),
             "config": config.to_dict(),
         }
         self._write(document, dataset.path)
@@ -100,7 +137,11 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other trainers out. The system frees the lock when its holder dies."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        check_writable(
+            self.path,
+            "Free some space if the disk is full. If it is read-only, choose another --workdir; "
+            "to resume, copy the run there first.",
+        )
         # A marker file in the lock's place could outlive a killed trainer.
         lock = filelock.FileLock(self.path / ".lock", timeout=0, fallback_to_soft=False)
         try:

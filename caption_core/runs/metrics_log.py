@@ -9,30 +9,33 @@ from typing import Any
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from caption_core.runs.folder import RunFolder
-from input_pipeline.json_files import write_whole
+from caption_core.runs.folder import RunFolder, entries_of
+from caption_core.runs.progress import Progress
+from input_pipeline.data.order import STAGES
+from input_pipeline.errors import log, some_of
+from input_pipeline.json_files import Location, write_whole, writing
 
 Record = dict[str, Any]
 
 
 class MetricsLog:
-    """Opening it cuts the log back to `lines`, so that a resumed run repeats no line.
+    """Opening it cuts the log back to `progress`, so that a resumed run repeats no line.
 
     The events are rebuilt from the lines that remain, and so never disagree with them.
     """
 
-    def __init__(self, run: RunFolder, lines: int) -> None:
+    def __init__(self, run: RunFolder, progress: Progress) -> None:
         self._can_append = run.is_plain_disk
         self._lines_file = run.path / "metrics.jsonl"
-        stored = self._lines_file.read_bytes() if self._lines_file.exists() else b""
-        kept = [line for line in stored.splitlines(keepends=True)[:lines] if line.endswith(b"\n")]
+        kept = _lines_up_to(self._lines_file, progress)
         self.lines = len(kept)
         write_whole(self._lines_file, b"".join(kept))
 
         folder = run.path / "tensorboard"
         folder.mkdir(exist_ok=True)
-        for earlier in folder.glob("events.out.tfevents.*"):
-            earlier.unlink()
+        for earlier in entries_of(folder):
+            if earlier.name.startswith("events.out.tfevents."):
+                earlier.unlink()
         self._events_file = folder / f"events.out.tfevents.{int(time.time())}.run"
         header = event_pb2.Event(wall_time=time.time(), file_version="brain.Event:2")
         write_whole(self._events_file, _frame([header, *(_event(json.loads(x)) for x in kept)]))
@@ -44,11 +47,42 @@ class MetricsLog:
         events = _frame([_event(record)])
         for path, addition in ((self._lines_file, line), (self._events_file, events)):
             if self._can_append:
-                with path.open("ab") as file:
+                with writing(path), path.open("ab") as file:
                     file.write(addition)
             else:
                 write_whole(path, path.read_bytes() + addition)
         self.lines += 1
+
+
+def _lines_up_to(path: Location, progress: Progress) -> list[bytes]:
+    """The whole records that the checkpoint had seen. Damaged lines move to a file beside it."""
+    lines = path.read_bytes().split(b"\n") if path.exists() else []
+    kept: list[bytes] = []
+    damaged = {}
+    for number, line in enumerate(lines, start=1):
+        if len(kept) == progress.log_lines:
+            break  # what follows is written again, and a kill may have torn its end
+        try:
+            record = json.loads(line)
+            _event(record)
+            place = (STAGES.index(record["stage"]), record["step"])
+        except (ValueError, TypeError, KeyError, AttributeError):
+            if line.strip():
+                damaged[number] = line + b"\n"
+        else:
+            # Once lines are lost, their count alone would let later ones in.
+            if place > (STAGES.index(progress.stage), progress.step):
+                break
+            kept.append(line + b"\n")
+    if damaged:
+        aside = path.parent / f"{path.name}.damaged"
+        earlier = aside.read_bytes() if aside.exists() else b""
+        write_whole(aside, earlier + b"".join(damaged.values()))
+        log.warning(
+            f"{path} is damaged at line {some_of(list(damaged))}. That is moved to {aside.name}, "
+            "and training goes on."
+        )
+    return kept
 
 
 def _event(record: Record) -> event_pb2.Event:

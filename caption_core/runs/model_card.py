@@ -1,6 +1,7 @@
 """The README of an export: what the model is, how it scored, and how to use it."""
 
 import json
+import re
 from typing import Any
 
 from caption_core.family import Family
@@ -79,9 +80,11 @@ def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any
     inputs = family.inputs(stored.config, schema)
     try:
         recipe = recipe_for_photos(schema, inputs, "It")
-        use = _PHOTO_USE.format(package=package, detector=recipe.detector, encoder=recipe.encoder)
+        detector, encoder = _as_text(recipe.detector), _as_text(recipe.encoder)
+        use = _PHOTO_USE.format(package=package, detector=detector, encoder=encoder)
     except UserError as error:
-        use = _FEATURE_USE.format(package=package, reason=f"This model cannot read photos. {error}")
+        reason = f"This model cannot read photos. {_as_text(error)}"
+        use = _FEATURE_USE.format(package=package, reason=reason)
     return _CARD.format(
         title=family.name.upper(),
         parameters=sum(array.size for array in best.weights.values()),
@@ -91,12 +94,12 @@ def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any
         stage=best.stage.upper(),
         step=best.step,
         use=use,
-        scores=_scores(best, scores),
+        scores=scores_section(best, scores),
         inputs="\n".join(f"| {field} | {_made_by(field, schema.sources)} |" for field in inputs),
     )
 
 
-def _scores(best: Best, scores: dict[str, Any] | None) -> str:
+def scores_section(best: Best, scores: dict[str, Any] | None) -> str:
     if scores is None:
         return f"CIDEr-D on the validation split, with greedy decoding: {100 * best.score:.1f}."
     facts = scores["settings"]
@@ -114,4 +117,11 @@ def _made_by(field: str, sources: Any) -> str:
         return "Files that do not say"
     if field != "features" and sources[field] == sources["features"]:
         return "As the features"
-    return f"`{json.dumps(sources[field])}`"
+    # A bar would end the table's cell, even in code, and a backtick would end the code.
+    code = json.dumps(sources[field]).replace("|", r"\|").replace("`", r"\u0060")
+    return f"`{code}`"
+
+
+def _as_text(value: object) -> str:
+    """On one line, and with nothing that Markdown or HTML would act on."""
+    return re.sub(r"[\\`*_\[\]<>|&~#$]", r"\\\g<0>", " ".join(str(value).split()))

@@ -5,10 +5,24 @@ from pathlib import Path
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+from input_pipeline import UserError
+from input_pipeline.json_files import check_writable
+
 
 def keep_compiled_programs() -> None:
-    """Turn on JAX's persistent compilation cache, unless the user has set one up."""
-    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
-        compilation_cache.set_cache_dir(str(Path.home() / ".cache" / "tcic-jax"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        compilation_cache.reset_cache()
+    """Turn on JAX's persistent compilation cache, unless the user has set one up.
+
+    Not across hosts, whose homes may differ: only process 0 writes the cache, and would then skip
+    a compilation while the other GPU hosts wait for its share of the autotuning.
+    """
+    has_own = jax.config.jax_compilation_cache_dir is not None  # type: ignore[attr-defined]
+    if has_own or jax.distributed.is_initialized():
+        return
+    folder = Path.home() / ".cache" / "tcic-jax"
+    try:
+        check_writable(folder)
+    except UserError:  # JAX would warn at every compilation
+        return
+    compilation_cache.set_cache_dir(str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    compilation_cache.reset_cache()

@@ -21,8 +21,9 @@ def check_resume(
     dataset: Dataset,
     stage: Stage,
     progress: Progress,
+    given: set[str],
 ) -> None:
-    """`stage` is the one that `progress` is in, under the new config."""
+    """`stage` is the one that `progress` is in, under the new config. The user set `given`."""
     before, now = flatten(stored.config), flatten(config)
     refused, accepted = [], []
     if dataset.fingerprint != stored.fingerprint:
@@ -35,14 +36,15 @@ def check_resume(
             if reason := _why_refused(key, stage, progress):
                 refused.append(f"{change} ({reason})")
             elif reason := why_idle(key, config) or _why_too_late(key, stage, progress):
-                accepted.append(f"{change}, which has no effect {reason}")
+                if key in given:
+                    accepted.append(f"{change}, which has no effect {reason}")
             else:
                 accepted.append(change)
     if refused:
         raise UserError(
             f"{run} cannot resume with these differences:\n  "
             + "\n  ".join(refused)
-            + f"\nUndo them, or start a new --workdir with --config.init_from={run}."
+            + f"\nUndo them, or start a new --workdir with {run.as_init_from}."
         )
     for change in accepted:
         log.info(f"Changed from here on: {change}")

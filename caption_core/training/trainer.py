@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from caption_core.captioner import Captioner, load
 from caption_core.config import settings
+from caption_core.config.recipe_files import given_keys
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
 from caption_core.modeling.model import weights_of
@@ -48,6 +49,7 @@ def train_and_evaluate(
 ) -> tuple[Captioner, Evaluation]:
     log_to_stderr()
     keep_compiled_programs()
+    given = given_keys(config, family.defaults())
     config = _resolve(config, family)
     run = RunFolder(workdir)
     run.check_is_ours()
@@ -61,7 +63,7 @@ def train_and_evaluate(
         if is_lead_host():
             wait_for_all_hosts("dataset")
         _check_fit(config, family, dataset)
-        _train_stages(config, family, dataset, run)
+        _train_stages(config, family, dataset, run, given)
         captioner = load(run.path, family=family)
         return captioner, evaluate(captioner, dataset, "val")
 
@@ -70,6 +72,10 @@ def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
     """A checked copy, with paths that hold from any folder."""
     config = settings.assign(family.defaults(), settings.flatten(config))
     settings.check_config(config)
+    for key in ("length_penalty", "rl_length_penalty"):
+        settings.check_length_penalty(
+            f"decode.{key}", config.decode[key] or 0, config.data.max_words
+        )
     settings.check_value("family", config.family, settings.one_of(family.defaults().family))
     if config.data.path not in ("", settings.TOY_WORLD):
         config.data.path = str(Path(config.data.path).expanduser().resolve())
@@ -88,7 +94,10 @@ def _check_fit(config: ConfigDict, family: Family, dataset: Dataset) -> None:
     family.objective(config)
 
 
-def _train_stages(config: ConfigDict, family: Family, dataset: Dataset, run: RunFolder) -> None:
+def _train_stages(
+    config: ConfigDict, family: Family, dataset: Dataset, run: RunFolder, given: set[str]
+) -> None:
+    """`given` are the keys that the user set."""
     devices, checkpoints = Devices(config.parallelism), Checkpoints(run)
     stages = [Stage(name, config, family, dataset, devices) for name in STAGES]
     validator = Validator(config, family, dataset, devices)
@@ -97,10 +106,12 @@ def _train_stages(config: ConfigDict, family: Family, dataset: Dataset, run: Run
     if checkpoint := checkpoints.latest():
         weights, optimizer, progress = checkpoint
         stage = stages[STAGES.index(progress.stage)]
-        check_resume(run, run.read(family), config, dataset, stage, progress)
+        stored = run.read(family)
+        run.outline_for(family, stored, weights)
+        check_resume(run, stored, config, dataset, stage, progress, given)
         log.info(f"Resuming from {progress.stage} step {progress.step:,}")
     else:
-        _warn_of_idle_settings(config, family)
+        _warn_of_idle_settings(config, given)
         weights, optimizer, progress = first_weights(config, family, dataset), None, Progress("xe")
     del checkpoint
 
@@ -113,7 +124,7 @@ def _train_stages(config: ConfigDict, family: Family, dataset: Dataset, run: Run
         if config.decode.consensus:
             keep_ngrams(run, dataset)
         checkpoints.rewind(progress)
-        metrics_log = MetricsLog(run, progress.log_lines)
+        metrics_log = MetricsLog(run, progress)
 
     for stage in stages[STAGES.index(progress.stage) :]:
         if stage.name != progress.stage:
@@ -132,10 +143,9 @@ def _train_stages(config: ConfigDict, family: Family, dataset: Dataset, run: Run
             del state
 
 
-def _warn_of_idle_settings(config: ConfigDict, family: Family) -> None:
-    defaults = settings.flatten(family.defaults())
+def _warn_of_idle_settings(config: ConfigDict, given: set[str]) -> None:
     for key, value in settings.flatten(config).items():
-        if value != defaults[key] and (reason := settings.why_idle(key, config)):
+        if key in given and (reason := settings.why_idle(key, config)):
             log.warning(f"{key}={value} has no effect {reason}.")
 
 

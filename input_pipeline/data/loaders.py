@@ -25,10 +25,17 @@ def numpy_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Ba
             yield ahead.popleft().result()
 
 
-def tf_data_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Batch, None, None]:
+def quiet_tensorflow() -> None:
+    """Before its import: keep back lines that no user can act on, unless they are asked for."""
     # Otherwise TensorFlow warns of "starvation" whenever a batch waits for a compilation.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":  # JAX sets 1 when it is imported
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+    # oneDNN announces itself at any log level, and TensorFlow computes nothing for us.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+
+
+def tf_data_loader(batch_at: Callable[[int], Batch], steps: range) -> Generator[Batch, None, None]:
+    quiet_tensorflow()
     try:
         import tensorflow as tf
     except ImportError as error:

@@ -1,0 +1,183 @@
+"""Odd folder names, and storage that fails or lacks what a plain disk has."""
+
+import errno
+import os
+import pathlib
+import shlex
+import shutil
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+import pytest
+
+import sfa_jax
+from caption_core.runs import folder, orbax_files
+from caption_core.runs.checkpoints import Best, Checkpoints
+from caption_core.runs.folder import RunFolder
+from caption_core.runs.progress import Progress
+from caption_core.runtime import compilation_cache
+from input_pipeline import UserError
+from input_pipeline.json_files import write_whole
+from tests.support import train_arguments
+
+WEIGHTS = {"kernel": np.arange(6, dtype=np.float32)}
+
+
+def saved(path, steps=(1, 2)):
+    checkpoints = Checkpoints(RunFolder(path))
+    for step in steps:
+        checkpoints.save_best(Best(WEIGHTS, "xe", step, step))
+        checkpoints.save(WEIGHTS, {"mu": np.ones(2)}, Progress("xe", step, best_steps={"xe": step}))
+    return checkpoints
+
+
+def contents(path):
+    return {file.relative_to(path): file.read_bytes() for file in path.rglob("*") if file.is_file()}
+
+
+def names_in(path):
+    return sorted(entry.name for entry in path.iterdir())
+
+
+def refuse(number):
+    def call(*_, **__):
+        raise OSError(number, os.strerror(number))
+
+    return call
+
+
+@pytest.mark.parametrize("name", ["[2026] thesis", "a**b?", "论文 é", "50%20 #1|'{x}\\y"])
+def test_any_name_holds_checkpoints(tmp_path, name):
+    checkpoints = saved(tmp_path / name, steps=(1, 2, 3))
+    np.testing.assert_equal(checkpoints.latest().weights, WEIGHTS)
+    assert checkpoints.best().step == 3
+    assert names_in(tmp_path / name / "checkpoints") == ["xe-0000002", "xe-0000003"]
+    assert names_in(tmp_path) == [name]
+
+
+def test_brackets_where_no_link_can_be_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(pathlib.Path, "symlink_to", refuse(errno.EPERM))
+    np.testing.assert_equal(saved(tmp_path / "[2026]", steps=[1]).latest().weights, WEIGHTS)
+
+
+def test_an_odd_name_from_resuming_to_export(finished_run, tiny_dataset, tmp_path, command):
+    home = tmp_path / "[2026] 论文 *?"
+    run = shutil.copytree(finished_run("sfa"), home / "run [1]")
+    data = shutil.copytree(tiny_dataset.path, home / "data [1]")
+    command("sfa", *train_arguments("sfa", tiny_dataset, run, rl__steps=5, data__path=data))
+    assert len(names_in(run / "tensorboard")) == 1
+    command("sfa", "export", "--workdir", run, "--out", home / "out [1]")
+    assert sfa_jax.load(home / "out [1]").step == sfa_jax.load(run).step
+    error = command("sfa", *train_arguments("sfa", tiny_dataset, run, seed=1), status=2)
+    assert shlex.split(error.rpartition("--workdir with ")[2].rstrip(".\n")) == [
+        f"--config.init_from={run}"
+    ]
+
+
+@pytest.mark.parametrize("root", ["gs", "s3", "az", "hf"])
+def test_a_local_root_is_no_bucket(root):
+    run = RunFolder(f"/{root}/mine/run")
+    assert (str(run), run.is_plain_disk) == (f"/{root}/mine/run", True)
+    with orbax_files._plain_name(run.path / "best/xe-0000001") as name:
+        assert str(name.parent.readlink()) == f"/{root}/mine/run/best"
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.EIO, "Input/output error"),
+        TimeoutError(),
+        ValueError("UNAVAILABLE: CURL error"),
+        ValueError("UNKNOWN: Error reading local file [OS error 107: ENOTCONN]"),
+    ],
+)
+def test_a_fault_of_the_storage_is_not_damage(old_run, monkeypatch, error):
+    def restore(*_):
+        raise error
+
+    monkeypatch.setattr(ocp.Checkpointer, "restore", restore)
+    checkpoints = Checkpoints(RunFolder(old_run))
+    for read in (checkpoints.latest, checkpoints.best):
+        with pytest.raises(UserError, match=r"(?s)rl-0000002 could not be read.*again"):
+            read()
+
+
+def test_one_odd_error_is_outlasted(old_run, monkeypatch):
+    def restore(*_):
+        monkeypatch.undo()
+        raise KeyError("weights")
+
+    monkeypatch.setattr(ocp.Checkpointer, "restore", restore)
+    assert Checkpoints(RunFolder(old_run)).latest().progress.stage == "rl"
+
+
+def test_what_seems_damaged_is_kept_and_no_folder_is_renamed(tmp_path, monkeypatch):
+    def rename_files_only(source, target, **options):  # as gcsfuse does
+        assert not pathlib.Path(source).is_dir()
+        real_rename(source, target, **options)
+
+    real_rename = os.rename
+    monkeypatch.setattr(os, "rename", rename_files_only)
+    monkeypatch.setattr(os, "replace", rename_files_only)
+    saved(tmp_path, steps=[1])
+    for aside in ("xe-0000002.damaged", "xe-0000002.2.damaged"):
+        checkpoints = saved(tmp_path, steps=[2])
+        (tmp_path / "checkpoints/xe-0000002/notes/metadata").write_text("{")
+        before = {k: contents(tmp_path / k / "xe-0000002") for k in ("checkpoints", "best")}
+        checkpoints.rewind(checkpoints.latest().progress)
+        assert before == {kind: contents(tmp_path / kind / aside) for kind in before}
+
+
+def test_an_unfinished_save_is_dropped_in_silence(tmp_path, messages):
+    checkpoints = saved(tmp_path, steps=[1])
+    (tmp_path / "best/xe-0000001" / orbax_files.MARKER).unlink()
+    assert checkpoints.best().step == 1  # a copy that only lost its marker
+    (tmp_path / "checkpoints/xe-0000001" / orbax_files.MARKER).unlink()
+    shutil.rmtree(tmp_path / "checkpoints/xe-0000001/notes")
+    assert checkpoints.latest() is None
+    checkpoints.rewind(Progress("xe"))
+    assert not contents(tmp_path)
+    assert not messages.text
+
+
+def test_drives_trash_gets_only_empty_files(tmp_path, monkeypatch):
+    run, trash = tmp_path / "run", tmp_path / "trash"
+    trash.mkdir()
+    monkeypatch.setattr(folder, "_CLOUD_MOUNTS", (str(tmp_path),))
+    monkeypatch.setattr(shutil, "rmtree", lambda path: path.rename(trash / path.parent.name))
+    saved(run, steps=(1, 2, 3))
+    assert set(contents(trash).values()) == {b""}
+
+
+def test_a_failed_write_names_the_file_and_keeps_the_old_one(tmp_path, monkeypatch):
+    def write_half(path, _):
+        path.write_text("ne")
+        refuse(errno.ENOSPC)()
+
+    write_whole(tmp_path / "page", b"old")
+    monkeypatch.setattr(pathlib.Path, "write_bytes", write_half)
+    with pytest.raises(UserError, match=r"page could not be written \(No space.*Free some"):
+        write_whole(tmp_path / "page", b"new")
+    assert contents(tmp_path) == {pathlib.Path("page"): b"old"}
+
+
+def test_a_read_only_run_is_refused_before_the_work(sfa_run, tiny_dataset, monkeypatch, command):
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse(errno.EROFS))
+    monkeypatch.setattr("caption_core.captioner.Captioner.caption", None)
+    assert "--out" in command("sfa", "evaluate", "--workdir", sfa_run, status=2)
+    error = command("sfa", *train_arguments("sfa", tiny_dataset, sfa_run), status=2)
+    assert f"{sfa_run} could not be written (Read-only" in error
+
+
+@pytest.mark.parametrize("case", ["one host", "several hosts", "no home to write in"])
+def test_the_default_compilation_cache(case, tmp_path, monkeypatch):
+    home, chosen = tmp_path / "home", []
+    home.touch() if case == "no home to write in" else home.mkdir()
+    monkeypatch.setattr(pathlib.Path, "home", lambda: home)
+    monkeypatch.setattr(type(jax.config), "jax_compilation_cache_dir", None)
+    monkeypatch.setattr(jax.distributed, "is_initialized", lambda: case == "several hosts")
+    monkeypatch.setattr(compilation_cache.compilation_cache, "set_cache_dir", chosen.append)
+    monkeypatch.setattr(compilation_cache.compilation_cache, "reset_cache", lambda: None)
+    compilation_cache.keep_compiled_programs()
+    assert chosen == [str(home / ".cache/tcic-jax")] * (case == "one host")
