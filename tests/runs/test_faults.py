@@ -140,7 +140,7 @@ def test_a_damaged_checkpoint_gives_way_to_the_one_before(
     assert_identical(sfa_run, finished_run("sfa"))
 
 
-def test_a_disk_that_takes_no_more(sfa_run, tiny_dataset, before_steps):
+def test_a_disk_that_takes_no_more(sfa_run, tiny_dataset, before_steps, messages):
     """A limit on file sizes makes real writes fail part-way, as a full disk does."""
     limits, before = resource.getrlimit(resource.RLIMIT_FSIZE), latest(sfa_run)
     config = tiny_config("sfa", tiny_dataset, rl__steps=7, log_every=50)
