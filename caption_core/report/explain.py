@@ -21,6 +21,7 @@ from caption_core.runs.config_file import read_document
 from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log, log_to_stderr, some_of
+from input_pipeline.json_files import read_json
 
 # A browser holds the whole page in memory. This is COCO's validation split.
 MAX_IMAGES = 5000
