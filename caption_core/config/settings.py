@@ -14,6 +14,11 @@ from input_pipeline.data.loaders import LOADERS
 from input_pipeline.data.order import STAGES
 
 TOY_WORLD = "synthetic:toy"  # a data.path
+RL_CHOICES = {
+    "baseline": ("leave_one_out", "greedy"),
+    "advantage": ("plain", "standardised"),
+    "candidates": ("samples", "beam"),
+}
 _OPTIONAL = ("xe.steps", "rl.steps", "decode.rl_length_penalty")
 
 
@@ -34,6 +39,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
             "beta2": 0.999,
             "epsilon": 1e-8,
             "weight_decay": 0.0,
+            "weight_decay_on": "all",
             "clip_norm": 0.0,
             "average": 0.0,
         }
@@ -58,7 +64,15 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
         "model": dict(model),
         "loss": dict(loss),
         "xe": stage(),
-        "rl": {**stage(), "samples": 5, "baseline": "leave_one_out", "reward_end_token": True},
+        "rl": {
+            **stage(),
+            "samples": 5,
+            "baseline": "leave_one_out",
+            "temperature": 1.0,
+            "advantage": "plain",
+            "candidates": "samples",
+            "reward_end_token": True,
+        },
         "decode": {
             "beam_size": 3,
             "length_penalty": 0.0,
@@ -144,6 +158,7 @@ _STAGE_RULES = {
     "steps": optional(NOT_NEGATIVE),
     "schedule": one_of("constant", "linear", "step"),
     "beta2": RATE,
+    "weight_decay_on": one_of("all", "kernels"),
 }
 _RULES = {
     "seed": between(0, 2**31 - 1),
@@ -154,7 +169,8 @@ _RULES = {
     **dict.fromkeys(["data.captions_per_image", "data.buckets"], POSITIVE),
     "data.max_words": between(1, 256),
     "data.loader": one_of(*LOADERS),
-    "rl.baseline": one_of("leave_one_out", "greedy"),
+    **{f"rl.{key}": one_of(*choices) for key, choices in RL_CHOICES.items()},
+    "rl.temperature": between(0.01, 100),
     "decode.beam_size": BEAM_SIZE,
     "decode.consensus": CONSENSUS,
     "decode.consensus_temperature": POSITIVE,
@@ -184,6 +200,11 @@ def check_config(config: ConfigDict) -> None:
         raise UserError(
             "rl.samples is 1, and the leave_one_out baseline needs other samples. "
             "Raise rl.samples, or set rl.baseline=greedy."
+        )
+    if config.rl.advantage == "standardised" and config.rl.samples < 2:
+        raise UserError(
+            "rl.samples is 1, and standardised advantages need a deviation among samples. "
+            "Raise rl.samples, or set rl.advantage=plain."
         )
 
 

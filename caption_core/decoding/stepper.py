@@ -41,6 +41,16 @@ def stepper_of(model: CaptionModel, memory: Memory, active: Array, max_words: in
     return Stepper(lambda count: model.start(memory, count, max_words), step, active, max_words)
 
 
+def tempered(stepper: Stepper, temperature: float) -> Stepper:
+    """Divides the logits by `temperature`: below 1, the likelier words get likelier still."""
+
+    def step(carry: Carry, previous: Array, position: Array) -> tuple[Array, Carry]:
+        logits, carry = stepper.step(carry, previous, position)
+        return logits / temperature, carry
+
+    return stepper._replace(step=step)
+
+
 def ensemble(members: Sequence[Stepper]) -> Stepper:
     """Averages the members' probabilities."""
     if len(members) == 1:

@@ -42,7 +42,7 @@ def cross_entropy(
     smoothing: float = 0.0,
 ) -> Float[Array, ""]:
     """-Σ [(1 - ε) log p(token) + ε mean_v log p(v)] over all tokens but padding."""
-    return _token_loss(output, states, captions, jnp.ones(captions.shape[:2]), smoothing, False)
+    return _token_loss(output, states, captions, jnp.ones(captions.shape[:2]), smoothing)
 
 
 def weighted_log_probability(
@@ -50,9 +50,10 @@ def weighted_log_probability(
     states: Float[Array, "B C T D"],
     samples: Int[Array, "B C T"],
     weights: Float[Array, "B C"],
+    temperature: float = 1.0,
 ) -> Float[Array, ""]:
-    """Σ weight · log p(sample), under the distribution that the decoders draw from."""
-    return -_token_loss(output, states, samples, weights, 0.0, True)
+    """Σ weight · log p(sample), where p = softmax(logits / temperature) over the allowed tokens."""
+    return -_token_loss(output, states, samples, weights, banned=True, temperature=temperature)
 
 
 def count_tokens(captions: Int[Array, "B C T"]) -> Float[Array, ""]:
@@ -70,8 +71,9 @@ def _token_loss(
     states: Array,
     captions: Array,
     weights: Array,
-    smoothing: float,
-    banned: bool,
+    smoothing: float = 0.0,
+    banned: bool = False,
+    temperature: float = 1.0,
 ) -> Array:
     weights = jnp.where(captions != PAD, weights[..., None], 0).ravel()
     chunk = -(-len(weights) // min(_CHUNKS, max(1, len(weights) // _MIN_CHUNK)))
@@ -84,6 +86,8 @@ def _token_loss(
     tokens = _Tokens(packed(captions.ravel()), order % captions.shape[-1], packed(weights))
     bias = jnp.zeros(output.out_features) if output.bias is None else output.bias[...]
     states = packed(states.reshape(len(weights), -1))
+    if temperature != 1:  # the logits are linear in these, which are far smaller
+        states, bias = states / temperature, bias / temperature
     return _packed_loss(chunk, smoothing, banned, output.kernel[...], bias, states, tokens)
 
 

@@ -4,11 +4,15 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from ml_collections import ConfigDict
 
 from caption_core.modeling.model import Weights
 from caption_core.training.step import TrainState
+
+# A checkpoint that lacks this began with a window that grew more slowly, and goes on with it.
+IMPLIED_STATE = {"ramp": np.array(9, np.int32)}
 
 
 def make_schedule(settings: ConfigDict, steps: int, steps_per_epoch: int) -> optax.Schedule:
@@ -33,29 +37,39 @@ def make_optimizer(
     return optax.chain(
         optax.clip_by_global_norm(clip) if clip else optax.identity(),
         optax.adamw(
-            schedule, b2=settings.beta2, eps=settings.epsilon, weight_decay=settings.weight_decay
+            schedule,
+            b2=settings.beta2,
+            eps=settings.epsilon,
+            weight_decay=settings.weight_decay,
+            mask=_kernels if settings.weight_decay_on == "kernels" else None,
         ),
         _track_average(settings.average * steps) if settings.average else optax.identity(),
     )
 
 
+def _kernels(weights: Weights) -> dict[str, bool]:
+    """The matrices of linear layers: no bias, norm or embedding."""
+    return {name: name.rpartition(".")[2] == "kernel" for name in weights}
+
+
 class _Average(NamedTuple):
     count: Any
     average: Weights
+    ramp: Any  # the steps that the window takes to grow by one, up to its full length
 
 
 def _track_average(horizon: float) -> optax.GradientTransformation:
     """Keeps a moving average of the weights over about `horizon` steps; changes no update."""
 
     def start(weights: Weights) -> _Average:
-        return _Average(jnp.int32(0), jax.tree.map(jnp.copy, weights))
+        return _Average(jnp.int32(0), jax.tree.map(jnp.copy, weights), jnp.int32(1))
 
     def advance(updates: Weights, state: _Average, weights: Weights) -> tuple[Weights, _Average]:
-        # Early on the window is shorter, so that the first weights are soon forgotten.
-        share = jnp.clip(1 / horizon, 9 / (state.count + 9), 1)
+        # Until the window is full, this is the plain mean of the steps so far.
+        share = jnp.clip(1 / horizon, state.ramp / (state.count + state.ramp), 1)
         latest = optax.apply_updates(weights, updates)
         average = optax.incremental_update(latest, state.average, share)
-        return updates, _Average(state.count + 1, average)
+        return updates, _Average(state.count + 1, average, state.ramp)
 
     return optax.GradientTransformation(start, advance)
 

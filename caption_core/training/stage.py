@@ -16,7 +16,7 @@ from caption_core.family import Family
 from caption_core.runs.checkpoints import Arrays, fill_optimizer_state
 from caption_core.runs.progress import Progress
 from caption_core.runtime.devices import AXIS, Devices
-from caption_core.training.optimizer import make_optimizer, make_schedule
+from caption_core.training.optimizer import IMPLIED_STATE, make_optimizer, make_schedule
 from caption_core.training.reinforce import make_rl_step
 from caption_core.training.step import Metrics, TrainState, make_xe_step
 from input_pipeline import Batch, Dataset
@@ -64,7 +64,7 @@ class Stage:
             optimizer_state = jax.jit(self.optimizer.init)(weights)
         else:
             outline = jax.eval_shape(self.optimizer.init, weights)
-            optimizer_state = fill_optimizer_state(outline, optimizer)
+            optimizer_state = fill_optimizer_state(outline, IMPLIED_STATE | optimizer)
         key = jax.random.fold_in(jax.random.PRNGKey(self._config.seed), STAGES.index(self.name))
         fields: tuple[Any, ...] = (weights, optimizer_state, np.int32(step), key)
         return self._devices.replicate(TrainState(*fields))
@@ -85,6 +85,9 @@ class Stage:
             max_words=config.data.max_words,
             samples=settings.samples,
             baseline=settings.baseline,
+            temperature=settings.temperature,
+            advantage=settings.advantage,
+            candidates=settings.candidates,
             **layout,
         )
         table = NgramTable.from_dataset(self._dataset, "train", settings.reward_end_token)

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -27,13 +28,30 @@ def test_every_step_of_a_short_stage_learns(steps):
     assert all(0 < rate(step) <= 1.001e-3 for step in range(steps))
 
 
-def test_averaged_weights_trail_by_the_stated_share_of_the_stage():
+@pytest.mark.parametrize(("share", "steps"), [(0.1, 100), (0.25, 100), (1.0, 100), (0.5, 20)])
+def test_the_average_is_over_the_stated_share_of_the_stage(share, steps):
     settings = sfa_jax.get_config().xe
-    settings.average = 0.1
+    settings.average = share
     optimizer, weights = make_optimizer(settings, lambda _: 1.0, 100), {"w": jnp.zeros(())}
-    state = optimizer.init(weights)
-    for _ in range(150):  # under a constant gradient, Adam moves by its rate
-        updates, state = optimizer.update({"w": -jnp.ones(())}, state, weights)
+    state, update = optimizer.init(weights), jax.jit(optimizer.update)
+    for _ in range(steps):  # under a constant gradient, Adam moves by its rate
+        updates, state = update({"w": -jnp.ones(())}, state, weights)
         weights = optax.apply_updates(weights, updates)
-    average = weights_to_validate(TrainState(weights, state, 150, None))
-    assert weights["w"] - average["w"] == pytest.approx(9, abs=0.1)
+    # A plain mean until the window is full, and then an exponential one.
+    window = min(steps, round(100 * share))
+    expected = np.arange(1, window + 1).mean()
+    for value in range(window + 1, steps + 1):
+        expected += (value - expected) / window
+    average = weights_to_validate(TrainState(weights, state, steps, None))
+    assert average["w"] == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(("decayed", "left"), [("all", 0.9), ("kernels", 1.0)])
+def test_weight_decay_can_spare_all_but_kernels(decayed, left):
+    settings = sfa_jax.get_config().xe
+    settings.update(weight_decay=0.1, weight_decay_on=decayed)
+    weights = dict.fromkeys(["a.kernel", "a.bias", "norm.scale", "words.embedding"], jnp.ones(()))
+    optimizer = make_optimizer(settings, lambda _: 1.0, 100)
+    updates, _ = optimizer.update(dict.fromkeys(weights, 0.0), optimizer.init(weights), weights)
+    expected = dict.fromkeys(weights, left) | {"a.kernel": 0.9}
+    assert optax.apply_updates(weights, updates) == pytest.approx(expected)
