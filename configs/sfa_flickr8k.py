@@ -13,8 +13,8 @@ def get_config() -> ConfigDict:
     config.loss.label_smoothing = 0.1
     config.xe.update(epochs=8, batch_size=20, learning_rate=4e-3, schedule="linear", warmup=0.03)
     config.xe.update(beta2=0.98, weight_decay=0.1, clip_norm=1.0, average=0.1)
-    # RL is off: on this data it lowers the score (docs/results.md).
-    config.rl.update(epochs=0, batch_size=20, learning_rate=3e-4, schedule="linear", average=0.1)
-    config.rl.update(samples=5, baseline="leave_one_out")
-    config.decode.update(beam_size=24, length_penalty=0.7, consensus=128, batch_size=16)
+    config.rl.update(epochs=4, batch_size=20, learning_rate=5e-4, schedule="linear", warmup=0.03)
+    config.rl.update(beta2=0.98, clip_norm=1.0, average=0.1, baseline="leave_one_out")
+    config.rl.update(samples=8, temperature=0.5, advantage="standardised")
+    config.decode.update(beam_size=3, length_penalty=0.7, batch_size=16)
     return config

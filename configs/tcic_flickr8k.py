@@ -16,7 +16,8 @@ def get_config() -> ConfigDict:
     config.loss.encoded_captions = 1
     config.xe.update(epochs=12, batch_size=20, learning_rate=2e-3, warmup=0.05, beta2=0.98)
     config.xe.update(weight_decay=0.1, clip_norm=1.0, average=0.1)
-    # RL is off: on this data it lowers the score (docs/results.md).
-    config.rl.update(epochs=0, batch_size=20, learning_rate=2e-4, warmup=0.03, average=0.1)
-    config.decode.update(beam_size=24, length_penalty=0.7, consensus=128, batch_size=16)
+    config.rl.update(epochs=4, batch_size=20, learning_rate=2e-4, schedule="linear", warmup=0.03)
+    config.rl.update(beta2=0.98, clip_norm=1.0, average=0.1)
+    config.rl.update(samples=8, temperature=0.5, advantage="standardised")
+    config.decode.update(length_penalty=0.7, batch_size=16)
     return config
