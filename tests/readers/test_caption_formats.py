@@ -225,3 +225,11 @@ def test_text_without_spaces_gets_a_warning(shop, caption, warns):
         photo.captions = [caption]
     shop.prepare()
     assert ("Segment them first" in shop.messages) == warns
+
+
+@pytest.mark.parametrize("between", ["#{} ", "#{}    ", "#zhc#{} ", "#enc#{}\t"])
+def test_a_token_file_may_have_spaces_and_a_language_tag(shop, between):
+    lines = (p.name + between.format(n) + c for p in shop.photos for n, c in enumerate(p.captions))
+    tokens = files.write_lines(shop / "t.txt", lines)
+    splits = files.write_split_lists(shop, shop.photos)
+    assert_holds(shop.prepare(captions=tokens, splits=splits), shop.photos)
