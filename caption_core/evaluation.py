@@ -1,5 +1,6 @@
 """Captions a split, saves the captions, and scores them."""
 
+import contextlib
 import dataclasses
 import hashlib
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from caption_core.captioner import Captioner
 from caption_core.cider.corpus import SplitCider
 from caption_core.config import settings
+from caption_core.runs.folder import RunFolder
 from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
 from caption_core.scoring.coco import BLEU_KEYS
@@ -18,6 +20,7 @@ from caption_core.scoring.references import References, dataset_images, split_re
 from caption_core.scoring.scorecard import Scorecard, score_captions
 from caption_core.scoring.signature import signature
 from caption_core.scoring.style import style_of
+from caption_core.scoring.yardsticks import Yardsticks, measure_yardsticks
 from input_pipeline import Dataset, UserError
 from input_pipeline.json_files import Location, check_writable, write_json
 
@@ -30,6 +33,7 @@ class Evaluation:
     scorecard: Scorecard | None  # None where the split has no references
     description: dict[str, Any]
     results_file: Location
+    yardsticks: Yardsticks | None = None
 
     @property
     def scores(self) -> dict[str, float | None]:
@@ -38,7 +42,8 @@ class Evaluation:
     def document(self) -> dict[str, Any]:
         if not self.scorecard:
             return {"style": style_of(self.captions)._asdict(), "settings": self.description}
-        return {**self.scorecard.document(), "settings": self.description}
+        yardsticks = {"yardsticks": self.yardsticks.document()} if self.yardsticks else {}
+        return {**self.scorecard.document(), **yardsticks, "settings": self.description}
 
 
 def evaluate(
@@ -53,6 +58,7 @@ def evaluate(
     baseline: Path | None = None,
     per_image: Path | None = None,
     n_best: int | None = None,
+    yardsticks: bool = False,
 ) -> Evaluation:
     """Writes COCO results JSON to `out` or into the run, and scores and n-best lists beside it.
 
@@ -68,6 +74,11 @@ def evaluate(
         out = captioner.runs[0].path / "eval" / f"{name}_results.json"
     references = split_references(dataset_images(dataset), split)
     _check_options(references, out, baseline, per_image)
+    if yardsticks:
+        if not references.images:
+            raise UserError(f"Split {split} has no reference captions. Leave --yardsticks out.")
+        own = (captioner.runs[0], captioner.config.data.path, captioner.fingerprint)
+        training = training_data(*own, dataset)
     rival = _baseline_captions(baseline, dataset, references) if baseline else None
     if per_image and is_lead_host():
         check_writable(per_image.parent)
@@ -100,11 +111,27 @@ def evaluate(
         if official or baseline or per_image:
             raise UserError(f"This needs pycocoevalcap ({error}). Install it with pip.") from None
         scorecard = _cider_alone(scored, dataset, references, decoding)
-    evaluation = Evaluation(dataset, images, captions, scorecard, description, out)
+    scale = None
+    if yardsticks:
+        scale = measure_yardsticks([scored], references, dataset, training, official)
+    evaluation = Evaluation(dataset, images, captions, scorecard, description, out, scale)
     _save(scores_file(out), evaluation.document(), indent=1)
     if per_image:
         _save(per_image, scorecard.per_image)
     return evaluation
+
+
+def training_data(run: RunFolder, path: str, fingerprint: str, scored: Dataset) -> Dataset:
+    """The dataset that a run was trained on: the one being scored, or the one at its `path`."""
+    if scored.fingerprint == fingerprint:
+        return scored
+    with contextlib.suppress(UserError):
+        if (dataset := run.open_dataset(path)).fingerprint == fingerprint:
+            return dataset
+    raise UserError(
+        f"--yardsticks and --diversity need the dataset that {run} was trained on, and it is "
+        f"not at the run's data.path ({path or 'not set'}). Put it there, or leave them out."
+    )
 
 
 def scores_file(results_file: Location) -> Location:

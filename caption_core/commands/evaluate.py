@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="DATASET", help="another dataset, or the run's own where it has moved")
     add("--out", type=Path, metavar="FILE", help="a new file for the captions (RUN/eval/...)")
     add("--n-best", type=int, metavar="N", help="also save each image's N best captions")
+    add("--yardsticks", action="store_true", help="score a lookup and the annotators, for scale")
     add_scoring_flags(parser)
 
 
@@ -50,6 +51,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         baseline=args.baseline,
         per_image=args.per_image,
         n_best=args.n_best,
+        yardsticks=args.yardsticks,
     )
     if args.json:
         print(json.dumps(evaluation.document(), indent=1))
@@ -83,4 +85,6 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         if facts["images_scored"] < facts["images"]:
             print(f"Scores are of the {facts['images_scored']:,} images that have references.")
         print(evaluation.scorecard)
+    if evaluation.yardsticks:
+        print(f"\n{evaluation.yardsticks}\n")
     print(f"Captions: {evaluation.results_file}")

@@ -1,11 +1,14 @@
 """What evaluate adds to captions: ensembles, n-best lists and the scorer's options."""
 
 import json
+import re
 
 import pytest
 
 from caption_core import Captioner, evaluation, score
-from tests.support import PACKAGES, tiny_config
+from caption_core.runs.folder import RunFolder
+from input_pipeline import UserError
+from tests.support import PACKAGES, tiny_config, write_dataset
 
 
 def read(path):
@@ -103,3 +106,21 @@ def test_consensus_is_added_to_a_finished_run_and_goes_with_its_export(
     assert [found[0][0] for found in captioner.hypotheses(examples, count=2)] == captions
     command("sfa", "export", "--workdir", sfa_run, "--out", tmp_path / "export")
     assert PACKAGES["sfa"].load(tmp_path / "export").caption(examples[::-1]) == captions[::-1]
+
+
+def test_yardsticks_are_printed_and_stored(evaluate):
+    own = json.loads(evaluate("--yardsticks", "--json"))["yardsticks"]
+    assert own["nearest_training_image"]["CIDEr"] > 1
+    fair = own["one_reference_fewer"]
+    table = rf"CIDEr +{100 * fair['model']['CIDEr']:.1f} +{100 * fair['annotator']['CIDEr']:.1f}\n"
+    assert re.search(table, evaluate("--yardsticks"))
+    assert "no reference captions" in evaluate("--yardsticks", "--split=test", status=2)
+
+
+def test_yardsticks_come_from_the_runs_own_training_data(tiny_dataset, tmp_path):
+    other, run = write_dataset(tmp_path / "other", seed=1), RunFolder(tmp_path / "run")
+    found = evaluation.training_data(run, tiny_dataset.path, tiny_dataset.fingerprint, other)
+    assert found.path == tiny_dataset.path
+    for path in (other.path, tmp_path / "moved", ""):
+        with pytest.raises(UserError, match="was trained on"):
+            evaluation.training_data(run, path, tiny_dataset.fingerprint, other)
