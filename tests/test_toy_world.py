@@ -1,0 +1,58 @@
+"""Each paper's idea does its job, on the synthetic toy world's held-out images."""
+
+import jax
+import numpy as np
+import optax
+import pytest
+from flax import nnx
+
+from caption_core import TrainState, make_xe_step, with_weights
+from input_pipeline.toy import ANIMALS_OF_SCENE, VERB_OF_PREDICATE, build_toy_world
+from tests.support import PACKAGES
+
+ANIMALS = [animal for animals in ANIMALS_OF_SCENE.values() for animal in animals]
+SMALLER = {
+    "tcic": {"width": 32, "feed_forward": 32, "heads": 2, "encoder_layers": 1, "themes": 2},
+    "sfa": {"hidden_size": 48, "embedding_size": 16, "attention_size": 32, "concepts": 0},
+}
+
+
+@pytest.fixture(scope="module")
+def toy_world(tmp_path_factory):
+    return build_toy_world(tmp_path_factory.mktemp("toy") / "world")
+
+
+def share_right(name, dataset, words, steps, **switch):
+    """How often the model, given a test caption up to one of `words`, goes on with that one."""
+    family, config = PACKAGES[name].FAMILY, PACKAGES[name].get_config(f"{name}_demo")
+    config.model.update(SMALLER[name], dropout=0.0, **switch)
+    options = {"captions_per_image": 1, "buckets": 1, "loader": "numpy"}
+    model = family.build_model(config, dataset.schema, nnx.Rngs(0))
+    optimizer = optax.adam(optax.warmup_cosine_decay_schedule(0, 1.5e-2, 20, 2 * steps))
+    step = jax.jit(make_xe_step(model, family.objective(config), optimizer))
+    state = TrainState.create(model, optimizer, jax.random.key(0))
+    for batch in dataset.batches(batch_size=32, stop_step=steps, **options):
+        state, _ = step(state, batch)
+
+    batch = next(dataset.batches("test", batch_size=200, **options))
+    logits = jax.jit(lambda weights: with_weights(model, weights)(batch))(state.weights)
+    ids = np.array(dataset.schema.vocabulary.encode(words))
+    places = np.isin(batch.captions, ids)
+    assert places.sum() == 200
+    return (ids[np.asarray(logits)[places][:, ids].argmax(-1)] == batch.captions[places]).mean()
+
+
+@pytest.mark.parametrize(
+    ("family", "words", "steps", "switch"),
+    [
+        ("tcic", list(VERB_OF_PREDICATE.values()), 120, {"relations": False}),
+        ("sfa", ANIMALS, 300, {"scenes": "none"}),
+    ],
+    ids=["graph", "scene"],
+)
+def test_the_idea_is_needed_and_works(toy_world, family, words, steps, switch):
+    with_idea = share_right(family, toy_world, words, steps)
+    without = share_right(family, toy_world, words, steps, **switch)
+    print(f"{family}: {with_idea:.1%} right, and {without:.1%} with {switch}")
+    assert with_idea >= 0.9
+    assert without <= 0.6  # the words before it, such as the animal's colour, give a hint
