@@ -15,7 +15,7 @@ def keep_compiled_programs() -> None:
     Not across hosts, whose homes may differ: only process 0 writes the cache, and would then skip
     a compilation while the other GPU hosts wait for its share of the autotuning.
     """
-    has_own = jax.config.jax_compilation_cache_dir is not None  # type: ignore[attr-defined]
+    has_own = jax.config.values["jax_compilation_cache_dir"] is not None
     if has_own or jax.distributed.is_initialized():
         return
     folder = Path.home() / ".cache" / "tcic-jax"
