@@ -22,8 +22,10 @@ setup(
     package_dir={"caption_core.recipes": "configs"},
     package_data={
         **{name: ["py.typed", "*.pyi"] for name in PACKAGES},
+        "caption_core.recipes": ["*.json"],
         "caption_core.report.page": ["*.html", "*.css", "scripts/*.js"],
     },
+    entry_points={"caption_core.families": ["tcic = tcic_jax:FAMILY", "sfa = sfa_jax:FAMILY"]},
     install_requires=[
         "etils[epath]",
         "filelock>=4.7",
@@ -43,6 +45,7 @@ setup(
         "pybase64",
         "pycocoevalcap>=1.2",
         "regex",
+        "scipy",
         "tensorboard",
         f"tensorflow-cpu; {HAS_CPU_BUILD}",
         f"tensorflow; {NO_CPU_BUILD}",
@@ -71,7 +74,6 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
-            "scipy",
             "types-regex",
             "types-tqdm",
         ],

@@ -1,10 +1,14 @@
 from .captioner import Captioner as Captioner
+from .captioner import load as load
 from .cider.cider_d import cider_reward as cider_reward
 from .cider.ngram_table import NgramTable as NgramTable
+from .commands.main import main as main
+from .config.settings import base_config as base_config
 from .decoding.captions import beam_search as beam_search
 from .decoding.captions import greedy as greedy
 from .decoding.captions import sample as sample
 from .family import Family as Family
+from .family import get_config as get_config
 from .modeling.dropout import Dropout as Dropout
 from .modeling.losses import Sums as Sums
 from .modeling.losses import cross_entropy as cross_entropy
@@ -15,3 +19,4 @@ from .training.reinforce import make_policy_gradient_step as make_policy_gradien
 from .training.reinforce import make_rl_step as make_rl_step
 from .training.step import TrainState as TrainState
 from .training.step import make_xe_step as make_xe_step
+from .training.trainer import train as train

@@ -3,10 +3,12 @@
 import dataclasses
 import os
 from collections.abc import Callable, Mapping
+from typing import Any
 
 from flax import nnx
 from ml_collections import ConfigDict
 
+from caption_core.config.installed import entry_point_of
 from caption_core.config.recipe_files import apply_recipe
 from caption_core.introspection.findings import Findings
 from caption_core.introspection.study import Study
@@ -17,7 +19,8 @@ from input_pipeline import Schema
 
 @dataclasses.dataclass(frozen=True)
 class Family:
-    """
+    """A kind of model, with all that is needed to configure and train it.
+
     Attributes:
       name: Stored with each run, and checked when the run is loaded.
       defaults: Gives the full config.
@@ -27,6 +30,11 @@ class Family:
         "scenes", "concepts"), each with the setting that does without it, or "".
       explain: Gives what `explain` shows of the model's insides. Without it, the page has the
         captions, their scores and each word's probability.
+      reward: What RL raises, in place of CIDEr-D. `reward(captions, references)` is plain Python,
+        and gives a number for each string. `reward(captions, batch)` is traced, and maps word ids
+        [B, C, T] to [B, C]. See docs/extending.md.
+      recipes: Functions that give a config, by the names that `--config` then takes.
+      program: The command that messages and the model card name. `main` fills it in.
     """
 
     name: str
@@ -35,6 +43,11 @@ class Family:
     objective: Callable[[ConfigDict], Objective]
     inputs: Callable[[ConfigDict, Schema], Mapping[str, str]]
     explain: Callable[[Study], Findings] | None = None
+    reward: Callable[..., Any] | None = None
+    recipes: Mapping[str, Callable[[], ConfigDict]] = dataclasses.field(
+        default_factory=dict, hash=False
+    )
+    program: str = dataclasses.field(default="", compare=False)
 
     def outline(self, config: ConfigDict, schema: Schema) -> CaptionModel:
         """The model with shapes in place of its weights, which costs nothing to build."""
@@ -43,4 +56,11 @@ class Family:
 
 def get_config(recipe: str | os.PathLike[str] | None = None, *, family: Family) -> ConfigDict:
     """A locked config: a recipe by its name or path, or with no recipe the family's defaults."""
-    return family.defaults() if recipe is None else apply_recipe(family.defaults(), recipe)
+    config = family.defaults()
+    return config if recipe is None else apply_recipe(config, recipe, family.recipes)
+
+
+def installed_family(name: str) -> Family | None:
+    """The family of this name, if an installed package declares one."""
+    entry = entry_point_of(name)
+    return entry.load() if entry else None

@@ -14,7 +14,8 @@ def get_config() -> ConfigDict:
     config.loss.label_smoothing = 0.1
     config.xe.update(epochs=20, batch_size=32, learning_rate=5e-3, schedule="linear", warmup=0.05)
     config.xe.update(beta2=0.98, weight_decay=0.1, clip_norm=1.0, average=0.1)
-    config.rl.update(epochs=4, batch_size=32, learning_rate=3e-4, schedule="linear", average=0.1)
-    config.rl.update(samples=5, baseline="leave_one_out")
+    config.rl.update(epochs=4, batch_size=32, learning_rate=3e-4, schedule="linear")
+    config.rl.update(beta2=0.98, clip_norm=1.0, average=0.1, baseline="leave_one_out")
+    config.rl.update(samples=8, temperature=0.5, advantage="standardised")
     config.decode.update(beam_size=3, length_penalty=0.7)
     return config

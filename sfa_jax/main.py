@@ -1,7 +1,7 @@
 """Train and evaluate SFA, two LSTMs with scene-factored attention."""
 
 import sfa_jax
-from caption_core.commands.main import main
+from caption_core.commands.main import run_verb
 
 if __name__ == "__main__":
-    main("python -m sfa_jax.main", __doc__, lambda: sfa_jax.FAMILY)
+    run_verb("python -m sfa_jax.main", __doc__, lambda: sfa_jax.FAMILY)

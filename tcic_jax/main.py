@@ -1,7 +1,7 @@
 """Train and evaluate TCIC, a Transformer with theme nodes over scene graphs."""
 
 import tcic_jax
-from caption_core.commands.main import main
+from caption_core.commands.main import run_verb
 
 if __name__ == "__main__":
-    main("python -m tcic_jax.main", __doc__, lambda: tcic_jax.FAMILY)
+    run_verb("python -m tcic_jax.main", __doc__, lambda: tcic_jax.FAMILY)

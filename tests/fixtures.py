@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from caption_core.commands.main import main
+from caption_core.commands.main import run_verb
 from input_pipeline.errors import log
 from tests.readers.files import Workshop
 from tests.support import PACKAGES, tiny_config, write_dataset
@@ -62,7 +62,7 @@ def command(capsys):
     def run(family, *arguments, status=0):
         capsys.readouterr()
         try:
-            main("main", "", lambda: PACKAGES[family].FAMILY, list(map(str, arguments)))
+            run_verb("main", "", lambda: PACKAGES[family].FAMILY, list(map(str, arguments)))
             found = 0
         except SystemExit as stop:
             found = stop.code

@@ -1,10 +1,13 @@
 """Parses a family's command line, and calls the verb."""
 
 import argparse
+import dataclasses
 import os
+import shlex
 import sys
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from caption_core.commands import caption, evaluate, explain, export, submit, train
 from input_pipeline.errors import command_line
@@ -23,10 +26,35 @@ _VERBS = {
 
 
 def main(
+    family: "Family",
+    argv: Sequence[str] | None = None,
+    *,
+    callbacks: Sequence[Callable[[dict[str, Any]], object]] = (),
+) -> None:
+    """The whole command line, with every verb, for a family of one's own.
+
+    Args:
+      family: The model to train and use.
+      argv: The arguments, in place of the process's own.
+      callbacks: As in `train`.
+    """
+    program = family.program or _running_program()
+    family = dataclasses.replace(family, program=program)
+    run_verb(program, f"Train and evaluate {family.name}.", lambda: family, argv, callbacks)
+
+
+def _running_program() -> str:
+    if spec := getattr(sys.modules["__main__"], "__spec__", None):
+        return f"python -m {spec.name.removesuffix('.__main__')}"
+    return f"python {shlex.quote(Path(sys.argv[0]).name)}"
+
+
+def run_verb(
     program: str,
     description: str,
     family: Callable[[], "Family"],
     argv: Sequence[str] | None = None,
+    callbacks: Sequence[Callable[[dict[str, Any]], object]] = (),
 ) -> None:
     """`family` is called only once the arguments are parsed, since it imports JAX."""
     argv = list(sys.argv[1:] if argv is None else argv)
@@ -42,6 +70,7 @@ def main(
         )
     # Config keys are not known until the recipe is read, so they reach argparse as one option.
     args = parser.parse_args([part for word in argv for part in _expand(word)])
+    args.callbacks = callbacks
     with command_line():
         chosen = family()
         if args.verb != "train":

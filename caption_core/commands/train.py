@@ -38,18 +38,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.config import settings
+    from caption_core.config.recipe_files import override
     from caption_core.family import get_config
     from caption_core.runtime.devices import is_lead_host
     from caption_core.training.trainer import train_and_evaluate
 
     config = get_config(args.config, family=family)
     changes = {k: parse_value(k, text, settings.key_type(config, k)) for k, text in args.overrides}
-    settings.assign(config, changes)
+    override(config, changes)
     _join_other_hosts(args)
     if not is_lead_host():
         log.setLevel(logging.ERROR)
     workdir = args.workdir or Path("runs") / Path(args.config).stem
-    _, evaluation = train_and_evaluate(config, workdir, family)
+    _, evaluation = train_and_evaluate(config, workdir, family, args.callbacks)
     if is_lead_host():
         print_evaluation(evaluation)
 

@@ -19,11 +19,17 @@ RL_CHOICES = {
     "advantage": ("plain", "standardised"),
     "candidates": ("samples", "beam"),
 }
-_OPTIONAL = ("xe.steps", "rl.steps", "decode.rl_length_penalty")
+_OPTIONAL = ("xe.steps", "rl.steps", "rl.reward.cider", "decode.rl_length_penalty")
 
 
 def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) -> ConfigDict:
-    """docs/configuration.md describes each key."""
+    """The shared keys, which docs/configuration.md describes, with a family's own two sections.
+
+    Args:
+      family: The name that marks a recipe as this family's.
+      model: The `model.*` keys and their defaults.
+      loss: The `loss.*` keys and their defaults.
+    """
 
     def stage() -> dict[str, Any]:
         return {
@@ -71,12 +77,14 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
             "temperature": 1.0,
             "advantage": "plain",
             "candidates": "samples",
+            "reward": {"cider": config_dict.placeholder(float), "bleu4": 0.0, "length": 0.0},
             "reward_end_token": True,
         },
         "decode": {
             "beam_size": 3,
             "length_penalty": 0.0,
             "rl_length_penalty": config_dict.placeholder(float),
+            "no_repeat_ngram_size": 0,
             "consensus": 0,
             "consensus_temperature": 1.0,
             "batch_size": 128,
@@ -147,6 +155,7 @@ def optional(rule: Rule) -> Rule:
 
 POSITIVE = Rule(lambda value: 0 < value < math.inf, "more than 0")
 NOT_NEGATIVE = Rule(lambda value: 0 <= value < math.inf, "0 or more")
+FINITE = Rule(math.isfinite, "a finite number")
 RATE = Rule(lambda value: 0 <= value < 1, "0 or more, and less than 1")
 BEAM_SIZE = between(1, 1000)
 CONSENSUS = between(0, 10_000)
@@ -171,7 +180,10 @@ _RULES = {
     "data.loader": one_of(*LOADERS),
     **{f"rl.{key}": one_of(*choices) for key, choices in RL_CHOICES.items()},
     "rl.temperature": between(0.01, 100),
+    "rl.reward.cider": optional(FINITE),
+    **dict.fromkeys(["rl.reward.bleu4", "rl.reward.length"], FINITE),
     "decode.beam_size": BEAM_SIZE,
+    "decode.no_repeat_ngram_size": NOT_NEGATIVE,
     "decode.consensus": CONSENSUS,
     "decode.consensus_temperature": POSITIVE,
     "decode.rl_length_penalty": optional(NOT_NEGATIVE),

@@ -2,6 +2,7 @@
 
     checkpoints/<stage>-<step>/{weights,optimizer,notes}
     best/<stage>-<step>/{weights,notes}
+    choice.json, which names the stage to use
 
 Arrays are saved from the host, by name, so a checkpoint opens on any number of devices.
 """
@@ -16,13 +17,14 @@ from caption_core.runs import orbax_files
 from caption_core.runs.folder import RunFolder, entries_of
 from caption_core.runs.orbax_files import Arrays, Damaged
 from caption_core.runs.progress import Progress
-from caption_core.runtime.devices import is_lead_host
+from caption_core.runtime.devices import is_lead_host, wait_for_all_hosts
 from input_pipeline import UserError
 from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log
-from input_pipeline.json_files import Location
+from input_pipeline.json_files import Location, read_json, write_json
 
 _KEPT = 2
+_CHOICE = "choice.json"
 
 
 class Checkpoint(NamedTuple):
@@ -86,7 +88,10 @@ class Checkpoints:
         return None
 
     def best(self, stage: str | None = None) -> Best:
-        """The weights that validated best, in one stage or in either."""
+        """The weights that validated best in one stage, or else in the run's chosen stage.
+
+        Until a run has chosen, the higher greedy CIDEr decides.
+        """
         entries = self._entries("best")
         found: dict[str, Best] = {}
         for entry in reversed(entries):
@@ -100,7 +105,36 @@ class Checkpoints:
                 f"{self._run} has no whole, validated weights from {stage or 'either'} stage. "
                 "Train it further, choose another --stage, or restore best/ from a copy."
             )
+        if len(found) > 1 and (choice := self.choice()):
+            return found[choice["stage"]]
         return max(reversed(found.values()), key=lambda best: best.score)
+
+    def best_steps(self) -> dict[str, int]:
+        """By stage, for the stages that have validated."""
+        return {entry.stage: entry.order[1] for entry in self._entries("best")}
+
+    def choice(self) -> dict[str, Any] | None:
+        """What `save_choice` stored, unless a stage has other best weights since."""
+        path = self._run.path / _CHOICE
+        if not path.exists():
+            return None
+        try:
+            choice = read_json(path)
+            STAGES.index(choice["stage"])
+            return choice if choice["steps"] == self.best_steps() else None
+        except (UserError, LookupError, TypeError, ValueError):
+            log.warning(
+                f"{path} is damaged, so greedy CIDEr chooses between the stages. Repeat the "
+                "training command to write it again."
+            )
+            return None
+
+    def save_choice(self, choice: dict[str, Any]) -> None:
+        """`choice["stage"]` is what `best()` gives from now on."""
+        wait_for_all_hosts("choosing")
+        if is_lead_host():
+            write_json(self._run.path / _CHOICE, choice | {"steps": self.best_steps()}, indent=1)
+        wait_for_all_hosts("chosen")
 
     def rewind(self, progress: Progress) -> None:
         """Clear what was written after `progress`, which training is about to write again.

@@ -13,6 +13,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
+from caption_core.config.installed import program_of
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, weights_of
 from caption_core.runs import config_file
@@ -56,6 +57,11 @@ class RunFolder:
         return str(self.path)
 
     @property
+    def has_begun(self) -> bool:
+        """Whether training has saved a checkpoint to resume from."""
+        return self._config_file.exists() and bool(entries_of(self.path / "checkpoints"))
+
+    @property
     def as_init_from(self) -> str:
         """The flag that starts another run from this one, as a shell takes it."""
         return f"--config.init_from={shlex.quote(str(self))}"
@@ -67,7 +73,8 @@ class RunFolder:
         if stored["family"] != family.name:
             raise UserError(
                 f"{self} is a run of {stored['family']}, not of {family.name}. "
-                "Use that family's command, or pass its family= in Python."
+                f"Use {program_of(stored['family'], str(stored.get('program', '')))}, or pass its "
+                "family= in Python."
             )
         config = config_file.config_of(self._config_file, stored, family)
         schema = Schema.load(self.path)
@@ -104,6 +111,7 @@ class RunFolder:
             "format": config_file.FORMAT,
             "version": config_file.VERSION,
             "family": family.name,
+            "program": family.program,
             "dataset_fingerprint": dataset.fingerprint,
             "synthetic_data": dataset.synthetic,
             "trained_as": config_file.model_record(config),

@@ -3,7 +3,7 @@
 import io
 import json
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
@@ -16,6 +16,7 @@ from input_pipeline.errors import log, some_of
 from input_pipeline.json_files import Location, write_whole, writing
 
 Record = dict[str, Any]
+Callback = Callable[[Record], object]
 
 
 class MetricsLog:
@@ -24,8 +25,10 @@ class MetricsLog:
     The events are rebuilt from the lines that remain, and so never disagree with them.
     """
 
-    def __init__(self, run: RunFolder, progress: Progress) -> None:
-        self._can_append = run.is_plain_disk
+    def __init__(
+        self, run: RunFolder, progress: Progress, callbacks: Sequence[Callback] = ()
+    ) -> None:
+        self._can_append, self._callbacks = run.is_plain_disk, callbacks
         self._lines_file = run.path / "metrics.jsonl"
         kept = _lines_up_to(self._lines_file, progress)
         self.lines = len(kept)
@@ -52,6 +55,8 @@ class MetricsLog:
             else:
                 write_whole(path, path.read_bytes() + addition)
         self.lines += 1
+        for callback in self._callbacks:
+            callback(json.loads(line))  # a copy each, which it is free to change
 
 
 def _lines_up_to(path: Location, progress: Progress) -> list[bytes]:

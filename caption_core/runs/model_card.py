@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from caption_core.config.installed import entry_point_of, program_of
 from caption_core.family import Family
 from caption_core.runs.checkpoints import Best
 from caption_core.runs.folder import Stored
@@ -48,14 +49,9 @@ The terms of the training data and of the pretrained models may limit its use.
 _PHOTO_USE = """\
 With tcic-jax and its `photos` extra installed, in this folder:
 
-```sh
-python -m {package}.main caption --workdir . photo.jpg
-```
-
-```python
-import {package}
-
-print({package}.load(".").caption(["photo.jpg"]))
+{command}```python
+{loading}
+print(captioner.caption(["photo.jpg"]))
 ```
 
 It also needs two pretrained models, which are not in this folder: {detector} and
@@ -66,25 +62,31 @@ _FEATURE_USE = """\
 {reason}
 
 ```python
-import {package}
 from input_pipeline import Dataset
-
+{loading}
 # From `python -m input_pipeline.prepare --like THIS_FOLDER`.
-print({package}.load(".").caption(Dataset("DATASET").examples("test")))
+print(captioner.caption(Dataset("DATASET").examples("test")))
 ```"""
 
 
 def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any] | None) -> str:
     """`scores` are those of `best` on the validation split, as `evaluate` saves them."""
-    schema, package = stored.schema, f"{family.name}_jax"
+    schema, loading = stored.schema, _loading(family)
     inputs = family.inputs(stored.config, schema)
     try:
         recipe = recipe_for_photos(schema, inputs, "It")
         detector, encoder = _as_text(recipe.detector), _as_text(recipe.encoder)
-        use = _PHOTO_USE.format(package=package, detector=detector, encoder=encoder)
+        known = family.program or entry_point_of(family.name)
+        command = f"{program_of(family.name, family.program)} caption --workdir . photo.jpg"
+        use = _PHOTO_USE.format(
+            command=f"```sh\n{command}\n```\n\n" if known else "",
+            loading=loading,
+            detector=detector,
+            encoder=encoder,
+        )
     except UserError as error:
         reason = f"This model cannot read photos. {_as_text(error)}"
-        use = _FEATURE_USE.format(package=package, reason=reason)
+        use = _FEATURE_USE.format(loading=loading, reason=reason)
     return _CARD.format(
         title=family.name.upper(),
         parameters=sum(array.size for array in best.weights.values()),
@@ -96,6 +98,16 @@ def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any
         use=use,
         scores=scores_section(best, scores),
         inputs="\n".join(f"| {field} | {_made_by(field, schema.sources)} |" for field in inputs),
+    )
+
+
+def _loading(family: Family) -> str:
+    """Python that opens the export as `captioner`."""
+    if entry := entry_point_of(family.name):
+        return f'import {entry.module}\n\ncaptioner = {entry.module}.load(".")'
+    return (
+        f"import caption_core\n\n# FAMILY comes from {program_of(family.name, family.program)}.\n"
+        'captioner = caption_core.load(".", family=FAMILY)'
     )
 
 

@@ -179,8 +179,8 @@ class StageLoop:
         self._read_metrics()
         name, progress = self.stage.name, self.progress
         weights = weights_to_validate(self.state)
-        cider, captions = self.validator(weights)
-        improved = cider > progress.best_score
+        cider, loss, captions = self.validator(weights)
+        improved = cider > progress.best_score or not self.validator.can_choose
         if improved:
             self.checkpoints.save_best(
                 Best(self._fetch_finite(weights), name, progress.step, cider)
@@ -188,9 +188,12 @@ class StageLoop:
             progress.best_score, progress.best_steps[name] = cider, progress.step
         progress.stale_validations = 0 if improved else progress.stale_validations + 1
         progress.validated_step = progress.step
-        self._write({"CIDEr": cider, "captions": captions})
-        mark = " (best)" if improved else ""
-        log.info(f"{name} step {progress.step:,}: greedy validation CIDEr {100 * cider:.1f}{mark}")
+        self._write({"CIDEr": cider, "validation_loss": loss, "captions": captions})
+        mark = " (best)" if improved and self.validator.can_choose else ""
+        log.info(
+            f"{name} step {progress.step:,}: validation loss {loss:.3f}, "
+            f"greedy validation CIDEr {100 * cider:.1f}{mark}"
+        )
 
     def _save_if_healthy(self) -> None:
         """While updates are being skipped, the weights may be to blame."""

@@ -1,8 +1,10 @@
 """Which changes of config a run under way can take. Each is refused, or announced."""
 
+from typing import Any
+
 from ml_collections import ConfigDict
 
-from caption_core.config.settings import flatten, why_idle
+from caption_core.config.settings import assign, flatten, why_idle
 from caption_core.runs.folder import RunFolder, Stored
 from caption_core.runs.progress import Progress
 from caption_core.training.stage import Stage
@@ -12,6 +14,22 @@ from input_pipeline.errors import log
 # These decide the weights' shapes, where they began, or which batch a step number stands for.
 _FIXED = ("seed", "model.", "data.max_words", "data.buckets")
 _OF_XE = ("xe.", "loss.", "data.captions_per_image")
+
+
+def keep_earlier_recipe(
+    run: RunFolder, stored: ConfigDict, config: ConfigDict, earlier: dict[str, list[Any]]
+) -> None:
+    """Put back in `config` the values that its recipe had when the run began."""
+    before, now = flatten(stored), flatten(config)
+    kept = {key: before[key] for key in earlier if now[key] != before[key] in earlier[key]}
+    if kept:
+        assign(config, kept)
+        log.warning(
+            "The recipe has changed since this run began, and the run goes on as it began: "
+            + " ".join(f"{key}={value}" for key, value in kept.items())
+            + "\nFor today's recipe, repeat the command with a new --workdir. To start that from "
+            f"this run's weights and take only RL, add {run.as_init_from} --config.xe.steps=0"
+        )
 
 
 def check_resume(

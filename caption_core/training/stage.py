@@ -10,7 +10,6 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from caption_core.cider.cider_d import cider_reward
 from caption_core.cider.ngram_table import NgramTable
 from caption_core.family import Family
 from caption_core.runs.checkpoints import Arrays, fill_optimizer_state
@@ -18,7 +17,9 @@ from caption_core.runs.progress import Progress
 from caption_core.runtime.devices import AXIS, Devices
 from caption_core.training.optimizer import IMPLIED_STATE, make_optimizer, make_schedule
 from caption_core.training.reinforce import make_rl_step
+from caption_core.training.rewards import make_reward
 from caption_core.training.step import Metrics, TrainState, make_xe_step
+from caption_core.training.validator import can_choose_by
 from input_pipeline import Batch, Dataset
 from input_pipeline.data.loaders import LOADERS
 from input_pipeline.data.order import STAGES, BatchPlan
@@ -45,7 +46,7 @@ class Stage:
         )
         per_epoch, steps = self.plan.steps_per_epoch, self.settings.steps
         self.steps: int = math.ceil(self.settings.epochs * per_epoch) if steps is None else steps
-        self.patience: int = config.patience if steps is None else 0
+        self.patience: int = config.patience if steps is None and can_choose_by(dataset) else 0
         self.eval_every: int = config.eval_every or per_epoch
         self.schedule = make_schedule(self.settings, self.steps, per_epoch)
         self.optimizer = make_optimizer(self.settings, self.schedule, max(1, self.steps))
@@ -81,7 +82,7 @@ class Stage:
         step = make_rl_step(
             model,
             self.optimizer,
-            reward_fn=cider_reward,
+            reward_fn=make_reward(config, self._family, self._dataset.schema),
             max_words=config.data.max_words,
             samples=settings.samples,
             baseline=settings.baseline,

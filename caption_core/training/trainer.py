@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import jax
@@ -10,13 +11,13 @@ from ml_collections import ConfigDict
 
 from caption_core.captioner import Captioner, load
 from caption_core.config import settings
-from caption_core.config.recipe_files import given_keys
+from caption_core.config.recipe_files import earlier_values, given_keys
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
 from caption_core.modeling.model import weights_of
 from caption_core.runs.checkpoints import Arrays, Checkpoints
 from caption_core.runs.folder import RunFolder
-from caption_core.runs.metrics_log import MetricsLog
+from caption_core.runs.metrics_log import Callback, MetricsLog
 from caption_core.runs.ngrams import keep_ngrams
 from caption_core.runs.progress import Progress
 from caption_core.runtime.compilation_cache import keep_compiled_programs
@@ -27,10 +28,12 @@ from caption_core.runtime.devices import (
     wait_for_all_hosts,
 )
 from caption_core.training.loop import StageLoop
-from caption_core.training.resuming import check_resume
+from caption_core.training.resuming import check_resume, keep_earlier_recipe
+from caption_core.training.rewards import make_reward, try_own_reward
 from caption_core.training.stage import Stage
+from caption_core.training.stage_choice import choose_stage
 from caption_core.training.transfer import transfer_weights
-from caption_core.training.validator import Validator
+from caption_core.training.validator import FEWEST_TO_CHOOSE_BY, Validator, can_choose_by
 from input_pipeline import Dataset, UserError
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.data.order import STAGES
@@ -39,20 +42,38 @@ from input_pipeline.errors import log, log_to_stderr
 _CALIBRATION_IMAGES = 256
 
 
-def train(config: ConfigDict, workdir: str | os.PathLike[str], *, family: Family) -> Captioner:
-    """Train in `workdir`, or resume there. Returns the best weights of either stage."""
-    return train_and_evaluate(config, workdir, family)[0]
+def train(
+    config: ConfigDict,
+    workdir: str | os.PathLike[str],
+    *,
+    family: Family,
+    callbacks: Sequence[Callback] = (),
+) -> Captioner:
+    """Train through XE and RL, and return the better stage's best weights, ready to caption.
+
+    Args:
+      config: From `get_config`, with any changes.
+      workdir: The run's folder. If it holds a run, that is resumed.
+      family: The kind of model.
+      callbacks: Each is called with every new line of metrics.jsonl, as a dict, on the first host.
+    """
+    return train_and_evaluate(config, workdir, family, callbacks)[0]
 
 
 def train_and_evaluate(
-    config: ConfigDict, workdir: str | os.PathLike[str], family: Family
+    config: ConfigDict,
+    workdir: str | os.PathLike[str],
+    family: Family,
+    callbacks: Sequence[Callback] = (),
 ) -> tuple[Captioner, Evaluation]:
     log_to_stderr()
     keep_compiled_programs()
-    given = given_keys(config, family.defaults())
+    given, earlier = given_keys(config, family.defaults()), earlier_values(config)
     config = _resolve(config, family)
     run = RunFolder(workdir)
     run.check_is_ours()
+    if earlier and run.has_begun:
+        keep_earlier_recipe(run, run.read(family).config, config, earlier)
     if config.data.path != settings.TOY_WORLD:
         # Before the folder is made, so that a mistake leaves nothing behind.
         _check_fit(config, family, run.open_dataset(config.data.path))
@@ -63,7 +84,8 @@ def train_and_evaluate(
         if is_lead_host():
             wait_for_all_hosts("dataset")
         _check_fit(config, family, dataset)
-        _train_stages(config, family, dataset, run, given)
+        _train_stages(config, family, dataset, run, given, callbacks)
+        choose_stage(config, family, dataset, run)
         captioner = load(run.path, family=family)
         return captioner, evaluate(captioner, dataset, "val")
 
@@ -92,15 +114,23 @@ def _check_fit(config: ConfigDict, family: Family, dataset: Dataset) -> None:
     dataset.schema.require(family.inputs(config, dataset.schema), dataset.path)
     family.outline(config, dataset.schema)
     family.objective(config)
+    make_reward(config, family, dataset.schema)
 
 
 def _train_stages(
-    config: ConfigDict, family: Family, dataset: Dataset, run: RunFolder, given: set[str]
+    config: ConfigDict,
+    family: Family,
+    dataset: Dataset,
+    run: RunFolder,
+    given: set[str],
+    callbacks: Sequence[Callback],
 ) -> None:
     """`given` are the keys that the user set."""
     devices, checkpoints = Devices(config.parallelism), Checkpoints(run)
     stages = [Stage(name, config, family, dataset, devices) for name in STAGES]
     validator = Validator(config, family, dataset, devices)
+    if family.reward and stages[-1].steps:
+        try_own_reward(config, family, dataset.schema, stages[-1].plan.batch(0))
     _describe(config, family, dataset, devices)
 
     if checkpoint := checkpoints.latest():
@@ -124,7 +154,7 @@ def _train_stages(
         if config.decode.consensus:
             keep_ngrams(run, dataset)
         checkpoints.rewind(progress)
-        metrics_log = MetricsLog(run, progress)
+        metrics_log = MetricsLog(run, progress, callbacks)
 
     for stage in stages[STAGES.index(progress.stage) :]:
         if stage.name != progress.stage:
@@ -177,3 +207,9 @@ def _describe(config: ConfigDict, family: Family, dataset: Dataset, devices: Dev
         f"{'Synthetic data' if dataset.synthetic else 'Data'}: {dataset.path}; "
         f"{len(dataset.indices('train')):,} training images, {schema.vocabulary.size:,} words"
     )
+    if not can_choose_by(dataset):
+        log.warning(
+            f"The validation split has fewer than {FEWEST_TO_CHOOSE_BY} captioned images, too few "
+            "to choose weights by. The last weights are kept, and no stage stops early. To choose "
+            "the best, prepare the dataset with a larger --val-fraction."
+        )

@@ -1,43 +1,80 @@
-"""The score that training steers by: CIDEr of greedy captions on the validation split."""
+"""What training steers by: the CIDEr of greedy captions on the validation split, and its loss."""
 
 from typing import NamedTuple
 
+import jax
+import numpy as np
 from ml_collections import ConfigDict
 
 from caption_core.cider.corpus import SplitCider
 from caption_core.decoding.driver import DecodingDriver
 from caption_core.family import Family
-from caption_core.modeling.model import Weights
-from caption_core.runtime.devices import Devices
-from input_pipeline import Dataset
+from caption_core.modeling.losses import count_tokens, cross_entropy
+from caption_core.modeling.model import Weights, with_weights
+from caption_core.runtime.devices import AXIS, Devices
+from input_pipeline import Batch, Dataset
+from input_pipeline.data.order import BatchPlan, captioned_images
 
+# With fewer, CIDEr's noise is as large as the score. With one image the score is always 0.
+FEWEST_TO_CHOOSE_BY = 20
 _CAPTIONS_SHOWN = 5
 
 
 class Validation(NamedTuple):
     cider: float
+    loss: float  # cross-entropy for each token, with the label smoothing of training
     captions: list[str]  # a few, to read
+
+
+def can_choose_by(dataset: Dataset) -> bool:
+    """Whether the validation split is large enough to tell better weights from worse."""
+    return len(captioned_images(dataset, "val")) >= FEWEST_TO_CHOOSE_BY
 
 
 class Validator:
     def __init__(
         self, config: ConfigDict, family: Family, dataset: Dataset, devices: Devices
     ) -> None:
-        self._dataset, schema = dataset, dataset.schema
+        self._dataset, self._devices, schema = dataset, devices, dataset.schema
+        self.can_choose = can_choose_by(dataset)
         self._cider = SplitCider(dataset, "val")
         self._examples = [dataset[index] for index in self._cider.images]
+        model, inputs = family.outline(config, schema), family.inputs(config, schema)
         self._driver = DecodingDriver(
-            [family.outline(config, schema)],
-            schema,
-            family.inputs(config, schema),
-            devices,
-            config.data.max_words,
-            config.decode.batch_size,
+            [model], schema, inputs, devices, config.data.max_words, config.decode.batch_size
         )
+        self._plan = BatchPlan(
+            dataset,
+            split="val",
+            batch_size=-(-config.xe.batch_size // config.xe.accumulation),
+            stage="xe",
+            seed=0,
+            captions_per_image=config.data.captions_per_image,
+            max_words=config.data.max_words,
+            inputs=tuple(inputs),
+            buckets=1,
+        )
+        smoothing = config.loss.get("label_smoothing", 0.0)
+
+        def validation_loss(weights: Weights, batch: Batch) -> tuple[jax.Array, jax.Array]:
+            trained = with_weights(model, weights)
+            states = trained.states(trained.encode(batch), batch.captions)
+            loss = cross_entropy(trained.output, states, batch.captions, smoothing)
+            return jax.lax.psum((loss, count_tokens(batch.captions)), AXIS)
+
+        self._loss_and_tokens = devices.compile(validation_loss)
 
     def __call__(self, weights: Weights) -> Validation:
         tokens = self._driver.decode([weights], self._examples)
         captions = list(map(self._dataset.schema.vocabulary.decode, tokens.tolist()))
         shown = zip(self._cider.images[:_CAPTIONS_SHOWN], captions, strict=False)
         named = [f"{self._dataset.file_names[index]}: {caption}" for index, caption in shown]
-        return Validation(self._cider.mean(captions), named)
+        return Validation(self._cider.mean(captions), self._loss(weights), named)
+
+    def _loss(self, weights: Weights) -> float:
+        devices, totals = self._devices, np.zeros(2)
+        for step in range(self._plan.steps_per_epoch):
+            batch = self._plan.batch(step, devices.count, devices.host, devices.hosts)
+            totals += devices.fetch(self._loss_and_tokens(weights, devices.shard(batch)))
+        loss, tokens = totals
+        return float(loss / tokens)

@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from caption_core.commands.main import main
 from caption_core.modeling.model import weights_of
 from input_pipeline import Dataset, Example, UserError, prepare
 from input_pipeline.photos.examples import recipe_for_photos
@@ -26,7 +25,7 @@ OLD = ROOT / "tests/formats/v1"
 
 
 def verb(family, *arguments, status=0):
-    program = functools.partial(main, family, "", lambda: PACKAGES[family].FAMILY)
+    program = functools.partial(run_verb, family, "", lambda: PACKAGES[family].FAMILY)
     return command(program, *arguments, status=status)
 
 

@@ -77,7 +77,7 @@ def test_a_signal_during_a_stages_last_validation_is_not_lost(
 ):
     def validate(*_):
         os.kill(os.getpid(), signal.SIGTERM)
-        return Validation(0.1, [])
+        return Validation(0.1, 0.0, [])
 
     monkeypatch.setattr(Validator, "__call__", validate)
     command("sfa", *train_arguments("sfa", tiny_dataset, tmp_path, eval_every=99), status=143)

@@ -28,6 +28,11 @@ def main(out, dataset_path, layouts, address=None, process=None):
         config = tiny_config(
             family, dataset, model__dropout=0.0, xe__batch_size=11, rl__batch_size=11
         )
+        if family == "tcic":
+            config.rl.update(temperature=0.5, advantage="standardised")
+            config.rl.reward.update(bleu4=0.5, length=0.1)
+        else:
+            config.rl.update(candidates="beam", samples=3)
         weights = first_weights(config, package.FAMILY, dataset)
         for layout in layouts.split(","):
             parallelism, count = layout.split("-")

@@ -12,6 +12,7 @@ import sfa_jax
 from caption_core import greedy
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
+from caption_core.training import validator
 from caption_core.training.validator import Validation, Validator
 from input_pipeline import Example, UserError
 from tests.support import (
@@ -106,7 +107,8 @@ def test_patience_ends_a_stage_and_rl_starts_from_its_best(
     tiny_dataset, tmp_path, monkeypatch, messages
 ):
     scores = iter([0.1, 0.5, 0.4, 0.5, 0.2])
-    monkeypatch.setattr(Validator, "__call__", lambda *_: Validation(next(scores), []))
+    monkeypatch.setattr(Validator, "__call__", lambda *_: Validation(next(scores), 0.0, []))
+    monkeypatch.setattr(validator, "FEWEST_TO_CHOOSE_BY", 11)
     config = tiny_config("sfa", tiny_dataset, patience=2, eval_every=0, xe__steps=None)
     config.rl.update(learning_rate=0, steps=0)
     sfa_jax.train(config, tmp_path)
