@@ -1,5 +1,6 @@
 """Post-norm Transformer layers (Eq. 5 to 8, and 11)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -37,15 +38,11 @@ def sinusoids(positions: Int[Array, "*n"], width: int) -> Float[Array, "*n D"]:
     return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
 
 
-def attention_weights(
-    queries: Float[Array, "*n heads T d"],
-    keys: Float[Array, "*n heads M d"],
-    mask: Bool[Array, "*#n #T M"],
+def masked_softmax(
+    scores: Float[Array, "*n heads T M"], mask: Bool[Array, "*#n #T M"]
 ) -> Float[Array, "*n heads T M"]:
-    """Eq. 7: softmax(M + QK / √d), in float32. A blocked key gets exactly zero."""
-    scores = jnp.einsum("...td,...md->...tm", queries, keys).astype(jnp.float32)
-    scores = jnp.where(mask[..., None, :, :], scores * queries.shape[-1] ** -0.5, -1e30)
-    return jax.nn.softmax(scores)
+    """Eq. 7: softmax(M + scores), where M is -∞ at a blocked key, which gets exactly zero."""
+    return jax.nn.softmax(jnp.where(mask[..., None, :, :], scores, -1e30))
 
 
 class KeysAndValues(NamedTuple):
@@ -54,7 +51,16 @@ class KeysAndValues(NamedTuple):
 
 
 class AttentionBlock(nnx.Module):
-    """LN(x + MHA(x, source, source)). Sources are projected apart, so that they can be kept."""
+    """LN(x + MHA(x, source, source)), where x holds T queries, and the source M keys and values.
+
+    To change the attention, override `scores`, `weights` or `attend` in a subclass, and hand that
+    to `TCIC`. Treat each query on its own: decoding passes one word at a time, and cross-attention
+    passes the words of all of an image's captions together.
+
+    Args:
+      config: The model's sizes and rates, kept as `self.config`.
+      rngs: Draws the first weights.
+    """
 
     def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
         self.config = config
@@ -66,12 +72,33 @@ class AttentionBlock(nnx.Module):
         self.norm = layer_norm(config, rngs)
 
     def project(self, source: Float[Array, "*n M D"]) -> KeysAndValues:
+        """Each head's keys and values. Decoding computes them once, and keeps them."""
         return KeysAndValues(self._heads(self.key(source)), self._heads(self.value(source)))
+
+    def scores(
+        self, queries: Float[Array, "*n heads T d"], keys: Float[Array, "*n heads M d"]
+    ) -> Float[Array, "*n heads T M"]:
+        """Q Kᵀ / √d, in float32."""
+        scores = jnp.einsum("...td,...md->...tm", queries, keys).astype(jnp.float32)
+        return scores * queries.shape[-1] ** -0.5
 
     def weights(
         self, x: Float[Array, "*n T D"], source: KeysAndValues, mask: Bool[Array, "*#n #T M"]
     ) -> Float[Array, "*n heads T M"]:
-        return attention_weights(self._heads(self.query(x)), source.keys, mask)
+        """Eq. 7: each query's distribution over the keys at which `mask` is True."""
+        return masked_softmax(self.scores(self._heads(self.query(x)), source.keys), mask)
+
+    def attend(
+        self,
+        x: Float[Array, "*n T D"],
+        source: KeysAndValues,
+        mask: Bool[Array, "*#n #T M"],
+        dropout: Dropout,
+    ) -> Float[Array, "*n T D"]:
+        """Eq. 5 and 6: MHA, which joins the heads' weighted values and projects them."""
+        rate = self.config.inner_rate(self.config.attention_dropout)
+        heads = dropout(self.weights(x, source, mask), rate).astype(x.dtype) @ source.values
+        return self.output(heads.swapaxes(-2, -3).reshape(x.shape))
 
     def __call__(
         self,
@@ -80,15 +107,15 @@ class AttentionBlock(nnx.Module):
         mask: Bool[Array, "*#n #T M"],
         dropout: Dropout,
     ) -> Float[Array, "*n T D"]:
-        config = self.config
-        weights = self.weights(x, source, mask)
-        weights = dropout(weights, config.inner_rate(config.attention_dropout))
-        heads = weights.astype(x.dtype) @ source.values
-        attended = self.output(heads.swapaxes(-2, -3).reshape(x.shape))
-        return self.norm(x + dropout(attended, config.dropout))
+        attended = self.attend(x, source, mask, dropout)
+        return self.norm(x + dropout(attended, self.config.dropout))
 
     def _heads(self, x: Float[Array, "*n T D"]) -> Float[Array, "*n heads T d"]:
         return x.reshape(*x.shape[:-1], self.config.heads, -1).swapaxes(-2, -3)
+
+
+# `AttentionBlock`, a subclass of it, or any function that builds one.
+MakeAttention = Callable[[TCICConfig, nnx.Rngs], AttentionBlock]
 
 
 class FeedForwardBlock(nnx.Module):
@@ -107,10 +134,10 @@ class FeedForwardBlock(nnx.Module):
 
 
 class EncoderLayer(nnx.Module):
-    """Eq. 8."""
+    """Eq. 8: the nodes attend to one another, and then pass through a feed-forward block."""
 
-    def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
-        self.attention = AttentionBlock(config, rngs)
+    def __init__(self, config: TCICConfig, rngs: nnx.Rngs, attention: MakeAttention) -> None:
+        self.attention = attention(config, rngs)
         self.feed_forward = FeedForwardBlock(config, rngs)
 
     def __call__(
@@ -127,11 +154,17 @@ class EncoderLayer(nnx.Module):
 
 
 class DecoderLayer(nnx.Module):
-    """Eq. 11."""
+    """Eq. 11: each word attends to the words so far, and then to the encoder's nodes."""
 
-    def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
-        self.self_attention = AttentionBlock(config, rngs)
-        self.cross_attention = AttentionBlock(config, rngs)
+    def __init__(
+        self,
+        config: TCICConfig,
+        rngs: nnx.Rngs,
+        self_attention: MakeAttention,
+        cross_attention: MakeAttention,
+    ) -> None:
+        self.self_attention = self_attention(config, rngs)
+        self.cross_attention = cross_attention(config, rngs)
         self.feed_forward = FeedForwardBlock(config, rngs)
 
     def __call__(
@@ -141,13 +174,15 @@ class DecoderLayer(nnx.Module):
         node_mask: Bool[Array, "B M"],
         dropout: Dropout,
     ) -> Float[Array, "B C T D"]:
-        return self._read_nodes(self._read_words(words, dropout), nodes, node_mask, dropout)
+        return self._attend_to_nodes(
+            self._attend_to_words(words, dropout), nodes, node_mask, dropout
+        )
 
     def node_weights(
         self, words: Float[Array, "B C T D"], nodes: KeysAndValues, node_mask: Bool[Array, "B M"]
     ) -> Float[Array, "B C T M"]:
         """The mean over heads of each word's attention to the nodes."""
-        queries = self._read_words(words, NO_DROPOUT).reshape(len(words), -1, words.shape[-1])
+        queries = self._attend_to_words(words, NO_DROPOUT).reshape(len(words), -1, words.shape[-1])
         weights = self.cross_attention.weights(queries, nodes, node_mask[:, None])
         return weights.mean(axis=1).reshape(*words.shape[:-1], -1)
 
@@ -159,6 +194,7 @@ class DecoderLayer(nnx.Module):
         nodes: KeysAndValues,
         node_mask: Bool[Array, "B M"],
     ) -> tuple[Float[Array, "B C 1 D"], KeysAndValues]:
+        """The layer for the one word at `position`, whose key and value join those in `cache`."""
         cache = jax.tree.map(
             lambda kept, new: jax.lax.dynamic_update_slice_in_dim(kept, new, position, axis=-2),
             cache,
@@ -166,13 +202,13 @@ class DecoderLayer(nnx.Module):
         )
         so_far = jnp.arange(cache.keys.shape[-2])[None] <= position
         word = self.self_attention(word, cache, so_far, NO_DROPOUT)
-        return self._read_nodes(word, nodes, node_mask, NO_DROPOUT), cache
+        return self._attend_to_nodes(word, nodes, node_mask, NO_DROPOUT), cache
 
-    def _read_words(self, words: Array, dropout: Dropout) -> Array:
+    def _attend_to_words(self, words: Array, dropout: Dropout) -> Array:
         causal = jnp.tri(words.shape[2], dtype=bool)
         return self.self_attention(words, self.self_attention.project(words), causal, dropout)
 
-    def _read_nodes(
+    def _attend_to_nodes(
         self, words: Array, nodes: KeysAndValues, node_mask: Array, dropout: Dropout
     ) -> Array:
         # All of an image's words query its one set of keys, which is never copied.

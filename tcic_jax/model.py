@@ -6,15 +6,16 @@ from typing import ClassVar, NamedTuple
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
+from ml_collections import ConfigDict
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.model import CaptionModel, shift_right
-from input_pipeline import Batch
+from input_pipeline import Batch, Schema
 from input_pipeline.text.vocabulary import END, PAD
 from tcic_jax import layers
-from tcic_jax.config import TCICConfig
+from tcic_jax.config import TCICConfig, model_config
 from tcic_jax.graph_mask import graph_mask
-from tcic_jax.layers import KeysAndValues
+from tcic_jax.layers import AttentionBlock, KeysAndValues, MakeAttention
 
 
 class Encoding(NamedTuple):
@@ -25,7 +26,24 @@ class Encoding(NamedTuple):
     projected: list[KeysAndValues]  # for each decoder layer
 
 
+class EncoderInput(NamedTuple):
+    nodes: Float[Array, "B M D"]  # themes first
+    attention_mask: Bool[Array, "B #M M"]  # True where a node (row) may see another (column)
+    node_mask: Bool[Array, "B M"]  # False on padding
+
+
 class TCIC(CaptionModel):
+    """Fan et al.'s captioner. docs/models.md says where each equation is.
+
+    Args:
+      config: The sizes and switches.
+      rngs: Draws the first weights.
+      encoder_attention: Builds each encoder layer's attention, from `(config, rngs)`. Pass a
+        subclass of `AttentionBlock` to change it.
+      decoder_attention: The same for the decoder's attention to the words so far.
+      cross_attention: The same for the decoder's attention to the encoder's nodes.
+    """
+
     named_axes: ClassVar[Mapping[str, tuple[str, int]]] = {
         "words.embedding": ("words", 0),
         "output.kernel": ("words", 1),
@@ -34,7 +52,15 @@ class TCIC(CaptionModel):
         "predicates.embedding": ("relations", 0),
     }
 
-    def __init__(self, config: TCICConfig, *, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self,
+        config: TCICConfig,
+        *,
+        rngs: nnx.Rngs,
+        encoder_attention: MakeAttention = AttentionBlock,
+        decoder_attention: MakeAttention = AttentionBlock,
+        cross_attention: MakeAttention = AttentionBlock,
+    ) -> None:
         self.config = config
         width = config.width
         init = nnx.initializers.normal(width**-0.5)
@@ -60,26 +86,32 @@ class TCIC(CaptionModel):
 
         self.encoder_norm = layers.layer_norm(config, rngs)
         self.encoder = nnx.List(
-            [layers.EncoderLayer(config, rngs) for _ in range(config.encoder_layers)]
+            [
+                layers.EncoderLayer(config, rngs, encoder_attention)
+                for _ in range(config.encoder_layers)
+            ]
         )
         self.decoder_norm = layers.layer_norm(config, rngs)
         self.decoder = nnx.List(
-            [layers.DecoderLayer(config, rngs) for _ in range(config.decoder_layers)]
+            [
+                layers.DecoderLayer(config, rngs, decoder_attention, cross_attention)
+                for _ in range(config.decoder_layers)
+            ]
         )
         self.output = layers.linear(width, config.vocabulary_size, config, rngs)  # Eq. 13
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         """TTN-V (§3.1): themes, objects and relations, under the graph mask."""
-        nodes, mask, real = self._graph_input(batch)
-        return self._encoding(self._run_encoder(nodes, mask, dropout), real)
+        graph = self._graph_input(batch)
+        return self._encoding(self._run_encoder(graph, dropout), graph.node_mask)
 
     def encode_captions(
         self, captions: Int[Array, "n T"], dropout: Dropout = NO_DROPOUT
     ) -> Encoding:
         """TTN-L (§3.2): themes and a caption's words go in, and only the themes come out."""
-        nodes, mask, real = self._caption_input(captions)
-        themes = self._run_encoder(nodes, mask, dropout, outputs=self.config.themes)
-        return self._encoding(themes, real[:, : self.config.themes])
+        text = self._caption_input(captions)
+        themes = self._run_encoder(text, dropout, outputs=self.config.themes)
+        return self._encoding(themes, text.node_mask[:, : self.config.themes])
 
     def states(
         self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
@@ -115,46 +147,50 @@ class TCIC(CaptionModel):
         """Where the last decoder layer looks as it predicts each token: the mean over heads."""
         words = self._decoder_input(captions)
         *earlier, (last, nodes) = zip(self.decoder, memory.projected, strict=True)
-        for layer, its_nodes in earlier:
-            words = layer(words, its_nodes, memory.mask, NO_DROPOUT)
+        for layer, layer_nodes in earlier:
+            words = layer(words, layer_nodes, memory.mask, NO_DROPOUT)
         return last.node_weights(words, nodes, memory.mask)
 
     def theme_attention(self, batch: Batch) -> Float[Array, "B layers themes M"]:
         """Where the themes look in each layer of TTN-V: the mean over heads."""
-        return self._theme_attention(*self._graph_input(batch)[:2])
+        return self._theme_attention(self._graph_input(batch))
 
     def theme_attention_to_words(
         self, captions: Int[Array, "n T"]
     ) -> Float[Array, "n layers themes themes+T"]:
         """Where the themes look in each layer of TTN-L: the mean over heads."""
-        return self._theme_attention(*self._caption_input(captions)[:2])
+        return self._theme_attention(self._caption_input(captions))
 
-    def _theme_attention(self, nodes: Array, mask: Array) -> Array:
-        nodes, of_layers = self.encoder_norm(nodes), []
+    def _theme_attention(self, inputs: EncoderInput) -> Array:
+        nodes, mask, by_layer = self.encoder_norm(inputs.nodes), inputs.attention_mask, []
         for layer in self.encoder:
             weights = layer.attention.weights(nodes, layer.attention.project(nodes), mask)
-            of_layers.append(weights[:, :, : self.config.themes].mean(axis=1))
+            by_layer.append(weights[:, :, : self.config.themes].mean(axis=1))
             nodes = layer(nodes, mask, NO_DROPOUT)
-        return jnp.stack(of_layers, axis=1)
+        return jnp.stack(by_layer, axis=1)
 
-    def _graph_input(self, batch: Batch) -> tuple[Array, Array, Array]:
-        """Eq. 3: the nodes, which of them each may see, and which are not padding."""
+    def _graph_input(self, batch: Batch) -> EncoderInput:
+        """Eq. 3: the themes, the objects and the relations, each with its group's embedding."""
         config = self.config
         objects = self._object_nodes(batch)
-        groups, present = [self._in_group(objects, "object")], [batch.region_mask]
+        groups, masks = [self._add_group_embedding(objects, "object")], [batch.region_mask]
         relations = batch.relations if config.predicate_count else batch.relations[:, :0]
         if config.predicate_count:
-            groups.append(self._in_group(self._relation_nodes(relations, objects), "relation"))
-            present.append(batch.relation_mask)
-        nodes, real = self._after_themes(jnp.concatenate(groups, 1), jnp.concatenate(present, 1))
+            predicates = self._relation_nodes(relations, objects)
+            groups.append(self._add_group_embedding(predicates, "relation"))
+            masks.append(batch.relation_mask)
+        nodes, node_mask = self._prepend_themes(
+            jnp.concatenate(groups, 1), jnp.concatenate(masks, 1)
+        )
         mask = graph_mask(config.graph_mask, config.themes, objects.shape[1], relations)
-        return nodes, mask & real[:, None], real
+        return EncoderInput(nodes, mask & node_mask[:, None], node_mask)
 
-    def _caption_input(self, captions: Int[Array, "n T"]) -> tuple[Array, Array, Array]:
-        """Eq. 9: likewise."""
-        words = self._in_group(self._word_nodes(captions, jnp.arange(captions.shape[1])), "word")
-        nodes, real = self._after_themes(words, (captions != PAD) & (captions != END))
-        return nodes, real[:, None], real
+    def _caption_input(self, captions: Int[Array, "n T"]) -> EncoderInput:
+        """Eq. 9: the themes and a caption's words, which all see one another."""
+        words = self._word_nodes(captions, jnp.arange(captions.shape[1]))
+        words = self._add_group_embedding(words, "word")
+        nodes, node_mask = self._prepend_themes(words, (captions != PAD) & (captions != END))
+        return EncoderInput(nodes, node_mask[:, None], node_mask)
 
     def _decoder_input(self, captions: Int[Array, "B C T"]) -> Float[Array, "B C T D"]:
         positions = jnp.arange(captions.shape[-1])
@@ -163,7 +199,7 @@ class TCIC(CaptionModel):
     def _embed(self, table: nnx.Embed, indices: Array) -> Array:
         return table(indices) * self.config.width**0.5
 
-    def _in_group(self, nodes: Array, group: str) -> Array:
+    def _add_group_embedding(self, nodes: Array, group: str) -> Array:
         return nodes + self.groups[group][...] if self.config.group_embeddings else nodes
 
     def _object_nodes(self, batch: Batch) -> Float[Array, "B N D"]:
@@ -189,25 +225,36 @@ class TCIC(CaptionModel):
         """Eq. 10: a word's embedding and its position's."""
         return self._embed(self.words, tokens) + layers.sinusoids(positions, self.config.width)
 
-    def _after_themes(self, nodes: Array, real: Array) -> tuple[Array, Array]:
+    def _prepend_themes(self, nodes: Array, node_mask: Array) -> tuple[Array, Array]:
         """Eq. 3 and 9: the theme nodes lead the sequence."""
         count = self.config.themes
         if not count:
-            return nodes, real
-        themes = self._in_group(self._embed(self.themes, jnp.arange(count)), "theme")
+            return nodes, node_mask
+        themes = self._add_group_embedding(self._embed(self.themes, jnp.arange(count)), "theme")
         themes = jnp.broadcast_to(themes, (len(nodes), *themes.shape))
-        real = jnp.pad(real, ((0, 0), (count, 0)), constant_values=True)
-        return jnp.concatenate([themes, nodes], axis=1), real
+        node_mask = jnp.pad(node_mask, ((0, 0), (count, 0)), constant_values=True)
+        return jnp.concatenate([themes, nodes], axis=1), node_mask
 
     def _run_encoder(
-        self, nodes: Array, mask: Array, dropout: Dropout, outputs: int | None = None
+        self, inputs: EncoderInput, dropout: Dropout, outputs: int | None = None
     ) -> Array:
-        nodes = dropout(self.encoder_norm(nodes), self.config.dropout)
+        """With `outputs`, the last layer computes only that many of the first nodes."""
+        nodes = dropout(self.encoder_norm(inputs.nodes), self.config.dropout)
         *earlier, last = self.encoder
         for layer in earlier:
-            nodes = layer(nodes, mask, dropout)
-        return last(nodes, mask, dropout, outputs)
+            nodes = layer(nodes, inputs.attention_mask, dropout)
+        return last(nodes, inputs.attention_mask, dropout, outputs)
 
-    def _encoding(self, nodes: Array, real: Array) -> Encoding:
+    def _encoding(self, nodes: Array, node_mask: Array) -> Encoding:
         projected = [layer.cross_attention.project(nodes) for layer in self.decoder]
-        return Encoding(nodes, real, projected)
+        return Encoding(nodes, node_mask, projected)
+
+
+def build_model(
+    config: ConfigDict, schema: Schema, rngs: nnx.Rngs, **attention: MakeAttention
+) -> TCIC:
+    """A new TCIC with a run's `config.model`, sized for a dataset's `schema`.
+
+    `attention` takes `TCIC`'s `encoder_attention`, `decoder_attention` and `cross_attention`.
+    """
+    return TCIC(model_config(config, schema), rngs=rngs, **attention)

@@ -14,7 +14,7 @@ from caption_core.modeling import matmul
 from input_pipeline.text.vocabulary import PAD
 from sfa_jax import SFA as SFAModel
 from tcic_jax.graph_mask import graph_mask
-from tcic_jax.layers import attention_weights
+from tcic_jax.layers import masked_softmax
 from tests.support import SFA, random_batch, relative_error, tiny_model
 
 # One theme, three objects, and the relations (0, _, 1) and (1, _, 2).
@@ -28,8 +28,7 @@ MASKS = {
 def test_exactly_the_blocked_keys_get_zero_attention(kind):
     expected = np.array([[digit == "1" for digit in row] for row in MASKS[kind]])
     mask = graph_mask(kind, 1, 3, jnp.array([[[0, 9, 1], [1, 9, 2]]]))
-    queries, keys = np.random.default_rng(0).normal(size=(2, 1, 2, 6, 4))
-    weights = attention_weights(queries, keys, mask)
+    weights = masked_softmax(np.random.default_rng(0).normal(size=(1, 2, 6, 6)), mask)
     assert np.array_equal(weights > 0, np.broadcast_to(expected, weights.shape))
     np.testing.assert_allclose(weights.sum(-1), 1, atol=1e-6)
 
