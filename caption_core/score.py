@@ -1,14 +1,17 @@
 """Score a COCO results file against reference captions."""
 
 import argparse
+import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from caption_core.commands.flags import add_scoring_flags, check_new_files
+from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError, command_line
 from input_pipeline.json_files import write_json
 from input_pipeline.readers.records import SPLITS
+from input_pipeline.text.tokenizer import KINDS, Tokenizer
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -19,6 +22,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--references", required=True, type=Path, metavar="FILE", help="COCO's or Karpathy's JSON")
     add("--results", required=True, type=Path, metavar="FILE", help="a caption for each image")
     add_scoring_flags(parser)
+    add("--tokens", choices=KINDS, help="what to split captions into (words, or a dataset's own)")
+    add("--idf", type=Path, metavar="REFERENCES", help="take CIDEr's word weights from this set")
     add("--split", choices=SPLITS, help="by default, the one that the results are of")
     add("--subset", action="store_true", help="allow missing and extra images, and score the rest")
     add("--decoding", default="", metavar="TEXT", help="for the signature, such as beam3")
@@ -33,6 +38,7 @@ def _run(args: argparse.Namespace) -> None:
     from caption_core.scoring.caption_files import read_references, read_results
     from caption_core.scoring.java import java_version
     from caption_core.scoring.pairing import captions_of, references_for
+    from caption_core.scoring.references import References
     from caption_core.scoring.scorecard import score_captions
 
     try:
@@ -46,17 +52,30 @@ def _run(args: argparse.Namespace) -> None:
     files = filter(None, (args.results, args.baseline))
     systems = [read_results(path, images, args.encoding) for path in files]
     references = references_for(systems, images, args.split, args.subset)
+    references = dataclasses.replace(references, tokenizer=_tokenizer(args))
+    idf = None
+    if args.idf:
+        idf = References([i for i in read_references(args.idf, args.encoding) if i.captions], "all")
+        if not idf.images:
+            raise UserError(f"{args.idf} has no captions. Give --idf a file of references.")
     scorecard = score_captions(
         captions_of(systems[0], references),
         references,
         baseline=captions_of(systems[1], references) if args.baseline else None,
         official=args.official,
         decoding=args.decoding,
+        idf=idf,
     )
     print(json.dumps(scorecard.document(), indent=1) if args.json else scorecard)
     if args.per_image:
         args.per_image.parent.mkdir(parents=True, exist_ok=True)
         write_json(args.per_image, scorecard.per_image)
+
+
+def _tokenizer(args: argparse.Namespace) -> Tokenizer:
+    if not args.tokens and (args.references / ASSETS_FOLDER).is_dir():
+        return Schema.load(args.references).vocabulary.tokenizer
+    return Tokenizer(args.tokens or "words")
 
 
 if __name__ == "__main__":

@@ -15,6 +15,9 @@ from tqdm import tqdm
 from input_pipeline.data.batch import CONCEPTS_KEPT
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.json_files import Location
+from input_pipeline.text.function_words import FUNCTION_WORDS
+from input_pipeline.text.tokenizer import tokenize
+from input_pipeline.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 MAX_CONCEPTS = 1000
 FOLDS = 5
@@ -30,6 +33,13 @@ _CHUNK = 4096  # images handled at once, to bound memory
 def pool(features: np.ndarray) -> np.ndarray:
     """[N, F] to [F]."""
     return features.mean(axis=0, dtype=np.float32).astype(np.float16)
+
+
+def content_words(vocabulary: Vocabulary, stopwords: Collection[str] | None = None) -> set[str]:
+    """The known words, less punctuation and `stopwords`, which by default are function words."""
+    excluded = {word.lower() for word in (FUNCTION_WORDS if stopwords is None else stopwords)}
+    known = vocabulary.known_words[len(SPECIAL_WORDS) :]
+    return {word for word in known if word.lower() not in excluded and tokenize(word)}
 
 
 def choose_concepts(

@@ -24,8 +24,7 @@ from input_pipeline.readers.image_names import MATCH_BY, Matcher
 from input_pipeline.readers.plain_text import read_text
 from input_pipeline.readers.records import CaptionedImage, Report, RowFile
 from input_pipeline.relations.classifier import RelationClassifier
-from input_pipeline.text.function_words import FUNCTION_WORDS
-from input_pipeline.text.tokenizer import tokenize
+from input_pipeline.text.tokenizer import KINDS, Tokenizer
 
 _MIN_COUNT = 5
 
@@ -62,6 +61,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--image-info", "FILE...", "COCO JSON with the sizes that pixel boxes need")
     add("--photos", "DIR", "or the photos, to read the sizes from")
     add("--like", "DATASET_OR_RUN", "use its vocabulary, concepts and numbering")
+    parser.add_argument("--tokens", choices=KINDS, help="what to split captions into (words)")
+    parser.add_argument(
+        "--sentence-ends", action="store_true", help="keep full stops, for several sentences"
+    )
     add("--min-count", "N", f"rarer words are unknown ({_MIN_COUNT})", type=flags.positive)
     add("--stopwords", "FILE", "words that are never concepts")
     add("--concepts", "FILE", "the only words that may be concepts")
@@ -87,8 +90,11 @@ def _prepare(args: argparse.Namespace) -> Dataset:
     _check_arguments(args)
     like = Original.load(args.like) if args.like else None
     relation_model = RelationClassifier.load(args.relation_model) if args.relation_model else None
-    stopwords = _read_words(args.stopwords, args.encoding) if args.stopwords else FUNCTION_WORDS
-    concept_words = _read_words(args.concepts, args.encoding) if args.concepts else None
+    tokenizer = _tokenizer(args, like)
+    stopwords, concept_words = (
+        set(tokenizer.split(read_text(path, args.encoding))) if path else None
+        for path in (args.stopwords, args.concepts)
+    )
     report = Report(args.skip_bad_rows, args.skip_missing)
     matcher = Matcher(_read_images(args, report), args.match_by)
     sizes = Sizes(matcher, args.image_info, args.photos, report)
@@ -102,6 +108,7 @@ def _prepare(args: argparse.Namespace) -> Dataset:
             join.images,
             join.stream(),
             min_count=args.min_count or _MIN_COUNT,
+            tokenizer=tokenizer,
             stopwords=stopwords,
             concept_words=concept_words,
             relation_model=relation_model,
@@ -149,8 +156,15 @@ def _open_extras(
     return extras
 
 
-def _read_words(path: Path, encoding: str) -> set[str]:
-    return set(tokenize(read_text(path, encoding)))
+def _tokenizer(args: argparse.Namespace, like: Original | None) -> Tokenizer:
+    if like is None:
+        return Tokenizer(args.tokens or "words", args.sentence_ends)
+    original = like.schema.vocabulary.tokenizer
+    if args.tokens not in (None, original.kind) or args.sentence_ends > original.sentence_ends:
+        raise UserError(
+            f"--like splits captions as {like.folder} did. Leave out --tokens and --sentence-ends."
+        )
+    return original
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ from jaxtyping import Array, Float
 from caption_core.introspection.findings import Favourite, Reading, Theme
 from caption_core.introspection.study import Study
 from input_pipeline import Batch
-from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import UNKNOWN
 from tcic_jax.model import TCIC
 
@@ -94,9 +93,9 @@ def _survey_words(study: Study, readings: Sequence[Reading], tally: _Tally) -> s
     captions = [text for index in dataset.indices(study.split) for text in dataset.captions(index)]
     source = "the reference captions" if captions else "the model's own captions"
     # By spelling: another dataset may number its words otherwise.
-    id_of = {word: index for index, word in enumerate(captioner.schema.vocabulary.known_words)}
+    vocabulary = captioner.schema.vocabulary
     tokens = [
-        [id_of.get(word, UNKNOWN) for word in tokenize(text)[: captioner.config.data.max_words]]
+        vocabulary.encode_known(vocabulary.tokenize(text)[: captioner.config.data.max_words])
         for text in captions or [reading.caption for reading in readings]
     ]
     for row, weights in zip(tokens, study.run_on_captions(_to_words, tokens), strict=True):

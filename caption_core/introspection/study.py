@@ -16,7 +16,6 @@ from caption_core.introspection.findings import Attention, Findings, ImageFindin
 from caption_core.modeling.model import CaptionModel, Memory, ban_tokens
 from input_pipeline import Batch, Dataset, Example, Schema
 from input_pipeline.data.batch import Shape, collate
-from input_pipeline.text.tokenizer import detokenize, tokenize
 from input_pipeline.text.vocabulary import END
 
 _CANDIDATES = 5
@@ -79,10 +78,12 @@ class Study:
         """Caption each example, and then follow the model through that caption."""
         vocabulary = self.captioner.schema.vocabulary
         captions = self.captioner.caption(examples, beam_size=self.beam_size)
-        tokens = [vocabulary.encode(tokenize(caption)) for caption in captions]
+        tokens = [vocabulary.encode(vocabulary.tokenize(caption)) for caption in captions]
         found = self.run_model(_follow(probe.weights), examples, tokens)
         written = functools.cache(
-            lambda token: "(end)" if token == END else detokenize([vocabulary.words[token]])
+            lambda token: (
+                "(end)" if token == END else vocabulary.tokenizer.join([vocabulary.words[token]])
+            )
         )
         readings = []
         for example, caption, row, arrays in zip(examples, captions, tokens, found, strict=True):

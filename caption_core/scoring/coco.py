@@ -1,54 +1,44 @@
-"""BLEU, ROUGE-L and CIDEr, from pycocoevalcap's scorers."""
+"""BLEU, ROUGE-L and CIDEr, with pycocoevalcap's values, keys and scale; and their table."""
 
-import functools
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
+from caption_core.cider.corpus import cider_of_counts, inverse_frequencies, tokenized
+from caption_core.cider.ngram_counts import Captions, count_ngrams
+from caption_core.scoring.bleu import bleu
 from caption_core.scoring.metric import Metric, mean_of
-from input_pipeline.text.tokenizer import tokenize
+from caption_core.scoring.rouge import rouge_l
+from input_pipeline.text.tokenizer import WORDS, Tokenizer
 
 BLEU_KEYS = tuple(f"Bleu_{n}" for n in range(1, 5))
 
 
-def coco_scores(captions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
-    """Of raw captions. Under pycocoevalcap's own keys, and on its own scale."""
-    metrics = coco_metrics(our_tokens(captions), [our_tokens(texts) for texts in references])
+def coco_scores(
+    captions: Sequence[str], references: Captions, tokenizer: Tokenizer = WORDS
+) -> dict[str, float]:
+    """Of raw captions."""
+    theirs = [tokenized(texts, tokenizer) for texts in references]
+    (metrics,) = coco_metrics([tokenized(captions, tokenizer)], theirs)
     return {key: metric.score for key, metric in metrics.items()}
 
 
-def our_tokens(captions: Sequence[str]) -> list[str]:
-    """Each caption's tokens, joined by spaces as the scorers take them."""
-    return [" ".join(tokenize(caption)) for caption in captions]
+def coco_metrics(
+    systems: Sequence[Sequence[str]], references: Captions, idf_references: Captions = ()
+) -> list[dict[str, Metric]]:
+    """Each system's metrics, from one tokenized caption for each image.
 
-
-def coco_metrics(captions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, Metric]:
-    """Of tokenized captions."""
-    # One by one: COCOEvalCap would also build SPICE, which downloads CoreNLP unasked.
-    from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
-    from pycocoevalcap.cider.cider import Cider
-    from pycocoevalcap.rouge.rouge import Rouge
-
-    cooked = map(functools.partial(cook_test, eff="closest"), captions, map(cook_refs, references))
-    counts = np.array([[c["testlen"], c["reflen"], *c["correct"], *c["guess"]] for c in cooked])
-    ours = {image: [caption] for image, caption in enumerate(captions)}
-    theirs = {image: list(texts) for image, texts in enumerate(references)}
-    return {
-        **{key: Metric(counts, functools.partial(_bleu, n)) for n, key in enumerate(BLEU_KEYS, 1)},
-        "ROUGE_L": mean_of(Rouge().compute_score(theirs, ours)[1]),
-        "CIDEr": mean_of(Cider().compute_score(theirs, ours)[1]),
-    }
-
-
-def _bleu(order: int, counts: np.ndarray) -> np.ndarray:
-    """The geometric mean of the n-gram precisions, times the brevity penalty."""
-
-    def ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
-        return (above + 1e-15) / (below + 1e-9)  # pycocoevalcap's guards against 0
-
-    precisions = ratio(counts[..., 2 : 2 + order], counts[..., 6 : 6 + order])
-    brevity = np.exp(np.minimum(0, 1 - 1 / ratio(counts[..., 0], counts[..., 1])))
-    return precisions.prod(axis=-1) ** (1 / order) * brevity
+    CIDEr's document frequencies are those of `idf_references`, or else of `references`.
+    """
+    one_each = ([[caption] for caption in captions] for captions in systems)
+    theirs, other, *counted = count_ngrams(references, idf_references, *one_each)
+    idf = inverse_frequencies(other if idf_references else theirs)
+    return [
+        {
+            **dict(zip(BLEU_KEYS, bleu(ours, theirs), strict=True)),
+            "ROUGE_L": mean_of(list(map(rouge_l, captions, references))),
+            "CIDEr": mean_of(cider_of_counts(ours, theirs, idf)),
+        }
+        for captions, ours in zip(systems, counted, strict=True)
+    ]
 
 
 def heading(key: str) -> str:

@@ -1,12 +1,15 @@
 """From raw captions to every metric that can be had."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from caption_core.scoring.coco import BLEU_KEYS, coco_metrics, heading, our_tokens
+from caption_core.cider.corpus import tokenized
+from caption_core.cider.ngram_counts import Captions
+from caption_core.scoring.coco import BLEU_KEYS, coco_metrics, heading
 from caption_core.scoring.java import JavaError
 from caption_core.scoring.java_tokenizer import java_tokens
 from caption_core.scoring.meteor import meteor
@@ -14,10 +17,13 @@ from caption_core.scoring.metric import Metric
 from caption_core.scoring.references import References
 from caption_core.scoring.spice import spice
 from input_pipeline.errors import UserError, log
+from input_pipeline.text.languages import is_latin_script, uses_function_words, warn_of_unsegmented
 
 KEYS = (*BLEU_KEYS, "METEOR", "ROUGE_L", "CIDEr", "SPICE")
 # CIDEr weighs an n-gram by its rarity among the images scored.
 ENOUGH_IMAGES = 100
+_ENGLISH_SCORERS = {"METEOR": meteor, "SPICE": spice}
+_IMAGES_SAMPLED = 1000
 
 
 class Measurements(NamedTuple):
@@ -26,39 +32,95 @@ class Measurements(NamedTuple):
 
 
 def measure(
-    systems: Sequence[Sequence[str]], references: References, official: bool
+    systems: Sequence[Sequence[str]],
+    references: References,
+    official: bool,
+    *,
+    idf: References | None = None,
+    warn: bool = True,
 ) -> Measurements:
-    """Each system has one caption for each of the references' images, in their order."""
-    tokens_of = java_tokens if official else our_tokens
-    flat = iter(tokens_of([text for texts in references.captions for text in texts]))
-    theirs = [list(itertools.islice(flat, len(texts))) for texts in references.captions]
+    """
+    Args:
+      systems: Each has one caption for each of the references' images, in their order.
+      references: They also say how all captions are split into tokens.
+      official: Whether to split words with Java's tokenizer, and to add METEOR and SPICE.
+      idf: The images that give CIDEr its document frequencies, if not the references.
+      warn: Whether to log what is missing or doubtful.
+    """
+    tokens_of: Callable[[Sequence[str]], list[str]] = java_tokens
+    if not official or references.tokenizer.kind != "words":
+        tokens_of = functools.partial(tokenized, tokenizer=references.tokenizer)
+    theirs = _by_image(tokens_of, references.captions)
     if not any(map(any, theirs)):
         raise UserError("The Java tokenizer left no word of any reference. Leave --official out.")
     ours = [tokens_of(captions) for captions in systems]
-    measured, missing = [coco_metrics(captions, theirs) for captions in ours], {}
+    measured = coco_metrics(ours, theirs, _by_image(tokens_of, idf.captions) if idf else ())
 
-    for key, scorer in {"METEOR": meteor, "SPICE": spice}.items() if official else ():
-        try:
-            # All systems at once, as these programs are slow to start.
-            joint = scorer([text for captions in ours for text in captions], theirs * len(ours))
-        except JavaError as error:
-            missing[key] = str(error)
-        else:
-            for metrics, rows in zip(measured, np.split(joint.statistics, len(ours)), strict=True):
-                metrics[key] = Metric(rows, joint.formula)
-    missing = warn_of_gaps(missing, len(theirs))
+    missing = {}
+    if official and not is_latin_script(sample_tokens(references)):
+        missing = dict.fromkeys(_ENGLISH_SCORERS, "the references are not English")
+    elif official:
+        missing = _add_english_metrics(measured, ours, theirs)
+    if len((idf or references).images) == 1:
+        missing["CIDEr"] = (
+            "one image is too few, as it weighs words by their rarity. `score --idf REFERENCES` "
+            "takes that from a larger set"
+        )
+    if warn:
+        _warn_of_language(systems, references, official and "METEOR" not in missing)
+        warn_of_gaps(missing, len((idf or references).images))
     kept = [{key: m[key] for key in KEYS if key in m and key not in missing} for m in measured]
     return Measurements(kept, missing)
 
 
+def sample_tokens(references: References) -> list[str]:
+    """Enough of the references' tokens to tell their language by."""
+    images = references.images[:: 1 + len(references.images) // _IMAGES_SAMPLED]
+    return [t for image in images for c in image.captions for t in references.tokenizer.split(c)]
+
+
+def _by_image(tokens_of: Callable[[Sequence[str]], list[str]], captions: Captions) -> Captions:
+    """In one call, as Java is slow to start."""
+    flat = iter(tokens_of([text for texts in captions for text in texts]))
+    return [list(itertools.islice(flat, len(texts))) for texts in captions]
+
+
+def _add_english_metrics(
+    measured: Sequence[dict[str, Metric]], systems: Captions, references: Captions
+) -> dict[str, str]:
+    """Adds METEOR and SPICE to each system's metrics. Returns why either could not be had."""
+    missing = {}
+    for key, scorer in _ENGLISH_SCORERS.items():
+        try:
+            # All systems at once, as these programs are slow to start.
+            joint = scorer(list(itertools.chain(*systems)), list(references) * len(systems))
+        except JavaError as error:
+            missing[key] = str(error)
+        else:
+            parts = np.split(joint.statistics, len(systems))
+            for metrics, rows in zip(measured, parts, strict=True):
+                metrics[key] = Metric(rows, joint.formula)
+    return missing
+
+
+def _warn_of_language(systems: Captions, references: References, needs_english: bool) -> None:
+    tokenizer = references.tokenizer
+    warn_of_unsegmented(list(itertools.chain(*references.captions)), tokenizer, "references")
+    warn_of_unsegmented(list(itertools.chain(*systems)), tokenizer, "scored captions")
+    if needs_english and not uses_function_words(sample_tokens(references)):
+        log.warning(
+            "warning: the references do not read as English, and METEOR, SPICE and Java's "
+            "tokenizer know no other language. Leave --official out, unless they are English."
+        )
+
+
 def warn_of_gaps(missing: dict[str, str], images: int) -> dict[str, str]:
-    """Names all that is missing or doubtful. A CIDEr that can only be 0 joins the missing."""
-    if images == 1:
-        missing = missing | {"CIDEr": "one image is too few, as it weighs words by their rarity"}
-    elif images < ENOUGH_IMAGES:
+    """Names all that is missing or doubtful. `images` gave CIDEr its document frequencies."""
+    if 1 < images < ENOUGH_IMAGES:
         log.warning(
             f"warning: {images} images are too few for CIDEr to mean much, as it weighs words by "
-            f"their rarity among them. Score {ENOUGH_IMAGES} or more, and compare on one set."
+            f"their rarity among them. Score {ENOUGH_IMAGES} or more, or give `score` a larger "
+            "set as --idf."
         )
     for cause in dict.fromkeys(missing.values()):
         names = ", ".join(heading(key) for key in missing if missing[key] == cause)

@@ -3,18 +3,21 @@
 import dataclasses
 import hashlib
 import json
+import unicodedata
 from collections.abc import Sequence
 
 from input_pipeline import Dataset
 from input_pipeline.readers.records import CaptionedImage
+from input_pipeline.text.tokenizer import WORDS, Tokenizer
 
 
 @dataclasses.dataclass(frozen=True)
 class References:
-    """Images that all have captions, and the name of their split."""
+    """Images that all have captions, the name of their split, and how to split their text."""
 
     images: Sequence[CaptionedImage]
     split: str
+    tokenizer: Tokenizer = WORDS
 
     @property
     def captions(self) -> list[tuple[str, ...]]:
@@ -23,14 +26,22 @@ class References:
     @property
     def canonical_order(self) -> list[int]:
         """An order of the images that does not depend on the file that they came in."""
-        keys = [(sorted(image.captions), str(image.id)) for image in self.images]
+        keys = [(_canonical(image.captions), str(image.id)) for image in self.images]
         return sorted(range(len(keys)), key=keys.__getitem__)
 
     @property
     def digest(self) -> str:
-        """Of the captions alone, so that it is the same in any format and order."""
-        content = json.dumps(sorted(map(sorted, self.captions)))
+        """Of the captions alone, so that it is the same in any format, order and Unicode form."""
+        content = json.dumps(sorted(map(_canonical, self.captions)))
         return hashlib.sha256(content.encode()).hexdigest()[:8]
+
+
+def _canonical(captions: Sequence[str]) -> list[str]:
+    return sorted(unicodedata.normalize("NFC", caption) for caption in captions)
+
+
+def dataset_references(dataset: Dataset, split: str) -> References:
+    return split_references(dataset_images(dataset), split, dataset.schema.vocabulary.tokenizer)
 
 
 def dataset_images(dataset: Dataset) -> list[CaptionedImage]:
@@ -38,5 +49,7 @@ def dataset_images(dataset: Dataset) -> list[CaptionedImage]:
     return [CaptionedImage(*row, tuple(dataset.captions(n))) for n, row in enumerate(columns)]
 
 
-def split_references(images: Sequence[CaptionedImage], split: str) -> References:
-    return References([i for i in images if i.split == split and i.captions], split)
+def split_references(
+    images: Sequence[CaptionedImage], split: str, tokenizer: Tokenizer = WORDS
+) -> References:
+    return References([i for i in images if i.split == split and i.captions], split, tokenizer)

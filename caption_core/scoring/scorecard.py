@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from caption_core.scoring.coco import points, score_table
-from caption_core.scoring.measuring import KEYS, measure
+from caption_core.scoring.measuring import KEYS, measure, sample_tokens
 from caption_core.scoring.metric import Metric
 from caption_core.scoring.references import References
 from caption_core.scoring.signature import signature
 from caption_core.scoring.significance import CONFIDENCE, bootstrap, interval, paired_p_values
 from caption_core.scoring.style import Style, style_of
+from input_pipeline.text.languages import uses_function_words
 
 Interval = tuple[float, float]
 
@@ -70,9 +71,12 @@ def score_captions(
     baseline: Sequence[str] | None = None,
     official: bool = False,
     decoding: str = "",
+    idf: References | None = None,
 ) -> Scorecard:
     """`captions` and `baseline` have one for each of the references' images, in their order."""
-    systems, missing = measure([captions, *([baseline] if baseline else [])], references, official)
+    texts = [captions, *([baseline] if baseline else [])]
+    systems, missing = measure(texts, references, official, idf=idf)
+    english = uses_function_words(sample_tokens(references))
     scores = {
         key: None if key in missing else systems[0][key].score
         for key in KEYS
@@ -82,12 +86,12 @@ def score_captions(
     return Scorecard(
         scores,
         missing,
-        style_of(captions),
-        signature(references, official, decoding),
+        style_of(captions, references.tokenizer, english),
+        signature(references, official, decoding, idf),
         intervals,
         _per_image(captions, references, systems[0], list(scores)),
         comparisons,
-        style_of(baseline) if baseline else None,
+        style_of(baseline, references.tokenizer, english) if baseline else None,
     )
 
 

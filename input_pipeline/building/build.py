@@ -22,8 +22,9 @@ from input_pipeline.readers.records import CaptionedImage, FeatureStream, Report
 from input_pipeline.readers.validation import caption_words, checked
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier
-from input_pipeline.text.function_words import FUNCTION_WORDS
-from input_pipeline.text.vocabulary import SPECIAL_WORDS, Vocabulary
+from input_pipeline.text.languages import warn_of_unsegmented
+from input_pipeline.text.tokenizer import WORDS, Tokenizer
+from input_pipeline.text.vocabulary import Vocabulary
 
 Tokens = list[list[list[str]]]  # by image, then by caption
 
@@ -34,7 +35,8 @@ def build_dataset(
     features: FeatureStream,
     *,
     min_count: int = 5,
-    stopwords: Collection[str] = FUNCTION_WORDS,
+    tokenizer: Tokenizer = WORDS,
+    stopwords: Collection[str] | None = None,
     concept_words: Collection[str] | None = None,
     relation_model: RelationClassifier | None = None,
     like: Original | None = None,
@@ -45,8 +47,9 @@ def build_dataset(
     report = report or Report()
     # One order, whatever order the files were in and however they spell the names.
     images = sorted(images, key=lambda i: (identity(i.file_name), i.file_name, str(i.id)))
-    tokens = [_tokenize_captions(image) for image in images]
-    vocabulary = _build_vocabulary(images, tokens, min_count, like)
+    warn_of_unsegmented([c for image in images for c in image.captions], tokenizer, "captions")
+    tokens = [_tokenize_captions(image, tokenizer) for image in images]
+    vocabulary = _build_vocabulary(images, tokens, min_count, tokenizer, like)
     if concept_words is not None and set(concept_words).isdisjoint(vocabulary.words):
         raise UserError("No word of --concepts is in the captions. Give a list of their nouns.")
     if like and not relation_model and "relations" not in features.sources:
@@ -63,7 +66,7 @@ def build_dataset(
             raise UserError(f"{features.where} has no row that can be used. {first}")
         if len(written.rows) < len(images):
             images, tokens = [images[n] for n in written.rows], [tokens[n] for n in written.rows]
-            vocabulary = _build_vocabulary(images, tokens, min_count, like)
+            vocabulary = _build_vocabulary(images, tokens, min_count, tokenizer, like)
         _write_tokens(writer, tokens, vocabulary)
         sources, names = dict(features.sources), dict(features.names)
         if "boxes" in sources and "relations" not in sources:
@@ -72,9 +75,8 @@ def build_dataset(
             relation_model.save(writer.folder / ASSETS_FOLDER)
 
         if like is None:
-            known = set(vocabulary.known_words[len(SPECIAL_WORDS) :])
-            allowed = known - set(stopwords) if concept_words is None else set(concept_words)
-            found = _learn_concepts(written.pooled, _is_training(images), tokens, allowed)
+            allowed = concept_words or concepts.content_words(vocabulary, stopwords)
+            found = _learn_concepts(written.pooled, _is_training(images), tokens, set(allowed))
         else:
             found = _concepts_like(written.pooled, like)
         if found:
@@ -82,7 +84,9 @@ def build_dataset(
             writer.append("concept_scores", found.scores)
             found.classifier.save(writer.folder)
             sources["concepts"], names["concepts"] = found.classifier.source, found.names
-        Schema(vocabulary, written.pooled.shape[1], sources, names).save(writer.folder)
+        Schema(vocabulary, written.pooled.shape[1], sources, names, tokenizer.version).save(
+            writer.folder
+        )
 
         index = {
             "ids": [image.id for image in images],
@@ -101,9 +105,9 @@ def build_dataset(
     return Dataset(destination)
 
 
-def _tokenize_captions(image: CaptionedImage) -> list[list[str]]:
+def _tokenize_captions(image: CaptionedImage, tokenizer: Tokenizer) -> list[list[str]]:
     try:
-        tokens = [caption_words(caption) for caption in image.captions]
+        tokens = [caption_words(caption, tokenizer) for caption in image.captions]
     except ValueError as error:
         raise UserError(f"{image}: {error}") from None
     if not all(tokens):
@@ -116,7 +120,11 @@ def _is_training(images: Sequence[CaptionedImage]) -> np.ndarray:
 
 
 def _build_vocabulary(
-    images: Sequence[CaptionedImage], tokens: Tokens, min_count: int, like: Original | None
+    images: Sequence[CaptionedImage],
+    tokens: Tokens,
+    min_count: int,
+    tokenizer: Tokenizer,
+    like: Original | None,
 ) -> Vocabulary:
     def words_of(chosen: np.ndarray) -> Iterator[str]:
         return (w for index in np.flatnonzero(chosen) for words in tokens[index] for w in words)
@@ -124,8 +132,8 @@ def _build_vocabulary(
     if like:
         return like.schema.vocabulary.extended(words_of(np.ones(len(images), bool)))
     training = _is_training(images)
-    vocabulary = Vocabulary.build(words_of(training), words_of(~training), min_count)
-    if training.any() and vocabulary.size == len(SPECIAL_WORDS):
+    vocabulary = Vocabulary.build(words_of(training), words_of(~training), min_count, tokenizer)
+    if training.any() and not vocabulary.word_count:
         raise UserError(
             f"No word occurs {min_count} times in the training captions. Lower --min-count."
         )

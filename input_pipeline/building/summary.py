@@ -3,12 +3,12 @@
 import numpy as np
 
 from input_pipeline.building.splits import HELD_OUT_SHARE
+from input_pipeline.building.text_summary import text_facts, text_notices
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.store import REPORT
 from input_pipeline.errors import some_of
 from input_pipeline.json_files import read_json
 from input_pipeline.readers.records import SPLITS
-from input_pipeline.text.vocabulary import SPECIAL_WORDS
 
 RECIPES_OF_INPUTS = {
     ("boxes", "relations"): ("tcic_coco", "tcic_coco_released", "tcic_flickr8k", "tcic_small"),
@@ -31,6 +31,7 @@ def summarise(dataset: Dataset) -> str:
         *_split_notice(report["split_seed"]),
         "",
         *_inputs(dataset),
+        *text_notices(dataset),
         "",
         *_left_out(report["left_out"], path),
         "",
@@ -64,10 +65,9 @@ def _split_notice(seed: int | None) -> list[str]:
 
 
 def _inputs(dataset: Dataset) -> list[str]:
-    schema, vocabulary = dataset.schema, dataset.schema.vocabulary
-    known, rare = vocabulary.size - len(SPECIAL_WORDS), len(vocabulary.words) - vocabulary.size
+    schema = dataset.schema
     facts = {
-        "vocabulary": f"{known:,} words; {rare:,} more count as unknown",
+        **text_facts(dataset),
         "regions": f"{_spread(dataset.counts('region'))}, of width {schema.feature_size:,}, "
         + ("with boxes" if "boxes" in schema.sources else "without boxes"),
         "relations": "none",

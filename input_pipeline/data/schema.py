@@ -6,7 +6,7 @@ from typing import Any
 
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location, read_json, write_json
-from input_pipeline.text.tokenizer import TOKENIZER_VERSION
+from input_pipeline.text.tokenizer import TOKENIZER_VERSION, Tokenizer
 from input_pipeline.text.vocabulary import Vocabulary
 
 # In datasets and runs alike: the schema, and the models that annotate a new image.
@@ -27,11 +27,12 @@ INPUTS = {
 class Schema:
     """
     Attributes:
-      vocabulary: The words.
+      vocabulary: The words, and their tokenizer.
       feature_size: The width of a region's features.
       sources: For each input that is present, a JSON record of what made it.
       names: What the indices stand for, in those of labels, relations, scenes and concepts
         that are present.
+      tokenizer_version: Of the rules that split the captions.
     """
 
     vocabulary: Vocabulary
@@ -80,8 +81,10 @@ class Schema:
     def load(cls, folder: Location) -> "Schema":
         """Read the schema of a dataset or a run."""
         stored = read_json(folder / ASSETS_FOLDER / "schema.json")
+        vocabulary = stored["vocabulary"]
+        settings = vocabulary.get("tokenizer", {}) | {"version": stored["tokenizer_version"]}
         return cls(
-            Vocabulary(tuple(stored["vocabulary"]["words"]), stored["vocabulary"]["size"]),
+            Vocabulary(tuple(vocabulary["words"]), vocabulary["size"], Tokenizer(**settings)),
             stored["feature_size"],
             stored["sources"],
             {field: tuple(names) for field, names in stored["names"].items()},

@@ -8,7 +8,7 @@ import numpy as np
 from input_pipeline.data.batch import Example
 from input_pipeline.errors import UserError
 from input_pipeline.readers.records import Size
-from input_pipeline.text.tokenizer import tokenize
+from input_pipeline.text.tokenizer import WORDS, Tokenizer
 
 # Attention is quadratic in the nodes. Real data has up to 100 regions, or 576 grid cells.
 MAX_REGIONS = 1024
@@ -50,12 +50,12 @@ def stored_form(
     return dataclasses.replace(example, **fields)  # type: ignore[arg-type]
 
 
-def caption_words(caption: str) -> list[str]:
-    words = tokenize(caption) if len(caption) <= MAX_CAPTION_CHARACTERS else None
+def caption_words(caption: str, tokenizer: Tokenizer = WORDS) -> list[str]:
+    words = tokenizer.split(caption) if len(caption) <= MAX_CAPTION_CHARACTERS else None
     if words is None or len(words) > MAX_CAPTION_WORDS:
         raise ValueError(
-            f"the caption {caption[:40]!r} is past the limit of {MAX_CAPTION_WORDS} words or "
-            f"{MAX_CAPTION_CHARACTERS:,} characters. Shorten or remove it."
+            f"the caption {caption[:40]!r} is past the limit of {MAX_CAPTION_WORDS} words (as "
+            f"tokens) or {MAX_CAPTION_CHARACTERS:,} characters. Shorten or remove it."
         )
     return words
 

@@ -1,6 +1,6 @@
-"""English words that name nothing in a picture, as the tokenizer writes them."""
+"""Words that name nothing in a picture, as the tokenizer writes them."""
 
-FUNCTION_WORDS = frozenset(
+ENGLISH_FUNCTION_WORDS = frozenset(
     """
     a an the this that these those some any each every another other others both all several no
     i you he she it we they me him her us them my your his its our their himself herself itself
@@ -14,3 +14,13 @@ FUNCTION_WORDS = frozenset(
     underneath up upon with within without
     """.split()  # noqa: SIM905
 )
+# Particles, pronouns, words of place and measure words: as characters, and as segmented words.
+CHINESE_FUNCTION_WORDS = frozenset(
+    """
+    的 了 着 在 是 有 和 与 及 或 把 被 从 向 往 对 给 正 也 都 很 这 那 他 她 它 们 其 之
+    上 下 里 中 前 后 旁 边 一 个 只 位 名 条 些 件 辆
+    一个 一只 一位 一名 一条 一些 一件 一辆
+    正在 他们 她们 它们 这个 那个 上面 下面 里面 前面 后面 旁边
+    """.split()  # noqa: SIM905
+)
+FUNCTION_WORDS = ENGLISH_FUNCTION_WORDS | CHINESE_FUNCTION_WORDS

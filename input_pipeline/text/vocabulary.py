@@ -5,7 +5,7 @@ import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
 
-from input_pipeline.text.tokenizer import detokenize
+from input_pipeline.text.tokenizer import UNKNOWN_TOKEN, WORDS, Tokenizer
 
 PAD, START, END, UNKNOWN = range(4)
 SPECIAL_WORDS = ("<pad>", "<start>", "<end>", "<unknown>")
@@ -13,36 +13,63 @@ SPECIAL_WORDS = ("<pad>", "<start>", "<end>", "<unknown>")
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
-    """Every word of a dataset, by id. A model knows the first `size`; the reward sees them all."""
+    """Every word of a dataset, by id. A model knows the first `size`; the reward sees them all.
+
+    Attributes:
+      words: The four special words, then the known ones, then those that count as unknown.
+      size: How many the model knows, with the special ones.
+      tokenizer: What split the captions into these words, and joins them again.
+    """
 
     words: tuple[str, ...] = dataclasses.field(repr=False)
     size: int
+    tokenizer: Tokenizer = dataclasses.field(default=WORDS, compare=False)
 
     @classmethod
     def build(
-        cls, training_words: Iterable[str], other_words: Iterable[str], min_count: int
+        cls,
+        training_words: Iterable[str],
+        other_words: Iterable[str],
+        min_count: int,
+        tokenizer: Tokenizer = WORDS,
     ) -> "Vocabulary":
         """Training words seen `min_count` times come first, the commonest leading."""
-        counts = collections.Counter(training_words)
+        counts = collections.Counter(word for word in training_words if word != UNKNOWN_TOKEN)
         ranked = sorted(counts, key=lambda word: (-counts[word], word))
         known = sum(count >= min_count for count in counts.values())
-        unseen = sorted(set(other_words) - counts.keys())
-        return cls((*SPECIAL_WORDS, *ranked, *unseen), len(SPECIAL_WORDS) + known)
+        unseen = sorted(set(other_words) - counts.keys() - {UNKNOWN_TOKEN})
+        return cls((*SPECIAL_WORDS, *ranked, *unseen), len(SPECIAL_WORDS) + known, tokenizer)
 
     def extended(self, words: Iterable[str]) -> "Vocabulary":
         """Every id stays. New words come last, unknown to the model."""
-        return Vocabulary((*self.words, *sorted(set(words) - set(self.words))), self.size)
+        new = sorted(set(words) - self._ids.keys())
+        return dataclasses.replace(self, words=(*self.words, *new))
 
     @property
     def known_words(self) -> tuple[str, ...]:
         return self.words[: self.size]
 
+    @property
+    def word_count(self) -> int:
+        """The known words, less the special ones: the size that users are told."""
+        return self.size - len(SPECIAL_WORDS)
+
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
-        return {word: index for index, word in enumerate(self.words)}
+        return {UNKNOWN_TOKEN: UNKNOWN} | {word: index for index, word in enumerate(self.words)}
+
+    def tokenize(self, caption: str) -> list[str]:
+        """Split a caption as the dataset's were split."""
+        return self.tokenizer.split(caption)
 
     def encode(self, tokens: Sequence[str]) -> list[int]:
+        """The ids of words of the dataset, known or not."""
         return [self._ids[token] for token in tokens]
+
+    def encode_known(self, tokens: Sequence[str]) -> list[int]:
+        """The ids that a model reads: any word that it does not know is `UNKNOWN`."""
+        ids = (self._ids.get(token, UNKNOWN) for token in tokens)
+        return [index if index < self.size else UNKNOWN for index in ids]
 
     def decode(self, ids: Iterable[int]) -> str:
         """The caption that the ids spell, up to the first end or padding token."""
@@ -51,4 +78,4 @@ class Vocabulary:
             if index in (END, PAD):
                 break
             tokens.append(self.words[index])
-        return detokenize(tokens)
+        return self.tokenizer.join(tokens)

@@ -33,7 +33,7 @@ def sentences(shortest):
 def test_pooled_statistics_give_pycocoevalcaps_scores(images):
     captions, references = zip(*images, strict=True)
     expected = theirs(captions, references, {"ROUGE_L": Rouge, "CIDEr": Cider})
-    for key, metric in coco_metrics(captions, references).items():
+    for key, metric in coco_metrics([captions], references)[0].items():
         assert metric.score == pytest.approx(expected[key][0], rel=1e-9)
         np.testing.assert_allclose(metric.per_image, expected[key][1], rtol=1e-9)
 

@@ -150,5 +150,6 @@ def test_it_needs_neither_java_nor_jax(files):
     process = start_python("-X", "importtime", "-m", "caption_core.score", *files, PATH="")
     output, imports = finish(process)
     assert "CIDEr" in output
-    assert " pycocoevalcap\n" in imports
+    assert " numpy\n" in imports
+    assert " pycocoevalcap\n" not in imports
     assert " jax\n" not in imports

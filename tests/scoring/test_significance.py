@@ -4,16 +4,22 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from caption_core.cider.corpus import tokenized
 from caption_core.scoring.caption_files import read_references, read_results
-from caption_core.scoring.coco import coco_metrics, our_tokens
+from caption_core.scoring.coco import coco_metrics
 from caption_core.scoring.metric import Metric, mean_of
 from caption_core.scoring.significance import bootstrap, interval, paired_p_values
+from input_pipeline.text.tokenizer import WORDS
 from tests.scoring.corpus import corpus
+
+
+def our_tokens(captions):
+    return tokenized(captions, WORDS)
 
 
 def measured(images, errors):
     references, systems = corpus(images, errors=errors)
-    return [coco_metrics(our_tokens(s), list(map(our_tokens, references))) for s in systems]
+    return coco_metrics(list(map(our_tokens, systems)), list(map(our_tokens, references)))
 
 
 @pytest.mark.parametrize("key", ["Bleu_4", "CIDEr"])
@@ -80,7 +86,7 @@ def test_false_positives_on_real_captions(real_data):
     systems = []
     for name in ("puret", "updown"):
         found = read_results(real_data / f"coco/systems/{name}.json", images).captions
-        systems.append(coco_metrics(our_tokens([found[i.id] for i in images]), references))
+        systems += coco_metrics([our_tokens([found[i.id] for i in images])], references)
     false_positives, coverage = simulate(*equally_good(*systems), images=500, trials=2000)
     print(list(systems[0]), "false positives", false_positives, "coverage", coverage)
     assert false_positives == pytest.approx(0.05, abs=0.015)
