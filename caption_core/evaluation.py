@@ -7,19 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from caption_core.captioner import Captioner
-from caption_core.cider.corpus import SplitCider
 from caption_core.config import settings
 from caption_core.runs.folder import RunFolder
 from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
-from caption_core.scoring.coco import BLEU_KEYS
 from caption_core.scoring.java import java_version
-from caption_core.scoring.measuring import KEYS, warn_of_gaps
 from caption_core.scoring.pairing import captions_of, mismatch
-from caption_core.scoring.references import References, dataset_images, split_references
+from caption_core.scoring.references import References, dataset_images, dataset_references
 from caption_core.scoring.scorecard import Scorecard, score_captions
-from caption_core.scoring.signature import signature
-from caption_core.scoring.style import style_of
+from caption_core.scoring.style import Style, style_of
 from caption_core.scoring.yardsticks import Yardsticks, measure_yardsticks
 from input_pipeline import Dataset, UserError
 from input_pipeline.json_files import Location, check_writable, write_json
@@ -39,9 +35,13 @@ class Evaluation:
     def scores(self) -> dict[str, float | None]:
         return self.scorecard.scores if self.scorecard else {}
 
+    @property
+    def style(self) -> Style:
+        return style_of(self.captions, self.dataset.schema.vocabulary.tokenizer)
+
     def document(self) -> dict[str, Any]:
         if not self.scorecard:
-            return {"style": style_of(self.captions)._asdict(), "settings": self.description}
+            return {"style": self.style._asdict(), "settings": self.description}
         yardsticks = {"yardsticks": self.yardsticks.document()} if self.yardsticks else {}
         return {**self.scorecard.document(), **yardsticks, "settings": self.description}
 
@@ -72,7 +72,7 @@ def evaluate(
     if out is None:
         name = _file_name(captioner, dataset, split, beam_size, length_penalty)
         out = captioner.runs[0].path / "eval" / f"{name}_results.json"
-    references = split_references(dataset_images(dataset), split)
+    references = dataset_references(dataset, split)
     _check_options(references, out, baseline, per_image)
     if yardsticks:
         if not references.images:
@@ -103,14 +103,9 @@ def evaluate(
 
     scored = [text for index, text in zip(images, captions, strict=True) if dataset.captions(index)]
     decoding = decoding_name(captioner, beam_size, length_penalty)
-    try:
-        scorecard = score_captions(
-            scored, references, baseline=rival, official=official, decoding=decoding
-        )
-    except ImportError as error:
-        if official or baseline or per_image:
-            raise UserError(f"This needs pycocoevalcap ({error}). Install it with pip.") from None
-        scorecard = _cider_alone(scored, dataset, references, decoding)
+    scorecard = score_captions(
+        scored, references, baseline=rival, official=official, decoding=decoding
+    )
     scale = None
     if yardsticks:
         scale = measure_yardsticks([scored], references, dataset, training, official)
@@ -222,22 +217,6 @@ def _caption(
 
 def _by_image(ids: list[int | str], key: str, values: list[Any]) -> list[dict[str, Any]]:
     return [{"image_id": image, key: value} for image, value in zip(ids, values, strict=True)]
-
-
-def _cider_alone(
-    captions: list[str], dataset: Dataset, references: References, decoding: str
-) -> Scorecard:
-    """From the reward's implementation, so that training can do without pycocoevalcap."""
-    cider = SplitCider(dataset, references.split).mean(captions)
-    missing = dict.fromkeys([*BLEU_KEYS, "ROUGE_L"], "pycocoevalcap is not installed")
-    missing = warn_of_gaps(missing, len(captions))
-    scores = {"CIDEr": cider} | dict.fromkeys(missing)
-    return Scorecard(
-        {key: scores[key] for key in KEYS if key in scores},
-        missing,
-        style_of(captions),
-        signature(references, False, decoding),
-    )
 
 
 def _file_name(

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from caption_core.commands.flags import add_decoding_flags, add_scoring_flags, check_new_files
-from caption_core.scoring.style import style_of
 from input_pipeline import UserError
 
 if TYPE_CHECKING:
@@ -80,7 +79,7 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     )
     if not evaluation.scorecard:
         print(f"No scores: split {facts['split']} has no reference captions.")
-        print(f"Style: {style_of(evaluation.captions)}")
+        print(f"Style: {evaluation.style}")
     else:
         if facts["images_scored"] < facts["images"]:
             print(f"Scores are of the {facts['images_scored']:,} images that have references.")

@@ -75,7 +75,7 @@ def measure_yardsticks(
     choices = [training.captions(n) for n in nearest_training_images(dataset, images, training)]
     counts = _counts(choices)
     turns = [_at_turn(choices, turn) for turn in range(counts.max())]
-    nearest = _mean_over_turns(measure(turns, references, official).systems, counts)
+    nearest = _mean_over_turns(measure(turns, references, official, warn=False).systems, counts)
     return Yardsticks(nearest, hold_one_out(systems, references, official))
 
 
@@ -114,7 +114,7 @@ def hold_one_out(
         ]
         rivals = [_at_turn(references.captions, turn), *systems]
         fewer = dataclasses.replace(references, images=others)
-        turns.append(measure(rivals, fewer, official).systems)
+        turns.append(measure(rivals, fewer, official, warn=False).systems)
     annotator, *models = (_mean_over_turns(each, counts) for each in zip(*turns, strict=True))
     return HeldOut(references, annotator, models)
 

@@ -7,7 +7,7 @@ from pycocoevalcap.cider.cider import Cider
 from scipy.spatial.distance import cdist
 
 from caption_core.scoring import yardsticks
-from caption_core.scoring.references import References, dataset_images, split_references
+from caption_core.scoring.references import References, dataset_references
 from input_pipeline.readers.records import CaptionedImage
 from input_pipeline.text.tokenizer import tokenize
 from tests.scoring.corpus import corpus
@@ -46,7 +46,7 @@ def test_the_nearest_image_is_found_across_blocks(tiny_dataset, tmp_path, monkey
 
 
 def test_each_caption_of_the_nearest_image_counts_equally(tiny_dataset):
-    references = split_references(dataset_images(tiny_dataset), "val")
+    references = dataset_references(tiny_dataset, "val")
     found = yardsticks.measure_yardsticks([], references, tiny_dataset, tiny_dataset).nearest
     expected = []
     for image, neighbour in enumerate(neighbours(tiny_dataset, "val", tiny_dataset)):
