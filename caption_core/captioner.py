@@ -1,7 +1,8 @@
 """A trained run, ready to caption."""
 
+import operator
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -11,7 +12,10 @@ from PIL import Image
 
 from caption_core.config import settings
 from caption_core.decoding.consensus import Consensus
+from caption_core.decoding.constraints import Constraints
 from caption_core.decoding.driver import DecodingDriver
+from caption_core.decoding.stepper import LogitCallback
+from caption_core.decoding.token_rules import TokenRules
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, with_weights
 from caption_core.runs.checkpoints import Checkpoints
@@ -24,10 +28,13 @@ from input_pipeline.building.completion import Completer
 from input_pipeline.data.order import STAGES
 from input_pipeline.photos.examples import PhotoReader
 from input_pipeline.readers.photo_files import Photo, photo_at
+from input_pipeline.text.vocabulary import END
 
 RunPath = str | os.PathLike[str]
 AnyImage: TypeAlias = str | os.PathLike[str] | Image.Image | Example | np.ndarray
 _PHOTO_TYPES = (str, os.PathLike, Image.Image)
+_LONGEST_CAPTION = 256  # words, for `log_probability`
+_TOP_P = settings.Rule(lambda value: 0 < value <= 1, "more than 0, and at most 1")
 
 
 def load(
@@ -90,14 +97,14 @@ class Captioner:
         self._devices = Devices(self.config.parallelism)
         self._weights = [self._devices.replicate(member.weights) for member in best]
         self._outlines = [
-            run.outline_for(family, its, member.weights)
-            for run, its, member in zip(runs, stored, best, strict=True)
+            run.outline_for(family, description, member.weights)
+            for run, description, member in zip(runs, stored, best, strict=True)
         ]
         self._complete = Completer(runs[0].path, self.schema, self.inputs)
         self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0], copies or {})
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus
-        vote = Consensus(self.consensus, decode.consensus_temperature)
+        ranking = Consensus(self.consensus, decode.consensus_temperature)
         self._driver = DecodingDriver(
             self._outlines,
             self.schema,
@@ -105,7 +112,7 @@ class Captioner:
             self._devices,
             self.config.data.max_words,
             decode.batch_size,
-            (vote, read_ngrams(runs[0])) if self.consensus else None,
+            (ranking, read_ngrams(runs[0])) if self.consensus else None,
         )
 
     @property
@@ -131,22 +138,50 @@ class Captioner:
         settings.check_length_penalty("The length penalty", length_penalty, words)
         return beam_size, length_penalty
 
+    def constraints(self, no_repeat_ngram_size: int | None = None, **others: Any) -> Constraints:
+        """`caption`'s constraints, checked against this model, with the run's own as defaults."""
+        if no_repeat_ngram_size is None:
+            no_repeat_ngram_size = self.config.decode.no_repeat_ngram_size
+        constraints = Constraints(no_repeat_ngram_size, **others)
+        self._rules(constraints)
+        return constraints
+
     def caption(
         self,
         images: Iterable[AnyImage],
         *,
         beam_size: int | None = None,
         length_penalty: float | None = None,
+        no_repeat_ngram_size: int | None = None,
+        prefix: str = "",
+        banned_words: Collection[str] = (),
+        min_words: int = 0,
+        logit_callback: LogitCallback | None = None,
     ) -> list[str]:
-        """One caption for each image. `beam_size=1` is greedy.
+        """One caption for each image. An option left at None is the run's `decode` setting.
 
-        An image is a photo's path, a PIL image, a dataset's example, an `Example` of one's own
-        arrays, or just its features [N, F]. What it lacks is computed as it was for training.
+        Args:
+          images: Each is a photo's path, a PIL image, a dataset's example, an `Example` of one's
+            own arrays, or just its features [N, F]. What it lacks is computed as for training.
+          beam_size: How many hypotheses the search keeps; 1 is greedy.
+          length_penalty: A beam ranks by log-probability / length ** length_penalty.
+          no_repeat_ngram_size: No run of this many words occurs twice in a caption; 0 allows any.
+          prefix: The words that every caption starts with.
+          banned_words: Words, or phrases of several, that no caption holds.
+          min_words: The fewest words in a caption, counting the prefix.
+          logit_callback: A constraint of your own: see `Constraints`.
         """
         search = self.search_settings(beam_size, length_penalty)
+        constraints = self.constraints(
+            no_repeat_ngram_size,
+            prefix=prefix,
+            banned_words=banned_words,
+            min_words=min_words,
+            logit_callback=logit_callback,
+        )
         if not (examples := self.examples(images)):
             return []
-        tokens = self._driver.decode(self._weights, examples, *search)
+        tokens = self._driver.decode(self._weights, examples, *search, self._rules(constraints))
         return [self.schema.vocabulary.decode(row) for row in tokens.tolist()]
 
     def hypotheses(
@@ -156,25 +191,83 @@ class Captioner:
         count: int,
         beam_size: int | None = None,
         length_penalty: float | None = None,
+        **constraints: Any,
     ) -> list[list[tuple[str, float]]]:
         """Each image's `count` best captions, best first, with their log-probabilities.
 
         The beam is the run's own, or `count` where that is wider. The length penalty or consensus
         counts in the order, but not in the log-probabilities. A search may find fewer than `count`.
+        The other arguments, and the constraints, are those of `caption`.
         """
         settings.check_value("The count", count, settings.BEAM_SIZE)
         beam_size = max(count, self.config.decode.beam_size) if beam_size is None else beam_size
         search = self.search_settings(beam_size, length_penalty)
         if count > beam_size:
             raise UserError(f"A beam of {beam_size} cannot give {count} captions. Widen the beam.")
+        rules = self._rules(self.constraints(**constraints))
         if not (examples := self.examples(images)):
             return []
-        tokens, scores = self._driver.n_best(self._weights, examples, *search)
+        found = self._driver.n_best(self._weights, examples, *search, beam_size, rules)
+        tokens, log_probs = found.tokens[:, :count], found.log_probabilities[:, :count]
         decode = self.schema.vocabulary.decode
         return [
-            [(decode(row), score) for row, score in zip(*beams, strict=True) if score > -np.inf]
-            for beams in zip(tokens[:, :count].tolist(), scores[:, :count].tolist(), strict=True)
+            [(decode(row), score) for row, score in zip(*beam, strict=True) if score > -np.inf]
+            for beam in zip(tokens.tolist(), log_probs.tolist(), strict=True)
         ]
+
+    def sample(
+        self,
+        images: Iterable[AnyImage],
+        *,
+        count: int = 5,
+        temperature: float = 1.0,
+        top_p: float = 1.0,
+        seed: int = 0,
+        **constraints: Any,
+    ) -> list[list[str]]:
+        """For each image, captions drawn word by word from softmax(logits / temperature).
+
+        Args:
+          images: As for `caption`.
+          count: How many captions each image gets. They are independent, so some may be equal.
+          temperature: Below 1, samples are closer to the greedy caption; above it, more varied.
+          top_p: Each word is drawn among the fewest whose probabilities add up to this.
+          seed: With an image's index in `images`, it fixes the image's samples.
+          constraints: Those of `caption`.
+        """
+        settings.check_value("The number of samples", count, _whole_number(1, 10_000))
+        settings.check_value("The temperature", temperature, settings.between(0.001, 1000))
+        settings.check_value("top_p", top_p, _TOP_P)
+        settings.check_value("The seed", seed, _whole_number(0, 2**32 - 1))
+        rules = self._rules(self.constraints(**constraints))
+        if not (examples := self.examples(images)):
+            return []
+        drawn = self._driver.sample(self._weights, examples, count, temperature, top_p, seed, rules)
+        return [list(map(self.schema.vocabulary.decode, rows)) for rows in drawn.tolist()]
+
+    def log_probability(self, images: Iterable[AnyImage], captions: Iterable[str]) -> list[float]:
+        """log p(caption | image) for each pair: the natural log, summed over the caption's words.
+
+        It is the figure that `hypotheses` gives. The end of the caption counts as a word, unless
+        the caption reaches `data.max_words`. A word that the model does not know gets the
+        probability of its unknown token.
+
+        Args:
+          images: As for `caption`.
+          captions: One for each image. To score several for one image, repeat the image.
+        """
+        if isinstance(captions, str):
+            raise UserError("log_probability takes a list of captions. For one, pass [caption].")
+        targets = [self._target(text, f"Caption {n}") for n, text in enumerate(captions)]
+        examples = self.examples(images)
+        if len(examples) != len(targets):
+            raise UserError(
+                f"There are {len(examples):,} images and {len(targets):,} captions. Give one "
+                "caption for each image, and repeat an image to score several."
+            )
+        if not examples:
+            return []
+        return self._driver.log_probability(self._weights, examples, targets).tolist()
 
     def examples(self, images: Iterable[AnyImage]) -> list[Example]:
         """Each image as the model reads it."""
@@ -189,6 +282,17 @@ class Captioner:
                 found[n] = seen.example
         return [self._example(image, f"Image {n}") for n, image in enumerate(found)]
 
+    def _rules(self, constraints: Constraints) -> TokenRules | None:
+        return constraints.as_callback(self.schema.vocabulary, self.config.data.max_words)
+
+    def _target(self, caption: str, where: str) -> list[int]:
+        if not isinstance(caption, str):
+            raise UserError(f"{where} is a {type(caption).__name__}. Give one string an image.")
+        tokens = self.schema.vocabulary.encode_known(self.schema.vocabulary.tokenize(caption))
+        if len(tokens) > _LONGEST_CAPTION:
+            raise UserError(f"{where} has {len(tokens):,} words. The most is {_LONGEST_CAPTION}.")
+        return [*tokens, END] if len(tokens) < self.config.data.max_words else tokens
+
     def _example(self, image: Any, where: str) -> Example:
         if isinstance(image, np.ndarray | jax.Array):
             image = Example(image)
@@ -198,6 +302,13 @@ class Captioner:
                 "dataset's example, an input_pipeline.Example, or an array of (regions, width)."
             )
         return self._complete(image, where)
+
+
+def _whole_number(lowest: int, highest: int) -> settings.Rule:
+    in_range = settings.between(lowest, highest)
+    return settings.Rule(
+        lambda value: in_range.holds(operator.index(value)), f"a whole number {in_range.wanted}"
+    )
 
 
 def _photo(image: str | os.PathLike[str] | Image.Image) -> Photo | Image.Image:

@@ -5,14 +5,14 @@ import contextlib
 import itertools
 import json
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from caption_core.commands.flags import add_decoding_flags
-from input_pipeline import UserError
+from caption_core.commands.flags import add_decoding_flags, constraint_options
+from input_pipeline import Example, UserError
 from input_pipeline.errors import log
 from input_pipeline.flags import path, positive
 from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
@@ -23,13 +23,23 @@ if TYPE_CHECKING:
     from input_pipeline.photos.examples import Seen
 
 _PHOTOS_AT_ONCE = 32  # are decoded and written together
+_SEARCH_FLAGS = ("beam_size", "length_penalty", "consensus")
+_SAMPLING_FLAGS = ("temperature", "top_p", "seed")
+
+# From examples to each one's part of its row: its caption, or its samples.
+Describe = Callable[[list[Example]], list[dict[str, Any]]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("photos", nargs="+", type=path, metavar="PHOTO_OR_FOLDER")
     add_decoding_flags(parser)
-    add("--json", action="store_true", help="print JSON Lines: file, and caption or error")
+    add("--prefix", default="", metavar="TEXT", help="the words that every caption starts with")
+    add("--samples", type=positive, metavar="N", help="draw N captions a photo, with no search")
+    add("--temperature", type=float, metavar="T", help="of the samples: lower is safer (1)")
+    add("--top-p", type=float, metavar="P", help="sample among the top words that add up to P (1)")
+    add("--seed", type=int, metavar="S", help="of the samples (0)")
+    add("--json", action="store_true", help="print JSON Lines: file, and caption, samples or error")
     add("--out", type=path, metavar="FILE", help="write them to a new file instead")
     add("--batch-size", type=positive, metavar="N", help="photos read at once (4; 32 on a GPU)")
     add("--detector", metavar="DIR", help="a copy of the run's detector, in place of a download")
@@ -41,10 +51,12 @@ def run(args: argparse.Namespace, family: "Family") -> None:
 
     if args.out and args.out.exists():
         raise UserError(f"{args.out} exists, and nothing is overwritten. Choose another --out.")
+    _check_search_or_sampling(args)
     photos = _find(args.photos)
     copies = {"detector": args.detector, "encoder": args.encoder}
     captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus, **copies)
-    search = captioner.search_settings(args.beam_size, args.length_penalty)
+    describe = _describer(captioner, args)
+    describe([])  # which refuses bad options before any photo is read
     seen = captioner.photo_reader.read(photos, args.batch_size)
 
     failures = 0
@@ -54,19 +66,21 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             args.out.parent.mkdir(parents=True, exist_ok=True)
             out = opened.enter_context(args.out.open("x", encoding="utf-8"))
         progress = tqdm(seen, "photos", len(photos), False, unit="photo", disable=None, delay=2)
-        for row in _rows(captioner, iter(progress), *search):
+        for row in _rows(describe, iter(progress)):
             with tqdm.external_write_mode():
                 if "error" in row:
                     failures += 1
                     log.warning(f"skipped {row['file']}: {row['error']}")
                 if args.json or args.out:
                     print(json.dumps(row, ensure_ascii=False), file=out, flush=True)
-                elif "caption" in row:
-                    print(f"{row['file']}: {row['caption']}", flush=True)
+                elif "error" not in row:
+                    for caption in row["samples"] if args.samples else [row["caption"]]:
+                        print(f"{row['file']}: {caption}", flush=True)
     if failures == len(photos):
         raise UserError("No photo could be read. Give JPEG, PNG, WebP, TIFF or HEIC files.")
     if args.out:
-        print(f"{args.out}: {len(photos) - failures:,} captions and {failures:,} errors")
+        written = (len(photos) - failures) * (args.samples or 1)
+        print(f"{args.out}: {written:,} captions and {failures:,} errors")
 
 
 def _find(places: Sequence[Path]) -> list[Photo]:
@@ -82,12 +96,37 @@ def _find(places: Sequence[Path]) -> list[Photo]:
     return photos
 
 
-def _rows(
-    captioner: "Captioner", seen: Iterator["Seen"], beam_size: int, length_penalty: float
-) -> Iterator[dict[str, str]]:
+def _given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
+
+
+def _check_search_or_sampling(args: argparse.Namespace) -> None:
+    for name in _given(args, _SEARCH_FLAGS if args.samples else _SAMPLING_FLAGS):
+        flag = f"--{name.replace('_', '-')}"
+        if args.samples:
+            raise UserError(f"{flag} sets the search, and --samples does none. Leave one out.")
+        raise UserError(f"{flag} applies only to samples. Add --samples N, or leave it out.")
+
+
+def _describer(captioner: "Captioner", args: argparse.Namespace) -> Describe:
+    options = {"prefix": args.prefix, **constraint_options(args)}
+    calls = itertools.count()
+
+    def search(examples: list[Example]) -> list[dict[str, Any]]:
+        beam = {"beam_size": args.beam_size, "length_penalty": args.length_penalty}
+        return [{"caption": text} for text in captioner.caption(examples, **beam, **options)]
+
+    def sample(examples: list[Example]) -> list[dict[str, Any]]:
+        sampling = {"count": args.samples, "seed": 0, **_given(args, _SAMPLING_FLAGS)}
+        if examples:  # each group of photos gets random numbers of its own
+            sampling["seed"] = (sampling["seed"] + next(calls)) % 2**32
+        return [{"samples": texts} for texts in captioner.sample(examples, **sampling, **options)]
+
+    return sample if args.samples else search
+
+
+def _rows(describe: Describe, seen: Iterator["Seen"]) -> Iterator[dict[str, Any]]:
     while photos := list(itertools.islice(seen, _PHOTOS_AT_ONCE)):
-        examples = [photo.example for photo in photos if photo.example is not None]
-        captions = captioner.caption(examples, beam_size=beam_size, length_penalty=length_penalty)
+        results = iter(describe([photo.example for photo in photos if photo.example is not None]))
         for photo in photos:
-            result = {"error": photo.error} if photo.error else {"caption": captions.pop(0)}
-            yield {"file": photo.name, **result}
+            yield {"file": photo.name, **({"error": photo.error} if photo.error else next(results))}

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from input_pipeline import UserError
 
@@ -13,6 +14,22 @@ def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     add("--beam-size", type=int, metavar="N", help="1 is greedy")
     add("--length-penalty", type=float, metavar="X", help="higher gives longer captions")
     add("--consensus", type=int, metavar="N", help="samples that rank the beam; 0 is none")
+    add("--no-repeat-ngram-size", type=int, metavar="N", help="no N words in a row occur twice")
+    add("--min-words", type=int, default=0, metavar="N", help="the fewest words in a caption")
+    add(
+        "--banned-words",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="WORD",
+        help="words, or phrases in quotes, that no caption holds",
+    )
+
+
+def constraint_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The constraints among the decoding flags, as keywords for a `Captioner`'s methods."""
+    names = ("no_repeat_ngram_size", "min_words", "banned_words")
+    return {name: getattr(args, name) for name in names}
 
 
 def add_scoring_flags(parser: argparse.ArgumentParser) -> None:

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from caption_core.config.settings import check_length_penalty
 from caption_core.decoding.stepper import BLOCK, Stepper, in_blocks
+from caption_core.modeling.model import Carry
 from input_pipeline.text.vocabulary import END, PAD, START
 
 
@@ -19,68 +20,92 @@ class Hypotheses(NamedTuple):
     scores: Float[Array, "B C"]  # log-probability / length ** penalty, the end token counted
 
 
+class _BeamState(NamedTuple):
+    position: Int[Array, ""]
+    live: Hypotheses
+    finished: Hypotheses
+    previous: Int[Array, "B C"]  # each live hypothesis's last token
+    carry: Carry  # of the live hypotheses
+
+
 def search(stepper: Stepper, size: int, length_penalty: float, count: int = 1) -> Hypotheses:
-    """Keep `size` live and `size` finished hypotheses an image.
+    """Each image's best captions by log p(caption) / length ** `length_penalty`.
 
     A hypothesis finishes when its end token is among a step's best `size` continuations, or at
-    the length limit. An image is searched for as long as a live hypothesis could still be among
-    its best `count`.
+    the length limit.
+
+    Args:
+      stepper: The model, with any constraints.
+      size: How many live hypotheses, and how many finished ones, each image keeps.
+      length_penalty: 0 ranks by probability alone, and more favours longer captions.
+      count: The search goes on while a live hypothesis could still be among the best `count`.
     """
     shape, limit = (len(stepper.active), size), stepper.max_words
     if isinstance(length_penalty, int | float) and length_penalty > 0:  # it may be traced
         check_length_penalty("The length penalty", length_penalty, limit)
         length_penalty = float(length_penalty)  # a power of two ints could pass int32
 
-    def could_win(live: Hypotheses, finished: Hypotheses) -> Array:
+    def could_improve(state: _BeamState) -> Array:
         # A log-probability only falls, and is divided by the most at the limit.
-        best_case = live.log_probabilities[:, 0] / limit**length_penalty
-        return stepper.active & (best_case > finished.scores[:, count - 1])
+        best_case = state.live.log_probabilities[:, 0] / limit**length_penalty
+        return stepper.active & (best_case > state.finished.scores[:, count - 1])
 
-    def unfinished(loop: Any) -> Array:
-        position, live, finished, _, _ = loop
-        return (position < limit) & could_win(live, finished).any()
+    def should_continue(state: _BeamState) -> Array:
+        return (state.position < limit) & could_improve(state).any()
 
-    def extend(loop: Any) -> Any:
-        position, live, finished, previous, carry = loop
-        logits, carry = stepper.step(carry, previous, position)
-        log_probs, parents, tokens = _best_continuations(logits, live.log_probabilities)
+    def extend(state: _BeamState) -> _BeamState:
+        position = state.position
+        log_probs, parents, tokens, carry = _best_continuations(stepper, state)
         candidates = Hypotheses(
-            reorder(live.tokens, parents).at[:, :, position].set(tokens),
+            reorder(state.live.tokens, parents).at[:, :, position].set(tokens),
             log_probs,
             log_probs / (position + 1.0) ** length_penalty,
         )
         ends = (tokens == END) | (position + 1 == limit)
         ranks_high = jnp.arange(tokens.shape[1]) < size
-        finishing = _only(candidates, ends & ranks_high & could_win(live, finished)[:, None])
-        both = jax.tree.map(lambda *sets: jnp.concatenate(sets, axis=1), finished, finishing)
-        finished = reorder(both, jax.lax.top_k(both.scores, size)[1])
+        finishing = _only(candidates, ends & ranks_high & could_improve(state)[:, None])
+        finished = jax.tree.map(lambda *sets: jnp.concatenate(sets, 1), state.finished, finishing)
 
-        going_on = _only(candidates, ~ends)
-        kept = jax.lax.top_k(going_on.log_probabilities, size)[1]
-        carry = reorder(carry, reorder(parents, kept))
-        return position + 1, reorder(going_on, kept), finished, reorder(tokens, kept), carry
+        continuing = _only(candidates, ~ends)
+        kept = jax.lax.top_k(continuing.log_probabilities, size)[1]
+        return _BeamState(
+            position=position + 1,
+            live=reorder(continuing, kept),
+            finished=reorder(finished, jax.lax.top_k(finished.scores, size)[1]),
+            previous=reorder(tokens, kept),
+            carry=reorder(carry, reorder(parents, kept)),
+        )
 
-    nothing = jnp.full(shape, -jnp.inf, jnp.float32)
-    empty = Hypotheses(jnp.full((*shape, limit), PAD, jnp.int32), nothing, nothing)
-    # All beams start alike, so only the first is alive.
-    live = empty._replace(log_probabilities=nothing.at[:, 0].set(0))
-    first = (jnp.int32(0), live, empty, jnp.full(shape, START, jnp.int32), stepper.start(size))
-    return jax.lax.while_loop(unfinished, extend, first)[2]
+    unfilled = jnp.full(shape, -jnp.inf, jnp.float32)
+    empty = Hypotheses(jnp.full((*shape, limit), PAD, jnp.int32), unfilled, unfilled)
+    first = _BeamState(
+        position=jnp.int32(0),
+        # All of a beam's hypotheses start the same, so only the first is alive.
+        live=empty._replace(log_probabilities=unfilled.at[:, 0].set(0)),
+        finished=empty,
+        previous=jnp.full(shape, START, jnp.int32),
+        carry=stepper.start(size),
+    )
+    return jax.lax.while_loop(should_continue, extend, first).finished
 
 
-def _best_continuations(
-    logits: Float[Array, "B C V"], so_far: Float[Array, "B C"]
-) -> tuple[Array, Array, Array]:
-    """The log-probabilities, parents and tokens of the best 2C: at most C of them can end."""
+def _best_continuations(stepper: Stepper, state: _BeamState) -> tuple[Array, Array, Array, Carry]:
+    """The log-probabilities, parents and tokens of each image's best 2C, and the parents' carry.
+
+    At most C of them end, which leaves C to go on.
+    """
+    logits, carry = stepper.step(state.carry, state.previous, state.position)
+    if stepper.constrain:
+        logits = stepper.constrain(logits, state.position, state.live.tokens)
     images, size, vocabulary = logits.shape
-    # No beam gives more than its best C words and its end token, so only those are normalised.
-    each = min(size + 1, vocabulary)
-    best, tokens = _top_k(logits.reshape(-1, vocabulary), each)
-    best = best.reshape(images, size, each)
-    normaliser = best[..., 0] + jnp.log(jnp.exp(logits - best[..., :1]).sum(axis=-1))
-    totals = best + (so_far - normaliser)[..., None]
-    log_probs, places = jax.lax.top_k(totals.reshape(images, -1), 2 * size)
-    return log_probs, places // each, reorder(tokens.reshape(images, -1), places)
+    # No hypothesis gives more than its best C words and its end token.
+    per_parent = min(size + 1, vocabulary)
+    best, tokens = _top_k(logits.reshape(-1, vocabulary), per_parent)
+    best, offsets = best.reshape(images, size, per_parent), state.live.log_probabilities
+    if not stepper.constrain:  # the log-softmax is then still to take, and only of the best
+        offsets -= best[..., 0] + jnp.log(jnp.exp(logits - best[..., :1]).sum(axis=-1))
+    log_probs, places = jax.lax.top_k((best + offsets[..., None]).reshape(images, -1), 2 * size)
+    return log_probs, places // per_parent, reorder(tokens.reshape(images, -1), places), carry
 
 
 def _top_k(logits: Float[Array, "n V"], k: int) -> tuple[Array, Array]:
@@ -90,8 +115,8 @@ def _top_k(logits: Float[Array, "n V"], k: int) -> tuple[Array, Array]:
     # In their own order, so that a tie goes to the lower token.
     blocks = jnp.sort(jax.lax.top_k(in_blocks(logits, -jnp.inf).max(axis=-1), k)[1])
     tokens = (blocks[..., None] * BLOCK + jnp.arange(BLOCK)).reshape(len(logits), -1)
-    theirs = jnp.take_along_axis(logits, tokens, axis=1, mode="fill", fill_value=-jnp.inf)
-    best, places = jax.lax.top_k(theirs, k)
+    shortlist = jnp.take_along_axis(logits, tokens, axis=1, mode="fill", fill_value=-jnp.inf)
+    best, places = jax.lax.top_k(shortlist, k)
     return best, reorder(tokens, places)
 
 
@@ -103,6 +128,6 @@ def _only(hypotheses: Hypotheses, keep: Array) -> Hypotheses:
 
 
 def reorder(tree: Any, places: Int[Array, "B C"]) -> Any:
-    """Reorder each image's hypotheses."""
+    """result[b, c] = x[b, places[b, c]], for each array x in `tree`."""
     images = jnp.arange(len(places))[:, None]
     return jax.tree.map(lambda x: x.at[images, places].get(mode="promise_in_bounds"), tree)

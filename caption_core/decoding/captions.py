@@ -6,27 +6,48 @@ models decodes as an ensemble.
 
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from caption_core.cider.ngram_table import NgramTable
 from caption_core.decoding import beam, sampling
 from caption_core.decoding.consensus import Consensus, rerank
-from caption_core.decoding.stepper import Stepper, ensemble, stepper_of
-from caption_core.modeling.model import CaptionModel
+from caption_core.decoding.stepper import LogitCallback, Stepper, constrained, ensemble, stepper_of
+from caption_core.modeling.model import CaptionModel, ban_tokens
 from input_pipeline import Batch
+from input_pipeline.text.vocabulary import PAD, UNKNOWN
 
 Models = CaptionModel | Sequence[CaptionModel]
 
 
-def _stepper(models: Models, batch: Batch, max_words: int) -> Stepper:
-    members = [models] if isinstance(models, CaptionModel) else models
+def _members(models: Models) -> Sequence[CaptionModel]:
+    return [models] if isinstance(models, CaptionModel) else models
+
+
+def _stepper(
+    models: Models, batch: Batch, max_words: int, logit_callback: LogitCallback | None
+) -> Stepper:
     active = jnp.asarray(batch.image_mask)
-    return ensemble([stepper_of(m, m.encode(batch), active, max_words) for m in members])
+    members = [stepper_of(m, m.encode(batch), active, max_words) for m in _members(models)]
+    return constrained(ensemble(members), logit_callback, batch)
 
 
-def greedy(model: Models, batch: Batch, *, max_words: int) -> Int[Array, "B T"]:
-    return sampling.roll_out(_stepper(model, batch, max_words), 1, sampling.argmax)[:, 0]
+def greedy(
+    model: Models, batch: Batch, *, max_words: int, logit_callback: LogitCallback | None = None
+) -> Int[Array, "B T"]:
+    """Take the most probable token at each step.
+
+    Args:
+      model: A model, or a sequence of them.
+      batch: The images.
+      max_words: Where a caption that has not ended is cut.
+      logit_callback: From (log-probabilities [B, C, V], a `DecodingState`) to the scores to choose
+        by, where -inf rules a token out. A caption that is left no token stops without an end
+        token.
+    """
+    stepper = _stepper(model, batch, max_words, logit_callback)
+    return sampling.roll_out(stepper, 1, sampling.argmax)[:, 0]
 
 
 def sample(
@@ -36,15 +57,27 @@ def sample(
     *,
     max_words: int,
     samples: int = 5,
-    temperature: float = 1.0,
+    temperature: float | Array = 1.0,
     top_k: int | None = None,
-    top_p: float | None = None,
+    top_p: float | Array | None = None,
+    logit_callback: LogitCallback | None = None,
 ) -> Int[Array, "B C T"]:
-    """Draw `samples` captions an image. A policy gradient needs the last three as they are."""
-    if temperature <= 0 or (top_k is not None and top_k < 1) or (top_p is not None and top_p <= 0):
+    """Draw each token from softmax(logits / temperature). `greedy` has the other arguments.
+
+    A policy gradient needs samples of the whole distribution: no `top_k`, `top_p` or callback.
+
+    Args:
+      key: With `batch.rows`, it fixes the samples.
+      samples: How many captions each image gets.
+      temperature: Below 1, samples are closer to the greedy caption. It may be traced.
+      top_k: Draw only among that many of the most probable tokens.
+      top_p: Draw only among the fewest tokens whose probabilities add up to it. It may be traced.
+    """
+    known = [x for x in (temperature, top_k, top_p) if not isinstance(x, jax.core.Tracer | None)]
+    if any(x <= 0 for x in known):
         raise ValueError("temperature, top_k and top_p must be positive")
     choose = sampling.sampler(key, batch.rows, samples, max_words, temperature, top_k, top_p)
-    return sampling.roll_out(_stepper(model, batch, max_words), samples, choose)
+    return sampling.roll_out(_stepper(model, batch, max_words, logit_callback), samples, choose)
 
 
 def beam_search(
@@ -55,14 +88,21 @@ def beam_search(
     beam_size: int,
     length_penalty: float = 0.0,
     count: int = 1,
+    logit_callback: LogitCallback | None = None,
 ) -> beam.Hypotheses:
-    """Captions ranked by log-probability / length ** `length_penalty`; the best is [:, 0].
+    """Captions ranked by log p / length ** `length_penalty`. `greedy` has the other arguments.
 
-    The search ends once the first `count` are settled, so later places may be unfilled.
+    The best caption is `result.tokens[:, 0]`. A place that no caption filled has a score of -inf.
+
+    Args:
+      beam_size: How many hypotheses each image keeps at each step.
+      length_penalty: 0 ranks by probability alone, and more favours longer captions.
+      count: The search ends once the first `count` places are settled.
     """
     if not 1 <= count <= beam_size or length_penalty < 0:
         raise ValueError("count must be from 1 to beam_size, and length_penalty 0 or more")
-    return beam.search(_stepper(model, batch, max_words), beam_size, length_penalty, count)
+    stepper = _stepper(model, batch, max_words, logit_callback)
+    return beam.search(stepper, beam_size, length_penalty, count)
 
 
 def consensus_search(
@@ -74,8 +114,29 @@ def consensus_search(
     max_words: int,
     beam_size: int,
     length_penalty: float = 0.0,
+    logit_callback: LogitCallback | None = None,
 ) -> beam.Hypotheses:
     """A whole beam, ranked by its agreement with samples. `table` counts no end token."""
-    stepper = _stepper(model, batch, max_words)
+    stepper = _stepper(model, batch, max_words, logit_callback)
     found = beam.search(stepper, beam_size, length_penalty, count=beam_size)
     return rerank(stepper, found, consensus, table)
+
+
+def log_probability(model: Models, batch: Batch) -> Float[Array, "B C"]:
+    """Σ log p(token | image, earlier tokens) over each of `batch.captions`, but its padding.
+
+    p is the decoders' distribution, which leaves the special tokens out. As that would make any
+    caption with a rare word impossible, the unknown token keeps the model's own probability.
+    """
+    tokens = batch.captions
+
+    def token_log_probs(member: CaptionModel) -> Float[Array, "B C T"]:
+        logits = member(batch)
+        allowed = ban_tokens(logits, jnp.arange(tokens.shape[-1]))
+        decodable = jnp.take_along_axis(jax.nn.log_softmax(allowed), tokens[..., None], axis=-1)
+        unknown = logits[..., UNKNOWN] - jax.nn.logsumexp(logits, axis=-1)
+        return jnp.where(tokens == UNKNOWN, unknown, decodable[..., 0])
+
+    by_member = jnp.stack([token_log_probs(member) for member in _members(model)])
+    mean = jax.nn.logsumexp(by_member, axis=0) - jnp.log(len(by_member))
+    return jnp.where(tokens != PAD, mean, 0).sum(axis=-1)

@@ -1,7 +1,9 @@
 """Minimum Bayes risk decoding: rank a beam's captions by their CIDEr-D against the model's samples.
 
-The likeliest caption is short and vague. The one that agrees best with all that the model might
-say is its best guess at what agrees with the references.
+    score(caption) = mean over samples of CIDEr-D(caption, sample)
+
+The most probable caption is short and vague. The one that agrees best with the model's samples is
+its best guess at what agrees with the references.
 """
 
 from typing import NamedTuple
@@ -20,6 +22,8 @@ _SAMPLES_AT_ONCE = 32  # so that memory does not grow with their number
 
 
 class Consensus(NamedTuple):
+    """How many samples each image gets, and the temperature that draws them."""
+
     samples: int
     temperature: float
 

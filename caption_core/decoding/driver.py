@@ -9,16 +9,33 @@ import numpy as np
 from tqdm import tqdm
 
 from caption_core.cider.ngram_table import NgramTable
-from caption_core.decoding.captions import beam_search, consensus_search, greedy
+from caption_core.decoding import captions
+from caption_core.decoding.beam import Hypotheses
 from caption_core.decoding.consensus import Consensus
+from caption_core.decoding.token_rules import TokenRules
 from caption_core.modeling.model import CaptionModel, Weights, with_weights
 from caption_core.runtime.devices import AXIS, Devices, out_of_memory_hint
-from input_pipeline import Batch, Example, Schema
+from input_pipeline import Batch, Example, Schema, UserError
 from input_pipeline.data.batch import Shape, collate, local_rows
+from input_pipeline.text.vocabulary import END, PAD
+
+_SAMPLES_AT_FULL_BATCH = 16  # with more samples an image, a batch has fewer images
 
 
 class DecodingDriver:
-    """With a `consensus` and its table, every beam is ranked by that."""
+    """Compiles each kind of search once, and runs it over lists of examples.
+
+    Every method takes replicated `weights`, one set for each model, and returns NumPy arrays.
+
+    Args:
+      models: The members of the ensemble, or one model. They give only the structure.
+      schema: The data's.
+      inputs: The fields of an example that the models read.
+      devices: Where the batches run.
+      max_words: Where a caption that has not ended is cut.
+      batch_size: The most images to decode at once.
+      consensus: With it, and its table of n-grams, every beam is ranked by consensus.
+    """
 
     def __init__(
         self,
@@ -42,12 +59,15 @@ class DecodingDriver:
         examples: Sequence[Example],
         beam_size: int = 1,
         length_penalty: float = 0.0,
+        rules: TokenRules | None = None,
     ) -> np.ndarray:
-        """Tokens [examples, T], from replicated `weights`, one for each model. Beam 1 is greedy."""
+        """Each example's best caption, as tokens [examples, T]. A beam of 1 is greedy."""
         if beam_size > 1:
-            found = self._run(self._program(beam_size, length_penalty), weights, examples)
-            return found.tokens[:, 0]
-        return self._run(self._program(None, 0.0), weights, examples)
+            return self.n_best(weights, examples, beam_size, length_penalty, 1, rules).tokens[:, 0]
+        program = self._program(captions.greedy, max_words=self._max_words)
+        tokens = self._run(program, weights, examples, {"logit_callback": rules})
+        _check_met(rules, _is_whole(tokens))
+        return tokens
 
     def n_best(
         self,
@@ -55,30 +75,95 @@ class DecodingDriver:
         examples: Sequence[Example],
         beam_size: int,
         length_penalty: float,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Tokens [examples, beams, T] and log-probabilities, best first; -inf fills the rest."""
-        found = self._run(self._program(beam_size, length_penalty, beam_size), weights, examples)
-        return found.tokens, found.log_probabilities
+        count: int,
+        rules: TokenRules | None = None,
+    ) -> Hypotheses:
+        """Each example's beam, best first, with at least the first `count` places settled."""
+        search = {
+            "max_words": self._max_words,
+            "beam_size": beam_size,
+            "length_penalty": length_penalty,
+        }
+        if self._consensus:
+            program = self._program(captions.consensus_search, consensus=self._consensus, **search)
+            program = functools.partial(program, table=self._table)
+        else:
+            program = self._program(captions.beam_search, count=count, **search)
+        found = self._run(program, weights, examples, {"logit_callback": rules})
+        _check_met(rules, found.scores[:, 0] > -np.inf)
+        return found
+
+    def sample(
+        self,
+        weights: Sequence[Weights],
+        examples: Sequence[Example],
+        count: int,
+        temperature: float,
+        top_p: float,
+        seed: int,
+        rules: TokenRules | None = None,
+    ) -> np.ndarray:
+        """Tokens [examples, count, T], which the seed and each example's index fix."""
+        program = self._program(captions.sample, max_words=self._max_words, samples=count)
+        arguments = {
+            "key": jax.random.PRNGKey(seed),
+            "temperature": np.float32(temperature),
+            "top_p": np.float32(top_p) if top_p < 1 else None,
+            "logit_callback": rules,
+        }
+        tokens = self._run(program, weights, examples, arguments, count / _SAMPLES_AT_FULL_BATCH)
+        _check_met(rules, _is_whole(tokens).all(axis=1))
+        return tokens
+
+    def log_probability(
+        self,
+        weights: Sequence[Weights],
+        examples: Sequence[Example],
+        targets: Sequence[Sequence[int]],
+    ) -> np.ndarray:
+        """The log-probability of each example's tokens in `targets`."""
+        longest = max(map(len, targets))
+        length = self._max_words if longest <= self._max_words else _round_up(longest)
+        padded = np.array([[[*t, *[PAD] * (length - len(t))]] for t in targets], np.int32)
+        program = self._program(captions.log_probability)
+        return self._run(program, weights, examples, {}, length / self._max_words, padded)[:, 0]
 
     def _run(
-        self, program: Callable, weights: Sequence[Weights], examples: Sequence[Example]
+        self,
+        program: Callable,
+        weights: Sequence[Weights],
+        examples: Sequence[Example],
+        arguments: dict[str, Any],
+        memory_factor: float = 1,
+        targets: np.ndarray | None = None,
     ) -> Any:
+        """`program`'s results for all the examples.
+
+        `arguments` are traced. A `memory_factor` above 1 divides the batch size. `targets`
+        [examples, C, T] become the batches' captions.
+        """
         devices = self._devices
-        size = min(self._batch_size, _round_up(len(examples)))
+        size = min(max(1, int(self._batch_size / max(1, memory_factor))), _round_up(len(examples)))
         rows = local_rows(size, devices.count, devices.host, devices.hosts)
         regions = max(len(example.features) for example in examples)
         relations = max(len(e.relations) for e in examples) if "relations" in self._inputs else 0
         shape = Shape(-(-regions // 4) * 4, -(-relations // 4) * 4)
+        arguments = devices.replicate(arguments)
+
+        def batch_at(start: int) -> Batch:
+            local = examples[start : start + size][rows.start : rows.stop]
+            indices = range(start + rows.start, start + rows.stop)
+            batch = collate(local, indices, shape, self._schema, self._inputs)
+            if targets is not None:
+                batch = batch._replace(captions=targets.take(indices, axis=0, mode="clip"))
+            return devices.shard(batch)
 
         starts = range(0, len(examples), size)
         results, pending = [], None
         with out_of_memory_hint("Lower decode.batch_size."):
             for start in tqdm(starts, "decoding", leave=False, disable=None, delay=2):
-                mine = examples[start : start + size][rows.start : rows.stop]
-                batch = collate(mine, rows, shape, self._schema, self._inputs)
                 # Each batch is fetched while the next one runs.
-                previous = pending
-                pending = program(list(weights), devices.shard(batch), self._table)
+                previous, pending = pending, program(weights, batch_at(start), **arguments)
                 if previous is not None:
                     results.append(devices.fetch(previous))
             results.append(devices.fetch(pending))
@@ -87,21 +172,29 @@ class DecodingDriver:
             *results,
         )
 
-    def _compile(self, beam_size: int | None, length_penalty: float, count: int = 1) -> Callable:
-        def decode_batch(weights: Sequence[Weights], batch: Batch, table: Any) -> Any:
+    def _compile(self, function: Callable, **static: Any) -> Callable:
+        """From `function(models, batch, ...)` to `program(weights, batch, **traced)`."""
+
+        def decode_batch(weights: Sequence[Weights], batch: Batch, traced: dict[str, Any]) -> Any:
             models = [with_weights(m, w) for m, w in zip(self._models, weights, strict=True)]
-            return jax.lax.all_gather(search(models, batch, table), AXIS, tiled=True)
+            return jax.lax.all_gather(function(models, batch, **static, **traced), AXIS, tiled=True)
 
-        def search(models: Sequence[CaptionModel], batch: Batch, table: Any) -> Any:
-            options: dict[str, Any] = {"max_words": self._max_words}
-            if beam_size is None:
-                return greedy(models, batch, **options)
-            options |= {"beam_size": beam_size, "length_penalty": length_penalty}
-            if self._consensus:
-                return consensus_search(models, batch, table, self._consensus, **options)
-            return beam_search(models, batch, count=count, **options)
+        compiled = self._devices.compile(decode_batch)
+        return lambda weights, batch, **traced: compiled(list(weights), batch, traced)
 
-        return self._devices.compile(decode_batch)
+
+def _is_whole(tokens: np.ndarray) -> np.ndarray:
+    """Whether each caption reached its end token or the length limit."""
+    return (tokens == END).any(axis=-1) | (tokens[..., -1] != PAD)
+
+
+def _check_met(rules: TokenRules | None, has_caption: np.ndarray) -> None:
+    if rules is not None and not has_caption.all():
+        raise UserError(
+            f"The search found no caption that meets the constraints for image "
+            f"{has_caption.argmin()}: it came to a point where they ruled out every token. "
+            "Loosen them, or search with a wider beam."
+        )
 
 
 def _round_up(count: int) -> int:

@@ -133,9 +133,20 @@ def test_draws_span_blocks_and_never_land_on_a_banned_token():
     ("top_k", "top_p", "kept"),
     [(2, None, [1, 3]), (9, None, [0, 1, 2, 3]), (None, 0.75, [0, 1, 3]), (3, 0.75, [1, 3])],
 )
-def test_top_k_and_top_p_keep_the_likeliest(top_k, top_p, kept):
+def test_top_k_and_top_p_keep_the_most_probable(top_k, top_p, kept):
     logits = sampling.truncate(jnp.log(jnp.array([0.2, 0.4, 0.1, 0.3])), top_k, top_p)
     assert np.flatnonzero(np.isfinite(logits)).tolist() == kept
+
+
+@given(seed=st.integers(0, 10**6), top_p=st.floats(0.01, 0.99), spread=st.floats(0.5, 20))
+def test_the_nucleus_is_the_one_that_sorting_gives(seed, top_p, spread):
+    logits = np.random.default_rng(seed).normal(0, spread, 300).astype(np.float32)
+    kept = np.isfinite(jax.jit(sampling.truncate)(logits, None, top_p))
+    order = np.argsort(-logits)
+    mass = np.exp(logits[order].astype(float))
+    mass_before = (mass.cumsum() - mass) / mass.sum()
+    clear = abs(mass_before - top_p) > 1e-5
+    assert np.array_equal(kept[order][clear], (mass_before < top_p)[clear])
 
 
 @pytest.mark.parametrize("family", ["tcic", "sfa"])
@@ -171,9 +182,8 @@ def test_the_decoders_agree_and_ignore_the_rest_of_the_batch(family):
             assert caption == [*words, END, *[PAD] * MAX_WORDS][:MAX_WORDS]
 
 
-@pytest.mark.parametrize("family", ["tcic", "sfa"])
-def test_a_beams_log_probabilities_are_those_of_teacher_forcing(family):
-    model = tiny_model(family)
+def test_a_beams_log_probabilities_are_those_of_teacher_forcing():
+    model = tiny_model("tcic")  # test_captioner.py does this for SFA
 
     @jax.jit
     def both_ways(batch):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from caption_core.commands.main import run_verb
 from caption_core.modeling.model import weights_of
 from input_pipeline import Dataset, Example, UserError, prepare
 from input_pipeline.photos.examples import recipe_for_photos
@@ -94,6 +95,26 @@ def test_the_command_gives_a_row_for_each_photo(exported, annotator, tmp_path):
     assert out.read_text() == lines
     assert "does not exist" in run(green, tmp_path / "absent.png", status=2)[1]
     assert "No photo could be read" in run(broken["file"], status=2)[1]
+
+
+def test_the_command_takes_constraints_and_draws_samples(exported, data, annotator):
+    if exported.family == "sfa":
+        return  # the flags are the same for any model
+    photo = data.photos / NAMES[0]
+    run = functools.partial(verb, exported.family, "caption", photo, "--workdir", exported.path)
+    constraints = ["--prefix", "Wall", "--min-words", 4, "--no-repeat-ngram-size", 1]
+    lines, _ = run("--json", *constraints, "--banned-words", "red")
+    words = json.loads(lines)["caption"].split()
+    assert (words[0], sorted(words)) == ("wall", ["a", "blue", "green", "wall"])
+
+    options = {"temperature": 5, "top_p": 0.9, "seed": 3, "prefix": "a"}
+    (expected,) = exported.load(exported.path).sample([photo], count=4, **options)
+    flags = ["--samples", 4, *(f"--{k.replace('_', '-')}={v}" for k, v in options.items())]
+    assert json.loads(run("--json", *flags)[0]) == {"file": str(photo), "samples": expected}
+    assert run(*flags)[0].splitlines() == [f"{photo}: {text}" for text in expected]
+    assert "Add --samples" in run("--top-p", 0.9, status=2)[1]
+    assert "--samples does none" in run("--samples", 2, "--beam-size", 3, status=2)[1]
+    assert "'zebra', which the model does not know" in run("--prefix", "a zebra", status=2)[1]
 
 
 def test_an_export_holds_no_optimiser_and_nothing_of_this_machine(exported, data):
