@@ -2,15 +2,23 @@
 
 import contextlib
 import dataclasses
-import hashlib
 from pathlib import Path
 from typing import Any
 
 from caption_core.captioner import Captioner
 from caption_core.config import settings
+from caption_core.decoding.constraints import Constraints
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.stored_captions import (
+    Decoding,
+    digest,
+    n_best_file,
+    results_file,
+    scores_file,
+)
 from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
+from caption_core.scoring.diversity import SAMPLES, Diversity, diversity_of
 from caption_core.scoring.java import java_version
 from caption_core.scoring.pairing import captions_of, mismatch
 from caption_core.scoring.references import References, dataset_images, dataset_references
@@ -21,15 +29,17 @@ from input_pipeline import Dataset, UserError
 from input_pipeline.json_files import Location, check_writable, write_json
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Evaluation:
     dataset: Dataset
     images: list[int]  # dataset indices
     captions: list[str]
     scorecard: Scorecard | None  # None where the split has no references
+    decoding: Decoding
     description: dict[str, Any]
     results_file: Location
     yardsticks: Yardsticks | None = None
+    diversity: Diversity | None = None
 
     @property
     def scores(self) -> dict[str, float | None]:
@@ -40,10 +50,12 @@ class Evaluation:
         return style_of(self.captions, self.dataset.schema.vocabulary.tokenizer)
 
     def document(self) -> dict[str, Any]:
-        if not self.scorecard:
-            return {"style": self.style._asdict(), "settings": self.description}
-        yardsticks = {"yardsticks": self.yardsticks.document()} if self.yardsticks else {}
-        return {**self.scorecard.document(), **yardsticks, "settings": self.description}
+        document = self.scorecard.document() if self.scorecard else {"style": self.style._asdict()}
+        if self.yardsticks:
+            document["yardsticks"] = self.yardsticks.document()
+        if self.diversity:
+            document["diversity"] = self.diversity._asdict()
+        return document | {"settings": self.description}
 
 
 def evaluate(
@@ -54,38 +66,38 @@ def evaluate(
     length_penalty: float | None = None,
     out: Location | None = None,
     *,
+    constraints: Constraints | None = None,
+    n_best: int | None = None,
     official: bool = False,
     baseline: Path | None = None,
     per_image: Path | None = None,
-    n_best: int | None = None,
     yardsticks: bool = False,
+    diversity: bool = False,
 ) -> Evaluation:
     """Writes COCO results JSON to `out` or into the run, and scores and n-best lists beside it.
 
-    Decoding can take long, so all that can be refused is refused before it.
+    The arguments are the flags of the `evaluate` command; a search setting left at None is the
+    run's own. Decoding can take long, so all that can be refused is refused before it.
     """
     captioner.schema.check_same_source(dataset.schema, captioner.inputs, dataset.path)
     if n_best is not None:
         beam_size = _beam_size_for(n_best, beam_size, captioner)
     beam_size, length_penalty = captioner.search_settings(beam_size, length_penalty)
-    images = dataset.indices(split).tolist()
-    if out is None:
-        name = _file_name(captioner, dataset, split, beam_size, length_penalty)
-        out = captioner.runs[0].path / "eval" / f"{name}_results.json"
-    references = dataset_references(dataset, split)
-    _check_options(references, out, baseline, per_image)
-    if yardsticks:
-        if not references.images:
-            raise UserError(f"Split {split} has no reference captions. Leave --yardsticks out.")
+    constraints = constraints or captioner.constraints()
+    search: dict[str, Any] = {"beam_size": beam_size, "length_penalty": length_penalty}
+    chosen = {"consensus": captioner.consensus, "constraints": constraints.name, **search}
+    decoding = Decoding.of_run(captioner.config, captioner.stage, **chosen)
+    images, references = dataset.indices(split).tolist(), dataset_references(dataset, split)
+    out = out or _own_results_file(captioner, dataset, split, decoding)
+    _check_options(references, out, baseline, per_image, yardsticks)
+    rival = _baseline_captions(baseline, dataset, references) if baseline else None
+    if yardsticks or diversity:
         own = (captioner.runs[0], captioner.config.data.path, captioner.fingerprint)
         training = training_data(*own, dataset)
-    rival = _baseline_captions(baseline, dataset, references) if baseline else None
-    if per_image and is_lead_host():
-        check_writable(per_image.parent)
     if official:
         java_version()
 
-    captions = _caption(captioner, dataset, split, beam_size, length_penalty, n_best, out)
+    captions = _caption(captioner, dataset, split, search | vars(constraints), n_best, out)
     description = {
         "split": split,
         "images": len(images),
@@ -94,25 +106,28 @@ def evaluate(
         "runs": len(captioner.runs),
         "stage": captioner.stage,
         "step": captioner.step,
-        "beam_size": beam_size,
-        "length_penalty": length_penalty,
-        "consensus": captioner.consensus if beam_size > 1 else 0,
+        **decoding._asdict(),
+        "captions_digest": digest(captions),
     }
+    evaluation = Evaluation(dataset, images, captions, None, decoding, description, out)
+    if diversity:
+        samples = captioner.sample(dataset.examples(split), count=SAMPLES, **vars(constraints))
+        evaluation.diversity = diversity_of(captions, samples, training)
     if not references.images:
-        return Evaluation(dataset, images, captions, None, description, out)
+        return evaluation
 
     scored = [text for index, text in zip(images, captions, strict=True) if dataset.captions(index)]
-    decoding = decoding_name(captioner, beam_size, length_penalty)
-    scorecard = score_captions(
-        scored, references, baseline=rival, official=official, decoding=decoding
+    name = decoding.name(captioner.config.data.max_words, len(captioner.runs))
+    evaluation.scorecard = score_captions(
+        scored, references, baseline=rival, official=official, decoding=name
     )
-    scale = None
     if yardsticks:
-        scale = measure_yardsticks([scored], references, dataset, training, official)
-    evaluation = Evaluation(dataset, images, captions, scorecard, description, out, scale)
+        evaluation.yardsticks = measure_yardsticks(
+            [scored], references, dataset, training, official
+        )
     _save(scores_file(out), evaluation.document(), indent=1)
     if per_image:
-        _save(per_image, scorecard.per_image)
+        _save(per_image, evaluation.scorecard.per_image)
     return evaluation
 
 
@@ -129,28 +144,14 @@ def training_data(run: RunFolder, path: str, fingerprint: str, scored: Dataset) 
     )
 
 
-def scores_file(results_file: Location) -> Location:
-    return _beside(results_file, "scores")
-
-
-def n_best_file(results_file: Location) -> Location:
-    return _beside(results_file, "nbest")
-
-
-def decoding_name(captioner: Captioner, beam_size: int, length_penalty: float) -> str:
-    """For the signature."""
-    parts = [f"beam{beam_size},penalty{length_penalty:g}" if beam_size > 1 else "greedy"]
-    if captioner.consensus and beam_size > 1:
-        temperature = captioner.config.decode.consensus_temperature
-        parts.append(f"consensus{captioner.consensus}@{temperature:g}")
-    parts.append(f"words{captioner.config.data.max_words}")
-    if len(captioner.runs) > 1:
-        parts.append(f"ensemble{len(captioner.runs)}")
-    return ",".join(parts)
-
-
-def _beside(results_file: Location, kind: str) -> Location:
-    return results_file.parent / f"{results_file.stem.removesuffix('_results')}_{kind}.json"
+def _own_results_file(
+    captioner: Captioner, dataset: Dataset, split: str, decoding: Decoding
+) -> Location:
+    other_data = dataset.fingerprint if dataset.fingerprint != captioner.fingerprint else None
+    other_decoding = decoding.differences(Decoding.of_run(captioner.config, captioner.stage))
+    return results_file(
+        captioner.runs, split, other_data, captioner.requested_stage, other_decoding
+    )
 
 
 def _save(path: Location, value: Any, indent: int | None = None) -> None:
@@ -168,17 +169,25 @@ def _beam_size_for(n_best: int, beam_size: int | None, captioner: Captioner) -> 
 
 
 def _check_options(
-    references: References, out: Location, baseline: Path | None, per_image: Path | None
+    references: References,
+    out: Location,
+    baseline: Path | None,
+    per_image: Path | None,
+    yardsticks: bool,
 ) -> None:
-    written = {Path(str(path)).resolve() for path in (out, scores_file(out), n_best_file(out))}
-    for flag, path in {"--baseline": baseline, "--per-image": per_image}.items():
-        if path and not references.images:
+    paths = {"--baseline": baseline, "--per-image": per_image}
+    for flag, is_given in {**paths, "--yardsticks": yardsticks}.items():
+        if is_given and not references.images:
             raise UserError(
                 f"Split {references.split} has no reference captions to score by. Leave {flag} "
                 "out, or choose another --split."
             )
+    written = {Path(str(path)).resolve() for path in (out, scores_file(out), n_best_file(out))}
+    for flag, path in paths.items():
         if path and path.resolve() in written:
             raise UserError(f"{flag} is {path}, which evaluate would overwrite. Pass a new --out.")
+    if per_image and is_lead_host():
+        check_writable(per_image.parent)
 
 
 def _baseline_captions(path: Path, dataset: Dataset, references: References) -> list[str]:
@@ -193,21 +202,18 @@ def _caption(
     captioner: Captioner,
     dataset: Dataset,
     split: str,
-    beam_size: int,
-    length_penalty: float,
+    options: dict[str, Any],
     n_best: int | None,
     out: Location,
 ) -> list[str]:
-    """The split's captions, which are saved."""
+    """The split's captions, which are saved. `options` are those of `Captioner.caption`."""
     if is_lead_host():
         check_writable(out.parent, "Free some space there, or give evaluate an --out elsewhere.")
     examples, ids = dataset.examples(split), [dataset.ids[i] for i in dataset.indices(split)]
     if n_best is None:
-        captions = captioner.caption(examples, beam_size=beam_size, length_penalty=length_penalty)
+        captions = captioner.caption(examples, **options)
     else:
-        lists = captioner.hypotheses(
-            examples, count=n_best, beam_size=beam_size, length_penalty=length_penalty
-        )
+        lists = captioner.hypotheses(examples, count=n_best, **options)
         captions = [found[0][0] for found in lists]
         records = [[{"caption": c, "log_probability": p} for c, p in found] for found in lists]
         _save(n_best_file(out), _by_image(ids, "hypotheses", records))
@@ -217,22 +223,3 @@ def _caption(
 
 def _by_image(ids: list[int | str], key: str, values: list[Any]) -> list[dict[str, Any]]:
     return [{"image_id": image, key: value} for image, value in zip(ids, values, strict=True)]
-
-
-def _file_name(
-    captioner: Captioner, dataset: Dataset, split: str, beam_size: int, length_penalty: float
-) -> str:
-    """The split's name, and whatever differs from the run's own data, weights and settings."""
-    parts = [split]
-    if dataset.fingerprint != captioner.fingerprint:
-        parts.append(f"data-{dataset.fingerprint[:8]}")
-    if len(captioner.runs) > 1:
-        members = hashlib.sha256("\n".join(map(str, captioner.runs)).encode()).hexdigest()
-        parts.append(f"ensemble-{members[:8]}")
-    if captioner.requested_stage:
-        parts.append(captioner.requested_stage)
-    if (beam_size, length_penalty) != captioner.search_settings():
-        parts.append(f"beam{beam_size}_penalty{length_penalty:g}" if beam_size > 1 else "greedy")
-    if beam_size > 1 and captioner.consensus != captioner.config.decode.consensus:
-        parts.append(f"consensus{captioner.consensus}")
-    return "_".join(parts)

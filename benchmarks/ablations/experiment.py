@@ -1,23 +1,19 @@
 """From the command's arguments to runs, and from the runs to each study's files."""
 
 import argparse
-import itertools
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from benchmarks.ablations.findings import Findings, find
 from benchmarks.ablations.plots import plot
 from benchmarks.ablations.runs import FAMILIES, Runs
 from benchmarks.ablations.studies import FAMILY_OF_STUDY, Settings, Study, make_study
-from benchmarks.ablations.tables import latex, make_table, markdown
 from caption_core.commands.train import parse_value
+from caption_core.comparison.comparison import Comparison
+from caption_core.comparison.datasets import scorable_references
+from caption_core.comparison.runs import Request, Run
+from caption_core.comparison.tables import Table
 from caption_core.config import settings
 from caption_core.family import get_config
-from caption_core.scoring.coco import heading
 from caption_core.scoring.java import java_version
-from caption_core.scoring.references import dataset_images, split_references
-from caption_core.scoring.signature import signature
 from caption_core.scoring.significance import CONFIDENCE
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log
@@ -30,12 +26,7 @@ class Experiment:
     def __init__(self, args: argparse.Namespace) -> None:
         self._args, self._dataset = args, Dataset(args.data)
         self._seeds = list(dict.fromkeys(args.seeds))
-        self._references = split_references(dataset_images(self._dataset), args.split)
-        if len(self._references.images) < 2:
-            raise UserError(
-                f"{args.data} has too few images with captions in split {args.split}. "
-                "Choose another --split."
-            )
+        scorable_references(self._dataset, args.split)
         if args.official:
             java_version()
         for seed in self._seeds:
@@ -46,7 +37,7 @@ class Experiment:
             make_study(name, self._recipes[FAMILY_OF_STUDY[name]], args.themes, args.gammas)
             for name in names
         ]
-        self._runs = Runs(args.out, self._dataset, args.split, self._recipes)
+        self._runs = Runs(args.out, self._dataset, self._recipes)
         self._obstacles = {study.name: self._find_obstacles(study) for study in self._studies}
         self._runs.claim_folder()
 
@@ -63,74 +54,45 @@ class Experiment:
         return {label: cause for label, cause in causes.items() if cause}
 
     def run(self) -> None:
+        request = Request(self._args.split, str(self._args.data), official=self._args.official)
         for study in self._studies:
-            captions, decoding = self._captions(study)
-            findings = find(study, captions, self._references, self._args.official)
-            self._write(study, findings, signature(self._references, self._args.official, decoding))
+            self._write(study, Comparison(self._train(study), request))
 
-    def _captions(self, study: Study) -> tuple[dict[str, list[list[str]]], str]:
-        """Each row's captions by seed, of the images that have references; and their decoding."""
+    def _train(self, study: Study) -> dict[str, list[Run]]:
+        """Each row's runs, by its label."""
         rows = [row for row in study.rows if row.label not in self._obstacles[study.name]]
-        is_scored = self._dataset.counts("caption")[self._dataset.indices(self._args.split)] > 0
-        captions: dict[str, list[list[str]]] = {row.label: [] for row in rows}
-        decodings = set()
+        runs: dict[str, list[Run]] = {row.label: [] for row in rows}
         for number, (seed, row) in enumerate(((s, r) for s in self._seeds for r in rows), 1):
             name = self._runs.name(study.family, row, seed)
             log.info(f"Study {study.name}, run {number} of {len(rows) * len(self._seeds)}: {name}")
-            texts, decoding = self._runs.outcome(study.family, row, seed)
-            captions[row.label].append(list(itertools.compress(texts, is_scored)))
-            decodings.add(decoding)
-        return captions, "/".join(sorted(decodings))
+            runs[row.label].append(self._runs.finished(study.family, row, seed))
+        return runs
 
-    def _write(self, study: Study, findings: Findings, signed: str) -> None:
-        stem, notes = self._args.out / study.name, self._notes(study, findings)
-        table = make_table(study, findings, [*notes, f"Signature: {signed}"])
-        write_whole(stem.with_suffix(".md"), markdown(table).encode())
-        write_whole(stem.with_suffix(".tex"), latex(table).encode())
-        figure = plot(study, findings, f"{self._images()}; {CONFIDENCE:.0%} intervals")
+    def _write(self, study: Study, comparison: Comparison) -> None:
+        stem, labels = self._args.out / study.name, [row.label for row in study.rows]
+        lines = comparison.scores.lines(labels, study.rivals, study.swept or "Model")
+        notes = [*comparison.method_notes(), *self._notes(study)]
+        table = Table(study.title, lines, [*notes, f"Signature: {comparison.signature}"])
+        write_whole(stem.with_suffix(".md"), table.markdown().encode())
+        write_whole(stem.with_suffix(".tex"), table.latex().encode())
+        figure = plot(study, comparison.scores, f"{comparison.images}; {CONFIDENCE:.0%} intervals")
         for suffix in (".png", ".pdf"):
             figure.savefig(stem.with_suffix(suffix), dpi=150)
-        rows = [
-            {
-                "label": row.label,
-                "changes": row.changes,
-                "runs": [f"runs/{self._runs.name(study.family, row, s)}" for s in self._seeds],
-                **_as_json(findings.rows[row.label]),
-            }
-            for row in study.rows
-            if row.label in findings.rows
-        ]
-        missing = findings.missing | self._obstacles[study.name]
-        document = {"rows": rows, "seeds": self._seeds, "missing": missing, "signature": signed}
+        document = comparison.document()
+        document["missing"] |= self._obstacles[study.name]
         write_json(stem.with_suffix(".json"), document, indent=1)
-        print(markdown(table), flush=True)
+        print(table.markdown(), flush=True)
 
-    def _images(self) -> str:
-        synthetic = "synthetic " * self._dataset.synthetic
-        return f"{len(self._references.images):,} {synthetic}{self._args.split} images"
-
-    def _notes(self, study: Study, findings: Findings) -> list[str]:
-        args, seeds = self._args, ", ".join(map(str, self._seeds))
-        recipe = Path(vars(args)[f"{study.family}_recipe"]).stem
-        changes = ", ".join(f"{k}={v}" for k, v in _overrides(study.family, args).items())
-        chosen = "this same split" if args.split == "val" else "the val split"
-        intervals = (
-            f"Means of seeds {seeds}, with {CONFIDENCE:.0%} intervals over images and seeds."
-            if len(self._seeds) > 1
-            else f"Seed {seeds} alone, so the {CONFIDENCE:.0%} intervals cover the choice of "
-            "images and not the luck of training."
-        )
-        gaps = {heading(key): cause for key, cause in findings.missing.items()}
+    def _notes(self, study: Study) -> list[str]:
+        recipe = Path(vars(self._args)[f"{study.family}_recipe"]).stem
+        changes = ", ".join(f"{k}={v}" for k, v in _overrides(study.family, self._args).items())
         return [
-            f"Scores times 100, on {self._images()} of {self._dataset.path.resolve().name}. "
-            f"{intervals} Δ is the paired difference in CIDEr from the first row"
+            "Δ is the paired difference in CIDEr from the first row"
             f"{', or from the row above' * study.is_cumulative}.",
             f"Recipe {recipe}{changes and f', with {changes}'}. Every row had "
-            f"{_schedule(self._recipes[study.family])}; its weights were chosen on {chosen}.",
-            *(
-                f"Missing ({k}): {cause}."
-                for k, cause in (gaps | self._obstacles[study.name]).items()
-            ),
+            f"{_schedule(self._recipes[study.family])}, with seeds "
+            f"{', '.join(map(str, self._seeds))}.",
+            *(f"Missing ({row}): {cause}." for row, cause in self._obstacles[study.name].items()),
         ]
 
 
@@ -158,8 +120,3 @@ def _schedule(recipe: Settings) -> str:
         return f"{amount:,g} {stage.upper()} {unit}{'s' * (amount != 1)}" if amount else ""
 
     return " and ".join(filter(None, map(length, ("xe", "rl"))))
-
-
-def _as_json(value: Any) -> Any:
-    fields = value._asdict() if hasattr(value, "_asdict") else value
-    return {k: _as_json(v) for k, v in fields.items()} if isinstance(fields, Mapping) else fields

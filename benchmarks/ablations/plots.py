@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.ablations.estimates import Estimate
-from benchmarks.ablations.findings import Findings
 from benchmarks.ablations.studies import Study
+from caption_core.comparison.estimates import Estimate
+from caption_core.comparison.scores import Scores
 from caption_core.scoring.coco import heading
 
 
-def plot(study: Study, findings: Findings, subtitle: str) -> Figure:
+def plot(study: Study, scores: Scores, subtitle: str) -> Figure:
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     figure.suptitle(f"{study.title}\n{subtitle}", fontsize="medium", parse_math=False)
     *panels, last = figure.subplots(1, 3, sharex=bool(study.swept), sharey=not study.swept)
-    rows = findings.rows.items()
     for axes, key in zip(panels, ("Bleu_4", "CIDEr"), strict=True):
-        _draw(axes, study, {label: row.scores[key] for label, row in rows}, heading(key))
+        score = scores.estimators[key].score
+        _draw(axes, study, {label: score(label) for label in scores.labels}, heading(key))
     # Rows share their images, so two scores' intervals can overlap where the difference is clear.
-    gaps = {label: row.against_first for label, row in rows if row.against_first}
+    gaps = {row: gap for row in scores.labels if (gap := scores.gap(row, study.rows[0].label))}
     _draw(last, study, gaps, "CIDEr, less the first row's")
     (last.axhline if study.swept else last.axvline)(0, color="grey", linewidth=0.8)
     return figure

@@ -10,12 +10,12 @@ from ml_collections import ConfigDict
 import sfa_jax
 import tcic_jax
 from benchmarks.ablations.studies import Row, Settings
+from caption_core.comparison.runs import Run
 from caption_core.config import settings
-from caption_core.evaluation import decoding_name, evaluate
-from caption_core.training.trainer import train_and_evaluate
+from caption_core.training.trainer import train
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import some_of
-from input_pipeline.json_files import check_format, read_json, write_json
+from input_pipeline.json_files import check_format, read_json, write_json, write_whole
 
 FAMILIES = {"tcic": tcic_jax.FAMILY, "sfa": sfa_jax.FAMILY}
 _FORMAT, _VERSION = "tcic-jax ablation", 1
@@ -26,10 +26,8 @@ _FREE = ("data.path", "data.loader", "log_every", "checkpoint_every")
 class Runs:
     """The runs under `folder`. `recipes` has each family's settings, which its rows then change."""
 
-    def __init__(
-        self, folder: Path, dataset: Dataset, split: str, recipes: Mapping[str, Settings]
-    ) -> None:
-        self._folder, self._dataset, self._split, self._recipes = folder, dataset, split, recipes
+    def __init__(self, folder: Path, dataset: Dataset, recipes: Mapping[str, Settings]) -> None:
+        self._folder, self._dataset, self._recipes = folder, dataset, recipes
 
     def claim_folder(self) -> None:
         """Record the data and settings. Other ones than before would put unlike rows in a table."""
@@ -85,22 +83,17 @@ class Runs:
         ]
         return f"{family}/{'+'.join(differences) or 'full'}/seed{seed}"
 
-    def outcome(self, family: str, row: Row, seed: int) -> tuple[list[str], str]:
-        """The captions of the split's images, and how they were decoded. Trains if it has to."""
+    def finished(self, family: str, row: Row, seed: int) -> Run:
+        """The row's run for this seed, which is trained first if it has to be."""
         name = self.name(family, row, seed)
-        path = self._folder / "captions" / f"{name}_{self._split}.json"
-        if not path.exists():
+        workdir, marker = self._folder / "runs" / name, self._folder / "finished" / name
+        if not (marker.exists() and workdir.exists()):
             config = _config(family, {**self._recipes[family], **row.changes, "seed": seed})
-            workdir = self._folder / "runs" / name
-            captioner, evaluation = train_and_evaluate(config, workdir, FAMILIES[family])
-            if self._split != "val":
-                evaluation = evaluate(captioner, self._dataset, self._split)
-            decoding = decoding_name(captioner, *captioner.search_settings())
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_json(path, {"captions": evaluation.captions, "decoding": decoding})
+            train(config, workdir, family=FAMILIES[family])
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(marker, b"")
             jax.clear_caches()  # or every row's programs would stay in memory
-        done = read_json(path)
-        return done["captions"], done["decoding"]
+        return Run(workdir, [FAMILIES[family]])
 
 
 def _config(family: str, values: Settings) -> ConfigDict:

@@ -27,6 +27,13 @@ class Study(NamedTuple):
     def family(self) -> str:
         return FAMILY_OF_STUDY[self.name]
 
+    @property
+    def rivals(self) -> dict[str, list[str]]:
+        """By a column's heading, the row that each row is compared with."""
+        labels = [row.label for row in self.rows]
+        above = {"Δ above": [labels[0], *labels[:-1]]} if self.is_cumulative else {}
+        return {"Δ first": [labels[0]] * len(labels), **above}
+
 
 def make_study(
     name: str, recipe: Settings, themes: Sequence[int], gammas: Sequence[float]

@@ -5,7 +5,12 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from caption_core.commands.flags import add_decoding_flags, add_scoring_flags, check_new_files
+from caption_core.commands.flags import (
+    add_decoding_flags,
+    add_scoring_flags,
+    check_new_files,
+    constraint_options,
+)
 from input_pipeline import UserError
 
 if TYPE_CHECKING:
@@ -22,13 +27,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", metavar="DATASET", help="another dataset, or the run's own where it has moved")
     add("--out", type=Path, metavar="FILE", help="a new file for the captions (RUN/eval/...)")
     add("--n-best", type=int, metavar="N", help="also save each image's N best captions")
-    add("--yardsticks", action="store_true", help="score a lookup and the annotators, for scale")
     add_scoring_flags(parser)
+    add_yardstick_flags(parser)
+
+
+def add_yardstick_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--yardsticks", action="store_true", help="score the nearest image and an annotator too")
+    add("--diversity", action="store_true", help="words used, new captions, and self-BLEU")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.captioner import load
-    from caption_core.evaluation import evaluate, n_best_file, scores_file
+    from caption_core.evaluation import evaluate
+    from caption_core.runs.stored_captions import n_best_file, scores_file
 
     if args.out:
         n_best = n_best_file(args.out) if args.n_best else None
@@ -51,6 +63,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         per_image=args.per_image,
         n_best=args.n_best,
         yardsticks=args.yardsticks,
+        diversity=args.diversity,
+        constraints=captioner.constraints(**constraint_options(args)),
     )
     if args.json:
         print(json.dumps(evaluation.document(), indent=1))
@@ -76,6 +90,8 @@ def print_evaluation(evaluation: "Evaluation") -> None:
     print(
         f"\n{facts['images']:,} {'synthetic ' * facts['synthetic']}{facts['split']} images; "
         f"{weights}; {search if facts['beam_size'] > 1 else 'greedy'}"
+        + f"; {facts['constraints']}"
+        * bool(facts["constraints"])
     )
     if not evaluation.scorecard:
         print(f"No scores: split {facts['split']} has no reference captions.")
@@ -84,6 +100,8 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         if facts["images_scored"] < facts["images"]:
             print(f"Scores are of the {facts['images_scored']:,} images that have references.")
         print(evaluation.scorecard)
+    if evaluation.diversity:
+        print(f"Diversity: {evaluation.diversity}")
     if evaluation.yardsticks:
         print(f"\n{evaluation.yardsticks}\n")
     print(f"Captions: {evaluation.results_file}")

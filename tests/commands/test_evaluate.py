@@ -124,3 +124,9 @@ def test_yardsticks_come_from_the_runs_own_training_data(tiny_dataset, tmp_path)
     for path in (other.path, tmp_path / "moved", ""):
         with pytest.raises(UserError, match="was trained on"):
             evaluation.training_data(run, path, tiny_dataset.fingerprint, other)
+
+
+def test_constraints_reach_the_captions_their_file_and_the_signature(evaluate, sfa_run):
+    assert "penalty0,min5,words5|" in evaluate("--min-words", 5)
+    assert {len(r["caption"].split()) for r in read(sfa_run / "eval/val_min5_results.json")} == {5}
+    assert min(len(r["caption"].split()) for r in read(sfa_run / "eval/val_results.json")) < 5

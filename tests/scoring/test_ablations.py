@@ -4,22 +4,18 @@ import json
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import sfa_jax
 import tcic_jax
 from benchmarks.ablations import __main__ as program
 from benchmarks.ablations import runs
-from benchmarks.ablations.estimates import Estimator
-from benchmarks.ablations.findings import find
 from benchmarks.ablations.plots import plot
 from benchmarks.ablations.studies import make_study
-from benchmarks.ablations.tables import Table, latex, make_table, markdown
+from caption_core.comparison.scores import Scores
 from caption_core.config.settings import flatten
 from caption_core.scoring.coco import coco_scores
-from caption_core.scoring.metric import mean_of
+from caption_core.scoring.measuring import measure
 from caption_core.scoring.references import References
-from caption_core.scoring.significance import bootstrap
 from input_pipeline.readers.records import CaptionedImage
 from tests.scoring.corpus import corpus
 from tests.support import tiny_settings, write_dataset
@@ -61,49 +57,17 @@ def test_the_tables_run_from_each_papers_baseline_to_its_model():
         assert differences <= {"model.mean_feature", "loss.first_head_weight"}
 
 
-def estimator(per_image, resamples, seed=0):
-    """Of [rows, seeds, images]."""
-    metrics = [mean_of(scores) for row in per_image for scores in row]
-    draws = bootstrap(metrics, resamples, seed).reshape(*per_image.shape[:2], -1)
-    return Estimator(per_image.mean(axis=2), draws)
-
-
-def test_estimates_become_the_textbook_t_tests():
-    random = np.random.default_rng(0)
-    of_seeds = random.normal(size=(2, 3, 1)).repeat(10, axis=2)
-    found, test = estimator(of_seeds, 50).difference(1, 0), stats.ttest_ind(*of_seeds[::-1, :, 0])
-    assert found.p_value == pytest.approx(test.pvalue)
-    assert found.value + found.margin == pytest.approx(test.confidence_interval().high)
-
-    of_images = random.normal(size=(2, 1, 400)) + 5 * random.normal(size=400)
-    found, test = estimator(of_images, 5000).difference(1, 0), stats.ttest_rel(*of_images[::-1, 0])
-    assert found.p_value == pytest.approx(test.pvalue, abs=0.02)
-    assert found.value + found.margin == pytest.approx(test.confidence_interval().high, abs=0.005)
-    assert estimator(of_images[[0, 0]], 50).difference(1, 0) == (0, 0, 1)
-
-
-@pytest.mark.extras
-@pytest.mark.parametrize("seeds", [2, 3])
-@pytest.mark.parametrize("spread", [0, 0.03, 0.15])
-def test_luck_with_seeds_is_seldom_taken_for_a_gain(seeds, spread):
-    random, found = np.random.default_rng(0), []
-    for trial in range(600):
-        scores = random.gamma(1.5, 0.4, 200) + random.normal(0, 0.4, (5, seeds, 200))
-        scores += random.normal(0, spread, (5, seeds, 1))
-        found.append(estimator(scores, 200, trial).difference(1, 0).p_value <= 0.05)
-    print(f"{seeds} seeds, spread {spread}: {np.mean(found):.1%} false positives")
-    assert 0 < np.mean(found) < 0.08
-
-
 def test_each_row_is_compared_with_the_first_and_the_one_above(tmp_path):
     study = make_study("tcic", flatten(tcic_jax.get_config()), [], [])
     texts, systems = corpus(30, errors=np.linspace(0.7, 0.1, 12))
-    seeds_of = {row.label: systems[2 * n : 2 * n + 2] for n, row in enumerate(study.rows) if n != 3}
     images = [CaptionedImage(n, "", "val", tuple(captions)) for n, captions in enumerate(texts)]
-    findings = find(study, seeds_of, References(images, "val"), official=False)
+    references, labels = References(images, "val"), [row.label for row in study.rows]
+    metrics = measure(systems, references, official=False).systems
+    rows = {label: metrics[2 * n : 2 * n + 2] for n, label in enumerate(labels) if n != 3}
+    scores = Scores(rows, references, {})
 
     cider = np.reshape([100 * coco_scores(s, texts)["CIDEr"] for s in systems], (6, 2)).mean(axis=1)
-    headings, *lines = make_table(study, findings, []).lines
+    headings, *lines = scores.lines(labels, study.rivals)
     assert headings[4:] == ["CIDEr", "Δ first", "p", "Δ above", "p"]
     values = [[line[column].partition(" ±")[0] for column in (4, 5, 7)] for line in lines]
     for n in (1, 2, 5):
@@ -111,18 +75,10 @@ def test_each_row_is_compared_with_the_first_and_the_one_above(tmp_path):
         assert values[n] == [f"{cider[n]:.1f}", *gaps]
     assert (values[0][1:], values[3], values[4][2]) == (["", ""], ["missing", "", ""], "")
 
-    figure = plot(study, findings, "$ is text")
+    figure = plot(study, scores, "$ is text")
     figure.savefig(tmp_path / "tcic.png")
     points = [[cider[n], n] for n in (0, 1, 2, 4, 5)]
     np.testing.assert_allclose(figure.axes[1].lines[0].get_xydata(), points)
-
-
-def test_the_users_text_stays_text():
-    table = Table("t", [["Model", "p"], ["a|b", "-1.0 ± 2.0"]], ["50%_\\input{x}\n\n# <b>*"])
-    assert "| a\\|b | -1.0 ± 2.0 |" in markdown(table)
-    assert markdown(table).endswith("\n\n50%\\_\\\\input{x} \\# \\<b\\>\\*\n")
-    assert r"b & $-$1.0 $\pm$ 2.0 \\" in latex(table)
-    assert r"50\%\_\textbackslash{}input\{x\} \# \textless{}b\textgreater{}*\par" in latex(table)
 
 
 @pytest.mark.parametrize(
@@ -150,16 +106,16 @@ def test_a_folder_of_the_users_is_left_alone(ablate, tmp_path):
 
 @pytest.mark.extras
 def test_studies_train_resume_and_report(ablate, tiny_dataset, tmp_path, monkeypatch):
-    out, trained, train = tmp_path / "out", [], runs.train_and_evaluate
+    out, trained, train = tmp_path / "out", [], runs.train
 
     def counted(config, workdir, family):
         trained.append(workdir)
         if len(trained) == 2:
-            train(config, workdir, family)
+            train(config, workdir, family=family)
             raise KeyboardInterrupt
-        return train(config, workdir, family)
+        return train(config, workdir, family=family)
 
-    monkeypatch.setattr(runs, "train_and_evaluate", counted)
+    monkeypatch.setattr(runs, "train", counted)
     flags = ["--studies", "themes", "gamma", "--seeds=0", "--themes=3", "--gammas", "0", "0.3"]
     with pytest.raises(SystemExit, match="130"):
         ablate(*flags)
@@ -171,12 +127,14 @@ def test_studies_train_resume_and_report(ablate, tiny_dataset, tmp_path, monkeyp
 
     references = [tiny_dataset.captions(index) for index in tiny_dataset.indices("val")]
     for study in ("themes", "gamma"):
-        rows = read(out / f"{study}.json")["rows"]
+        document = read(out / f"{study}.json")
+        rows = document["rows"]
+        key = {"themes": "model.themes", "gamma": "loss.first_head_weight"}[study]
         for row in rows:
             ciders = []
-            for seed, run in enumerate(row["runs"]):
+            for seed, run in enumerate(run["path"] for run in row["runs"]):
                 config = flatten(read(out / run / "config.json")["config"])
-                expected = {**row["changes"], "seed": seed, "xe.steps": 30, "rl.steps": 0}
+                expected = {key: float(row["label"]), "seed": seed, "xe.steps": 30, "rl.steps": 0}
                 assert {key: config[key] for key in expected} == expected
                 captions = [r["caption"] for r in read(out / run / "eval/val_results.json")]
                 ciders.append(coco_scores(captions, references)["CIDEr"])
@@ -185,7 +143,7 @@ def test_studies_train_resume_and_report(ablate, tiny_dataset, tmp_path, monkeyp
             assert cider["value"] > 0
             if row is not rows[0]:
                 gap = cider["value"] - first["value"]
-                assert row["against_first"]["value"] == pytest.approx(gap)
+                assert document["differences"][0]["CIDEr"]["value"] == pytest.approx(gap)
             value, margin = (f"{100 * cider[key]:.1f}" for key in ("value", "margin"))
             assert f"| {value} ± {margin} |" in (out / f"{study}.md").read_text()
             assert rf"& {value} $\pm$ {margin} &" in (out / f"{study}.tex").read_text()

@@ -1,0 +1,168 @@
+"""From runs to their scores side by side, as tables and as JSON."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from caption_core.comparison.datasets import datasets_of, shared_references
+from caption_core.comparison.rows import Rows, differing_settings
+from caption_core.comparison.runs import Request, outcomes_of
+from caption_core.comparison.scores import Scores
+from caption_core.comparison.tables import Table
+from caption_core.evaluation import training_data
+from caption_core.scoring.coco import heading, points
+from caption_core.scoring.diversity import SAMPLES
+from caption_core.scoring.java import java_version
+from caption_core.scoring.measuring import measure
+from caption_core.scoring.signature import signature
+from caption_core.scoring.significance import CONFIDENCE
+from caption_core.scoring.yardsticks import ANNOTATOR, NEAREST, Metrics, measure_yardsticks
+
+
+class Comparison:
+    """Making one captions with the runs that need it, and scores them all.
+
+    Attributes:
+      rows: By label, the runs that are pooled.
+      scores: Of the rows, and of the nearest training image if yardsticks were requested.
+      is_validation: Whether these are the images that a run's weights were chosen on.
+      beside_annotator: Of the rows and one annotator, with one reference fewer; or None.
+    """
+
+    def __init__(self, rows: Rows, request: Request) -> None:
+        self.rows, self._request = rows, request
+        runs = list(itertools.chain(*rows.values()))
+        datasets = datasets_of(runs, request)
+        self._dataset, first = datasets[0], runs[0]
+        self._references = references = shared_references(runs, datasets, request.split)
+        pairs = zip(runs, datasets, strict=True)
+        is_own = any(run.fingerprint == dataset.fingerprint for run, dataset in pairs)
+        self.is_validation = is_own and request.split == "val"
+        if request.official:
+            java_version()
+        self._training = None
+        if request.yardsticks:
+            own = (first.folder, first.settings["data.path"], first.fingerprint)
+            self._training = training_data(*own, self._dataset)
+
+        self._outcomes = dict(zip(runs, outcomes_of(runs, datasets, request), strict=True))
+        captions = [
+            [outcome.captions[str(image.id)] for image in references.images]
+            for outcome in self._outcomes.values()
+        ]
+        measured, self._missing = measure(captions, references, request.official)
+        nearest, self.beside_annotator = {}, None
+        if self._training is not None:
+            found = measure_yardsticks(
+                captions, references, self._dataset, self._training, request.official
+            )
+            nearest = {NEAREST: found.nearest}
+            if found.held_out:
+                fewer, annotator, models = found.held_out
+                self.beside_annotator = Scores(self._by_row(models), fewer, {ANNOTATOR: annotator})
+        self.scores = Scores(self._by_row(measured), references, nearest)
+
+    def _by_row(self, systems: Sequence[Metrics]) -> dict[str, list[Metrics]]:
+        of_run = dict(zip(self._outcomes, systems, strict=True))
+        return {label: [of_run[run] for run in seeds] for label, seeds in self.rows.items()}
+
+    @property
+    def signature(self) -> str:
+        decodings = "/".join(sorted({outcome.decoding for outcome in self._outcomes.values()}))
+        return signature(self._references, self._request.official, decodings)
+
+    @property
+    def images(self) -> str:
+        synthetic = "synthetic " * self._dataset.synthetic
+        return f"{len(self._references.images):,} {synthetic}{self._request.split} images"
+
+    def document(self) -> dict[str, Any]:
+        """Every figure, on pycocoevalcap's scale."""
+        differing = differing_settings(self.rows)
+        document = self.scores.document()
+        for row in document["rows"][: len(self.rows)]:
+            row["settings"] = differing[row["label"]]
+            row["runs"] = [
+                {"path": str(run.folder), "family": run.family, "seed": run.seed}
+                | {"weights": outcome.weights, "decoding": outcome.decoding}
+                | ({"diversity": outcome.diversity._asdict()} if outcome.diversity else {})
+                for run in self.rows[row["label"]]
+                for outcome in [self._outcomes[run]]
+            ]
+        if self.beside_annotator:
+            document["one_reference_fewer"] = self.beside_annotator.document()
+        facts = {"missing": self._missing, "synthetic": self._dataset.synthetic}
+        return document | facts | {"signature": self.signature}
+
+    def tables(self) -> list[Table]:
+        tables = [self._runs_table(), self._scores_table()]
+        if self.beside_annotator:
+            tables.append(_annotator_table(self.beside_annotator))
+        return [*tables, self._diversity_table()] if self._request.diversity else tables
+
+    def method_notes(self) -> list[str]:
+        """What a reader of the scores must know: their images, their intervals and their gaps."""
+        seeds = [len(runs) for runs in self.rows.values()]
+        intervals = (
+            f"Means over seeds, with {CONFIDENCE:.0%} intervals over images and seeds."
+            if max(seeds) > 1
+            else f"One seed a row, so the {CONFIDENCE:.0%} intervals cover the choice of images "
+            "and not the luck of training."
+        )
+        if min(seeds) == 1 < max(seeds):
+            intervals += " A row with one seed is taken to vary by seed as the others do."
+        if self.is_validation:
+            intervals += " The weights were chosen on this same split."
+        name = self._dataset.path.resolve().name
+        return [
+            f"Scores times 100, on {self.images} of {name}. {intervals}",
+            *(f"Missing ({heading(key)}): {cause}." for key, cause in self._missing.items()),
+        ]
+
+    def _runs_table(self) -> Table:
+        differing = differing_settings(self.rows)
+        keys = sorted(set().union(*differing.values()), key=lambda key: (key != "family", key))
+        lines = [["", "seeds", "weights", *keys]]
+        for label, seeds in self.rows.items():
+            weights = ", ".join(dict.fromkeys(self._outcomes[run].weights for run in seeds))
+            cells = [str(differing[label].get(key, "n/a")) or '""' for key in keys]
+            lines.append([label, ", ".join(str(run.seed) for run in seeds), weights, *cells])
+        if len(lines) < len(lines[0]):  # whichever way round is narrower
+            lines = [list(column) for column in zip(*lines, strict=True)]
+        return Table("The runs, and the settings that differ", lines)
+
+    def _scores_table(self) -> Table:
+        labels, notes = self.scores.labels, self.method_notes()
+        rivals: Mapping[str, Sequence[str]] = {}
+        if len(labels) > 1:
+            rivals = {"Δ first": [labels[0]] * len(labels)}
+            notes.append("Δ is the paired difference in CIDEr from the first row.")
+        if self._training is not None:
+            notes.append(
+                f"{NEAREST}: the captions of the training image of "
+                f"{self._training.path.resolve().name} with the closest mean feature."
+            )
+            if not self.beside_annotator:
+                notes.append("No annotator's score: it needs images with two or more references.")
+        notes.append(f"Signature: {self.signature}")
+        return Table("Scores", self.scores.lines(labels, rivals), notes)
+
+    def _diversity_table(self) -> Table:
+        lines = [["", "Words used", "Not seen in training", "Self-BLEU-4"]]
+        for label, seeds in self.rows.items():
+            figures: list[Any] = [self._outcomes[run].diversity for run in seeds]
+            words, novel, self_bleu = np.mean(figures, axis=0)
+            lines.append([label, f"{words:,.0f}", f"{novel:.1%}", points(self_bleu)])
+        note = f"Means over seeds. Self-BLEU, among {SAMPLES} samples an image, falls as they vary."
+        return Table("Diversity", lines, [note])
+
+
+def _annotator_table(scores: Scores) -> Table:
+    lines = scores.lines(scores.labels, {"Δ annotator": [ANNOTATOR] * len(scores.labels)})
+    note = (
+        "Each reference in turn stands for the annotator, and every row is scored against the "
+        "others. With one reference fewer, these scores do not compare with those above."
+    )
+    return Table("Beside one annotator", lines, [note])

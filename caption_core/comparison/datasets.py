@@ -1,0 +1,60 @@
+"""The datasets that compared runs are scored on, which must agree on the references."""
+
+import contextlib
+from collections.abc import Sequence
+
+from caption_core.comparison.runs import Request, Run
+from caption_core.scoring.references import References, dataset_references
+from input_pipeline import Dataset, UserError
+
+
+def datasets_of(runs: Sequence[Run], request: Request) -> list[Dataset]:
+    """The requested dataset, or each run's own, which may be found at another run's path."""
+    if request.data:
+        return [runs[0].folder.open_dataset(request.data)] * len(runs)
+    found: dict[str, Dataset] = {}
+    for run in runs:
+        if run.fingerprint not in found:
+            with contextlib.suppress(UserError):
+                dataset = run.folder.open_dataset(run.settings["data.path"])
+                found.setdefault(dataset.fingerprint, dataset)
+    for run in runs:
+        if run.fingerprint not in found:
+            raise UserError(
+                f"The dataset that {run.folder} was trained on is not at its data.path "
+                f"({run.settings['data.path'] or 'not set'}): it has moved, changed or is "
+                "damaged. Name a dataset to score all runs on with --data."
+            )
+    return [found[run.fingerprint] for run in runs]
+
+
+def shared_references(runs: Sequence[Run], datasets: Sequence[Dataset], split: str) -> References:
+    """Datasets may differ in their features or training images, but not in what is scored."""
+    references = scorable_references(datasets[0], split)
+    for dataset, run in dict(zip(datasets[1:], runs[1:], strict=True)).items():
+        theirs = references if dataset is datasets[0] else dataset_references(dataset, split)
+        if _by_id(theirs) != _by_id(references):
+            cause = f"have different {split} images or references"
+        elif theirs.tokenizer.kind != references.tokenizer.kind:
+            cause = f"count {references.tokenizer.kind} and {theirs.tokenizer.kind} tokens"
+        else:
+            continue
+        raise UserError(
+            f"The datasets of {runs[0].folder} and {run.folder} {cause}, so their scores do not "
+            "compare. Name one dataset to score all runs on with --data."
+        )
+    return references
+
+
+def scorable_references(dataset: Dataset, split: str) -> References:
+    references = dataset_references(dataset, split)
+    if len(references.images) < 2:
+        raise UserError(
+            f"{dataset.path} has too few images with captions in split {split}. "
+            "Choose another --split."
+        )
+    return references
+
+
+def _by_id(references: References) -> dict[str, list[str]]:
+    return {str(image.id): sorted(image.captions) for image in references.images}

@@ -1,0 +1,109 @@
+"""The captions that `evaluate` keeps in a run's eval/: their files, and how they were decoded."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from caption_core.decoding.constraints import Constraints
+from caption_core.runs.folder import RunFolder
+from input_pipeline.json_files import Location
+
+
+class Decoding(NamedTuple):
+    """The settings that decide which captions a set of weights writes."""
+
+    beam_size: int
+    length_penalty: float
+    consensus: int = 0
+    consensus_temperature: float = 1.0
+    constraints: str = ""  # their name
+
+    @classmethod
+    def of_run(cls, config: ConfigDict, stage: str, **changes: Any) -> "Decoding":
+        """A run's own settings for a stage's weights, with these `changes`."""
+        values = config.decode.to_dict()
+        values["constraints"] = Constraints(config.decode.no_repeat_ngram_size).name
+        if stage == "rl" and config.decode.rl_length_penalty is not None:
+            values["length_penalty"] = config.decode.rl_length_penalty
+        return cls.of(values | changes)
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Decoding":
+        """Settings that have no effect take their defaults, so that equal searches are equal."""
+        found = cls(**{key: values[key] for key in cls._fields if key in values})
+        if found.beam_size == 1:
+            found = found._replace(length_penalty=0.0, consensus=0)
+        return found if found.consensus else found._replace(consensus_temperature=1.0)
+
+    def name(self, max_words: int, runs: int = 1) -> str:
+        """For the signature."""
+        parts = [
+            self._search(","),
+            f"consensus{self.consensus}@{self.consensus_temperature:g}" * bool(self.consensus),
+            self.constraints,
+            f"words{max_words}",
+            f"ensemble{runs}" * (runs > 1),
+        ]
+        return ",".join(filter(None, parts))
+
+    def differences(self, own: "Decoding") -> list[str]:
+        """For a file's name: where this differs from a run's `own` settings."""
+        parts = []
+        if (self.beam_size, self.length_penalty) != (own.beam_size, own.length_penalty):
+            parts.append(self._search("_"))
+        if self.beam_size > 1 and self.consensus != own.consensus:
+            parts.append(f"consensus{self.consensus}")
+        if self.constraints != own.constraints:
+            parts.append(self.constraints.replace(",", "_") or "unconstrained")
+        return parts
+
+    def _search(self, separator: str) -> str:
+        beam = f"beam{self.beam_size}{separator}penalty{self.length_penalty:g}"
+        return beam if self.beam_size > 1 else "greedy"
+
+
+def results_file(
+    runs: Sequence[RunFolder],
+    split: str,
+    other_data: str | None,
+    stage: str | None,
+    other_decoding: Sequence[str] = (),
+) -> Location:
+    """Named by the split, and by whatever is not the run's own.
+
+    Args:
+      runs: One run, or an ensemble, whose first run keeps the file.
+      split: The images that are captioned.
+      other_data: The dataset's fingerprint, unless the run was trained on it.
+      stage: The stage, if one was asked for.
+      other_decoding: From `Decoding.differences`.
+    """
+    parts = [split]
+    if other_data:
+        parts.append(f"data-{other_data[:8]}")
+    if len(runs) > 1:
+        members = hashlib.sha256("\n".join(map(str, runs)).encode()).hexdigest()
+        parts.append(f"ensemble-{members[:8]}")
+    if stage:
+        parts.append(stage)
+    return runs[0].path / "eval" / f"{'_'.join([*parts, *other_decoding])}_results.json"
+
+
+def scores_file(results: Location) -> Location:
+    return _beside(results, "scores")
+
+
+def n_best_file(results: Location) -> Location:
+    return _beside(results, "nbest")
+
+
+def digest(captions: Sequence[str]) -> str:
+    """Stored with the scores, to tell whether the captions beside them are still theirs."""
+    return hashlib.sha256(json.dumps(list(captions)).encode()).hexdigest()[:8]
+
+
+def _beside(results: Location, kind: str) -> Location:
+    return results.parent / f"{results.stem.removesuffix('_results')}_{kind}.json"
