@@ -12,7 +12,6 @@ from input_pipeline.errors import UserError
 from input_pipeline.readers.records import FeatureStream, ImageFeatures
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier, is_learned
-from input_pipeline.text.tokenizer import TOKENIZER_VERSION
 
 _FLAG_OF_INPUT = {
     "boxes": "features that have boxes, or --boxes",
@@ -40,11 +39,6 @@ class Original:
     @classmethod
     def load(cls, folder: Path) -> "Original":
         schema = read_schema(folder)
-        if schema.tokenizer_version != TOKENIZER_VERSION:
-            raise UserError(
-                f"{folder} was tokenized by version {schema.tokenizer_version}, and this release "
-                f"has version {TOKENIZER_VERSION}. Use the release that prepared it."
-            )
         classifier = ConceptClassifier.load(folder) if "concepts" in schema.sources else None
         learned = is_learned(schema.sources.get("relations"))
         relation_model = RelationClassifier.load(folder / ASSETS_FOLDER) if learned else None

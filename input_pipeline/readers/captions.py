@@ -4,9 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-import regex
-
-from input_pipeline.errors import UserError, log
+from input_pipeline.errors import UserError
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.columns import ColumnNames
 from input_pipeline.readers.plain_text import numbered_lines, read_text
@@ -16,9 +14,6 @@ from input_pipeline.readers.validation import caption_words
 
 # RL batches are padded to the most references that any image has. Real data has up to 50.
 MAX_CAPTIONS = 256
-_UNSPACED = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]{4}"
-)
 
 
 def read_captions(
@@ -27,7 +22,6 @@ def read_captions(
     """`files` are paths, or tfds:NAME."""
     entries = [entry for file in files for entry in _read_file(file, encoding, names, report)]
     _check_repeats(entries)
-    _warn_of_unspaced_text(entries)
     return [_tidied(entry, report) for entry in entries]
 
 
@@ -89,14 +83,3 @@ def _tidied(image: CaptionedImage, report: Report) -> CaptionedImage:
             "Check that --image-column names the image, or keep fewer."
         )
     return dataclasses.replace(image, captions=tuple(captions))
-
-
-def _warn_of_unspaced_text(images: Sequence[CaptionedImage]) -> None:
-    captions = [caption for image in images for caption in image.captions]
-    unspaced = [c for c in captions if len(c.split(maxsplit=2)) < 3 and _UNSPACED.search(c)]
-    if len(unspaced) > 0.1 * len(captions):
-        log.warning(
-            f"warning: {len(unspaced):,} of {len(captions):,} captions have no spaces between "
-            f"their words ({unspaced[0][:20]}), so each phrase would count as one word. "
-            "Segment them first, with a tool such as jieba, MeCab or PyThaiNLP."
-        )

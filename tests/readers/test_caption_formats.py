@@ -216,17 +216,6 @@ def test_words_of_any_spaced_script_come_back_whole_from_batches(shop, caption):
     assert not shop.messages
 
 
-@pytest.mark.parametrize(
-    ("caption", "warns"),
-    [("一只狗在草地上奔跑。", True), ("สุนัขวิ่งบนหญ้า", True), ("一只 狗 在 草地 上 奔跑", False)],
-)
-def test_text_without_spaces_gets_a_warning(shop, caption, warns):
-    for photo in shop.photos:
-        photo.captions = [caption]
-    shop.prepare()
-    assert ("Segment them first" in shop.messages) == warns
-
-
 @pytest.mark.parametrize("between", ["#{} ", "#{}    ", "#zhc#{} ", "#enc#{}\t"])
 def test_a_token_file_may_have_spaces_and_a_language_tag(shop, between):
     lines = (p.name + between.format(n) + c for p in shop.photos for n, c in enumerate(p.captions))
