@@ -7,14 +7,12 @@ from caption_core.family import Family
 from caption_core.report import explain as reporting
 from caption_core.training import trainer
 from tcic_jax import config, explanation, objective
-from tcic_jax.model import TCIC
+from tcic_jax.model import build_model
 
 FAMILY = Family(
     name="tcic",
     defaults=config.defaults,
-    build_model=lambda settings, schema, rngs: TCIC(
-        config.model_config(settings, schema), rngs=rngs
-    ),
+    build_model=build_model,
     objective=lambda settings: objective.TCICObjective(**settings.loss),
     inputs=config.inputs,
     explain=explanation.explain,

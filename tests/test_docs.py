@@ -1,19 +1,100 @@
+"""The tutorial's commands, every page's Python and the worked example all run."""
+
+import contextlib
+import functools
 import re
+import runpy
+import shlex
+import shutil
+import sys
+from unittest import mock
 
-from tests.support import ROOT, finish, start_python
+import pytest
+
+import tcic_jax
+from caption_core.training import trainer
+from tests.photos import studio
+from tests.support import ROOT, read_log
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_python_page_runs(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    program = "\n".join([f"import os; os.chdir({str(tmp_path)!r})", *blocks])
-    shorter = 'config.update(xe={"steps": 2}, rl={"steps": 0}, data={"loader": "numpy"})\n'
-    program = program.replace("captioner = tcic_jax.train", shorter + "captioner = tcic_jax.train")
-    output, _ = finish(start_python("-c", program))
-    assert len(output.splitlines()) == 3
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def run(line):
+    """A `python ...` line of the docs, in this process."""
+    python, *words = shlex.split(line, comments=True)
+    assert python == "python"
+    runner = runpy.run_path
+    if words[0] == "-m":
+        runner, words = functools.partial(runpy.run_module, alter_sys=True), words[1:]
+
+    def main(_):
+        with (
+            mock.patch.object(sys, "argv", words),
+            mock.patch.dict(sys.modules["__main__"].__dict__),
+        ):
+            runner(words[0], run_name="__main__")
+
+    return studio.command(main)[0]
+
+
+def shortened(config, family, resolve=trainer._resolve):
+    """RL is tested elsewhere, so it runs only for a reward that the docs define."""
+    config = resolve(config, family)
+    config.xe.steps, config.rl.steps = 2, 2 if family.reward else 0
+    config.data.loader = "numpy"
+    return config
+
+
+@pytest.fixture(scope="module")
+def tutorial(tmp_path_factory):
+    """Does the tutorial, with synthetic photos. Gives what each of its commands printed."""
+    folder = tmp_path_factory.mktemp("docs")
+    with pytest.MonkeyPatch.context() as patch, contextlib.chdir(folder):
+        patch.setattr(trainer, "_resolve", shortened)
+        patch.setitem(sys.modules, "wandb", mock.Mock())
+        studio.use_mean_colours(patch)
+        names = [f"{number:02}.png" for number in range(60)]
+        studio.write_photos(folder / "photos", names)
+        studio.write_photos(folder, ["dog.jpg", "cat.png"])
+        rows = [f"{name},a {[*studio.COLOURS][n % 3]} wall" for n, name in enumerate(names)]
+        (folder / "captions.csv").write_text("\n".join(["image,caption", *rows]))
+        shutil.copytree(ROOT / "examples", folder / "examples")
+        tcic_jax.train(tcic_jax.get_config("tcic_demo"), "runs/demo")
+        lines = "".join(blocks(ROOT / "docs/tutorial.md", "sh")).splitlines()
+        yield {line: run(line) for line in lines}
+
+
+@pytest.mark.extras
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+def test_the_tutorial_the_snippets_and_the_example_run(tutorial):
+    """One test, so that one worker trains what they share."""
+    printed = "\n".join(tutorial.values())
+    for expected in ("dog.jpg: ", "nearest", "sfa_small", "test images", "my_model: the weights"):
+        assert expected.lower() in printed.lower()
+
+    for page in PAGES:
+        namespace = {}
+        for number, block in enumerate(blocks(page, "python"), start=1):
+            exec(compile(block, f"{page.name}, snippet {number}", "exec"), namespace)
+    logged = [call.args[0]["stage"] for call in sys.modules["wandb"].log.call_args_list]
+    assert logged == [record["stage"] for record in read_log("runs/logged")] != []
+
+    _, gated, plain, _, compare = blocks(ROOT / "docs/extending.md", "sh")[0].splitlines()
+    for line in (gated, plain):
+        for seed in "01":
+            run(line.replace("$seed", seed))
+    assert "reward" in read_log("runs/gated_1")[-2]
+    comparison = run(compare)
+    assert "gate_bias" in comparison
+    assert "CIDEr" in comparison
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"

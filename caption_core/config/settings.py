@@ -183,7 +183,7 @@ _RULES = {
     "rl.reward.cider": optional(FINITE),
     **dict.fromkeys(["rl.reward.bleu4", "rl.reward.length"], FINITE),
     "decode.beam_size": BEAM_SIZE,
-    "decode.no_repeat_ngram_size": NOT_NEGATIVE,
+    "decode.no_repeat_ngram_size": between(0, 256),
     "decode.consensus": CONSENSUS,
     "decode.consensus_temperature": POSITIVE,
     "decode.rl_length_penalty": optional(NOT_NEGATIVE),

@@ -22,7 +22,7 @@ tags: [image-captioning, jax, flax]
 
 # {title} image captioner
 
-{parameters:,} parameters and {words:,} words, trained with tcic-jax on {data} with fingerprint
+{parameters:,} parameters and {words}, trained with tcic-jax on {data} with fingerprint
 `{fingerprint:.12}`. These are the weights of {stage} step {step:,}. `config.json` has the rest.
 
 ## Use
@@ -90,7 +90,7 @@ def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any
     return _CARD.format(
         title=family.name.upper(),
         parameters=sum(array.size for array in best.weights.values()),
-        words=schema.vocabulary.size,
+        words=f"{schema.vocabulary.word_count:,} {schema.vocabulary.tokenizer.unit}",
         data="synthetic data" if stored.synthetic else "the dataset",
         fingerprint=stored.fingerprint,
         stage=best.stage.upper(),

@@ -36,6 +36,7 @@ from caption_core.training.transfer import transfer_weights
 from caption_core.training.validator import FEWEST_TO_CHOOSE_BY, Validator, can_choose_by
 from input_pipeline import Dataset, UserError
 from input_pipeline.data.batch import Shape, collate
+from input_pipeline.data.lengths import warn_of_cut_captions
 from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log, log_to_stderr
 
@@ -205,8 +206,10 @@ def _describe(config: ConfigDict, family: Family, dataset: Dataset, devices: Dev
         f"{family.name}: {count:,} parameters, in {config.dtype} on {devices}; "
         f"reads {', '.join(family.inputs(config, schema))}\n"
         f"{'Synthetic data' if dataset.synthetic else 'Data'}: {dataset.path}; "
-        f"{len(dataset.indices('train')):,} training images, {schema.vocabulary.size:,} words"
+        f"{len(dataset.indices('train')):,} training images, "
+        f"{schema.vocabulary.word_count:,} {schema.vocabulary.tokenizer.unit}"
     )
+    warn_of_cut_captions(dataset, config.data.max_words)
     if not can_choose_by(dataset):
         log.warning(
             f"The validation split has fewer than {FEWEST_TO_CHOOSE_BY} captioned images, too few "

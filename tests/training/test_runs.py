@@ -176,10 +176,9 @@ sfa_jax.train(config, {str(tmp_path)!r})
     expected = json.loads((finished_run("sfa") / "eval/val_scores.json").read_text())
     finish(start_python("-c", script))
     scores = json.loads((tmp_path / "eval/val_scores.json").read_text())
-    assert scores.keys() == expected.keys()
-    assert (scores["Bleu_4"], scores["signature"]) == (None, expected["signature"])
-    assert "pycocoevalcap" in scores["missing"]["Bleu_4"]
-    assert scores["CIDEr"] == pytest.approx(expected["CIDEr"], abs=1e-4)
+    assert scores["signature"] == expected["signature"]
+    for key in ("Bleu_4", "CIDEr"):
+        assert scores[key] == pytest.approx(expected[key], abs=1e-4)
 
 
 @both_families

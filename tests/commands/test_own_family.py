@@ -1,0 +1,55 @@
+"""A family of one's own has a command line, and messages that name it."""
+
+import dataclasses
+import functools
+import json
+import sys
+import types
+
+import pytest
+
+import caption_core
+import sfa_jax
+from tests.photos.studio import command as run
+from tests.support import tiny_settings
+
+
+@pytest.fixture
+def mine(tiny_dataset, monkeypatch):
+    def defaults():
+        config = sfa_jax.get_config()
+        with config.unlocked():
+            config.family, config.model.flavour = "mine", "plain"
+        return config
+
+    def recipe():
+        config = defaults()
+        config.update_from_flattened_dict(tiny_settings("sfa", tiny_dataset, rl__steps=0))
+        return config
+
+    monkeypatch.setattr(sys.modules["__main__"], "__spec__", types.SimpleNamespace(name="lab.mine"))
+    family = dataclasses.replace(
+        sfa_jax.FAMILY, name="mine", defaults=defaults, recipes={"tiny": recipe}
+    )
+    return functools.partial(run, functools.partial(caption_core.main, family))
+
+
+def test_it_trains_and_exports_with_its_own_keys_and_recipes(mine, tmp_path, command):
+    workdir, export = tmp_path / "run", tmp_path / "export"
+    assert (
+        "CIDEr" in mine("--config", "tiny", "--config.model.flavour=hot", "--workdir", workdir)[0]
+    )
+    assert json.loads((workdir / "config.json").read_text())["config"]["model"]["flavour"] == "hot"
+    mine("export", "--workdir", workdir, "--out", export)
+    card = (export / "README.md").read_text()
+    refusal = command("sfa", "evaluate", "--workdir", workdir, status=2)
+    for text in (card, refusal):
+        assert "python -m lab.mine" in text
+        assert "mine_jax" not in text
+
+
+def test_its_messages_name_the_right_program(mine, sfa_run):
+    assert "python -m lab.mine --config" in " ".join(mine("--help")[0].split())
+    assert "one of: tiny, " in mine("--config", "tiy", status=2)[1]
+    assert "python -m sfa_jax.main" in mine("--config", "sfa_demo", status=2)[1]
+    assert "python -m sfa_jax.main" in mine("evaluate", "--workdir", sfa_run, status=2)[1]
