@@ -3,11 +3,13 @@
 import functools
 
 from caption_core import captioner, family
+from caption_core.config.settings import fields_in
 from caption_core.family import Family
 from caption_core.report import explain as reporting
 from caption_core.training import trainer
-from sfa_jax import config, explanation, objective
+from sfa_jax import config, explanation
 from sfa_jax.model import SFA
+from sfa_jax.objective import SFAObjective
 
 FAMILY = Family(
     name="sfa",
@@ -15,7 +17,7 @@ FAMILY = Family(
     build_model=lambda settings, schema, rngs: SFA(
         config.model_config(settings, schema), rngs=rngs
     ),
-    objective=lambda settings: objective.SFAObjective(**settings.loss),
+    objective=lambda settings: SFAObjective(**fields_in(settings.loss, SFAObjective)),
     inputs=config.inputs,
     explain=explanation.explain,
 )

@@ -80,5 +80,5 @@ def model_config(config: ConfigDict, schema: Schema) -> SFAConfig:
         concept_count=schema.count("concepts"),
         scene_count=schema.count("scenes"),
         dtype=config.dtype,
-        **config.model,
+        **settings.fields_in(config.model, SFAConfig),
     )

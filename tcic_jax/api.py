@@ -3,17 +3,19 @@
 import functools
 
 from caption_core import captioner, family
+from caption_core.config.settings import fields_in
 from caption_core.family import Family
 from caption_core.report import explain as reporting
 from caption_core.training import trainer
-from tcic_jax import config, explanation, objective
+from tcic_jax import config, explanation
 from tcic_jax.model import build_model
+from tcic_jax.objective import TCICObjective
 
 FAMILY = Family(
     name="tcic",
     defaults=config.defaults,
     build_model=build_model,
-    objective=lambda settings: objective.TCICObjective(**settings.loss),
+    objective=lambda settings: TCICObjective(**fields_in(settings.loss, TCICObjective)),
     inputs=config.inputs,
     explain=explanation.explain,
 )

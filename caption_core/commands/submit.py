@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from caption_core.commands.flags import add_decoding_flags, check_new_files
+from caption_core.commands.flags import add_decoding_flags, check_new_files, constraint_options
 from caption_core.scoring import submission
 from input_pipeline import UserError
 from input_pipeline.errors import log
@@ -33,6 +33,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     check_new_files("--out", args.out)
     captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
     beam_size, length_penalty = captioner.search_settings(args.beam_size, args.length_penalty)
+    constraints = vars(captioner.constraints(**constraint_options(args)))
     datasets = {p: captioner.runs[0].open_dataset(vars(args)[p]) for p in submission.IMAGE_COUNTS}
     for dataset in datasets.values():
         captioner.schema.check_same_source(dataset.schema, captioner.inputs, dataset.path)
@@ -44,7 +45,9 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     captions = {}
     for part, index_of in images.items():
         examples = [datasets[part][index] for index in index_of.values()]
-        texts = captioner.caption(examples, beam_size=beam_size, length_penalty=length_penalty)
+        texts = captioner.caption(
+            examples, beam_size=beam_size, length_penalty=length_penalty, **constraints
+        )
         captions[part] = dict(zip(index_of, texts, strict=True))
     submission.write_submission(args.out, name, captions)
     for part, caption_of in captions.items():

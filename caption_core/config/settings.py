@@ -104,6 +104,11 @@ def model_defaults(model_config: type) -> dict[str, Any]:
     }
 
 
+def fields_in(section: Mapping[str, Any], record: type) -> dict[str, Any]:
+    """The keys that a dataclass has fields for. A derived family may have added others."""
+    return {f.name: section[f.name] for f in dataclasses.fields(record) if f.name in section}
+
+
 def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Values by dotted key."""
     flat: dict[str, Any] = {}
