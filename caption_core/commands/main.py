@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caption_core.commands import caption, evaluate, explain, export, submit, train
+from caption_core.commands import caption, compare, evaluate, explain, export, submit, train
 from input_pipeline.errors import command_line
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _VERBS = {
     "train": train,
     "evaluate": evaluate,
+    "compare": compare,
     "caption": caption,
     "explain": explain,
     "export": export,
