@@ -18,7 +18,7 @@ class ShownImage(NamedTuple):
 
 
 class ShownRun(NamedTuple):
-    """Its sequences follow the report's images."""
+    """One run. Its examples, scores and findings are in the order of the report's images."""
 
     name: str
     family: str

@@ -1,8 +1,6 @@
 """From one or two runs to a report."""
 
 import difflib
-import importlib
-import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +9,7 @@ from typing import Any
 from caption_core.captioner import Captioner, RunPath, load
 from caption_core.cider.corpus import SplitCider
 from caption_core.config import settings
-from caption_core.family import Family
+from caption_core.family import Family, installed_family
 from caption_core.introspection.study import Study, captions_only
 from caption_core.report.contents import Contents, ShownImage, ShownRun
 from caption_core.report.names import scene_name
@@ -82,7 +80,7 @@ def explain(
 
 
 def _cider_of_each(dataset: Dataset, split: str, captions: dict[int, str]) -> list[float | None]:
-    """None for an image that has no references."""
+    """The score of each image's caption, in order; None for an image that has no references."""
     scored = {index: text for index, text in captions.items() if dataset.captions(index)}
     scores = SplitCider(dataset, split).each(scored) if scored else []
     return list(map(dict(zip(scored, scores, strict=True)).get, captions))
@@ -93,20 +91,18 @@ def _listed(value: Any) -> list:
 
 
 def _for_each(workdirs: Sequence[RunPath], value: Any, flag: str) -> list:
+    """One value for each run, from a flag that is given once or once for each."""
     values = _listed(value)
     if len(values) not in (1, len(workdirs)):
         raise UserError(f"{flag} is given {len(values)} times. Give it once, or once for each run.")
     return values * (len(workdirs) // len(values))
 
 
-def _family_of(workdir: RunPath, usual: Family) -> Family:
-    """The family called NAME is `NAME_jax.FAMILY`. For any other, `load` gives the refusal."""
+def _family_of(workdir: RunPath, first: Family) -> Family:
+    """The family that trained a run. If it is not installed, `first`, for `load` to refuse."""
     config_file = RunFolder(workdir).path / "config.json"
-    name = read_document(config_file)["family"] if config_file.exists() else usual.name
-    package = f"{name}_jax"
-    if name == usual.name or not package.isidentifier() or not importlib.util.find_spec(package):
-        return usual
-    return importlib.import_module(package).FAMILY
+    name = read_document(config_file)["family"] if config_file.exists() else first.name
+    return first if name == first.name else installed_family(name) or first
 
 
 def _open_dataset(captioner: Captioner, path: RunPath | None) -> Dataset:
@@ -121,7 +117,7 @@ def _open_dataset(captioner: Captioner, path: RunPath | None) -> Dataset:
 def _choose_images(
     datasets: Sequence[Dataset], split: str, wanted: Sequence[str], limit: int | None
 ) -> list[list[int]]:
-    """The same images, as each dataset's indices."""
+    """The images to show, which every dataset must have, as each dataset's own indices."""
     first, last = datasets[0], datasets[-1]
     images = _find_images(first, split, wanted) if wanted else first.indices(split).tolist()
     in_last = {last.file_names[index]: index for index in last.indices(split).tolist()}
@@ -189,7 +185,7 @@ def _describe_images(
 
 
 def _run_names(captioners: Sequence[Captioner]) -> list[str]:
-    """The folders' names, with as much more as tells two apart."""
+    """The runs' folder names. Where two are alike, their stages or parent folders are added."""
     paths = [captioner.runs[0].path for captioner in captioners]
     names = [path.name for path in paths]
     if len(set(names)) == len(names):

@@ -33,7 +33,7 @@ def match_photos(folder: Path, dataset: Dataset, images: Sequence[int]) -> list[
 
 
 def open_photo(path: Path | None, longest_side: int) -> Image.Image | None:
-    """Upright, in RGB and no larger than asked; None where there is none to show."""
+    """The photo, upright, in RGB and shrunk to `longest_side`. None if it cannot be read."""
     if path is None:
         return None
     try:

@@ -32,6 +32,7 @@ class Report:
         return [image.name for image in self._contents.images]
 
     def captions(self, run: int = 0) -> list[str]:
+        """That run's caption of each image."""
         return [image.reading.caption for image in self._run(run).findings.images]
 
     def scores(self, run: int = 0) -> list[float | None]:
@@ -131,6 +132,7 @@ class Report:
 
 
 def prepare_destination(path: str | os.PathLike[str], overwrite: bool = False) -> Path:
+    """Check that a page can be written to `path`, and that it would replace nothing unasked."""
     path = Path(path).expanduser()
     if path.exists() and not overwrite:
         raise UserError(

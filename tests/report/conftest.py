@@ -1,5 +1,6 @@
 """The stored runs of tests/formats, on a copy of their dataset in which all text holds markup."""
 
+import functools
 import json
 import shutil
 from pathlib import Path
@@ -7,10 +8,12 @@ from typing import NamedTuple
 
 import pytest
 from PIL import ExifTags, Image
+from playwright.sync_api import expect, sync_playwright
 
 import tcic_jax
 from input_pipeline import Dataset
-from input_pipeline.text.tokenizer import tokenize
+from tests.conftest import skip_or_fail
+from tests.report import invented
 from tests.support import ROOT
 
 # It ends a script, opens a comment, runs a handler, and is bad TeX and a template's placeholder.
@@ -18,6 +21,8 @@ MARKUP = "</script><!--<img src=x onerror=alert(1)>$\\oops{$ $data"
 SHORT_MARKUP = "<i>$\\o{$"  # which fits where names are clipped
 FILE_MARKUP = "<img src=x onerror=alert(1)>&$_$"
 RED, BLUE = (200, 30, 30), (30, 30, 200)
+LAPTOP, PHONE = (1366, 768), (390, 844)
+PATIENCE_MS = 120_000
 
 
 class World(NamedTuple):
@@ -89,5 +94,55 @@ def marked_report(report):
     return type(report)(contents._replace(images=images))
 
 
+@pytest.fixture(scope="session")
+def awkward_cases(tmp_path_factory):
+    return list(invented.awkward_cases(tmp_path_factory.mktemp("awkward")))
+
+
+@pytest.fixture(scope="session")
+def awkward(awkward_cases):
+    return invented.report_of(awkward_cases)
+
+
+@pytest.fixture(scope="module")
+def launch():
+    """Starts Chromium."""
+    if not (chromium := shutil.which("chromium")):
+        skip_or_fail("the page's tests need chromium")
+    expect.set_options(PATIENCE_MS)
+    with sync_playwright() as playwright:
+        yield functools.partial(
+            playwright.chromium.launch, executable_path=chromium, timeout=PATIENCE_MS
+        )
+
+
+@pytest.fixture(scope="module")
+def browser(launch):
+    return launch()
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a report or HTML. Any request, dialog, error or console message is a failure."""
+    file, pages, trouble = tmp_path / "report.html", [], []
+
+    def open_page(report, address="", size=LAPTOP, browser=browser):
+        file.write_text(report) if isinstance(report, str) else report.save(file, overwrite=True)
+        viewport = {"width": size[0], "height": size[1]}
+        pages.append(page := browser.new_page(viewport=viewport, has_touch=True, offline=True))
+        page.set_default_timeout(PATIENCE_MS)
+        own = (file.as_uri(), "data:")
+        page.on("request", lambda request: request.url.startswith(own) or trouble.append(request))
+        for event in ("pageerror", "console", "dialog"):
+            page.on(event, lambda what: trouble.append(what))
+        page.goto(file.as_uri() + address)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.close()
+    assert not trouble
+
+
 def token_ids(schema, caption):
-    return schema.vocabulary.encode(tokenize(caption))
+    return schema.vocabulary.encode(schema.vocabulary.tokenize(caption))

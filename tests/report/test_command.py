@@ -7,7 +7,6 @@ import pytest
 
 import sfa_jax
 import tcic_jax
-from caption_core import Family
 from caption_core.report import explain
 from input_pipeline import UserError
 from tests.report.conftest import FILE_MARKUP, edit_json
@@ -46,8 +45,7 @@ def test_a_runs_two_stages_go_side_by_side(world):
 
 
 def test_a_family_with_no_part_of_its_own_gets_a_plain_page(world, report, tmp_path):
-    name, defaults, build, objective, inputs, _ = dataclasses.astuple(tcic_jax.FAMILY)
-    plain = tcic_jax.explain(world.tcic, family=Family(name, defaults, build, objective, inputs))
+    plain = tcic_jax.explain(world.tcic, family=dataclasses.replace(tcic_jax.FAMILY, explain=None))
     plain.save(tmp_path / "plain.html")
     reading = data_of(tmp_path / "plain.html")["image-0"]["runs"][0]["reading"]
     assert (reading["caption"], reading["attention"]) == (report.captions()[0], [])

@@ -1,12 +1,21 @@
 import io
+import itertools
+import shutil
+import subprocess
+from unittest import mock
 
+import matplotlib as mpl
 import numpy as np
 import pytest
 from matplotlib.colors import same_color
 from matplotlib.text import Text
 
+from caption_core.report.figures import fonts
 from caption_core.report.figures.style import HUES
+from caption_core.report.figures.tags import Tags
 from input_pipeline import UserError
+from tests.conftest import skip_or_fail
+from tests.report import invented
 from tests.report.conftest import SHORT_MARKUP
 
 
@@ -53,3 +62,76 @@ def test_asking_for_what_is_not_there_says_what_is(report):
     ]:
         with pytest.raises(UserError, match=message):
             draw()
+
+
+def drawn_texts(figure):
+    """Each text that is drawn, with its bounds in pixels."""
+    with mock.patch.object(Text, "draw", autospec=True, side_effect=Text.draw) as draw:
+        figure.draw_without_rendering()
+    texts = {call.args[0] for call in draw.call_args_list}
+    return {
+        text: text.get_window_extent() for text in texts if text.get_text() and text.get_visible()
+    }
+
+
+def check_layout(figure):
+    texts = drawn_texts(figure)
+    for text, box in texts.items():
+        assert not text.get_text().endswith("…")
+        assert all(itertools.starmap(figure.bbox.padded(1).contains, box.corners())), text
+    for (one, box), (other, its_box) in itertools.combinations(texts.items(), 2):
+        assert not box.padded(-1).overlaps(its_box.padded(-1)), (one, other)
+    return ["".join(text.get_text().split()) for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("picture", "image", "run"),
+    [
+        ("image", "long", ()),
+        ("image", "wide", ()),
+        ("image", "tall", ()),
+        ("attention", "usual", [0]),
+        ("graph", "corner", [0]),
+        ("scenes", "long", [1]),
+    ],
+)
+def test_text_is_whole_inside_the_figure_and_clear_of_other_text(awkward, picture, image, run):
+    texts = check_layout(getattr(awkward, f"draw_{picture}")(image, *run))
+    assert image != "long" or invented.LONG.replace(" ", "") in texts
+
+
+def test_tags_on_real_photos(real_data):
+    report = invented.flickr8k_report(real_data / "flickr8k", 6)
+    for place in range(6):
+        figure = report.draw_image(place)
+        check_layout(figure)
+        tags = figure.findobj(Tags)[0].get_children()
+        assert sum(tag.get_visible() for tag in tags) >= 0.75 * len(tags)
+
+
+def test_right_to_left_captions_start_on_the_right(awkward, messages, monkeypatch):
+    figure = awkward.draw_words("arabic")
+    assert [axes.get_title() for axes in figure.axes] == invented.ARABIC.split()
+    assert figure.axes[0].get_position().x0 > figure.axes[1].get_position().x0
+    monkeypatch.setattr(mpl, "__version_info__", (3, 10))
+    awkward.draw_image("usual")
+    assert not messages.text
+    awkward.draw_image("arabic")
+    assert "matplotlib>=3.11" in messages.text
+
+
+@pytest.mark.extras
+@pytest.mark.filterwarnings("error:Glyph")
+def test_chinese_is_drawn_in_an_installed_font(awkward, messages):
+    if not (shutil.which("fc-list") and subprocess.check_output(["fc-list", ":lang=zh"])):
+        skip_or_fail("this needs a Chinese font, such as fonts-wqy-microhei")
+    figure = awkward.draw_image("chinese")
+    assert invented.CHINESE in check_layout(figure)
+    figure.savefig(io.BytesIO(), format="pdf")
+    assert not messages.text
+
+
+def test_a_missing_font_is_named(awkward, messages, monkeypatch):
+    monkeypatch.setattr(fonts, "_installed_fonts", dict)
+    awkward.draw_image("chinese")
+    assert "Install Noto Sans CJK" in messages.text

@@ -15,7 +15,7 @@ import sfa_jax
 import tcic_jax
 from caption_core.modeling.model import weights_of
 from caption_core.report.alignment import align
-from caption_core.report.graph_layout import lay_out
+from caption_core.report.figures.graph_layout import lay_out
 from input_pipeline import Dataset
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.text.tokenizer import tokenize

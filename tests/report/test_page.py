@@ -1,49 +1,35 @@
-"""The page in Chromium. Any request, dialog, script error or console message fails a test."""
+"""What the page shows in Chromium, and how it answers the mouse, the keys and its address."""
 
 import io
+import os
 import shutil
+from pathlib import Path
+from urllib.parse import urlencode
 
+import matplotlib as mpl
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from caption_core.introspection.findings import Findings, ImageFindings
 from caption_core.report.report import Report
-from tests.conftest import skip_or_fail
-from tests.report.conftest import BLUE, FILE_MARKUP, MARKUP, RED, SHORT_MARKUP
+from tests.report import invented
+from tests.report.conftest import BLUE, FILE_MARKUP, MARKUP, PHONE, RED, SHORT_MARKUP
 
 pytestmark = pytest.mark.extras
-PATIENCE_MS = 120_000
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        skip_or_fail("the page's tests need chromium")
-    expect.set_options(PATIENCE_MS)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, timeout=PATIENCE_MS)
+def at(report, place):
+    return "#" + urlencode({"image": report.names[place]})
 
 
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a report, or a piece of HTML."""
-    page, trouble = browser.new_page(viewport={"width": 1400, "height": 900}, offline=True), []
-    page.set_default_timeout(PATIENCE_MS)
-    file = tmp_path / "report.html"
-    page.on("request", lambda r: r.url.startswith((file.as_uri(), "data:")) or trouble.append(r))
-    for event in ("pageerror", "console", "dialog"):
-        page.on(event, lambda what: trouble.append(what))
+def listed(page):
+    return page.locator(".entry").evaluate_all("entries => entries.map((entry) => entry.title)")
 
-    def open_page(report, anchor=""):
-        file.write_text(report) if isinstance(report, str) else report.save(file, overwrite=True)
-        page.goto(file.as_uri() + anchor)
-        return page
 
-    yield open_page
-    page.close()
-    assert not trouble
+def chosen_words(view):
+    return view.locator(".word[aria-selected=true]").all_text_contents()
 
 
 def bars_in(panel):
@@ -61,24 +47,24 @@ def check_word(view, reading, position, groups):
         assert figures == pytest.approx([weight_of[name] for name in names], abs=0.56)
         assert figures == pytest.approx(sorted(weight_of.values())[::-1][: len(names)], abs=0.56)
         assert names
-    assert view.locator(".chosen .name").first.text_content() == reading.words[position]
+    assert view.locator(".taken .name").first.text_content() == reading.words[position]
 
 
 @pytest.mark.parametrize("run", [0, 1], ids=["tcic", "sfa"])
-def test_hover_and_focus_show_a_words_attention(show, world, report, run):
-    page, reading = show(report, "#2"), report._contents.runs[run].findings.images[1].reading
+def test_a_word_is_previewed_by_hovering_and_kept_by_clicking(show, world, report, run):
+    page, reading = (
+        show(report, at(report, 1)),
+        report._contents.runs[run].findings.images[1].reading,
+    )
     card = page.locator(".run").nth(run)
-    assert card.locator("header .caption").text_content() == reading.caption == "a cat naps's"
-    words = card.locator("header .word")
-    words.nth(1).hover()
+    assert card.locator(".caption").text_content() == reading.caption == "a cat naps's"
+    words = card.locator(".word")
+    words.nth(1).click()
+    words.nth(2).hover()
+    check_word(card, reading, 2, reading.attention)
+    page.hover("h1")
     check_word(card, reading, 1, reading.attention)
-
-    card.locator(".reset").focus()
-    for position, key in [(0, "Tab"), (1, "Tab"), (2, "ArrowRight"), (1, "ArrowLeft")]:
-        page.keyboard.press(key)
-        expect(words.nth(position)).to_be_focused()
-        check_word(card, reading, position, reading.attention)
-        assert card.locator(".matrix .current th").text_content() == reading.words[position]
+    assert set(page.locator(".matrix .current").all_text_contents()) == {"cat"}
 
     frame, box = (card.locator(s).first.bounding_box() for s in (".frame", ".box.first"))
     corner = np.array([box["x"] - frame["x"], box["y"] - frame["y"]])
@@ -87,70 +73,173 @@ def test_hover_and_focus_show_a_words_attention(show, world, report, run):
     heaviest = world.dataset[13].boxes[weights > weights.max() - 0.001]
     errors = np.abs(heaviest - drawn / np.tile([frame["width"], frame["height"]], 2))
     assert errors.max(axis=1).min() < 0.01
-    page.keyboard.press("Escape")
-    expect(card.locator("header [aria-current=true]")).to_have_count(0)
+    card.locator(".reset").click()
+    assert chosen_words(page) == []
+    words.nth(3).tap()
+    page.tap("h1")
+    assert chosen_words(card) == ["'s"]
+
+
+def test_the_address_holds_the_view_and_back_restores_the_one_before(show, awkward):
+    def view():
+        return page.evaluate(
+            """() => [...document.querySelectorAll(
+                "#image-name, [aria-selected=true], [aria-pressed=true], option:checked, #search"
+            )].map((element) => element.value || element.textContent)"""
+        )
+
+    page = show(awkward, size=(1366, 600))
+    views = [view()]
+    for act in [
+        lambda: page.locator("#search").press_sequentially("girl"),
+        lambda: page.select_option("#sort", label="B: Lowest CIDEr"),
+        lambda: page.locator(".entry").last.click(),
+        lambda: page.locator(".run .word").nth(5).click(),
+        lambda: page.locator(".choice").last.click(),
+        lambda: page.locator(".side .word").last.click(),
+        lambda: page.click("#themes-tab"),
+    ]:
+        act()
+        page.mouse.move(0, 0)
+        assert view() not in views
+        views.append(view())
+    page.reload()
+    assert view() == views.pop()
+    page.go_back()
+    expect(page.locator(".entry[aria-selected=true]")).to_be_in_viewport(ratio=0.9)
+    while len(views) > 1:
+        assert view() == views.pop()
+        page.go_back()
+    assert view() == views.pop()
+
+    start = page.url.split("#")[0]
+    page.goto(f"{start}#image=long&wordB=62&wordA=-1&sort=nonsense&sceneB=nowhere")
+    assert chosen_words(page.locator(".run")) == ["silhouette"]
+    assert page.locator(".parts [aria-pressed=true]").all_text_contents() == [
+        "1\u201315",
+        "61\u201375",
+    ]
+    page.goto(f"{start}#image=lost.jpg")
+    expect(page.get_by_text("no image named lost.jpg")).to_be_visible()
+
+
+def test_a_few_keys_lead_from_the_list_to_the_words_and_back(show, awkward):
+    def press(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+        return page.text_content("#image-name"), chosen_words(page.locator(".run"))
+
+    page = show(awkward)
+    assert press("Escape", "ArrowDown", "Enter") == ("wide", ["a"])
+    assert press("ArrowRight", "ArrowRight", "ArrowDown", "End") == ("wide", ["girl", "water"])
+    assert press("Backspace", "ArrowUp", "ArrowLeft") == ("wide", ["little"])
+    assert press("j", "ArrowRight") == ("tall", ["a"])
+    assert press("Escape", "End", "ArrowRight", "ArrowLeft") == ("arabic", ["أسود"])
+    assert press("/", "n", "o", "Enter", "ArrowDown") == ("no boxes", [])
+    press(*["Tab"] * 4)
+    expect(page.locator(".caption").first).to_be_focused()
+    page.click("#themes-tab")
+    assert press("Tab", "Enter", "ArrowDown") == ("wide", [])
 
 
 def test_photos_are_upright_and_boxes_stand_alone_without_one(show, world, report):
-    page = show(report, "#2")
+    page = show(report, at(report, 1))
     pixels = np.array(Image.open(io.BytesIO(page.locator(".run .frame").first.screenshot())))
     upper, lower = (np.median(half[..., :3], axis=(0, 1)) for half in np.array_split(pixels, 2))
     np.testing.assert_allclose([upper, lower], [RED, BLUE], atol=12)
     page.locator(".entry").nth(3).click()
     picture = page.locator(".run .picture").first
     expect(picture.locator("img")).to_have_count(0)
-    expect(picture.locator(".tag:visible")).to_have_count(len(world.dataset[15].boxes))
+    expect(picture.locator(".box")).to_have_count(len(world.dataset[15].boxes))
 
 
 def test_markup_stays_text(show, marked_report):
     page = show(marked_report)
     assert page.locator("#image-name").text_content() == f"{FILE_MARKUP}12.jpg"
     assert page.locator(".references li").all_text_contents() == ["A dog <.", "A dog <.", MARKUP]
-    assert page.locator("header .caption").first.text_content() == "a dog <"
+    assert page.locator(".caption").first.text_content() == "a dog <"
     assert page.title().startswith(FILE_MARKUP)
-    for selector in (".tag", ".node text", ".matrix tfoot th", ".choice b", ".scenes .name"):
+    for selector in (".tag", ".node", ".matrix tbody th", ".choice b", ".scenes .name"):
         assert page.locator(selector).first.text_content().startswith(SHORT_MARKUP)
-    page.fill("#search", MARKUP)
+    page.fill("#search", f'"{MARKUP}"')
     expect(page.locator(".entry")).to_have_count(4)
+    assert page.locator(".match mark").first.text_content() == MARKUP
     page.click("#themes-tab")
     assert page.locator(".theme .name").first.text_content().startswith(SHORT_MARKUP)
-    assert page.locator("img:not([src^='data:']), i:not(.underline i)").count() == 0
+    assert page.locator("img:not([src^='data:']), i").count() == 0
 
 
-def test_search_and_sorting(show, report):
+def test_sorting(show, report):
     page, (first, second) = show(report), (np.array(report.scores(run)) for run in (0, 1))
-
-    def listed():
-        return [report.names.index(n) for n in page.locator(".entry .name").all_text_contents()]
-
     orders = {"A: Lowest CIDEr": first, "B: Highest CIDEr": -second}
-    for order, keys in (orders | {"B most ahead of A": first - second}).items():
+    for order, keys in (orders | {"B: Most ahead of A": first - second}).items():
         page.select_option("#sort", label=order)
-        assert listed() == np.argsort(keys, kind="stable").tolist() != [0, 1, 2, 3]
-        assert page.locator("#image-name").text_content() == report.names[listed()[0]]
+        places = [report.names.index(name) for name in listed(page)]
+        assert places == np.argsort(keys, kind="stable").tolist() != [0, 1, 2, 3]
+        assert page.locator("#image-name").text_content() == report.names[places[0]]
     page.click("#next")
     page.keyboard.press("j")
-    assert page.locator("#image-name").text_content() == report.names[listed()[2]]
+    assert page.locator("#image-name").text_content() == report.names[places[2]]
     shown = [float(score) for score in page.locator(".score b").all_text_contents()]
-    assert shown == pytest.approx([100 * first[listed()[2]], 100 * second[listed()[2]]], abs=0.06)
+    assert shown == pytest.approx([100 * first[places[2]], 100 * second[places[2]]], abs=0.06)
 
+
+def test_the_search_finds_whole_words_and_shows_where(show, awkward_cases):
+    image, example, _ = awkward_cases[0]
+    texts = {
+        "1.jpg": "A man's hat.",
+        "2.jpg": "A woman runs to a cafe\N{COMBINING ACUTE ACCENT}.",
+        "3.jpg": "两只狗在玩iPad。",
+        "man_4.jpg": invented.ARABIC,
+    }
+    cases = [(image._replace(name=n, references=[t]), example, "a b") for n, t in texts.items()]
+    page = show(invented.report_of(cases, families=["tcic"]))
     for search, expected in {
-        "HAY eats": [2],
-        '"hay eats"': [],
-        "$15.jpg": [3],
-        "zebra": [],
+        "MAN": ["Reference: A [man]'s hat.", "File: [man]_4.jpg"],
+        "run": [],
+        "run* café": [
+            "Reference: A woman [runs] to a café.",
+            "Reference: A woman runs to a [café].",
+        ],
+        '"hat man"': [],
+        "狗": ["Reference: 两只[狗]在玩iPad。"],
+        "ipad": ["Reference: 两只狗在玩[iPad]。"],
+        "عشب": [],
+        "glove": [],
+        "label:glove 1.jpg": ["Label: baseball [glove]", "File: [1.jpg]"],
+        "(": [],
     }.items():
         page.fill("#search", search)
-        assert listed() == expected
+        shown = page.locator(".match").evaluate_all(
+            """(matches) => matches.map((match) => {
+                match.querySelector("mark").prepend("[");
+                match.querySelector("mark").append("]");
+                return match.textContent;
+            })"""
+        )
+        assert shown == expected
     expect(page.get_by_text("No image matches")).to_be_visible()
 
 
-def test_the_graph_and_the_themes(show, world, report):
-    page, example, run = show(report), world.dataset[12], report._contents.runs[0]
-    predicates = [world.dataset.schema.names["relations"][p] for p in example.relations[:, 1]]
-    assert page.locator(".graph .node.relations text").all_text_contents() == predicates
-    assert page.locator(".graph .node.regions").count() == len(example.boxes)
+@pytest.mark.parametrize("name", ["usual", "ring"])
+def test_the_graph_reads_as_the_images_relations(show, awkward, name):
+    reading = awkward._contents.runs[0].findings.images[awkward.names.index(name)].reading
+    read = (
+        show(awkward, f"#image={name}")
+        .locator(".node.relations")
+        .evaluate_all(
+            """(signs) => signs.map((sign) => {
+            const parent = sign.closest("ul").previousElementSibling.lastChild;
+            const nodes = [parent, sign, sign.nextSibling].map((node) => node.textContent);
+            return (sign.matches(".inward") ? nodes.reverse() : nodes).join(" · ");
+        })"""
+        )
+    )
+    assert sorted(read) == sorted(reading.attention_over("relations").names)
 
+
+def test_the_themes(show, report):
+    page, run = show(report), report._contents.runs[0]
     page.click("#themes-tab")
     for card, theme in zip(page.locator(".theme").all(), run.findings.themes, strict=True):
         for kind, favourites in {"regions": theme.objects, "items": theme.words}.items():
@@ -172,7 +261,7 @@ def test_another_scene_is_compared_word_by_word(show, report):
     )
     changed = images[2]._replace(other_scenes=[("same", own), ("wood", other)])
     run = contents.runs[1]._replace(findings=Findings([*images[:2], changed, images[3]]))
-    page = show(Report(contents._replace(runs=[run])), "#3")
+    page = show(Report(contents._replace(runs=[run])), at(report, 2))
     assert bars_in(page.locator(".panel.scenes"))[0] == [name for name, _ in changed.scenes]
     sides = page.locator(".side").all()
     assert sides[1].locator("mark").all_text_contents() == other.words[1:]
@@ -182,32 +271,60 @@ def test_another_scene_is_compared_word_by_word(show, report):
     check_word(sides[0], own, 3, own.attention[1:])
     page.locator(".choice").first.click()
     expect(page.locator(".side mark")).to_have_count(0)
-    assert page.locator(".choice .figure").all_text_contents()[:2] == ["0.0%", "0.0%"]
+    assert "0.0% among regions, 0.0% among concepts" in page.locator(".moved").first.text_content()
 
 
-def test_a_long_plain_report_without_boxes_or_scores(show, world, report):
+def test_five_thousand_images_with_no_attention_boxes_or_scores(show, report):
     contents, run = report._contents, report._contents.runs[0]
     found = ImageFindings(run.findings.images[0].reading._replace(attention=()))
     example = type(run.examples[0])(run.examples[0].features)
     run = run._replace(
-        examples=[example] * 300, scores=[None] * 300, findings=Findings([found] * 300)
+        examples=[example] * 5000, scores=[None] * 5000, findings=Findings([found] * 5000)
     )
-    images = [contents.images[3]._replace(name=f"no. {n}", references=[]) for n in range(300)]
-    page = show(Report(contents._replace(images=images, runs=[run])), "#290")
-    expect(page.locator("#image-name")).to_have_text("no. 289")
+    images = [contents.images[3]._replace(name=f"{n}.jpg", references=[]) for n in range(5000)]
+    page = show(Report(contents._replace(images=images, runs=[run])), "#image=4949.jpg")
+    expect(page.locator(".entry[aria-selected=true]")).to_be_in_viewport(ratio=0.9)
+    assert listed(page) == [f"{n}.jpg" for n in range(4900, 4950)]
     assert page.locator("#sort option").count() == 1
     page.locator(".word").nth(1).hover()
     check_word(page.locator(".run"), found.reading, 1, [])
-    listed = page.locator(".entry").count()
-    assert listed < 100
-    page.locator("#browser .scroller").evaluate("list => list.scrollTo(0, list.scrollHeight)")
-    expect(page.locator(".entry").nth(listed)).to_be_attached()
+    page.click("#next")
+    assert listed(page)[0] == page.text_content("#image-name") == "4950.jpg"
+    page.select_option("#pages", label="2,501\u20132,550 of 5,000")
+    page.click("#more")
+    assert listed(page)[0] == "2550.jpg"
 
 
-def test_it_works_in_a_notebooks_output_and_on_a_phone(show, marked_report):
-    page = show(marked_report._repr_html_())
-    page.set_viewport_size({"width": 390, "height": 800})
-    frame = page.frame_locator("iframe")
+def test_words_run_as_their_language_writes_them(show, awkward):
+    def edges():
+        boxes = [word.bounding_box() for word in caption.locator(".word").all()]
+        return np.array([(box["x"], box["x"] + box["width"]) for box in boxes]).T
+
+    page = show(awkward, "#image=chinese")
+    caption = page.locator(".caption").first
+    lefts, rights = edges()
+    assert caption.text_content() == invented.CHINESE
+    np.testing.assert_allclose(lefts[1:], rights[:-1], atol=1)
+    page.click("#next")
+    assert caption.text_content() == invented.ARABIC
+    # From the right, but for "New York".
+    assert np.argsort(-edges()[0]).tolist() == [0, 1, 2, 3, 4, 5, 7, 6, 8]
+
+
+def test_a_missing_font_is_named(show, launch, awkward, tmp_path):
+    """The browser gets one font, which has Arabic and lacks Chinese."""
+    fonts, settings = tmp_path / "fonts", tmp_path / "fonts.conf"
+    fonts.mkdir()
+    shutil.copy(Path(mpl.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), fonts)
+    settings.write_text(f"<fontconfig><dir>{fonts}</dir><cachedir>{fonts}</cachedir></fontconfig>")
+    page = show(awkward, browser=launch(env=os.environ | {"FONTCONFIG_FILE": str(settings)}))
+    (notice,) = page.locator(".notice").all_text_contents()
+    assert "Install Noto Sans CJK" in notice
+
+
+def test_it_works_in_a_notebooks_output(show, marked_report):
+    frame = show(marked_report._repr_html_(), size=PHONE).frame_locator("iframe")
     frame.locator(".entry").nth(2).click()
+    frame.locator(".word").nth(1).click()
     expect(frame.locator("#image-name")).to_have_text(marked_report.names[2])
-    assert frame.locator("html").evaluate("page => page.scrollWidth <= page.clientWidth")
+    assert chosen_words(frame.locator(".run")) == marked_report.captions()[2].split()[1:2]

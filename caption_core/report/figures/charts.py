@@ -11,6 +11,7 @@ from input_pipeline import UserError
 
 _CELL = 0.22  # inches
 _WIDEST = 40  # inches; past this the cells shrink
+_NAME_WIDTH = 90  # letters: a relation holds three names
 _THEMES_IN_A_ROW = 4
 
 
@@ -22,23 +23,26 @@ def attention_figure(run: ShownRun, place: int) -> Figure:
         raise UserError(f"The family of {run.name} shows no attention. Use draw_image.")
     widths = [max(len(group.names), 4) for group in groups]
     cell = min(_CELL, _WIDEST / sum(widths))
-    longest = max(len(style.clipped(name, 32)) for group in groups for name in group.names)
+    longest = max(
+        style.width_of(style.clipped(name, _NAME_WIDTH)) for group in groups for name in group.names
+    )
     figure = NotebookFigure(
         1.3 + cell * sum(widths), 0.9 + _CELL * len(reading.words) + 0.065 * longest
     )
     panels = figure.subplots(1, len(groups), squeeze=False, width_ratios=widths)[0]
+    row = 1 / len(reading.words)  # as a share of the table's height
     peak = max(group.weights.max() for group in groups)
     for axes, group in zip(panels, groups, strict=True):
         colours = LinearSegmentedColormap.from_list("", [style.WASH, style.HUES[group.over]])
         cells = axes.imshow(group.weights, colours, aspect="auto", vmin=0, vmax=peak)
-        names = [style.clipped(name, 32) for name in group.names]
+        names = [style.clipped(name, _NAME_WIDTH) for name in group.names]
         axes.set_xticks(range(len(names)), names, rotation=90, size=min(8, 60 * cell))
         words = [style.clipped(word) for word in reading.words] if axes is panels[0] else []
         axes.set_yticks(range(len(words)), words)
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
         legend = figure.colorbar(
-            cells, axes.inset_axes((0, 1.02, 1, 0.25 / len(reading.words))), location="top",
+            cells, axes.inset_axes((0, 1 + 0.3 * row, 1, 0.25 * row)), location="top",
             ticks=[peak], format=PercentFormatter(1, decimals=0),
         )  # fmt: skip
         legend.ax.spines[:].set_visible(False)

@@ -8,8 +8,8 @@ from matplotlib.path import Path
 
 from caption_core.report.contents import ShownRun
 from caption_core.report.figures import style
+from caption_core.report.figures.graph_layout import lay_out
 from caption_core.report.figures.style import NotebookFigure
-from caption_core.report.graph_layout import lay_out
 from input_pipeline import UserError
 
 # In inches, which are also the axes' units.
@@ -35,11 +35,11 @@ def graph_figure(run: ShownRun, place: int, word: int | None) -> Figure:
     regions = len(objects)
     columns, rows = np.array([*(objects[n] for n in range(regions)), *layout.relations]).T
     predicates = [run.schema.names["relations"][predicate] for predicate in relations[:, 1]]
-    names = [style.clipped(name, 20) for name in (*of_regions.names, *predicates)]
+    names = [style.clipped(name) for name in (*of_regions.names, *predicates)]
     weights = np.concatenate([style.weights_at(g, word) for g in (of_regions, of_relations)])
     strengths = weights / max(weights.max(), 1e-9)
 
-    width = _CHARACTER * max(map(len, names)) + 0.2
+    width = _CHARACTER * max(map(style.width_of, names)) + 0.2
     x, y = columns * (width + _GAP), rows * _ROW
     left, right, top, bottom = -width / 2 - 0.1, x.max() + width / 2 + 0.1, -0.55, y.max() + 0.2
     right = max(right, left + 3)

@@ -1,6 +1,6 @@
 """Photos with their boxes, lit where a word attends."""
 
-import collections
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,14 @@ from caption_core.introspection.findings import Attention, Reading
 from caption_core.report.contents import Contents, ShownImage, ShownRun
 from caption_core.report.figures import style
 from caption_core.report.figures.style import HUES, INK, MUTED, NotebookFigure
+from caption_core.report.figures.tags import Tags
 from caption_core.report.names import region_names
 from caption_core.report.photos import open_photo
 from input_pipeline import UserError
 
-_LONGEST_SIDE = 800
 _SHADE_CELLS = 192
 _MAX_BOXES_NAMED = 24
-_WORDS_IN_A_ROW = 5
+_WORDS_IN_A_ROW = 5  # or more, to keep a long caption's figure square
 
 
 class Picture(NamedTuple):
@@ -30,13 +30,14 @@ class Picture(NamedTuple):
     names: list[str]
 
     @classmethod
-    def of(cls, image: ShownImage, run: ShownRun, place: int) -> "Picture":
-        photo, example = open_photo(image.photo, _LONGEST_SIDE), run.examples[place]
+    def of(cls, image: ShownImage, run: ShownRun, place: int, pixels: int = 400) -> "Picture":
+        """`pixels` is the most that the photo's longer side keeps."""
+        photo, example = open_photo(image.photo, pixels), run.examples[place]
         aspect = image.aspect if photo is None else photo.width / photo.height
         return cls(photo, aspect, example.boxes, region_names(example, run.schema))
 
     def height(self, width: float) -> float:
-        """A panorama or a sliver does not get to set a figure's shape."""
+        """The height to allow at this width. A very wide or tall photo is centred in it."""
         return width / float(np.clip(self.aspect, 0.6, 2.5))
 
     def draw(self, axes: Axes, weights: np.ndarray | None = None) -> None:
@@ -50,18 +51,17 @@ class Picture(NamedTuple):
             return
         if weights is not None and self.photo is not None:
             axes.imshow(_shade(self.boxes, weights), extent=(0, 1, 1, 0), aspect=1 / self.aspect)
-        first = None if weights is None else weights.argmax()
-        names_at = collections.defaultdict(list)  # boxes that share a corner share a tag
+        tags, unnamed = Tags(axes), list(range(len(self.boxes)))
         for region, box in enumerate(self.boxes):
             self._draw_box(axes, box, None if weights is None else weights[region] / weights.max())
-            name = style.clipped(self.names[region])
-            if weights is not None and region == first:
-                _outline(axes, box, edgecolor=HUES["regions"], linewidth=2, fill=False, zorder=3)
-                _tag(axes, _corner(box), f"{name}: {weights[region]:.0%}", is_first=True)
-            elif len(self.boxes) <= _MAX_BOXES_NAMED and (weights is None or self.photo is None):
-                names_at[_corner(box)].append(name)
-        for corner, names in names_at.items():
-            _tag(axes, corner, "\n".join(names), is_first=False)
+        if weights is not None:
+            first = unnamed.pop(weights.argmax())
+            box, name = self.boxes[first], style.clipped(self.names[first], 26)
+            _outline(axes, box, edgecolor=HUES["regions"], linewidth=2, fill=False, zorder=3)
+            tags.add(f"{name}: {weights[first]:.0%}", box, highlighted=True)
+        if len(self.boxes) <= _MAX_BOXES_NAMED and (weights is None or self.photo is None):
+            for region in unnamed:
+                tags.add(style.clipped(self.names[region], 30), self.boxes[region])
 
     def _draw_box(self, axes: Axes, box: np.ndarray, strength: float | None) -> None:
         if self.photo is None:
@@ -75,30 +75,28 @@ class Picture(NamedTuple):
 @style.in_our_style
 def image_figure(contents: Contents, place: int) -> Figure:
     image = contents.images[place]
-    picture = Picture.of(image, contents.runs[0], place)
+    picture = Picture.of(image, contents.runs[0], place, pixels=800)
     blocks = []
     for run in contents.runs:
         score = "" if (cider := run.scores[place]) is None else f", CIDEr {100 * cider:.1f}"
         caption = run.findings.images[place].reading.caption
-        blocks += [(style.clipped(run.name, 40) + score, MUTED, 9), (caption, INK, 13)]
+        size = 13 if style.width_of(caption) < 150 else 9
+        blocks += [(style.clipped(run.name, 40) + score, MUTED, 9), (caption, INK, size)]
     blocks += [("References", MUTED, 9)] * bool(image.references)
     blocks += [(text, INK, 9) for text in image.references]
-    lines = [(style.wrapped(text, 600 // size), colour, size) for text, colour, size in blocks]
-    text_height = sum((text.count("\n") + 1) * 1.25 * size + 9 for text, _, size in lines) / 72
+    lines = [(style.wrapped(text, 560 // size), colour, size) for text, colour, size in blocks]
+    text_height = sum((text.count("\n") + 1) * 1.3 * size + 9 for text, _, size in lines) / 72
 
     figure = NotebookFigure(9.4, max(picture.height(4.4), text_height) + 0.35)
     left, right = figure.subplots(1, 2)
     picture.draw(left)
     left.set_anchor("N")
-    style.heading(left, style.clipped(image.name, 60))
+    style.heading(left, style.wrapped(image.name, 60))
     right.set_axis_off()
     above = None
     for text, colour, size in lines:
         gap = 0 if above is None else 14 if colour == MUTED else 4
-        above = right.annotate(
-            text, (0, 0 if above else 1), (0, -gap), xycoords=above or "axes fraction",
-            textcoords="offset points", va="top", color=colour, size=size,
-        )  # fmt: skip
+        above = style.paragraph(right, text, above, gap, color=colour, size=size)
     return figure
 
 
@@ -108,13 +106,16 @@ def words_figure(image: ShownImage, run: ShownRun, place: int) -> Figure:
     regions = region_attention(run, reading)
     if picture.boxes is None:
         raise UserError(f"The dataset of {run.name} has no boxes to light. Use draw_attention.")
-    rows = -(-len(reading.words) // _WORDS_IN_A_ROW)
+    rows = -(-len(reading.words) // max(_WORDS_IN_A_ROW, math.isqrt(len(reading.words))))
     columns = -(-len(reading.words) // rows)
     figure = NotebookFigure(2.2 * columns, (picture.height(2.1) + 0.35) * rows)
+    grid = figure.add_gridspec(rows, columns)
+    right_to_left = style.is_right_to_left(reading.caption)
     for position, word in enumerate(reading.words):
-        axes = figure.add_subplot(rows, columns, position + 1)
+        row, column = divmod(position, columns)
+        axes = figure.add_subplot(grid[row, -1 - column if right_to_left else column])
         picture.draw(axes, regions.weights[position])
-        axes.set_title(style.clipped(word), size=12)
+        axes.set_title(style.clipped(word, 22), size=12)
     return figure
 
 
@@ -126,7 +127,7 @@ def region_attention(run: ShownRun, reading: Reading) -> Attention:
 
 
 def _shade(boxes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """RGBA that darkens each point by how little weight the boxes over it have between them."""
+    """An RGBA overlay: clear where the weights of the boxes over a point sum highest, else dark."""
     centres = (np.arange(_SHADE_CELLS) + 0.5) / _SHADE_CELLS
     across, down = ((boxes[:, [n]] <= centres) & (centres < boxes[:, [n + 2]]) for n in (0, 1))
     heat = (down.T * weights) @ across
@@ -138,19 +139,3 @@ def _shade(boxes: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _outline(axes: Axes, box: np.ndarray, **looks: object) -> None:
     left, top, right, bottom = box.tolist()
     axes.add_patch(Rectangle((left, top), right - left, bottom - top, **looks))  # type: ignore[arg-type]
-
-
-def _corner(box: np.ndarray) -> tuple[float, float, bool]:
-    """Where a box's tag goes: top left, or top right if the tag might leave the picture."""
-    left, top, right, _ = box.round(2).tolist()
-    return (right, top, True) if left > 0.6 else (left, top, False)
-
-
-def _tag(axes: Axes, corner: tuple[float, float, bool], text: str, is_first: bool) -> None:
-    x, y, at_right = corner
-    axes.annotate(
-        text, (x, y), (-2 if at_right else 2, -2),
-        textcoords="offset points", ha="right" if at_right else "left", va="top", size=7,
-        color=INK if is_first else "white", zorder=5 if is_first else 4, in_layout=False,
-        bbox={"color": HUES["regions"] if is_first else (INK, 0.8), "pad": 1.5, "linewidth": 0},
-    )  # fmt: skip

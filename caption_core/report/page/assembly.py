@@ -20,8 +20,8 @@ from caption_core.report.photos import open_photo
 
 # In the order that they run. They share one scope.
 _SCRIPTS = (
-    "elements", "store", "picture", "bars", "caption", "graph", "matrix", "scenes", "image_view",
-    "image_list", "themes", "main",
+    "elements", "store", "state", "picture", "bars", "caption", "graph", "matrix", "scenes",
+    "image_view", "search", "image_list", "themes", "keyboard", "fonts", "main",
 )  # fmt: skip
 # Photos shrink as their number grows, so that the page stays one that a browser can open.
 _PIXELS_IN_ALL = 300e6
@@ -54,7 +54,7 @@ def _read(name: str) -> str:
 
 
 def _data_block(name: str, value: Any) -> str:
-    """With no "<" in it, no text of the user's can end the block or open a comment."""
+    """JSON in a script element. "<" is escaped, so that no caption can end the element."""
     text = json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
     return f'<script type="application/json" id="{name}">{text}</script>'
 

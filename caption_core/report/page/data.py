@@ -7,7 +7,7 @@ import numpy as np
 from caption_core.introspection.findings import ImageFindings, Reading
 from caption_core.report.alignment import align
 from caption_core.report.contents import Contents, ShownRun
-from caption_core.report.graph_layout import lay_out
+from caption_core.report.font_names import fonts_for
 from caption_core.report.names import region_names
 
 Json = dict[str, Any]
@@ -16,7 +16,10 @@ Json = dict[str, Any]
 def index_of(contents: Contents) -> Json:
     """What the page needs at once, to list, sort and search the images."""
     runs = contents.runs
+    captions = (found.reading.caption for run in runs for found in run.findings.images)
+    references = (text for image in contents.images for text in image.references)
     return {
+        "fonts": fonts_for("".join([*captions, *references])),
         "split": contents.split,
         "splitSize": contents.split_size,
         "synthetic": contents.synthetic,
@@ -28,7 +31,7 @@ def index_of(contents: Contents) -> Json:
                 "captions": [run.findings.images[place].reading.caption for run in runs],
                 "scores": [run.scores[place] for run in runs],
                 "sceneChanges": [_scene_changes(run.findings.images[place]) for run in runs],
-                "tags": sorted({tag for run in runs for tag in _tags(run, place)}),
+                "labels": sorted({label for run in runs for label in _labels(run, place)}),
             }
             for place, image in enumerate(contents.images)
         ],
@@ -57,7 +60,6 @@ def details_of(run: ShownRun, place: int) -> Json:
     if reading.attention_over("relations"):
         predicates = run.schema.names["relations"]
         details["relations"] = [(s, predicates[p], o) for s, p, o in example.relations.tolist()]
-        details["graph"] = lay_out(example.relations)._asdict()
     return details
 
 
@@ -76,11 +78,11 @@ def _scene_changes(found: ImageFindings) -> int:
     return sum(other.caption != found.reading.caption for _, other in found.other_scenes)
 
 
-def _tags(run: ShownRun, place: int) -> list[str]:
-    """An image's labels and its top scene, for the search."""
+def _labels(run: ShownRun, place: int) -> list[str]:
+    """An image's region labels and its likeliest scene, for the search."""
     labels = run.examples[place].labels
-    tags = [] if labels is None else [run.schema.names["labels"][n] for n in labels.tolist()]
-    return tags + [name for name, _ in run.findings.images[place].scenes[:1]]
+    names = [] if labels is None else [run.schema.names["labels"][n] for n in labels.tolist()]
+    return names + [name for name, _ in run.findings.images[place].scenes[:1]]
 
 
 def _describe_reading(reading: Reading) -> Json:
@@ -98,5 +100,5 @@ def _describe_reading(reading: Reading) -> Json:
 
 
 def _thousandths(shares: np.ndarray) -> list:
-    """Whole numbers take half the room."""
+    """Shares as whole thousandths, which take half the room of decimals in JSON."""
     return np.rint(1000 * shares).astype(int).tolist()

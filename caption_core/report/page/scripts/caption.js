@@ -1,47 +1,80 @@
-// A caption whose words can be hovered and focused.
+// A caption whose words can be pointed at and chosen.
 
 /** The caption's text, with `element(word, position)` in place of each word. */
-function wordsOf(reading, element) {
-  let from = 0;
-  return reading.words.flatMap((word, position) => {
-    // No space before a clitic, as in "man's".
-    const gap = reading.caption[from] === " " ? " " : "";
-    from += gap.length + word.length;
+function wordsOf({ caption, words }, element) {
+  let end = 0;
+  return words.map((word, position) => {
+    // The caption says what lies between its words: nothing, in "man's" or in Chinese.
+    const gap = caption.slice(end).match(/^\s*/)[0];
+    end += gap.length + word.length;
     return [gap, element(word, position)];
   });
 }
 
-/** Under a word: how its attention divides among the groups, or else how sure the model was. */
+/** Stripes under a word: how its attention divides among the groups, or else how sure the model was. */
 function underline(reading, position) {
   const parts = groupsCompete(reading)
     ? reading.attention.map((group) => [group.over, sum(group.weights[position])])
     : [["candidates", reading.probabilities[position]]];
-  return make("span.underline", parts.map(([kind, size]) => styled(make(`i.${kind}`), { length: size / 1000 })));
+  let end = 0;
+  return parts.map(([kind, size]) => `var(--${kind}) 0 ${(end += size / 10)}%`).join();
 }
 
 function underlineLegend(reading) {
-  return groupsCompete(reading) ? "Its underline divides its attention." : "Its underline is its probability.";
+  const key = (kind, name) => make(`span.key.${kind}`, name);
+  return groupsCompete(reading)
+    ? make("p.legend", "Underlines divide a word’s attention among", reading.attention.map((group) => key(group.over, group.title.toLowerCase())))
+    : make("p.legend", "The longer the underline, the higher the word’s", key("candidates", "probability"));
 }
 
-/** `choose(position)` is called on hover and focus. `changed` marks some words. */
-function captionView(reading, cursor, choose, changed = []) {
-  const buttons = [];
-  const words = wordsOf(reading, (word, position) => {
-    const button = make("button.word", changed[position] ? make("mark", word) : word, underline(reading, position));
-    for (const event of ["pointerenter", "focus", "click"]) {
-      button.addEventListener(event, () => choose(position));
-    }
-    button.addEventListener("keydown", (event) => {
-      const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-      if (!step || event.altKey || event.metaKey) return;
-      event.preventDefault();
-      buttons[position + step]?.focus();
-    });
-    buttons.push(button);
-    return button;
+let captionsMade = 0;
+
+/**
+ * One stop for Tab, within which the arrow keys move. The words are inline text, so that the browser
+ * orders and wraps them as their language does.
+ *
+ * `changesFor(position)` gives the choices that select a word, or none for null. `changed` marks words.
+ */
+function captionView(reading, cursor, changesFor, changed = []) {
+  const id = `caption-${captionsMade++}`;
+  const words = [];
+  const text = wordsOf(reading, (word, position) => {
+    words[position] = make(changed[position] ? "mark.word" : "span.word", {
+      id: `${id}-${position}`,
+      role: "option",
+      onclick: () => select(position),
+      onpointermove: (event) => event.pointerType === "mouse" && cursor() !== position && preview(changesFor(position)),
+    }, word);
+    return styled(words[position], { underline: underline(reading, position) });
   });
-  cursor.follow((current) =>
-    buttons.forEach((button, position) => button.setAttribute("aria-current", position === current)),
-  );
-  return make("p.caption", words);
+
+  function select(position, gesture) {
+    choose(changesFor(clamp(position, 0, words.length - 1)), gesture);
+    caption.closest("[data-together]")?.scrollIntoView({ block: "nearest", container: "nearest" });
+  }
+  const forward = () => (caption.matches(":dir(rtl)") ? -1 : 1);
+  const step = (by) => select(cursor() === null ? 0 : cursor() + by, id);
+  const caption = make("p.caption", {
+    dir: "auto",
+    role: "listbox",
+    tabindex: 0,
+    "aria-label": "Words",
+    "aria-orientation": "horizontal",
+    onpointerleave: () => preview({}),
+    onkeydown: onKeys({
+      ArrowRight: () => step(forward()),
+      ArrowLeft: () => step(-forward()),
+      Home: () => select(0, id),
+      End: () => select(Infinity, id),
+      Backspace: () => choose(changesFor(null)),
+    }),
+  }, text);
+  caption.classList.toggle("unspaced", text.filter(([gap]) => gap).length < words.length / 3);
+
+  return following(caption, cursor, (current) => {
+    words.forEach((word, position) => word.setAttribute("aria-selected", position === current));
+    caption.setAttribute("aria-activedescendant", words[current]?.id ?? "");
+    // After layout, since the caption may not be in the page yet.
+    if (current !== null) requestAnimationFrame(() => reveal(words[current], caption));
+  });
 }

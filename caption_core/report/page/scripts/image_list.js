@@ -1,109 +1,61 @@
-// The list of images: searching, sorting, and choosing one.
+// The list of images. It holds one page of them, which is always the page of the current image.
 
-const LISTED_AT_ONCE = 40;
+const PAGE_SIZE = 50;
+const placeOfName = new Map(report.images.map((image, place) => [image.name, place]));
 
-/** Each order's name, and the key that it sorts by, lowest first. */
-function availableOrders() {
-  const orders = [["Dataset order", () => 0]];
-  const prefix = (number) => (report.runs.length > 1 ? `${"AB"[number]}: ` : "");
-  // An image without references has no score, and goes last.
-  const scored = (key) => ({ scores }) => (scores[0] === null ? Number.MAX_VALUE : key(scores));
-  report.runs.forEach((run, n) => {
-    if (run.score !== null) {
-      orders.push([`${prefix(n)}Highest CIDEr`, scored((scores) => -scores[n])]);
-      orders.push([`${prefix(n)}Lowest CIDEr`, scored((scores) => scores[n])]);
-    }
-    if (report.images.some((image) => image.sceneChanges[n])) {
-      orders.push([`${prefix(n)}Changed by scenes`, (image) => -image.sceneChanges[n]]);
-    }
-  });
-  if (report.runs.length > 1 && report.runs[0].score !== null) {
-    orders.push(["A most ahead of B", scored(([a, b]) => b - a)]);
-    orders.push(["B most ahead of A", scored(([a, b]) => a - b)]);
-  }
-  return orders;
+/** The image that the address names, or else the first listed. Undefined if there is none. */
+const currentPlace = () => (view.image ? placeOfName.get(view.image) : listing().places[0]);
+const currentRank = () => listing().places.indexOf(currentPlace());
+const pageStart = () => PAGE_SIZE * Math.floor(Math.max(currentRank(), 0) / PAGE_SIZE);
+
+function openImage(place, changes = {}) {
+  choose({ image: report.images[place].name, ...(place !== currentPlace() && noWords()), ...changes });
 }
 
-const folded = (text) => text.normalize("NFC").toLowerCase();
+function openRank(rank) {
+  const { places } = listing();
+  if (places.length) openImage(places[clamp(rank, 0, places.length - 1)]);
+}
 
-class ImageList {
-  #orders = availableOrders();
-  #texts = report.images.map((image) => folded([image.name, image.captions, image.references, image.tags].flat().join("\n")));
-  #places = [];
-  #current = null;
+const stepImages = (by) => () => openRank(currentRank() + by);
 
-  constructor() {
-    byId("sort").append(...this.#orders.map(([name]) => make("option", name)));
-    byId("sort").addEventListener("change", () => this.refresh());
-    byId("search").addEventListener("input", () => this.refresh());
-    const listMore = () => this.#listUpTo(byId("list").children.length + LISTED_AT_ONCE);
-    byId("more").addEventListener("click", listMore);
-    new IntersectionObserver((seen) => seen.at(-1).isIntersecting && listMore()).observe(byId("more"));
-  }
+function entryView(place) {
+  const entry = report.images[place];
+  const image = detailsOf(place);
+  const matches = listing().terms.map((term) => matchView(findTerm(term, entry)));
+  const figures = entry.scores.map((score, n) => score !== null && make(`span.figure.run-${n}`, points(score)));
+  const row = make("li.entry", { id: `entry-${place}`, role: "option", title: entry.name, onclick: () => openImage(place) },
+    thumbnail(image, image.runs[0].boxes),
+    matches.length ? make("span", matches) : make("span.excerpt", { dir: "auto" }, entry.captions[0]),
+    make("span.facts", make("span.excerpt", entry.name), figures));
+  return following(row, () => place === currentPlace(), (isCurrent) => {
+    row.setAttribute("aria-selected", isCurrent);
+    if (isCurrent) byId("list").setAttribute("aria-activedescendant", row.id);
+  });
+}
 
-  /** Lists the images that hold every word or "quoted phrase" of the search, and shows the first. */
-  refresh() {
-    const terms = [...folded(byId("search").value).matchAll(/"([^"]+)"?|\S+/g)].map((match) => match[1] ?? match[0]);
-    const [, key] = this.#orders[byId("sort").selectedIndex];
-    this.#places = [...report.images.keys()]
-      .filter((place) => terms.every((term) => this.#texts[place].includes(term)))
-      .sort((a, b) => key(report.images[a]) - key(report.images[b]));
-    const total = report.images.length;
-    byId("count").textContent = (terms.length ? `${this.#places.length.toLocaleString("en")} of ` : "") + counted(total, "image");
-    byId("list").replaceChildren();
-    byId("list").parentElement.scrollTop = 0;
-    this.#listUpTo(LISTED_AT_ONCE);
-    if (this.#places.length) return this.choose(this.#places[0]);
-    byId("image-name").textContent = "";
-    byId("image").replaceChildren(make("p.card.note", "No image matches the search."));
-    byId("previous").disabled = byId("next").disabled = true;
-  }
+function startList() {
+  const [search, sort, pages, list] = ["search", "sort", "pages", "list"].map(byId);
+  const relist = (changes, gesture) => choose({ ...changes, image: null, ...noWords() }, gesture);
+  fill(sort, [...ORDERS].map(([value, [label]]) => make("option", { value }, label)));
+  search.oninput = () => relist({ search: search.value }, "typing");
+  sort.onchange = () => relist({ sort: sort.value });
+  pages.onchange = () => openRank(Number(pages.value));
+  byId("more").onclick = () => openRank(pageStart() + PAGE_SIZE);
 
-  choose(place) {
-    if (!this.#places.includes(place)) {
-      byId("search").value = "";
-      this.refresh();
-    }
-    const rank = this.#places.indexOf(place);
-    this.#current = place;
-    this.#markCurrent();
-    byId("previous").disabled = rank === 0;
-    byId("next").disabled = rank === this.#places.length - 1;
-    showImage(place);
-    history.replaceState(null, "", `${location.href.split("#")[0]}#${place + 1}`);
-  }
-
-  step(by) {
-    const rank = this.#places.indexOf(this.#current) + by;
-    if (!(rank in this.#places)) return;
-    // After a jump far down the list, rows are not built just to reach it.
-    if (rank === byId("list").children.length) this.#listUpTo(rank + LISTED_AT_ONCE);
-    this.choose(this.#places[rank]);
-    byId("list").children[rank]?.scrollIntoView({ block: "nearest", container: "nearest" });
-  }
-
-  #listUpTo(count) {
-    const list = byId("list");
-    list.append(...this.#places.slice(list.children.length, count).map((place) => this.#row(place)));
-    byId("more").hidden = list.children.length === this.#places.length;
-    this.#markCurrent();
-  }
-
-  #markCurrent() {
-    [...byId("list").children].forEach((row, rank) =>
-      row.firstChild.setAttribute("aria-current", this.#places[rank] === this.#current),
-    );
-  }
-
-  #row(place) {
-    const { name, captions, scores } = report.images[place];
-    const image = detailsOf(place);
-    const figures = scores.map((score, n) => score !== null && make(`span.figure.run-${n}`, points(score)));
-    const button = make("button.entry",
-      thumbnail(image, image.runs[0].boxes),
-      make("span.text", captions[0]),
-      make("span.facts", make("span.name", name), figures));
-    button.addEventListener("click", () => this.choose(place));
-    return make("li", button);
-  }
+  following(search, () => listing().search, (text) => text === search.value || (search.value = text));
+  following(sort, () => listing().order, (order) => (sort.value = order));
+  following(list, () => `${listing().search}\n${listing().order}\n${pageStart()}`, () => {
+    const { places } = listing();
+    const range = (start) => `${numeral(start + 1)}–${numeral(Math.min(start + PAGE_SIZE, places.length))} of ${numeral(places.length)}`;
+    fill(pages, pageStarts(places.length, PAGE_SIZE).map((value) => make("option", { value }, range(value))));
+    pages.value = pageStart();
+    pages.hidden = !places.length;
+    byId("more").hidden = pageStart() + PAGE_SIZE >= places.length;
+    fill(list, places.slice(pageStart(), pageStart() + PAGE_SIZE).map(entryView));
+  });
+  following(byId("list-box"), () => [currentPlace(), view.search, view.sort, view.tab, view.list].join("\n"), (_, box) => requestAnimationFrame(() => {
+    const current = byId(`entry-${currentPlace()}`);
+    if (current) reveal(current, box);
+  }));
 }

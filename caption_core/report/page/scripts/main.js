@@ -1,60 +1,58 @@
-// Starts the page, and wires its controls.
-
-const linked = Number(location.hash.slice(1)) - 1;
-const imageList = new ImageList();
+// Starts the page.
 
 function describeReport() {
   const { split, splitSize, synthetic, images, runs } = report;
-  const part = images.length < splitSize ? `${images.length.toLocaleString("en")} of ` : "";
+  const part = images.length < splitSize ? `${numeral(images.length)} of ` : "";
   byId("summary").textContent = part + counted(splitSize, `${synthetic ? "synthetic " : ""}${split} image`);
   document.title = `${runs.map((run) => run.name).join(" and ")}: captions and attention`;
-  byId("runs").append(...runs.map((run, number) => make("li",
+  fill(byId("runs"), runs.map((run, number) => make("li",
     runBadge(number),
     make("div", make("b", run.name), make("span.hint", `${run.family.toUpperCase()}, ${run.settings}`)),
     run.score !== null && make("div.mean", { title: "The mean over this page's images" },
       make("b", points(run.score)), make("span.hint", "CIDEr")))));
 }
 
-function showTab(name) {
-  for (const tab of ["images", "themes"]) {
-    byId(tab).hidden = tab !== name;
-    byId(`${tab}-tab`).setAttribute("aria-pressed", tab === name);
-  }
-  if (name !== "themes" || byId("themes").firstChild) return;
-  function open(place) {
-    showTab("images");
-    imageList.choose(place);
-  }
-  byId("themes").append(...report.runs.flatMap((run, n) => (run.themes.length ? themesView(run, n, open) : [])));
+function startTabs() {
+  const hasThemes = report.runs.some((run) => run.themes.length);
+  byId("tabs").hidden = !hasThemes;
+  byId("images-tab").onclick = () => choose({ tab: null });
+  byId("themes-tab").onclick = () => choose({ tab: "themes" });
+  following(byId("tabs"), () => (hasThemes && view.tab === "themes" ? "themes" : "images"), (current) => {
+    for (const tab of ["images", "themes"]) {
+      byId(tab).hidden = tab !== current;
+      byId(`${tab}-tab`).setAttribute("aria-pressed", tab === current);
+    }
+    fill(byId("themes"), current === "themes" && report.runs.map((run, number) => run.themes.length > 0 && themesView(run, number)));
+  });
 }
 
-function toggleList() {
-  byId("browser").hidden = !byId("browser").hidden;
-  byId("toggle-list").textContent = byId("browser").hidden ? "Show list" : "Hide list";
+function startViewer() {
+  byId("previous").onclick = stepImages(-1);
+  byId("next").onclick = stepImages(1);
+  byId("toggle-list").onclick = () => choose({ list: view.list === "hidden" ? null : "hidden" });
+  following(byId("browser"), () => view.list === "hidden", (hidden, browser) => {
+    browser.hidden = hidden;
+    byId("toggle-list").textContent = hidden ? "Show list" : "Hide list";
+  });
+  // Not `disabled`, which would drop the keyboard's focus at either end of the list.
+  following(byId("previous"), () => currentRank() <= 0, (atEnd, button) => (button.ariaDisabled = atEnd));
+  following(byId("next"), () => currentRank() === listing().places.length - 1, (atEnd, button) => (button.ariaDisabled = atEnd));
+
+  const whyNone = () => (view.image
+    ? `This page has no image named ${view.image}.`
+    : "No image matches. The search finds whole words in captions, references and file names. Type dog* for words that start so, or label:dog for labels and scenes.");
+  following(byId("image"), () => currentPlace() ?? whyNone(), (place, element) => {
+    const hadFocus = element.contains(document.activeElement);
+    byId("image-name").textContent = report.images[place]?.name ?? "";
+    fill(element, typeof place === "number" ? imageView(place) : make("p.card.note", place));
+    if (hadFocus) element.querySelector(".caption")?.focus({ preventScroll: true });
+  });
 }
 
-const SHORTCUTS = {
-  j: () => imageList.step(1),
-  k: () => imageList.step(-1),
-  "/": () => byId("search").focus(),
-  ArrowRight: () => document.querySelector(".word")?.focus(),
-  Escape: () => document.querySelectorAll(".reset").forEach((button) => button.click()),
-};
-
-document.addEventListener("keydown", (event) => {
-  const taken = event.defaultPrevented || event.target.matches("input, select, .scroller");
-  if (taken || event.ctrlKey || event.metaKey || event.altKey || byId("images").hidden) return;
-  if (!Object.hasOwn(SHORTCUTS, event.key)) return;
-  event.preventDefault();
-  SHORTCUTS[event.key]();
-});
-byId("previous").addEventListener("click", SHORTCUTS.k);
-byId("next").addEventListener("click", SHORTCUTS.j);
-byId("toggle-list").addEventListener("click", toggleList);
-byId("images-tab").addEventListener("click", () => showTab("images"));
-byId("themes-tab").addEventListener("click", () => showTab("themes"));
-byId("tabs").hidden = !report.runs.some((run) => run.themes.length);
-
+document.body.classList.toggle("paired", paired);
+byId("notices").append(...fontNotice());
 describeReport();
-imageList.refresh();
-if (linked in report.images) imageList.choose(linked);
+startTabs();
+startList();
+startViewer();
+startKeyboard();

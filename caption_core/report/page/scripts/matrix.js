@@ -1,37 +1,32 @@
-// Every word against everything that it can attend to.
+// Every word against everything that it can attend to: a table for each group, with a column for each word.
 
-function matrixView(reading, cursor) {
-  const groups = reading.attention.filter((group) => group.names.length);
-  const peaks = groups.map((group) => scaleOf(reading, group));
-  const gap = () => make("td.gap");
+// As many as fit on a phone. A longer caption is shown in equal parts.
+const MAX_COLUMNS = 16;
 
-  const rows = reading.words.map((word, position) => {
-    const cells = groups.flatMap((group, n) => [
-      gap(),
-      ...group.weights[position].map((weight, item) => {
-        const title = `${word} → ${group.names[item]}: ${percent(weight)}`;
-        return styled(make(`td.${group.over}`, { title }), { strength: weight / peaks[n] });
-      }),
-    ]);
-    const row = make("tr", make("th", { scope: "row" }, word), cells);
-    row.addEventListener("pointermove", () => cursor.position === position || cursor.move(position));
-    return row;
+function matrixView(reading, cursor, changesFor) {
+  const count = reading.words.length;
+  const size = Math.ceil(count / Math.ceil(count / MAX_COLUMNS));
+  const firstShown = () => size * Math.floor(cursor() / size);
+  const parts = count > size && make("p.parts", make("span.note", "Words"), pageStarts(count, size).map((start) => following(
+    make("button.plain", { onclick: () => choose(changesFor(start)) }, `${start + 1}–${Math.min(start + size, count)}`),
+    firstShown, (first, button) => button.setAttribute("aria-pressed", first === start))));
+  const tables = following(make("div.matrices"), firstShown, (first, element) => {
+    const positions = [...reading.words.keys()].slice(first, first + size);
+    fill(element, reading.attention.map((group) => group.names.length > 0 && tableOf(reading, group, positions, cursor)));
   });
-  cursor.follow((current) => rows.forEach((row, position) => row.classList.toggle("current", position === current)));
+  return [parts, tables];
+}
 
-  const titles = groups.flatMap((group) => [
-    gap(), make(`th.${group.over}`, { colspan: group.names.length, scope: "colgroup" }, group.title),
-  ]);
-  const scales = groupsCompete(reading)
-    ? percent(peaks[0])
-    : groups.map((group, n) => `${percent(peaks[n])} for ${group.title.toLowerCase()}`).join(", ");
-  const names = groups.flatMap((group) => [
-    gap(), ...group.names.map((name) => make("th", { scope: "col", title: name }, make("span", name))),
-  ]);
-  const table = make("table.matrix",
-    make("thead", make("tr", make("td"), titles)),
-    make("tbody", rows),
-    make("tfoot", make("tr", make("td"), names)));
-  styled(table, { columns: sum(groups.map((group) => group.names.length)) });
-  return section("Attention of every word", `full colour is ${scales}`, make("div.scroller", table));
+function tableOf(reading, group, positions, cursor) {
+  const peak = scaleOf(reading, group);
+  const words = positions.map((position) => make("th", { scope: "col" }, make("span", reading.words[position])));
+  const rows = group.names.map((name, item) => make("tr",
+    make("th", { scope: "row", dir: "auto" }, name),
+    positions.map((position) => {
+      const weight = group.weights[position][item];
+      return styled(make("td", { title: `${reading.words[position]}: ${percent(weight)}` }), { strength: weight / peak });
+    })));
+  const table = make("table.matrix", make("thead", make("tr", make("td"), words)), make("tbody", rows));
+  following(table, cursor, (current) => words.forEach((word, n) => word.classList.toggle("current", positions[n] === current)));
+  return make(`div.panel.${group.over}`, make("h4", group.title, make("span.hint", `Full colour is ${percent(peak)}`)), table);
 }

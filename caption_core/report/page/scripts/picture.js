@@ -6,12 +6,8 @@ const BOXES_MARKED = 3;
 const MAX_BOXES_NAMED = 24;
 const CLOSEST_CROP = 0.2;
 
-function boxElement([left, top, right, bottom], ...children) {
-  const edges = { left, top, width: right - left, height: bottom - top };
-  for (const edge in edges) edges[edge] = `${edges[edge] / 10}%`;
-  const box = styled(make("div.box", ...children), edges);
-  box.classList.toggle("at-right", left > 700);
-  return box;
+function boxElement([left, top, right, bottom]) {
+  return styled(make("div.box"), { left, top, width: right - left, height: bottom - top });
 }
 
 function frameOf(image, alt, ...children) {
@@ -22,7 +18,7 @@ function frameOf(image, alt, ...children) {
 
 /** A square of the photo, or its boxes where there is none. `region` marks a box and closes in on it. */
 function thumbnail(image, boxes, region = null) {
-  const drawn = image.photo || !boxes ? [] : boxes.slice(0, MAX_BOXES_NAMED).map((box) => boxElement(box));
+  const drawn = image.photo || !boxes ? [] : boxes.slice(0, MAX_BOXES_NAMED).map(boxElement);
   const subject = boxes?.[region];
   if (subject) {
     drawn.push(boxElement(subject));
@@ -39,7 +35,7 @@ function thumbnail(image, boxes, region = null) {
   return styled(make("div.thumbnail", frameOf(image, "", drawn)), crop);
 }
 
-/** Darkens each point by how little weight the boxes over it have between them. */
+/** Leaves the photo clear where the weights of the boxes over a point sum highest, and darkens the rest. */
 function paintShade(canvas, boxes, weights) {
   const heat = new Float32Array(SHADE_CELLS ** 2);
   boxes.forEach((box, region) => {
@@ -58,52 +54,66 @@ function paintShade(canvas, boxes, weights) {
 /** Returns the element, and `point(regions)`, which singles some boxes out until it is given none. */
 function pictureView(image, run, reading, cursor) {
   const group = groupOver(reading, "regions");
-  const figures = run.regions.map(() => make("b"));
-  const boxes = (run.boxes ?? []).map((box, region) =>
-    boxElement(box, make("span.tag", run.regions[region], figures[region])),
-  );
+  const boxes = (run.boxes ?? []).map(boxElement);
   const shade = make("canvas", { width: SHADE_CELLS, height: SHADE_CELLS });
-  const lacking = !run.boxes && make("p.lacking", "This dataset has no boxes.");
-  const frame = frameOf(image, reading.caption, image.photo && shade, boxes, lacking);
+  const frame = frameOf(image, reading.caption, image.photo && shade, boxes);
+  const tags = make("div.tags");
+  const element = make("div.picture", frame, tags, !run.boxes && make("p.lacking", "This dataset has no boxes."));
   const namesAll = (!image.photo || !group) && boxes.length <= MAX_BOXES_NAMED;
-  frame.classList.toggle("named", namesAll);
 
-  cursor.follow((position) => {
-    if (!group || !run.boxes) return;
-    const weights = weightsAt(group, position);
+  function draw(pointed) {
+    if (!run.boxes) return;
+    const weights = group ? weightsAt(group, cursor()) : boxes.map(() => 0);
     const order = ranked(weights);
-    const peak = weights[order[0]] || 1;
-    const fullest = largest(rivalsOf(reading, group).flatMap((rival) => weightsAt(rival, position))) || 1;
-    frame.classList.toggle("lit", position !== null);
-    if (image.photo && position !== null) paintShade(shade, run.boxes, weights);
-    order.forEach((region, rank) => {
-      const marked = rank < BOXES_MARKED && weights[region] >= peak / 4;
-      boxes[region].classList.toggle("first", rank === 0);
-      boxes[region].classList.toggle("marked", marked);
-      styled(boxes[region], { strength: weights[region] / fullest, layer: order.length - rank });
-      figures[region].textContent = marked ? percent(weights[region]) : "";
+    const heaviest = order.slice(0, BOXES_MARKED).filter((region) => weights[region] > weights[order[0]] / 4);
+    const marked = pointed.length ? [...new Set(pointed)] : heaviest;
+    const first = pointed.length ? pointed : heaviest.slice(0, 1);
+    const fullest = group && largest(rivalsOf(reading, group).flatMap((rival) => weightsAt(rival, cursor())));
+    const lit = Boolean(group) && cursor() !== null && !pointed.length;
+    frame.classList.toggle("lit", lit);
+    if (lit && image.photo) paintShade(shade, run.boxes, weights);
+    boxes.forEach((box, region) => {
+      box.classList.toggle("first", first.includes(region));
+      box.classList.toggle("marked", marked.includes(region));
+      styled(box, { strength: weights[region] / (fullest || 1) });
     });
-    requestAnimationFrame(() => spreadTags(order.map((region) => boxes[region].firstChild)));
-  });
-
-  function point(regions) {
-    frame.classList.toggle("pointing", regions.length > 0);
-    boxes.forEach((box, region) => box.classList.toggle("pointed", regions.includes(region)));
+    fill(tags, [...new Set([...marked, ...(namesAll ? order : [])])].map((region) => {
+      const figure = marked.includes(region) && make("b", percent(weights[region]));
+      const tag = make(first.includes(region) ? "span.tag.first" : "span.tag", make("bdi", run.regions[region]), figure);
+      return Object.assign(tag, { box: boxes[region], optional: !marked.includes(region) });
+    }));
+    placeTags(tags);
   }
-  return { element: styled(make("div.picture", frame), { aspect: image.aspect }), point };
+  new ResizeObserver(() => placeTags(tags)).observe(tags);
+  following(styled(element, { aspect: image.aspect }), cursor, () => draw([]));
+  return { element, point: draw };
 }
 
-/** Boxes often share a corner: moves each tag down until it is clear of those before it. */
-function spreadTags(tags) {
-  for (const tag of tags) styled(tag, { drop: "0px" });
+/**
+ * Puts each tag as near to its box's corner as it can be, inside the picture and clear of the tags
+ * before it, and of the heaviest box if that is small. One that finds no room is hidden; an optional
+ * one looks for room only on its own box.
+ */
+function placeTags(layer) {
+  const area = layer.getBoundingClientRect();
+  if (!area.width) return;
+  // Lengths are kept as shares of the picture, so that the arrangement holds at a printed page's size.
+  styled(layer, { pixel: `${100 / area.width}cqw` });
+  const measured = [...layer.children].map((tag) => [tag, tag.getBoundingClientRect(), tag.box.getBoundingClientRect()]);
   const placed = [];
-  for (const [tag, own] of tags.map((tag) => [tag, tag.getBoundingClientRect()])) {
-    if (!own.width) continue;
-    let top = own.top;
-    const inTheWay = (other) =>
-      own.left < other.right && other.left < own.right && Math.abs(other.top - top) < own.height - 0.5;
-    for (let other; (other = placed.find(inTheWay)); ) top = other.top + own.height;
-    styled(tag, { drop: `${top - own.top}px` });
-    placed.push({ left: own.left, right: own.right, top });
+  for (const [tag, { width, height }, box] of measured) {
+    const left = clamp(box.left, area.left, area.right - width);
+    // Above a small box, which it would hide.
+    const wanted = clamp(box.height < 4 * height && !tag.optional ? box.top - height : box.top, area.top, area.bottom - height);
+    const beside = placed.filter((other) => left < other.right && other.left < left + width);
+    const isFree = (y) => y >= area.top && y <= area.bottom - height && beside.every((other) => y >= other.bottom || y + height <= other.top);
+    const top = [wanted, ...beside.flatMap((other) => [other.bottom + 1, other.top - height - 1])]
+      .filter((y) => isFree(y) && (!tag.optional || (y + height > box.top && y < box.bottom)))
+      .sort((a, b) => Math.abs(a - wanted) - Math.abs(b - wanted))[0];
+    tag.style.visibility = top === undefined ? "hidden" : "";
+    if (top === undefined) continue;
+    styled(tag, { x: left - area.left, y: top - area.top });
+    placed.push({ left, top, right: left + width, bottom: top + height });
+    if (tag.matches(".first:first-child") && box.height < 2 * height) placed.push(box);
   }
 }

@@ -1,4 +1,6 @@
-// What changes when an image is given another scene.
+// An image's likeliest scenes, and what changes when it is given another.
+
+const ROWS_COMPARED = 3;
 
 /** The share of the caption's mean attention that went to other items, in thousandths. */
 function attentionMoved(group, other) {
@@ -6,48 +8,44 @@ function attentionMoved(group, other) {
   return sum(weightsAt(group, null).map((weight, item) => Math.abs(weight - after[item]))) / 2;
 }
 
-function scenesView(image, run) {
-  const comparison = make("div.comparison");
+function scenesView(image, run, letter) {
+  const keys = { scene: `scene${letter}`, own: `word${letter}Detected`, other: `word${letter}Instead` };
+  const differs = (other) => other.reading.caption !== run.reading.caption;
+  const current = () =>
+    run.otherScenes.find((other) => other.name === view[keys.scene]) ?? run.otherScenes.find(differs) ?? run.otherScenes[0];
+
   const choices = run.otherScenes.map((other) => {
     const words = wordsOf(other.reading, (word, n) => (other.toOwn[n][1] ? make("mark", word) : word));
-    const same = other.reading.caption === run.reading.caption;
-    const moved = run.reading.attention.map((group, n) => attentionMoved(group, other.reading.attention[n]));
-    const choice = make("button.choice",
+    const moved = run.reading.attention.map((group, n) =>
+      `${percent(attentionMoved(group, other.reading.attention[n]))} among ${group.title.toLowerCase()}`);
+    const button = make("button.choice", { onclick: () => choose({ [keys.scene]: other.name, [keys.own]: null, [keys.other]: null }) },
       make("b", other.name),
-      same ? make("span.same", "the same caption") : make("span", words),
-      make("span.moved", moved.map((share) => make("span.figure", percent(share)))));
-    choice.addEventListener("click", () => {
-      for (const each of choices) each.setAttribute("aria-pressed", each === choice);
-      comparison.replaceChildren(...comparisonView(image, run, other));
-    });
-    return choice;
+      differs(other) ? make("span", { dir: "auto" }, words) : make("span.note", "The same caption"),
+      make("span.note.moved", `Attention moved: ${moved.join(", ")}`));
+    return following(button, current, (shown) => button.setAttribute("aria-pressed", shown === other));
   });
-  const telling = run.otherScenes.findIndex((other) => other.reading.caption !== run.reading.caption);
-  choices[Math.max(telling, 0)].click();
-  const groups = run.reading.attention.map((group) => group.title.toLowerCase()).join(", ");
-  const headings = make("div.choice-headings", make("h4", "Scene"), make("h4", "Caption"), make("h4", `Attention moved: ${groups}`));
-  return section("Under another scene", "the same image, with other scene probabilities", headings, choices, comparison);
+  const likeliest = run.scenes.map(([name, probability]) => bar(name, probability, percent(1000 * probability)));
+  return [
+    make("div.scene-lists",
+      make("div.panel.scenes", make("h4", "Likeliest scenes"), make("ol.bars", likeliest)),
+      choices.length > 0 && make("div.choices", make("h4", "Under another scene"), choices)),
+    choices.length > 0 && following(make("div.comparison"), current, (other, element) => fill(element, comparisonView(image, run, other, keys))),
+  ];
 }
 
-/** Both captions, with their cursors on corresponding words, starting where they first part. */
-function comparisonView(image, run, other) {
+/** Both captions, with their cursors on corresponding words. Until one is chosen, that is where they first part. */
+function comparisonView(image, run, other, keys) {
   const sides = [
-    { title: "As detected", name: run.scenes[0][0], reading: run.reading, pairs: other.fromOwn },
-    { title: "Instead", name: other.name, reading: other.reading, pairs: other.toOwn },
+    { title: "As detected", name: run.scenes[0][0], reading: run.reading, pairs: other.fromOwn, key: keys.own },
+    { title: "Instead", name: other.name, reading: other.reading, pairs: other.toOwn, key: keys.other },
   ];
-  const cursors = sides.map(() => new Cursor());
   const parting = run.reading.words.findIndex((word, n) => word !== other.reading.words[n]);
-  sides.forEach(({ reading }, n) => {
-    cursors[n].move(parting < 0 ? null : Math.min(parting, reading.words.length - 1));
-  });
-  return sides.map(({ title, name, reading, pairs }, n) => {
-    function choose(position) {
-      cursors[n].move(position);
-      cursors[1 - n].move(pairs[position][0]);
-    }
+  return sides.map(({ title, name, reading, pairs, key }, n) => {
+    const cursor = () => cursorOf(key, reading)() ?? (parting < 0 ? null : Math.min(parting, reading.words.length - 1));
+    const changesFor = (position) => ({ [key]: position, [sides[1 - n].key]: pairs[position]?.[0] ?? null });
     return make("div.side",
       make("h4", title, make("span.hint", name)),
-      captionView(reading, cursors[n], choose, pairs.map(([, changed]) => changed)),
-      readingView(image, run, reading, cursors[n], [run.reading, other.reading]));
+      captionView(reading, cursor, changesFor, pairs.map(([, changed]) => changed)),
+      readingView(image, run, reading, cursor, ROWS_COMPARED, [run.reading, other.reading]));
   });
 }

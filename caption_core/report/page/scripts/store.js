@@ -1,6 +1,9 @@
 // The report's data, as data.py writes it.
 
 const report = JSON.parse(byId("index").textContent);
+const paired = report.runs.length > 1;
+const letterOf = (number) => "AB"[number];
+const runBadge = (number) => paired && make(`span.badge.run-${number}`, letterOf(number));
 
 /** An image's photo, boxes and attention. They are parsed on demand, so long reports open quickly. */
 const detailsOf = (place) => JSON.parse(byId(`image-${place}`).textContent);
@@ -19,23 +22,8 @@ function groupsCompete(reading) {
   return groups.length > 1 && sum(groups.map((group) => sum(group.weights[0]))) < 1500;
 }
 
+/** The groups that divide one distribution with `group`, itself among them. */
 const rivalsOf = (reading, group) => (groupsCompete(reading) ? reading.attention : [group]);
 
 /** One scale for all words, and for all groups that compete, so that sizes can be compared. */
 const scaleOf = (reading, group) => largest(rivalsOf(reading, group).flatMap((rival) => rival.weights.flat())) || 1;
-
-/** The word that is being looked at, or null for the whole caption. Views follow it. */
-class Cursor {
-  #followers = [];
-  position = null;
-
-  follow(update) {
-    this.#followers.push(update);
-    update(this.position);
-  }
-
-  move(position) {
-    this.position = position;
-    for (const update of this.#followers) update(position);
-  }
-}

@@ -2,22 +2,23 @@
 
 function favouritesPanel(kind, title, favourites, peak) {
   const rows = favourites.map(([name, lift, seen]) =>
-    bar(name, lift / peak, `${lift.toFixed(1)}×`, `${name}, seen ${counted(seen, "time")}`),
+    bar(name, lift / peak, `${lift.toFixed(1)}×`, { title: `Seen ${counted(seen, "time")}` }),
   );
   return rows.length > 0 && make(`div.panel.${kind}`, make("h4", title), make("ol.bars", rows));
 }
 
-/** `open(place)` shows an image. */
-function themesView(run, number, open) {
+function themesView(run, number) {
   const peak = (field) => largest(run.themes.flatMap((theme) => theme[field].map(([, lift]) => lift)));
   const cards = run.themes.map((theme) => {
     const samples = theme.regions.map(([place, region]) => {
       const image = detailsOf(place);
       const { boxes, regions } = image.runs[number];
-      const button = make("button.sample", { title: report.images[place].name },
+      const onclick = () => {
+        openImage(place, { tab: null, search: null });
+        focusList();
+      };
+      return make("button.sample", { title: report.images[place].name, onclick },
         thumbnail(image, boxes, region), make("span.name", regions[region]));
-      button.addEventListener("click", () => open(place));
-      return button;
     });
     return make("article.card.theme",
       make("h3", theme.name),

@@ -1,0 +1,53 @@
+// All that the user has chosen is in the address, as in #image=dog.jpg&wordA=3, and the page is
+// drawn from it. So a link, a reload and Back all give the same view. Controls only call `choose`.
+
+let chosen = readAddress();
+/** What is drawn: the choices, and over them the word that the mouse is on. */
+let view = chosen;
+let lastGesture = null;
+
+function readAddress() {
+  return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+}
+
+/** Null takes a choice back. Choices in a row with one `gesture`, such as typing, are one step for Back. */
+function choose(changes, gesture = null) {
+  const entries = Object.entries({ ...chosen, ...changes }).filter(([, value]) => value !== null && value !== "");
+  const address = new URLSearchParams(entries);
+  if (`${address}` !== `${new URLSearchParams(chosen)}`) {
+    // A frame shares its history with the notebook around it.
+    const replaces = window !== top || (gesture && gesture === lastGesture);
+    history[replaces ? "replaceState" : "pushState"](null, "", `${location.href.split("#")[0]}#${address}`);
+    [chosen, lastGesture] = [Object.fromEntries(address), gesture];
+  }
+  preview({});
+}
+
+/** Draws the page as if these changes were chosen, until the next call. */
+function preview(changes) {
+  view = { ...chosen, ...changes };
+  for (const element of document.querySelectorAll("[data-follows]")) element.isConnected && element.redraw();
+}
+
+/** Calls `draw(value, element)` now, and whenever `read()` gives another value. Returns the element. */
+function following(element, read, draw) {
+  let drawn = {};
+  element.dataset.follows = "";
+  element.redraw = () => {
+    const value = read();
+    if (value !== drawn) draw((drawn = value), element);
+  };
+  element.redraw();
+  return element;
+}
+
+/** Reads the position of the word that `key` chooses in a caption: null for the whole caption. */
+const cursorOf = (key, reading) => () => (Object.hasOwn(reading.words, +view[key]) ? +view[key] : null);
+
+/** The changes that take back every chosen word, which would mean nothing in another image. */
+const noWords = () => Object.fromEntries(Object.keys(chosen).filter((key) => key.startsWith("word")).map((key) => [key, null]));
+
+addEventListener("popstate", () => {
+  [chosen, lastGesture] = [readAddress(), null];
+  preview({});
+});
