@@ -69,16 +69,14 @@ def _search(model: Any, words: int, weights: Any, batch: Batch) -> jax.Array:
 
 
 def _measure(function: Any, arguments: tuple[Any, ...]) -> str:
-    start = time.process_time()
-    compiled = function.lower(*arguments).compile()
-    compiling, seconds = time.process_time() - start, []
+    compiled, seconds = function.lower(*arguments).compile(), []
     for _ in range(_REPEATS):
         copies = jax.block_until_ready(jax.tree.map(jax.numpy.array, arguments))  # steps donate
         start = time.process_time()
         jax.block_until_ready(compiled(*copies))
         seconds.append(time.process_time() - start)
     megabytes = compiled_peak(compiled) / 1e6
-    return f"{min(seconds):.3f} s, {megabytes:.1f} MB; compiled in {compiling:.0f} s"
+    return f"{min(seconds):.3f} s, {megabytes:.1f} MB"
 
 
 if __name__ == "__main__":

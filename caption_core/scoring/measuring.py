@@ -68,7 +68,7 @@ def measure(
         )
     if warn:
         _warn_of_language(systems, references, official and "METEOR" not in missing)
-        warn_of_gaps(missing, len((idf or references).images))
+        _warn_of_gaps(missing, len((idf or references).images))
     kept = [{key: m[key] for key in KEYS if key in m and key not in missing} for m in measured]
     return Measurements(kept, missing)
 
@@ -114,7 +114,7 @@ def _warn_of_language(systems: Captions, references: References, needs_english: 
         )
 
 
-def warn_of_gaps(missing: dict[str, str], images: int) -> dict[str, str]:
+def _warn_of_gaps(missing: dict[str, str], images: int) -> None:
     """Names all that is missing or doubtful. `images` gave CIDEr its document frequencies."""
     if 1 < images < ENOUGH_IMAGES:
         log.warning(
@@ -125,4 +125,3 @@ def warn_of_gaps(missing: dict[str, str], images: int) -> dict[str, str]:
     for cause in dict.fromkeys(missing.values()):
         names = ", ".join(heading(key) for key in missing if missing[key] == cause)
         log.warning(f"warning: {names} cannot be computed: {cause}.")
-    return missing

@@ -1,5 +1,6 @@
 """How much a score, or a difference, owes to the choice of images."""
 
+import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from caption_core.scoring.metric import Metric
 RESAMPLES = 10_000
 CONFIDENCE = 0.95
 _WEIGHTS_AT_ONCE = 2**20  # bounds the memory, whatever the number of images
+_DRAWS_A_PRODUCT = 8  # a product of few rows is slow, and more so the more images there are
 
 
 def bootstrap(metrics: Sequence[Metric], resamples: int = RESAMPLES, seed: int = 0) -> np.ndarray:
@@ -55,8 +57,16 @@ def _weighted_sums(
     tables: Sequence[np.ndarray], draw_weights: Callable[[int], np.ndarray], resamples: int
 ) -> list[np.ndarray]:
     """Each [images, K] table as [resamples, K], under one draw of [rows, images] weights."""
-    joined = np.concatenate(tables, axis=1, dtype=float)
-    rows = max(1, _WEIGHTS_AT_ONCE // len(joined))
-    parts = [draw_weights(min(rows, resamples - n)) @ joined for n in range(0, resamples, rows)]
+    columns = np.concatenate(tables, axis=1, dtype=float).T
+    # The four BLEUs have the same statistics, which are summed once.
+    place_of: dict[bytes, int] = {}
+    places = [place_of.setdefault(column.tobytes(), len(place_of)) for column in columns]
+    distinct = np.stack([np.frombuffer(column) for column in place_of], axis=1)
+
+    rows = max(1, _WEIGHTS_AT_ONCE // len(distinct))
+    draws = (draw_weights(min(rows, resamples - n)) for n in range(0, resamples, rows))
+    parts = []
+    while weights := list(itertools.islice(draws, _DRAWS_A_PRODUCT)):
+        parts.append(np.concatenate(weights, dtype=float) @ distinct)
     ends = np.cumsum([table.shape[1] for table in tables])
-    return np.split(np.concatenate(parts), ends[:-1], axis=1)
+    return np.split(np.concatenate(parts)[:, places], ends[:-1], axis=1)

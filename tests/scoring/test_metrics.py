@@ -38,6 +38,15 @@ def test_pooled_statistics_give_pycocoevalcaps_scores(images):
         np.testing.assert_allclose(metric.per_image, expected[key][1], rtol=1e-9)
 
 
+def test_long_captions_get_pycocoevalcaps_scores():
+    random = np.random.default_rng(0)
+    texts = [[" ".join(map(str, random.zipf(1.5, n))) for n in (200, 195, 256)] for _ in range(4)]
+    captions, references = [each[0] for each in texts], [each[1:] for each in texts]
+    expected = theirs(captions, references, {"ROUGE_L": Rouge, "CIDEr": Cider})
+    for key, metric in coco_metrics([captions], references)[0].items():
+        np.testing.assert_allclose(metric.per_image, expected[key][1], rtol=1e-9)
+
+
 def test_style():
     assert style_of(["A dog runs.", "a DOG runs", "A man with a.", ""]) == (2.5, 3, 0.75, 0.25)
 
