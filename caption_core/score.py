@@ -1,4 +1,4 @@
-"""Score a COCO results file against reference captions."""
+"""Score a system's captions against reference captions."""
 
 import argparse
 import dataclasses
@@ -7,9 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from caption_core.commands.flags import add_scoring_flags, check_new_files
+from input_pipeline import flags
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError, command_line
 from input_pipeline.json_files import write_json
+from input_pipeline.readers.image_names import MATCH_BY
 from input_pipeline.readers.records import SPLITS
 from input_pipeline.text.tokenizer import KINDS, Tokenizer
 
@@ -19,7 +21,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "python -m caption_core.score", description=__doc__, allow_abbrev=False
     )
     add = parser.add_argument
-    add("--references", required=True, type=Path, metavar="FILE", help="COCO's or Karpathy's JSON")
+    add("--references", required=True, type=Path, metavar="FILE", help="captions, or a dataset")
     add("--results", required=True, type=Path, metavar="FILE", help="a caption for each image")
     add_scoring_flags(parser)
     add("--tokens", choices=KINDS, help="what to split captions into (words, or a dataset's own)")
@@ -27,7 +29,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--split", choices=SPLITS, help="by default, the one that the results are of")
     add("--subset", action="store_true", help="allow missing and extra images, and score the rest")
     add("--decoding", default="", metavar="TEXT", help="for the signature, such as beam3")
-    add("--encoding", default="utf-8", help="of the files (utf-8)")
+    flags.add_reading_flags(parser, MATCH_BY)
+    add("--reference-column", metavar="NAME|N", help="the references' column of captions")
     args = parser.parse_args(argv)
     with command_line():
         _run(args)
@@ -35,27 +38,27 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     # Here, so that --help is quick.
-    from caption_core.scoring.caption_files import read_references, read_results
+    from caption_core.scoring.caption_files import CaptionFiles
     from caption_core.scoring.java import java_version
     from caption_core.scoring.pairing import captions_of, references_for
     from caption_core.scoring.references import References
     from caption_core.scoring.scorecard import score_captions
+    from input_pipeline.readers.tables.columns import ColumnNames
 
-    try:
-        "a".encode(args.encoding)
-    except LookupError as error:
-        raise UserError(f"--encoding: {error}. Give one such as utf-16 or cp1252.") from None
     check_new_files("--per-image", args.per_image)
     if args.official:
         java_version()
-    images = read_references(args.references, args.encoding)
-    files = filter(None, (args.results, args.baseline))
-    systems = [read_results(path, images, args.encoding) for path in files]
+    columns, tokenizer = ColumnNames(args.image_column, args.caption_column), _tokenizer(args)
+    files = CaptionFiles(args.encoding, columns, args.reference_column, args.match_by, tokenizer)
+    (images, *idf_images), systems = files.read(
+        [path for path in (args.references, args.idf) if path],
+        [path for path in (args.results, args.baseline) if path],
+    )
     references = references_for(systems, images, args.split, args.subset)
-    references = dataclasses.replace(references, tokenizer=_tokenizer(args))
+    references = dataclasses.replace(references, tokenizer=tokenizer)
     idf = None
     if args.idf:
-        idf = References([i for i in read_references(args.idf, args.encoding) if i.captions], "all")
+        idf = References([image for image in idf_images[0] if image.captions], "all")
         if not idf.images:
             raise UserError(f"{args.idf} has no captions. Give --idf a file of references.")
     scorecard = score_captions(

@@ -1,4 +1,4 @@
-"""Show what a prepared dataset holds, and which recipes can run on it."""
+"""Show what a prepared dataset holds, and how its files were read."""
 
 import argparse
 from collections.abc import Sequence

@@ -11,18 +11,23 @@ from input_pipeline.building.build import build_dataset
 from input_pipeline.building.feature_stream import Join
 from input_pipeline.building.image_sizes import Sizes
 from input_pipeline.building.same_schema import Original
-from input_pipeline.building.splits import apply_split_files, complete_splits
+from input_pipeline.building.splits import (
+    apply_split_files,
+    complete_splits,
+    note_named_splits,
+    take_validation,
+)
 from input_pipeline.building.summary import summarise
 from input_pipeline.data import store
 from input_pipeline.data.dataset import Dataset
-from input_pipeline.errors import UserError, command_line
+from input_pipeline.errors import UserError, command_line, some_of
 from input_pipeline.readers import recognise
 from input_pipeline.readers.array_folder import read_box_folder
 from input_pipeline.readers.captions import read_captions
-from input_pipeline.readers.columns import ColumnNames
 from input_pipeline.readers.image_names import MATCH_BY, Matcher
 from input_pipeline.readers.plain_text import read_text
 from input_pipeline.readers.records import CaptionedImage, Report, RowFile
+from input_pipeline.readers.tables.columns import ColumnNames
 from input_pipeline.relations.classifier import RelationClassifier
 from input_pipeline.text.tokenizer import KINDS, Tokenizer
 
@@ -48,11 +53,12 @@ def _parser() -> argparse.ArgumentParser:
         options = {"type": flags.path, "metavar": metavar.rstrip("."), "help": help_, **options}
         parser.add_argument(flag, **options)  # type: ignore[arg-type]
 
-    add("--captions", "FILE...", "JSON, a table, Flickr tokens, tfds:NAME", type=str, required=True)
+    add("--captions", "FILE...", "JSON, a table, a folder, tfds:NAME", type=str, required=True)
     add("--features", "PATH...", "TSV, HDF5, or a folder of .npz or .npy", required=True)
     add("--out", "DATASET", "a new folder", required=True)
     add("--splits", "PATH...", "lists of images, each as PATH or SPLIT=PATH", type=str)
     add("--split-seed", "N", "for data without splits (0)", type=int, default=0)
+    add("--val-fraction", "F", "take val out of train, such as 0.1", type=flags.fraction)
     add("--boxes", "DIR", "a folder of .npy boxes")
     add("--graphs", "PATH", "SGAE, Scene-Graph-Benchmark or JSON Lines")
     add("--graph-names", "FILE", "their names, if not beside them")
@@ -68,21 +74,10 @@ def _parser() -> argparse.ArgumentParser:
     add("--min-count", "N", f"rarer words are unknown ({_MIN_COUNT})", type=flags.positive)
     add("--stopwords", "FILE", "words that are never concepts")
     add("--concepts", "FILE", "the only words that may be concepts")
-    add("--encoding", "NAME", "of the text files (utf-8)", type=_encoding, default="utf-8")
-    add("--image-column", "NAME", "a table's column of images", type=str)
-    add("--caption-column", "NAME", "a table's column of captions", type=str)
-    parser.add_argument("--match-by", choices=MATCH_BY, help="what other files call images by")
+    flags.add_reading_flags(parser, MATCH_BY)
     parser.add_argument("--skip-bad-rows", action="store_true", help="skip and list damaged rows")
     parser.add_argument("--skip-missing", action="store_true", help="drop images with no features")
     return parser
-
-
-def _encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise argparse.ArgumentTypeError("give one such as utf-8, cp1252 or utf-16") from None
-    return name
 
 
 def _prepare(args: argparse.Namespace) -> Dataset:
@@ -96,7 +91,7 @@ def _prepare(args: argparse.Namespace) -> Dataset:
         for path in (args.stopwords, args.concepts)
     )
     report = Report(args.skip_bad_rows, args.skip_missing)
-    matcher = Matcher(_read_images(args, report), args.match_by)
+    matcher = Matcher(_read_images(args, tokenizer, report), args.match_by, report)
     sizes = Sizes(matcher, args.image_info, args.photos, report)
     with contextlib.ExitStack() as opened:
         extras = _open_extras(args, report, opened)
@@ -132,13 +127,22 @@ def _check_arguments(args: argparse.Namespace) -> None:
         raise UserError("--graph-names names the numbers in --graphs. Give both, or neither.")
 
 
-def _read_images(args: argparse.Namespace, report: Report) -> list[CaptionedImage]:
+def _read_images(
+    args: argparse.Namespace, tokenizer: Tokenizer, report: Report
+) -> list[CaptionedImage]:
     names = ColumnNames(args.image_column, args.caption_column)
-    images = read_captions(args.captions, args.encoding, names, report)
+    images = read_captions(args.captions, args.encoding, names, report, tokenizer)
     if args.splits:
-        matcher = Matcher(images, args.match_by)
+        matcher = Matcher(images, args.match_by, report)
         images = apply_split_files(matcher, args.splits, args.encoding, names, report)
-    return complete_splits(images, args.split_seed, report)
+    names.check_found(some_of(args.captions))
+    drawn = ("test",) if args.val_fraction else ("val", "test")
+    images = complete_splits(images, args.split_seed, report, drawn)
+    if report.split_seed is not None:
+        note_named_splits(args.captions, report)
+    if args.val_fraction:
+        images = take_validation(images, args.val_fraction, args.split_seed, report)
+    return images
 
 
 def _open_extras(

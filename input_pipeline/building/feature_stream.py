@@ -98,7 +98,8 @@ class Join:
         """Each image's rows, by its position."""
         found = collections.defaultdict(list)
         for file in files:
-            position_of = self._matcher.match((row.key for row in file.rows), file.path)
+            says = "name" if is_recipe(file.source) else None  # extract knows no ids
+            position_of = self._matcher.match((row.key for row in file.rows), file.path, says)
             for row in file.rows:
                 if row.key in position_of:
                     found[position_of[row.key]].append(row)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from input_pipeline.errors import UserError
 from input_pipeline.photos.pixels import upright_size
-from input_pipeline.readers.coco import read_coco_images
 from input_pipeline.readers.image_names import Matcher
 from input_pipeline.readers.photo_files import find_photos
 from input_pipeline.readers.plain_text import describe, parse_json, read_text
 from input_pipeline.readers.records import Report, Size
+from input_pipeline.readers.tables.json_shapes import read_image_list
 
 
 class Sizes:
@@ -27,7 +27,8 @@ class Sizes:
             if not photos.is_dir():
                 raise UserError(f"{photos} is not a folder. Give --photos the folder of photos.")
             names = (path.relative_to(photos).as_posix() for path in find_photos(photos))
-            self._photos = {n: photos / name for name, n in matcher.match(names, photos).items()}
+            found = matcher.match(names, photos, says="name")
+            self._photos = {position: photos / name for name, position in found.items()}
 
     def of(self, position: int, is_needed: bool) -> Size | None:
         """A photo is opened only where its size is needed."""
@@ -45,7 +46,10 @@ def _read_image_info(path: Path, report: Report) -> dict[str, Size | None]:
             f"{path}: {describe(error)}. Give --image-info a COCO file that lists images with "
             "their width and height, such as captions_train2014.json."
         ) from None
-    return {image.file_name: image.size for image in read_coco_images(path, entries, report)}
+    return {
+        str(record.cells.get("file_name", record.cells.get("id"))): record.size
+        for record in read_image_list(entries, path, report)
+    }
 
 
 def _size_of_photo(path: Path) -> Size:

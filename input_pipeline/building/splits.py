@@ -2,17 +2,22 @@
 
 import dataclasses
 import hashlib
-import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.captions import in_two_splits
-from input_pipeline.readers.columns import ColumnNames
 from input_pipeline.readers.image_names import Matcher, identity
-from input_pipeline.readers.plain_text import as_id, numbered_lines, read_text
-from input_pipeline.readers.recognise import caption_entries
-from input_pipeline.readers.records import SPLIT_OF_NAME, CaptionedImage, Report
+from input_pipeline.readers.records import (
+    SPLIT_OF_NAME,
+    CaptionedImage,
+    Report,
+    split_in_name,
+    split_named,
+)
+from input_pipeline.readers.tables.columns import ColumnNames
+from input_pipeline.readers.tables.entries import read_entries
 
 # Fixed shares, or adding images would move others.
 HELD_OUT_SHARE = 0.1
@@ -56,37 +61,47 @@ def _read_split_file(
     prefix, equals, rest = argument.partition("=")
     given = SPLIT_OF_NAME.get(prefix.lower()) if equals else None
     path = Path(rest if given else argument).expanduser()
-    text = read_text(path, encoding)
-    entries = caption_entries(path, text, dataclasses.replace(names, needs_captions=False), report)
-    if entries is None:
-        entries = [
-            CaptionedImage(as_id(line), line.strip(), "", (), where=f"{path}, line {number}")
-            for number, line in numbered_lines(text)
-            if line.strip()
-        ]
-    if not entries:
-        raise UserError(f"{path} lists no images. Put an image's name on each line.")
+    entries = read_entries(path, encoding, dataclasses.replace(names, role="splits"), report).images
     if not given and all(entry.split for entry in entries):
         return entries
-    split = given or _split_in_name(path)
-    return [dataclasses.replace(entry, split=split) for entry in entries]
-
-
-def _split_in_name(path: Path) -> str:
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", path.name).lower())
-    splits = {SPLIT_OF_NAME[word] for word in words if word in SPLIT_OF_NAME}
-    if len(splits) != 1:
+    if not (split := given or _split_of_path(path)):
         raise UserError(
             f"The name of {path} does not say which split it lists. "
             f"Give it as train={path}, val=... or test=..."
         )
-    return splits.pop()
+    return [dataclasses.replace(entry, split=split) for entry in entries]
+
+
+def _split_of_path(path: Path) -> str:
+    """By its own name, or as in train/metadata.csv by its folder's."""
+    return split_in_name(path.name) or split_named(path.parent.name)
+
+
+def note_named_splits(captions_files: Sequence[str], report: Report) -> None:
+    """For a drawn split. A name alone is not trusted: Karpathy's trains on most of val2014."""
+    splits = [_split_of_path(Path(file)) for file in captions_files]
+    if not set(splits) - {"", "train"}:
+        return
+    arguments = (
+        shlex.quote(file if split else f"train={file}")
+        for file, split in zip(captions_files, splits, strict=True)
+    )
+    report.split_notes.append(
+        "The captions files' names suggest splits of their own, which were NOT kept: their val or "
+        f"test images may now train. To keep them, add: --splits {' '.join(arguments)}"
+    )
 
 
 def complete_splits(
-    images: Sequence[CaptionedImage], seed: int, report: Report
+    images: Sequence[CaptionedImage],
+    seed: int,
+    report: Report,
+    drawn: Collection[str] = ("val", "test"),
 ) -> list[CaptionedImage]:
-    """Draw the splits that are missing. Within a split, all images have captions or none has."""
+    """Give images without a split one of `drawn`, or train.
+
+    Within a split, all images have captions or none has.
+    """
     captioned = {image.split for image in images if image.captions}
     completed = []
     for image in images:
@@ -98,14 +113,37 @@ def complete_splits(
             completed.append(image)
         elif image.captions:
             report.split_seed = seed
-            completed.append(dataclasses.replace(image, split=_drawn_split(image, seed)))
+            draw = _draw(image, str(seed))
+            split = "val" if draw < HELD_OUT_SHARE else "test" if draw < 2 * HELD_OUT_SHARE else ""
+            completed.append(dataclasses.replace(image, split=split if split in drawn else "train"))
         else:
             completed.append(dataclasses.replace(image, split="test"))
     return completed
 
 
-def _drawn_split(image: CaptionedImage, seed: int) -> str:
-    """It depends on the image's name alone, and so on no other row."""
+def take_validation(
+    images: Sequence[CaptionedImage], fraction: float, seed: int, report: Report
+) -> list[CaptionedImage]:
+    """Move that share of the training images to val, whatever order they come in."""
+    if any(image.split == "val" for image in images):
+        raise UserError("The data has a val split of its own. Leave out --val-fraction.")
+    training = [image for image in images if image.split == "train"]
+    count = max(1, round(fraction * len(training)))
+    if count >= len(training):
+        raise UserError(
+            f"--val-fraction {fraction:g} would leave none of the {len(training):,} training "
+            "images to train on. Lower it, or check the splits."
+        )
+    training.sort(key=lambda image: (_draw(image, f"val {seed}"), image.file_name))
+    moved = {image.id for image in training[:count]}
+    report.split_notes.append(
+        f"val is {count:,} of the {len(training):,} training images "
+        f"(--val-fraction {fraction:g}, seed {seed}); test is left as it was."
+    )
+    return [dataclasses.replace(i, split="val") if i.id in moved else i for i in images]
+
+
+def _draw(image: CaptionedImage, seed: str) -> float:
+    """From 0 to 1. It depends on the image's name alone, and so on no other row."""
     digest = hashlib.sha256(f"{seed} {identity(image.file_name)}".encode()).digest()
-    draw = int.from_bytes(digest[:8]) / 2**64
-    return "val" if draw < HELD_OUT_SHARE else "test" if draw < 2 * HELD_OUT_SHARE else "train"
+    return int.from_bytes(digest[:8]) / 2**64

@@ -4,25 +4,34 @@ import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipeline.errors import UserError
+from input_pipeline.errors import UserError, log
 from input_pipeline.readers import tfds_captions
-from input_pipeline.readers.columns import ColumnNames
-from input_pipeline.readers.plain_text import numbered_lines, read_text
-from input_pipeline.readers.recognise import caption_entries
 from input_pipeline.readers.records import CaptionedImage, Report
+from input_pipeline.readers.tables.columns import ColumnNames
+from input_pipeline.readers.tables.entries import read_entries
 from input_pipeline.readers.validation import caption_words
+from input_pipeline.text.tokenizer import WORDS, Tokenizer
 
 # RL batches are padded to the most references that any image has. Real data has up to 50.
 MAX_CAPTIONS = 256
+_SINGLE_WORD_SHARE = 0.9
 
 
 def read_captions(
-    files: Sequence[str], encoding: str, names: ColumnNames, report: Report
+    files: Sequence[str],
+    encoding: str,
+    names: ColumnNames,
+    report: Report,
+    tokenizer: Tokenizer = WORDS,
 ) -> list[CaptionedImage]:
     """`files` are paths, or tfds:NAME."""
-    entries = [entry for file in files for entry in _read_file(file, encoding, names, report)]
-    _check_repeats(entries)
-    return [_tidied(entry, report) for entry in entries]
+    distinct: dict[CaptionedImage, CaptionedImage] = {}
+    for file in files:
+        for entry in _read_file(file, encoding, names, report):
+            if distinct.setdefault(entry, entry) is not entry:
+                report.leave_out("exact repeats of an image's entry", entry)
+    _check_repeats(list(distinct))
+    return [_tidied(entry, tokenizer, report) for entry in distinct]
 
 
 def _read_file(
@@ -30,18 +39,15 @@ def _read_file(
 ) -> list[CaptionedImage]:
     if file.startswith(tfds_captions.PREFIX):
         return list(tfds_captions.read_tfds(file.removeprefix(tfds_captions.PREFIX)))
-    path = Path(file).expanduser()
-    text = read_text(path, encoding)
-    entries = caption_entries(path, text, names, report)
-    if entries is None and text.strip():
-        _, line = next(numbered_lines(text))
-        raise UserError(
-            f"{path} is not captions JSON or a token file, and as a table it has no header that "
-            f"is known: it starts with {line[:80]!r}. {names.advice()}"
+    images = read_entries(Path(file).expanduser(), encoding, names, report).images
+    captions = [caption for image in images for caption in image.captions if caption]
+    single = sum(caption.isascii() and " " not in caption for caption in captions)
+    if single > _SINGLE_WORD_SHARE * len(captions):
+        log.warning(
+            f"warning: {single:,} of the {len(captions):,} captions of {file} are single words "
+            f"({captions[0]:.40}). Check that the column holds sentences, not labels or tokens."
         )
-    if not entries:
-        raise UserError(f"{path} lists no images that can be read. Check that it is whole.")
-    return entries
+    return images
 
 
 def _check_repeats(entries: Sequence[CaptionedImage]) -> None:
@@ -66,13 +72,15 @@ def in_two_splits(image: object, split: str, where: object, other_split: str) ->
     )
 
 
-def _tidied(image: CaptionedImage, report: Report) -> CaptionedImage:
+def _tidied(image: CaptionedImage, tokenizer: Tokenizer, report: Report) -> CaptionedImage:
     """Put each caption on one line, and drop those that have no words."""
     captions = []
     for caption in image.captions:
         try:
-            if caption_words(caption):
+            if caption_words(caption, tokenizer):
                 captions.append(" ".join(caption.split()))
+                if "\n" in caption:
+                    report.count("captions whose line breaks became spaces")
             else:
                 report.leave_out("empty captions", image)
         except ValueError as error:

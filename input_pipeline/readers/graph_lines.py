@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.json_records import json_lines
-from input_pipeline.readers.plain_text import as_id, as_text, describe, read_text
+from input_pipeline.readers.plain_text import as_id, as_text, describe, json_lines, read_text
 from input_pipeline.readers.records import Report, Row, RowFile
 
 SOURCE = {"name": "json-lines"}

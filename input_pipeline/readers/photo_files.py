@@ -25,12 +25,16 @@ def photo_at(path: Path, name: str | None = None) -> Photo:
     return Photo(_printable(str(path) if name is None else name), functools.partial(_read, path))
 
 
-def find_photos(folder: Path) -> list[Path]:
+def find_files(folder: Path) -> list[Path]:
     """In all subfolders that are not hidden, in the order of their names."""
+    return sorted(_walk(folder), key=Path.as_posix)
+
+
+def find_photos(folder: Path) -> list[Path]:
     if not folder.is_dir():
         cause = "is not a folder" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {cause}. Give the folder of photos.")
-    files = sorted(_walk(folder), key=Path.as_posix)
+    files = find_files(folder)
     if others := [path.relative_to(folder) for path in files if not is_photo(path.name)]:
         log.info(f"{folder}: passing over files with no photo's ending: {some_of(others, 3)}")
     return [path for path in files if is_photo(path.name)]

@@ -1,26 +1,32 @@
 """Text files, and the values that every captions format holds."""
 
+import bz2
+import gzip
+import io
 import json
+import lzma
 import re
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.records import SPLIT_OF_NAME
+from input_pipeline.readers.records import SPLIT_OF_NAME, Report
 
 # They are read whole. COCO's largest captions file has about 150 MB.
 MAX_TEXT_BYTES = 2**30
+_OPENER_OF_MAGIC: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 
 
 def read_text(path: Path, encoding: str) -> str:
-    if path.stat().st_size > MAX_TEXT_BYTES:
-        raise UserError(
-            f"{path} is past the limit of {MAX_TEXT_BYTES:,} bytes for a text file. "
-            "Check that it is the right file, or cut it into several."
-        )
+    """Of a plain or compressed file, with every line ended by a newline."""
     try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(_content(path)), encoding).read().removeprefix("\ufeff")
     except UnicodeError as error:
         cause = str(error)
     else:
@@ -28,9 +34,32 @@ def read_text(path: Path, encoding: str) -> str:
             return text
         cause = "it holds zero bytes"
     raise UserError(
-        f"{path} is not {encoding} text ({cause}). Name its encoding with --encoding, such as "
-        "cp1252 or utf-16, or save it again as UTF-8 text."
+        f"{path} is not {encoding} text ({cause}). Name its encoding, or save it again as UTF-8. "
+        "Excel's Unicode Text takes --encoding utf-16, and its plain CSV often --encoding cp1252."
     )
+
+
+def _content(path: Path) -> bytes:
+    _check_size(path, path.stat().st_size)
+    content = path.read_bytes()
+    for magic, opener in _OPENER_OF_MAGIC.items():
+        if content.startswith(magic):
+            try:
+                with opener(io.BytesIO(content)) as file:
+                    _check_size(path, file.seek(MAX_TEXT_BYTES + 1))  # without keeping it
+                    file.seek(0)
+                    return file.read()
+            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+                raise UserError(f"{path} cannot be unpacked ({error}). Copy it again.") from None
+    return content
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TEXT_BYTES:
+        raise UserError(
+            f"{path} is past the limit of {MAX_TEXT_BYTES:,} bytes for a text file. "
+            "Check that it is the right file, or cut it into several."
+        )
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
@@ -45,6 +74,17 @@ def parse_json(text: str, **options: Any) -> Any:
         return json.loads(text, **options)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def json_lines(path: Path, text: str, report: Report) -> Iterator[tuple[str, Any]]:
+    """Each line's place and value."""
+    for number, line in numbered_lines(text):
+        where = f"{path}, line {number}"
+        try:
+            yield where, parse_json(line)
+        except ValueError as error:
+            cause = getattr(error, "msg", error)
+            report.bad_row(f"{where} ({line[:60]!r}) is not whole JSON: {cause}. Mend that line.")
 
 
 def as_text(value: object) -> str:

@@ -1,6 +1,7 @@
 """What readers hand to the dataset builder."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -22,6 +23,19 @@ FIXED_LABELS = ("image", "quadrant")
 
 Size: TypeAlias = tuple[int, int]  # width and height in pixels
 Arrays: TypeAlias = dict[str, np.ndarray]  # by the names of Example's fields, and "size"
+
+
+def split_named(name: str) -> str:
+    """The split of a key, sheet or folder such as "dev", "val2014" or "Test set"; or ""."""
+    match = re.fullmatch(r"([a-z]+?)(?:20\d\d|[ _-]?(?:set|data|images|split))?", name.lower())
+    return SPLIT_OF_NAME.get(match[1], "") if match else ""
+
+
+def split_in_name(name: str) -> str:
+    """The one split that a longer name mentions, as Flickr_8k.devImages.txt does; or ""."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    splits = {SPLIT_OF_NAME[word] for word in words if word in SPLIT_OF_NAME}
+    return splits.pop() if len(splits) == 1 else ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,12 +92,22 @@ class RowFile(NamedTuple):
 
 @dataclasses.dataclass
 class Report:
-    """What `prepare` left out or decided. It is stored with the dataset."""
+    """What `prepare` chose, changed or left out. It is stored with the dataset."""
 
     skip_bad_rows: bool = False
     skip_missing: bool = False
     split_seed: int | None = None  # set where the split is ours
     left_out: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    changed: dict[str, int] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)  # on how each file was read
+    split_notes: list[str] = dataclasses.field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def count(self, change: str) -> None:
+        self.changed[change] = self.changed.get(change, 0) + 1
 
     def leave_out(self, reason: str, item: object) -> None:
         self.left_out.setdefault(reason, []).append(str(item))

@@ -1,4 +1,5 @@
 import collections
+import shlex
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -80,4 +81,37 @@ def test_a_list_that_matches_nothing_is_refused(shop):
 def test_images_of_a_file_without_captions_are_test_images(shop):
     dataset = shop.prepare(captions=files.write_coco(shop / "i.json", shop.photos, annotated=False))
     assert dataset.splits.tolist() == ["test"] * 6
-    assert "No recipe can train" in shop.summary
+    assert "no captioned train images" in shop.summary
+
+
+def test_the_notice_gives_the_splits_flag_that_keeps_the_files_own(shop):
+    paths = []
+    for split in ("train", "val", "test"):
+        own = {p.name: p.captions for p in shop.photos if p.split == split}
+        paths.append(files.write_json(shop / f"my {split}.json", own))
+    shop.prepare(captions=paths)
+    advised = shlex.split(shop.summary.partition("add: --splits ")[2].partition("\n")[0])
+    assert_holds(shop.prepare(captions=paths, splits=advised), shop.photos)
+    assert "NOT kept" not in shop.summary
+
+
+def test_a_json_map_gives_splits(shop):
+    by_split = {s: [p.name for p in shop.photos if p.split == s] for s in ("train", "val", "test")}
+    captions = files.write_tokens(shop / "tokens.txt", shop.photos)
+    for document in (by_split, {photo.stem: photo.split for photo in shop.photos}):
+        splits = files.write_json(shop / "s.json", document)
+        assert_holds(shop.prepare(captions=captions, splits=splits), shop.photos)
+
+
+def test_val_fraction_takes_val_from_train_alone_in_any_order(shop):
+    shop.refuses("val split of its own", val_fraction=0.4)
+    shop.photos[2].split = "train"
+    shop.prepare()
+    assert "--val-fraction" in shop.summary
+    dataset = shop.prepare(val_fraction=0.4)
+    assert collections.Counter(dataset.splits.tolist()) == {"train": 3, "val": 2, "test": 1}
+    assert dataset.splits[4] == "test"
+    assert "val is 2 of the 5 training images" in shop.summary
+    shop.photos.reverse()
+    assert shop.prepare(val_fraction=0.4).fingerprint == dataset.fingerprint
+    shop.refuses("leave none", val_fraction=0.95)

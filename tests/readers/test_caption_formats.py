@@ -123,7 +123,7 @@ def test_another_encoding_needs_its_flag(shop, encoding):
 def test_other_column_names_need_their_flags(shop):
     rows = [["Bild", "Légende", "split"], *table_rows(shop.photos)[1:]]
     table = files.write_lines(shop / "t.csv", [table_text(rows)])
-    shop.refuses("t.csv", "Bild,Légende", "--image-column", "--caption-column", captions=table)
+    shop.refuses("t.csv", "'Bild', 'Légende'", "--image-column", "--caption-column", captions=table)
     dataset = shop.prepare(captions=table, image_column="bild", caption_column="Légende")
     assert_holds(dataset, shop.photos)
 
@@ -138,7 +138,7 @@ def test_quotation_marks_in_an_unquoted_tsv_are_text(shop):
     ("line", "phrases"),
     [
         ("{name},A dog, running,train", ["4 cells", "double quotes"]),
-        ("{name} A dog", ["1 cells"]),
+        ("{name} A dog", ["nothing for the column"]),
         ("{name},A dog,holdout", ["'holdout'", "restval"]),
         ("{name},A dog,", ["split ''"]),
         ('{name},"A dog,train', ["quotation"]),
@@ -185,8 +185,16 @@ def test_captions_past_a_limit_are_refused(shop, captions, phrase):
     shop.refuses("clean.json, images[1], image 38", phrase)
 
 
-def test_a_repeated_image_is_refused(shop):
-    captions = files.write_karpathy(shop / "twice.json", [*shop.photos, shop.photos[1]])
+@pytest.mark.parametrize("write", [files.write_karpathy, files.write_coco])
+def test_identical_entries_are_one_image_and_others_are_refused(shop, write):
+    document = json.loads(write(shop / "c.json", shop.photos).read_text())
+    document["images"].append(dict(document["images"][1]))
+    splits = files.write_split_lists(shop, shop.photos)
+    dataset = shop.prepare(captions=files.write_json(shop / "c.json", document), splits=splits)
+    assert_holds(dataset, shop.photos)
+    assert len(left_out(dataset)["exact repeats of an image's entry"]) == 1
+    document["images"][-1] |= {"file_name": "other.jpg", "filename": "other.jpg"}
+    captions = files.write_json(shop / "c.json", document)
     shop.refuses("images[6], image 38", "repeated", "images[1]", captions=captions)
 
 

@@ -84,7 +84,7 @@ def test_a_grid_becomes_regions_without_boxes(shop):
         photo.features = np.arange(48, dtype=np.float32).reshape(6, 8) + photo.id
     grids = files.write_folder(shop / "f", shop.photos, lambda p: p.features.reshape(2, 3, 8))
     assert_holds(shop.prepare(features=grids), shop.photos, boxes=False)
-    assert "Can run: updown_coco\n" in shop.summary
+    assert "without boxes" in shop.summary
 
 
 def test_pixel_boxes_need_sizes(shop):
@@ -192,7 +192,7 @@ def test_photos_of_one_name_in_two_folders_are_told_apart(shop):
     features = files.write_hdf5(shop / "f.h5", shop.photos, key="escaped")
     assert_holds(shop.prepare(captions=table, features=features), shop.photos)
     features = files.write_hdf5(shop / "bare.h5", shop.photos, key="bare")
-    shop.refuses("No image", captions=table, features=features)
+    shop.refuses("0 could be folder0/0.jpg or folder1/0.jpg", captions=table, features=features)
 
 
 def test_keys_that_could_be_ids_or_names_need_a_choice(shop):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from input_pipeline.readers.captions import read_captions
-from input_pipeline.readers.columns import ColumnNames
 from input_pipeline.readers.records import Report
+from input_pipeline.readers.tables.columns import ColumnNames
 from tests.readers import files
 from tests.readers.test_graphs_and_scenes import write_sgb
 

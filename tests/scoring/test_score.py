@@ -94,9 +94,9 @@ def test_the_signature_changes_with_the_references_and_holds_one_line(files, wri
         ([*RESULTS, {"image_id": 7, "caption": "a"}], ["1 extra", ": 7."]),
         ([*RESULTS, {"image_id": "103", "caption": "a"}], ["repeated", "103"]),
         ([*RESULTS, {**RESULTS[3], "file_name": "x.jpg"}], ["repeated", "103"]),
-        ([{"image_id": 7, "caption": "a"}], ["No image of", "7", "p0.jpg (100)"]),
-        ([], ["no captions", "image_id"]),
-        ({"100": "a dog"}, ["image_id"]),
+        ([{"image_id": 7, "caption": "a"}], ["No image of", "7", "p0.jpg (id 100)"]),
+        ([], ["no captions"]),
+        ({"100": "a dog"}, ["missing 11 of the 12"]),
         ([*RESULTS[1:], {"image_id": 100}], ["record 12", "caption"]),
         ([*RESULTS[1:], {"image_id": 100, "caption": 5}], ["record 12", "not text"]),
         ([*RESULTS[1:], {"image_id": 100, "caption": "a " * 300}], ["image 100", "256 words"]),
@@ -106,7 +106,6 @@ def test_results_that_do_not_fit_are_named(files, write, run_score, flag, result
     error = run_score(*files, flag, write("wrong.json", results), status=2)
     assert all(word in error for word in ["wrong.json", *words]), error
     assert "--skip" not in error
-    assert "-column" not in error
 
 
 def test_a_subset_is_scored_on_request_and_says_so(files, write, run_score, messages):
@@ -143,7 +142,9 @@ def test_other_encodings_are_asked_for(files, run_score, tmp_path):
     assert "--encoding" in run_score(*files, status=2)
     assert "--encoding" in run_score(*files, "--encoding", "utf-17", status=2)
     assert run_score(*files, "--encoding", "utf-16") == expected
-    assert "gone" in run_score(*files, "--references", tmp_path / "gone", status=2)
+    assert "gone" in run_score(
+        *files, "--references", tmp_path / "gone", "--encoding=utf-16", status=2
+    )
 
 
 def test_it_needs_neither_java_nor_jax(files):

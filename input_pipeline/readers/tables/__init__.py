@@ -1,0 +1,1 @@
+"""Every file of captions, results or splits becomes one table, whose columns are chosen once."""

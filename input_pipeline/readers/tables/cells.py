@@ -1,0 +1,116 @@
+"""The captions in one cell, which may hold text, a list, records, or a list written as text."""
+
+import ast
+import json
+import math
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import regex
+
+from input_pipeline.readers.plain_text import as_text
+from input_pipeline.readers.records import Report
+from input_pipeline.readers.tables.columns import ColumnNames
+
+# VizWiz's own tools leave such captions out.
+_REASON_OF_FLAG = {"is_rejected": "rejected captions", "is_precanned": "canned captions"}
+_WORDS = "s|sos|bos|eos|eoc|go|beg|start|end|stop|pad|null|cls|sep|(?:start|end|begin)_?of_?text"
+_MARKERS = (
+    rf"(?:\s*+(?:<[/|]?(?:{_WORDS})\|?>|\[(?!s\])(?:{_WORDS})\]|\b(?:start|end)seq(?:uence)?\b))++"
+)
+_LEADING = regex.compile(_MARKERS, regex.IGNORECASE)
+_TRAILING = regex.compile(rf"{_MARKERS}[\s.]*", regex.IGNORECASE | regex.REVERSE)
+_STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_LIST = re.compile(rf"[\[({{]\s*(?:u?{_STRING}\s*[,:'\"\])}}]|\{{\s*['\"]|\]$)", re.DOTALL)
+_MAX_DEPTH = 4
+
+
+class CaptionCells:
+    """Reads the cells of one file.
+
+    Attributes:
+      inner_heads: For each set of keys that records inside cells have, those that are read.
+    """
+
+    def __init__(self, names: ColumnNames, report: Report) -> None:
+        self._names, self._report = names, report
+        self.inner_heads: dict[tuple[str, ...], tuple[str, ...]] = {}
+
+    def is_flagged(self, record: Mapping[str, Any], image: object) -> bool:
+        for flag, reason in _REASON_OF_FLAG.items():
+            if flag in record and str(record[flag]).lower() in ("true", "1", "1.0"):
+                self._report.leave_out(reason, image)
+                return True
+        return False
+
+    def captions(self, cell: Any, image: object, depth: int = 0) -> Iterator[str]:
+        """Those that cannot be read are reported as bad rows of `image`."""
+        try:
+            if isinstance(cell, str) and depth == 0:
+                cell = _unpacked(cell.strip())
+            if isinstance(cell, dict) and depth < _MAX_DEPTH:
+                is_wanted = not self.is_flagged(cell, image)
+                inner = [cell[head] for head in self._heads(cell, image)] if is_wanted else []
+            elif isinstance(cell, list | tuple) and depth < _MAX_DEPTH:
+                if any(isinstance(item, list | tuple) for item in cell):
+                    raise ValueError(f"{cell!r:.40} holds lists, not whole captions")
+                inner = list(cell)
+            else:
+                is_missing = cell is None or (isinstance(cell, float) and math.isnan(cell))
+                yield "" if is_missing else self._without_markers(as_text(cell))
+                return
+        except ValueError as error:
+            self._report.bad_row(f"{image}: {error}. Mend that caption.")
+            return
+        for item in inner:
+            yield from self.captions(item, image, depth + 1)
+
+    def _heads(self, record: dict[str, Any], image: object) -> tuple[str, ...]:
+        keys = tuple(record)
+        if not self.inner_heads.get(keys):
+            values = {str(key): [value] for key, value in record.items()}
+            self.inner_heads[keys] = self._names.caption_heads(values, image)
+        if not self.inner_heads[keys]:
+            raise ValueError(
+                f"{record!r:.80} has no known key for a caption, which "
+                f"{self._names.caption_flag} can name"
+            )
+        return self.inner_heads[keys]
+
+    def _without_markers(self, caption: str) -> str:
+        start = leading.end() if (leading := _LEADING.match(caption)) else 0
+        stop = trailing.start() if (trailing := _TRAILING.match(caption, start)) else len(caption)
+        if leading or trailing:
+            self._report.count("captions whose start or end markers were dropped")
+        return caption[start:stop].strip()
+
+
+def _unpacked(text: str) -> Any:
+    """pandas writes a list, tuple or NumPy array into one cell as Python or JSON would print it."""
+    listed = re.sub(r"^array\((.*?)(?:,\s+dtype=[^,]*)?\)$", r"\1", text, flags=re.DOTALL)
+    if "np.str_(" in listed:
+        listed = re.sub(rf"np\.str_\(({_STRING})\)", r"\1", listed)
+    if not _LIST.match(listed):
+        if re.fullmatch(r"""\[\s*["'].*["']\s*\]""", listed, re.DOTALL):
+            raise ValueError(f"{text!r:.40} is not a whole list of captions")
+        return text
+    try:
+        return json.loads(listed)
+    except (ValueError, RecursionError):
+        pass
+    # NumPy puts no commas between strings, and Python would join them into one.
+    listed = re.sub(
+        rf"""({_STRING})(\s+(?=['"]))?""", lambda m: m[1] + ", " * bool(m[2]), listed, flags=re.S
+    )
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of backslashes that escape nothing
+            value = ast.literal_eval(listed)
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        if listed[0] == "[" and re.match(rf"\[\s*(\{{|{_STRING},\s*['\"]|.*['\"]\s*\]$)", listed):
+            raise ValueError(f"{text!r:.40} is not a whole list of captions") from None
+        return text  # a caption may begin with a quotation in brackets
+    if isinstance(value, set):
+        return sorted(value, key=str)
+    return text if isinstance(value, str) else value

@@ -1,0 +1,75 @@
+"""The one shape that all readers of captions produce."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from input_pipeline.errors import UserError, some_of
+from input_pipeline.readers.records import Size, split_named
+
+
+class Record(NamedTuple):
+    where: str  # its file and place, for messages
+    cells: Mapping[str, Any]  # by column
+    size: Size | None = None
+
+
+class Table(NamedTuple):
+    """A file's rows.
+
+    Attributes:
+      records: One for each caption or each image.
+      is_grid: Whether its columns have positions, so that a number can choose one.
+      id_heads: Of a list of images, as in COCO's and Karpathy's files: where their ids may be.
+        The images of such a list need not have captions.
+      caption_head: The column of captions, where the format prescribes one.
+    """
+
+    records: Sequence[Record]
+    is_grid: bool = False
+    id_heads: tuple[str, ...] = ()
+    caption_head: str | None = None
+
+    @property
+    def lists_images(self) -> bool:
+        return bool(self.id_heads)
+
+
+def joined(parts: Mapping[str, Table], where: object) -> Table:
+    """The sheets of a workbook, or the keys of a JSON object: one table, or one for each split."""
+    if len(parts) > 1 and not all(map(split_named, parts)):
+        raise UserError(
+            f"{where} holds several tables: {some_of(list(parts))}. Save the one to read as a file "
+            "of its own, or name each after its split."
+        )
+    records = [
+        record._replace(cells={**record.cells, "split": split})
+        if split and "split" not in record.cells
+        else record
+        for name, part in parts.items()
+        for split in [split_named(name)]
+        for record in part.records
+    ]
+    return max(parts.values(), key=lambda part: len(part.records))._replace(records=records)
+
+
+def grid_table(header: Sequence[str], rows: Iterable[tuple[str, Sequence[Any]]]) -> Table:
+    """From each row's place and cells. Cells past the header are not read."""
+    heads: list[str] = []
+    for number, head in enumerate(header, 1):
+        unique = head or str(number)
+        heads.append(unique + " " * sum(other.rstrip() == unique for other in heads))
+    repeated = trimmed(header)  # as in tables that were joined
+    records = [
+        Record(where, dict(zip(heads, cells, strict=False)))
+        for where, cells in rows
+        if trimmed(cells) not in ([], repeated)
+    ]
+    return Table(records, is_grid=True)
+
+
+def trimmed(cells: Sequence[Any]) -> list[Any]:
+    """Spreadsheets pad rows with empty cells."""
+    kept = list(cells)
+    while kept and kept[-1] in ("", None):
+        kept.pop()
+    return kept

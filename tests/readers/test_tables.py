@@ -1,0 +1,243 @@
+"""The shapes that tables of captions come in, and the choice of their columns."""
+
+import bz2
+import gzip
+import json
+import lzma
+
+import openpyxl
+import pyarrow
+import pytest
+from pyarrow import parquet
+
+from input_pipeline import UserError
+from input_pipeline.readers import plain_text
+from input_pipeline.readers.captions import read_captions
+from input_pipeline.readers.records import Report
+from input_pipeline.readers.tables.columns import ColumnNames
+from tests.readers import files
+from tests.readers.files import table_text
+
+CAPTIONS = {"p1.jpg": ("a dog runs", "the brown dog"), "p2.jpg": ("a cat, asleep",)}
+PAIRS = [[name, caption] for name, own in CAPTIONS.items() for caption in own]
+RECORDS = [{"image": name, "caption": caption} for name, caption in PAIRS]
+LISTS = [{"file_name": name, "captions": list(own)} for name, own in CAPTIONS.items()]
+CSV = table_text([["image", "caption"], *PAIRS])
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Captions by file name, from text, bytes, a path, or a value to save as JSON."""
+
+    def read_file(content, *columns):
+        path = content if hasattr(content, "exists") else tmp_path / "file"
+        if path is not content:
+            text = content if isinstance(content, str | bytes) else json.dumps(content)
+            path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        read_file.report, names = Report(), ColumnNames(*columns)
+        images = read_captions([str(path)], "utf-8", names, read_file.report)
+        names.check_found(path)
+        read_file.splits = [image.split for image in images]
+        return {image.file_name: image.captions for image in images}
+
+    return read_file
+
+
+SHAPES = {
+    "map": CAPTIONS,
+    "map to records": {name: {"id": 5, "captions": own} for name, own in CAPTIONS.items()},
+    "map to lists of records": {n: [{"caption": c} for c in own] for n, own in CAPTIONS.items()},
+    "maps in a list": [{name: caption} for name, caption in PAIRS],
+    "wrapped": {"name": "Pets", "description": "Our pets", "info": {"year": 1}, "data": RECORDS},
+    "wrapped twice": {"dataset": {"licenses": [{"id": 1, "name": "CC"}], "items": CAPTIONS}},
+    "annotations alone": {"annotations": RECORDS},
+    "in the images": {"images": [LISTS[0], {"file_name": "p2.jpg", "caption": "a cat, asleep"}]},
+    "nested": [
+        {"image": {"path": name}, "sentences": [{"raw": c, "tokens": ["x"]} for c in own]}
+        for name, own in CAPTIONS.items()
+    ],
+    "a record of lists": [{"image": [n], "captions": {"text": own}} for n, own in CAPTIONS.items()],
+    "columns": {"image": list(CAPTIONS), "caption": list(CAPTIONS.values())},
+    "pandas": {h: {str(n): r[h] for n, r in enumerate(RECORDS)} for h in ("image", "caption")},
+    "rows": [["image", "caption"], *PAIRS],
+    "numbered names": table_text([["image", "caption"], *([f"{n}#0", c] for n, c in PAIRS)]),
+    "one head twice": table_text(
+        [["image", "caption", "caption"], *([n, *own] for n, own in CAPTIONS.items())]
+    ),
+    "gzip": gzip.compress(CSV.encode()),
+    "bzip2": bz2.compress(json.dumps(RECORDS).encode()),
+    "xz": lzma.compress(CSV.encode()),
+}
+
+
+@pytest.mark.parametrize("content", SHAPES.values(), ids=SHAPES)
+def test_each_shape_gives_the_same_captions(read, content):
+    assert read(content) == CAPTIONS
+
+
+@pytest.mark.parametrize("as_map", [False, True])
+def test_keys_named_after_splits_give_the_splits(read, as_map):
+    parts = [dict([pair]) for pair in CAPTIONS.items()] if as_map else [LISTS[:1], LISTS[1:]]
+    assert read({"version": 2, "train2014": parts[0], "dev": parts[1]}) == CAPTIONS
+    assert read.splits == ["train", "val"]
+
+
+def test_a_study_with_several_photos_is_named_by_its_id(read):
+    studies = {"test": [{"id": "s0", "report": "No change.", "image_path": ["a.png", "b.png"]}]}
+    assert read(studies) == read(studies, "id", "report") == {"s0": ("No change.",)}
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        (table_text([pair[::-1] for pair in PAIRS], delimiter="\t"), ("2", "1")),
+        (table_text([[n, 3, c] for n, c in PAIRS]), ("1", "3")),
+        (table_text([[0, 1], *PAIRS]), ("0", "1")),
+        ("\n".join(map(" ".join, PAIRS)), ("1", "2")),
+        (PAIRS, ("1", "2")),
+        (table_text([["image", "caption", "de"], *([n, "x y", c] for n, c in PAIRS)]), (None, "3")),
+    ],
+)
+def test_columns_by_number(read, content, columns):
+    assert read(content, *columns) == CAPTIONS
+
+
+def test_a_flag_names_a_key_inside_annotations(read):
+    annotations = [{"image_id": 1, "caption": "a dog", "caption_de": "ein Hund"}]
+    document = {"images": [{"id": 1, "file_name": "p.jpg"}], "annotations": annotations}
+    assert read(document, None, "caption_de") == {"p.jpg": ("ein Hund",)}
+    assert '"caption_de" in "annotations"' in read.report.notes[0]
+    with pytest.raises(UserError, match="no column 'caption_fr'"):
+        read(document, None, "caption_fr")
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("['a dog' \"a dog's toy\"\n 'a cat']", ("a dog", "a dog's toy", "a cat")),
+        ("('a dog', 'a cat')", ("a dog", "a cat")),
+        ("('a dog',)", ("a dog",)),
+        ("{'a dog', 'a cat'}", ("a cat", "a dog")),
+        ("array(['a dog', 'a cat'], dtype=object)", ("a dog", "a cat")),
+        ("[np.str_('a dog'), np.str_('a cat')]", ("a dog", "a cat")),
+        ("[{'caption': 'a dog'}, {'caption': 'a cat'}]", ("a dog", "a cat")),
+        (r'["black\/white", "a \ud83d\udc36"]', ("black/white", "a \U0001f436")),
+        ("[]", ()),
+        ('("Stop") says a sign', ('("Stop") says a sign',)),
+        ("[close-up] a dog", ("[close-up] a dog",)),
+        ("<start> a dog <end> <pad><pad>", ("a dog",)),
+        ("</s><s>a <unk> dog</s>", ("a <unk> dog",)),
+        ("startseq a dog endseq.", ("a dog",)),
+        ("[CLS] a dog. [SEP]", ("a dog.",)),
+        ("start of the end", ("start of the end",)),
+    ],
+)
+def test_what_a_cell_holds(read, cell, expected):
+    assert read(table_text([["image", "caption"], ["p.jpg", cell]])) == {"p.jpg": expected}
+
+
+def test_markers_and_flagged_captions_are_counted(read):
+    flags = [{}, {"is_rejected": True}, {"is_precanned": True}, {"is_rejected": False}]
+    annotations = [{"image_id": 1, "caption": f"dog {n} <end>", **f} for n, f in enumerate(flags)]
+    for content in ({"images": [{"id": 1}], "annotations": annotations}, annotations):
+        assert read(content) == {"1": ("dog 0", "dog 3")}
+        assert list(read.report.changed.values()) == [2]
+        counts = {reason: len(items) for reason, items in read.report.left_out.items()}
+        assert counts == {"rejected captions": 1, "canned captions": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('caption,image\n"a sign,a.jpg\na cat,b.jpg\n24",c.jpg\n', "line 2 .*runs on"),
+        ('caption,id\n"a sign,7\n24",8\n', "line 2 .*runs on"),
+        ('id,caption\nx7,"a sign\nx8,24"\n', "line 2 .*runs on"),
+        ("image,caption,notes\na.jpg,a dog,running,\nb.jpg,a cat,\n", "line 2 .*double quotes"),
+        ("image,caption,notes\na.jpg,a dog, running,\n", "line 2 .*double quotes"),
+        ("image,caption,notes\nb.jpg,a cat\na.jpg,a dog, running\n", "line 3 .*double quotes"),
+        ("image,caption\na.jpg,\"['a dog', 'a c\"\n", "not a whole list"),
+        ("image,text,description\na.jpg,a dog,a brown dog\n", "'text' or 'description'"),
+        ("image,caption,ground_truth\na.jpg,a dog,a pup\n", "'caption' or 'ground_truth'"),
+        ("image,caption_en,caption_de\na.jpg,a dog,ein Hund\n", "--caption-column"),
+        ("a dog\ta.jpg\n", "number them from 1"),
+        ('{"a.jpg": "a dog", "a.jpg": "a cat"}', "'a.jpg' stands twice"),
+        ({"en": RECORDS, "de": RECORDS}, "several tables: en, de"),
+        ({"a.jpg": [["a", "dog"]]}, "not whole captions"),
+        (gzip.compress(CSV.encode())[:-9], "cannot be unpacked"),
+        (b"PK\x03\x04 cut", "Excel workbook"),
+        (b"PAR1 cut", "Parquet"),
+        (CSV.encode("utf-16"), "--encoding utf-16"),
+    ],
+)
+def test_what_is_unclear_is_refused(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)
+
+
+def test_a_compressed_file_is_held_to_the_limit(read, monkeypatch):
+    monkeypatch.setattr(plain_text, "MAX_TEXT_BYTES", 1000)
+    with pytest.raises(UserError, match="past the limit"):
+        read(gzip.compress(CSV.encode() * 100))
+
+
+def test_lists_of_tokens_get_a_warning(read, messages):
+    read({"a.jpg": ["a", "dog", "runs"]})
+    assert "single words" in messages.text
+
+
+def test_a_workbook(read, tmp_path):
+    def saved(**sheets):
+        book = openpyxl.Workbook()
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    header = ["image", "caption"]
+    assert read(saved(About=[["Our pets"]], Pets=[["Pets"], [], header, *PAIRS])) == CAPTIONS
+    assert read(saved(Pets=PAIRS), "1", "2") == CAPTIONS
+    assert read(saved(train=[header, *PAIRS[:2]], test=[header, PAIRS[2]])) == CAPTIONS
+    assert read.splits == ["train", "test"]
+    assert read(saved(Pets=[header, [7.0, 1984], ["007", "a dog"]])) == {
+        "7": ("1984",),
+        "007": ("a dog",),
+    }
+    with pytest.raises(UserError, match="several tables: old, new"):
+        read(saved(old=[header, *PAIRS], new=[header, *PAIRS]))
+
+
+def test_parquet_with_photos_inside(read, tmp_path):
+    rows = [{"image": {"bytes": b"\xff", "path": n}, "text": own} for n, own in CAPTIONS.items()]
+    parquet.write_table(pyarrow.Table.from_pylist(rows), tmp_path / "part.parquet")
+    assert read(tmp_path / "part.parquet") == CAPTIONS
+
+
+def test_a_text_file_beside_each_photo(read, tmp_path):
+    for split, (name, own) in zip(("train", "val"), CAPTIONS.items(), strict=True):
+        (folder := tmp_path / "pets" / split).mkdir(parents=True)
+        files.write_lines((folder / name).with_suffix(".txt"), [*own, ""])
+    assert list(read(tmp_path / "pets")) == ["train/p1", "val/p2"]
+    for name in ("train/p1.jpg", "val/p2.jpg", "README.txt"):
+        (tmp_path / "pets" / name).touch()
+    assert list(read(tmp_path / "pets").values()) == list(CAPTIONS.values())
+    assert read.splits == ["train", "val"]
+    assert len(read.report.left_out["text files with no photo"]) == 1
+    (tmp_path / "pets/val/p2.png").touch()
+    with pytest.raises(UserError, match=r"p2\.jpg or p2\.png"):
+        read(tmp_path / "pets")
+
+
+def test_the_summary_says_what_was_read(shop):
+    rows = [["image", "caption", "set", "notes"]]
+    rows += [[p.name, f"<s> {p.captions[0]}", p.split, "too dark"] for p in shop.photos]
+    shop.prepare(captions=files.write_lines(shop / "t.csv", [table_text(rows)]))
+    first = shop.photos[0]
+    for phrase in (
+        '6 images from "image"; splits from "set"; 6 captions from "caption"',
+        f'{first.captions[0]!r} for {first.name}; not read: "notes"',
+        f"6 images matched by file name, such as 7 to {first.name}",
+        "markers were dropped: 6",
+    ):
+        assert phrase in shop.summary
