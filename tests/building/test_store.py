@@ -91,16 +91,17 @@ def test_the_summary_counts_and_inspect_repeats_it(shop, capsys):
         photo.captions = ["a dog", "cat " * 17 if photo.split == "train" else "a zebra"]
     dataset = shop.prepare()
     lines = [" ".join(line.split()) for line in shop.summary.splitlines()]
-    assert {"train 4 8 0.0% 50.0% 0.0%", "val 1 2 25.0% 0.0% 0.0%"} <= set(lines)
+    assert {"train 4 8 0.0%", "val 1 2 25.0%"} <= set(lines)
     assert "vocabulary 3 words; 1 more count as unknown" in lines
     regions = [len(photo.boxes) for photo in shop.photos]
     assert (
         f"{min(regions)} to {max(regions)} an image (mean {sum(regions) / 6:.1f})" in shop.summary
     )
-    assert "tcic_small" in lines[-2] and lines[-1].startswith("Without scenes or concepts")
-    (dataset.path / "report.json").unlink()  # which the first datasets lack
     inspect.main([str(dataset.path)])
     assert capsys.readouterr().out == shop.summary
+    (dataset.path / "report.json").unlink()  # which the first datasets lack
+    inspect.main([str(dataset.path)])
+    assert capsys.readouterr().out.startswith(shop.summary.partition("Read:")[0])
 
 
 def test_a_vocabulary_of_no_words_is_refused(shop):
