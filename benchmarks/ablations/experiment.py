@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from benchmarks.ablations.plots import plot
 from benchmarks.ablations.runs import FAMILIES, Runs
@@ -78,10 +79,22 @@ class Experiment:
         figure = plot(study, comparison.scores, f"{comparison.images}; {CONFIDENCE:.0%} intervals")
         for suffix in (".png", ".pdf"):
             figure.savefig(stem.with_suffix(suffix), dpi=150)
-        document = comparison.document()
-        document["missing"] |= self._obstacles[study.name]
-        write_json(stem.with_suffix(".json"), document, indent=1)
+        write_json(stem.with_suffix(".json"), self._document(study, comparison), indent=1)
         print(table.markdown(), flush=True)
+
+    def _document(self, study: Study, comparison: Comparison) -> dict[str, Any]:
+        """What `compare` gives, with each row's place in the study."""
+        document, labels = comparison.document(), [row.label for row in study.rows]
+        for entry in document["rows"]:
+            n = labels.index(entry["label"])
+            row = study.rows[n]
+            entry["changes"] = row.changes
+            entry["runs"] = [f"runs/{self._runs.name(study.family, row, s)}" for s in self._seeds]
+            for key, column in {"against_first": "Δ first", "against_previous": "Δ above"}.items():
+                gap = comparison.scores.gap(row.label, study.rivals.get(column, labels)[n])
+                entry[key] = gap and gap._asdict()
+        document["missing"] |= self._obstacles[study.name]
+        return document | {"seeds": self._seeds}
 
     def _notes(self, study: Study) -> list[str]:
         recipe = Path(vars(self._args)[f"{study.family}_recipe"]).stem

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 from collections.abc import Mapping
+from typing import Literal
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -20,7 +21,7 @@ _PANELS = {
     "loss": ("Training loss, each row's own objective", ("xe",), 1),
     "reward": ("RL reward", ("rl",), 1),
 }
-_DASHES = {"xe": "-", "rl": "--"}
+_DASHES: dict[str, Literal["-", "--"]] = {"xe": "-", "rl": "--"}
 
 Curves = dict[tuple[str, str], list[tuple[int, float]]]  # steps and values, by key and stage
 

@@ -35,13 +35,14 @@ def pool(runs: Sequence[Run]) -> Rows:
 def differing_settings(rows: Rows) -> dict[str, dict[str, Any]]:
     """By label, the row's values of the keys on which the rows disagree.
 
-    A key that only one family has counts when that family's own rows disagree on it.
+    A row has no say on a key that its family lacks, or that has no effect in its runs.
     """
     runs = [seeds[0] for seeds in rows.values()]
 
     def differs(key: str) -> bool:
         families = {run.family for run in runs if key in run.identity}
-        values = [run.identity.get(key, ...) for run in runs if run.family in families]
+        concerned = [run for run in runs if run.family in families and key not in run.idle_keys]
+        values = [run.identity.get(key, ...) for run in concerned]
         return any(value != values[0] for value in values)
 
     keys = sorted(filter(differs, {key for run in runs for key in run.identity}))

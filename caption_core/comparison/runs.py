@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
+from ml_collections import ConfigDict
 
 from caption_core.captioner import RunPath, load
 from caption_core.config import settings
@@ -19,11 +20,12 @@ from caption_core.runs.folder import RunFolder
 from caption_core.runs.stored_captions import Decoding, digest, results_file, scores_file
 from caption_core.scoring.diversity import Diversity
 from input_pipeline import Dataset, UserError
+from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log
 from input_pipeline.json_files import read_json
 
 # These change neither the weights nor the captions.
-_IDLE_KEYS = ("log_every", "checkpoint_every", "data.loader", "decode.batch_size")
+_ALWAYS_IDLE = ("log_every", "checkpoint_every", "data.loader", "decode.batch_size")
 
 
 class Request(NamedTuple):
@@ -55,6 +57,7 @@ class Run:
 
     Attributes:
       settings: By dotted key.
+      idle_keys: Those that have no effect in this run, such as RL's where it has no RL.
       fingerprint: Of the dataset that it was trained on.
     """
 
@@ -80,6 +83,7 @@ class Run:
         self.settings = stored | settings.flatten(self._config)
         if self._program:  # which tells a family with its own reward from the family it is made of
             self.settings["program"] = self._program
+        self.idle_keys = _idle_keys(self._config)
         self.seed: int = self.settings["seed"]
 
     @functools.cached_property
@@ -92,7 +96,7 @@ class Run:
         return identity
 
     def _own_identity(self) -> dict[str, Any]:
-        kept = {k: v for k, v in self.settings.items() if k not in ("seed", *_IDLE_KEYS)}
+        kept = {k: v for k, v in self.settings.items() if k not in {"seed", *self.idle_keys}}
         return kept | {"data.path": self.fingerprint}
 
     def stored_outcome(self, dataset: Dataset, request: Request) -> Outcome | str:
@@ -163,6 +167,15 @@ def outcomes_of(
         run.new_outcome(found, dataset, request) if isinstance(found, str) else found
         for run, dataset, found in zip(runs, datasets, stored, strict=True)
     ]
+
+
+def _idle_keys(config: ConfigDict) -> set[str]:
+    shared = settings.flatten(settings.base_config(config.family, {}, {}))
+    idle = {key for key in shared if key in _ALWAYS_IDLE or settings.why_idle(key, config)}
+    for stage in STAGES:
+        if config[stage].steps == 0:
+            idle |= {key for key in shared if key.startswith(f"{stage}.")} - {f"{stage}.steps"}
+    return idle
 
 
 def _weights(stage: str, step: int) -> str:

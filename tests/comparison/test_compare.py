@@ -72,7 +72,7 @@ def test_seeds_are_pooled_and_rows_are_tested(compare, copy, references, tmp_pat
     runs = [
         copy("base/seed0", 2),
         copy("fast_0", 9, xe__learning_rate=0.5),
-        copy("base/seed1", 3, seed=1, log_every=7),
+        copy("base/seed1", 3, seed=1, log_every=7, xe__epochs=3.0),
         copy("fast_1", 11, xe__learning_rate=0.5, seed=1),
     ]
     found = json.loads(compare(*runs, runs[0], "--json", "--out", tmp_path / "out"))
@@ -100,9 +100,11 @@ def test_which_runs_share_a_row(copy, messages):
     def labels(*paths):
         return list(pool([Run(path, [PACKAGES["sfa"].FAMILY]) for path in paths]))
 
-    first, second, other = copy("a0"), copy("a1", seed=1), copy("b", seed=2, patience=9)
+    first, second, other = copy("a0"), copy("a1", seed=1), copy("b", seed=2, xe__beta2=0.5)
     assert labels(first, copy("twin"), other) == ["a0", "twin", "b"]
     assert "repeat a seed" in messages.text
+    no_rl = [copy(f"xe{n}", seed=n, rl__steps=0, rl__samples=n + 2) for n in range(2)]
+    assert labels(*no_rl) == ["xe{0,1}"]
     sources = enumerate([first, second, other])
     tuned = [copy(f"tuned{n}", seed=n, init_from=str(source)) for n, source in sources]
     assert labels(*tuned) == ["tuned{0,1}", "tuned2"]
@@ -197,7 +199,7 @@ def test_yardsticks_and_diversity_are_those_of_evaluate(compare, command, sfa_ru
 
 
 def test_the_curves_are_the_logged_ones(copy, tmp_path):
-    run, bare = copy("_$x^$"), copy("bare", patience=9)
+    run, bare = copy("_$x^$"), copy("bare", xe__beta2=0.5)
     records = [record for record in read_log(run) if "CIDEr" in record]
     with (run / "metrics.jsonl").open("a") as log:
         log.write('{"stage": "rl", "st')

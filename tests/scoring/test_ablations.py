@@ -127,14 +127,12 @@ def test_studies_train_resume_and_report(ablate, tiny_dataset, tmp_path, monkeyp
 
     references = [tiny_dataset.captions(index) for index in tiny_dataset.indices("val")]
     for study in ("themes", "gamma"):
-        document = read(out / f"{study}.json")
-        rows = document["rows"]
-        key = {"themes": "model.themes", "gamma": "loss.first_head_weight"}[study]
+        rows = read(out / f"{study}.json")["rows"]
         for row in rows:
             ciders = []
-            for seed, run in enumerate(run["path"] for run in row["runs"]):
+            for seed, run in enumerate(row["runs"]):
                 config = flatten(read(out / run / "config.json")["config"])
-                expected = {key: float(row["label"]), "seed": seed, "xe.steps": 30, "rl.steps": 0}
+                expected = {**row["changes"], "seed": seed, "xe.steps": 30, "rl.steps": 0}
                 assert {key: config[key] for key in expected} == expected
                 captions = [r["caption"] for r in read(out / run / "eval/val_results.json")]
                 ciders.append(coco_scores(captions, references)["CIDEr"])
@@ -143,7 +141,7 @@ def test_studies_train_resume_and_report(ablate, tiny_dataset, tmp_path, monkeyp
             assert cider["value"] > 0
             if row is not rows[0]:
                 gap = cider["value"] - first["value"]
-                assert document["differences"][0]["CIDEr"]["value"] == pytest.approx(gap)
+                assert row["against_first"]["value"] == pytest.approx(gap)
             value, margin = (f"{100 * cider[key]:.1f}" for key in ("value", "margin"))
             assert f"| {value} ± {margin} |" in (out / f"{study}.md").read_text()
             assert rf"& {value} $\pm$ {margin} &" in (out / f"{study}.tex").read_text()
