@@ -41,6 +41,7 @@ class FactoredQuery(nnx.Module):
         return self.from_scenes(scenes[:, None] * self.to_scenes(hidden))
 
     def calibrate(self, scenes: Float[Array, "B S"]) -> None:
+        """Multiply U and V by (mean ‖s‖²)^(-1/4), which undoes the scenes' scale."""
         gain = jnp.square(scenes).sum(axis=-1).mean() ** -0.25
         self.to_scenes.kernel[...] *= gain
         self.from_scenes.kernel[...] *= gain
@@ -63,6 +64,7 @@ class AdditiveAttention(nnx.Module):
         self.score = nnx.Param(jax.random.normal(rngs.params(), (size,)) * size**-0.5)
 
     def project(self, values: Float[Array, "B N D"], mask: Bool[Array, "B N"]) -> Items:
+        """The items with their keys W v, which are computed once an image."""
         return Items(values, self.key(values), mask)
 
     def weights(self, items: Items, query: Float[Array, "B C A"]) -> Float[Array, "B C N"]:
@@ -71,9 +73,10 @@ class AdditiveAttention(nnx.Module):
         return jax.nn.softmax(jnp.where(items.mask[:, None], scores, -1e30))
 
     def __call__(self, items: Items, query: Float[Array, "B C A"]) -> Float[Array, "B C D"]:
+        """v̂ = Σ weight · v: what `query` finds among the items."""
         return self.weights(items, query).astype(items.values.dtype) @ items.values
 
 
-@jax.checkpoint  # [B, C, N, A] for every word is dearer to keep than to compute again
+@jax.checkpoint  # [B, C, N, A] for every word costs more to keep than to compute again
 def _additive_scores(keys: Array, query: Array, score: Array) -> Array:
     return (jnp.tanh(keys[:, None] + query[:, :, None]) * score).sum(axis=-1)

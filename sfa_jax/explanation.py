@@ -29,7 +29,7 @@ def explain(study: Study) -> Findings:
     for example, reading, others in zip(
         study.examples, readings, _under_other_scenes(study, names), strict=True
     ):
-        top = [(names[n], float(example.scenes[n])) for n in _likeliest(example)[:_TOP_SCENES]]
+        top = [(names[n], float(example.scenes[n])) for n in _ranked_scenes(example)[:_TOP_SCENES]]
         images.append(ImageFindings(reading, top, others))
     return Findings(images)
 
@@ -37,27 +37,27 @@ def explain(study: Study) -> Findings:
 def _under_other_scenes(study: Study, names: list[str]) -> list[list[tuple[str, Reading]]]:
     """Figures 1, 4 and 5: the same regions and concepts, with other scene probabilities.
 
-    A scene's are the mean over the split's images in which it is the likeliest, since a model
-    trained on soft distributions has never met a certain one. "No scene" makes all equally likely.
+    A scene is the mean over the split's images whose top scene it is, since a model trained
+    on soft distributions has never met a one-hot one. "No scene" makes all equally likely.
     """
     members = collections.defaultdict(list)
     for example in study.dataset.examples(study.split):
         members[int(example.scenes.argmax())].append(example.scenes)
     commonest = sorted(range(len(names)), key=lambda scene: -len(members[scene]))
-    offered = study.scenes or commonest[: _OTHER_SCENES + 1]
+    candidates = study.scenes or commonest[: _OTHER_SCENES + 1]
     typical = {
         scene: np.mean(members[scene] or [np.arange(len(names)) == scene], axis=0)
-        for scene in offered
+        for scene in candidates
     }
 
-    def trials(example: Example) -> list[tuple[str, np.ndarray]]:
-        others = [scene for scene in offered if scene != example.scenes.argmax()]
+    def alternatives(example: Example) -> list[tuple[str, np.ndarray]]:
+        others = [scene for scene in candidates if scene != example.scenes.argmax()]
         chosen = study.scenes or others[:_OTHER_SCENES]
         even = np.full(len(names), 1 / len(names))
         return [*((names[scene], typical[scene]) for scene in chosen), (_NO_SCENE, even)]
 
-    plans = [trials(example) for example in study.examples]
-    # One trial of every image at a time, so that the batches have the shape already compiled.
+    plans = [alternatives(example) for example in study.examples]
+    # One alternative of every image at a time, so that the batches keep their compiled shape.
     readings = [
         study.read(
             [dataclasses.replace(e, scenes=s) for e, (_, s) in zip(study.examples, t, strict=True)],
@@ -66,12 +66,12 @@ def _under_other_scenes(study: Study, names: list[str]) -> list[list[tuple[str, 
         for t in zip(*plans, strict=True)
     ]
     return [
-        [(name, readings[trial][image]) for trial, (name, _) in enumerate(plan)]
+        [(name, readings[n][image]) for n, (name, _) in enumerate(plan)]
         for image, plan in enumerate(plans)
     ]
 
 
-def _likeliest(example: Example) -> np.ndarray:
+def _ranked_scenes(example: Example) -> np.ndarray:
     return np.argsort(-example.scenes, kind="stable")
 
 
@@ -91,9 +91,9 @@ def _describe(study: Study, example: Example, weights: list[np.ndarray]) -> list
         concepts = example.concepts[: settings.concepts]
         items["concepts"] = [schema.names["concepts"][concept] for concept in concepts]
     if settings.scenes == "attended":
-        scenes = _likeliest(example)[: settings.attended_scenes]
+        scenes = _ranked_scenes(example)[: settings.attended_scenes]
         items["scenes"] = [f"scene: {scene_name(schema.names['scenes'][n])}" for n in scenes]
-    names = [name for of_kind in items.values() for name in of_kind]
+    names = [name for group in items.values() for name in group]
     return [*groups, Attention(" and ".join(items).capitalize(), "items", names, weights[1])]
 
 

@@ -10,27 +10,34 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
-from caption_core.modeling.matmul import can_skip_rows, dot_general
+from caption_core.modeling.matmul import dot_general
 from caption_core.modeling.model import CaptionModel, shift_right
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import PAD
+from sfa_jax import fast_unroll
 from sfa_jax.attention import AdditiveAttention, FactoredQuery, Items, temper
 from sfa_jax.config import SFAConfig
-from sfa_jax.recurrence import Ledger, LSTMState, Real, already_known, lstm, open_ledger, product
-
-Layers = tuple[LSTMState, LSTMState]
-Gates = tuple[Array, Array]  # of both LSTMs, before their sigmoids and tanh
+from sfa_jax.recurrence import Affine, Layers, LSTMState, first_lstm, plain_affine, second_lstm
 
 
 class Encoding(NamedTuple):
+    """What the LSTMs read of an image."""
+
     regions: Items
     semantic: Items | None  # concepts, and scenes where those are attended to
     scenes: Float[Array, "B S"]
     mean_gates: Float[Array, "B 1 4*D"] | None  # the mean feature's part in the first LSTM
-    known_gates: Gates | None = None  # [T, B, C, 4*D], of captions that were just sampled
+    recorded_gates: Sequence[Array] | None = None  # each LSTM's, for captions just sampled
 
 
 class SFA(CaptionModel):
+    """Shen et al.'s captioner. `_advance` is one word, and names the equations of each part.
+
+    Args:
+      config: The sizes and switches.
+      rngs: Draws the first weights.
+    """
+
     named_axes: ClassVar[Mapping[str, tuple[str, int]]] = {
         "words.embedding": ("words", 0),
         "output.kernel": ("words", 1),
@@ -90,9 +97,9 @@ class SFA(CaptionModel):
             values = dropout(jax.nn.relu(self.regions(values)), config.dropout)
         mean_gates = None
         if config.mean_feature:
-            real = batch.region_mask[..., None]
-            total = jnp.where(real, values, 0).sum(axis=1, dtype=jnp.float32)
-            mean_gates = self.first_from_mean(total / jnp.maximum(real.sum(axis=1), 1))[:, None]
+            mask = batch.region_mask[..., None]
+            total = jnp.where(mask, values, 0).sum(axis=1, dtype=jnp.float32)
+            mean_gates = self.first_from_mean(total / jnp.maximum(mask.sum(axis=1), 1))[:, None]
         scenes = batch.scenes
         if config.scenes != "none":
             scenes = temper(scenes, config.scene_temperature)
@@ -107,34 +114,61 @@ class SFA(CaptionModel):
             scores = batch.concept_scores[:, best, None]
             parts.append(scores * self.concepts(batch.concepts[:, best]))
         if config.scenes == "attended":
-            scores, which = jax.lax.top_k(scenes, min(config.attended_scenes, config.scene_count))
-            parts.append(scores[..., None] * self.scenes(which))
+            scores, indices = jax.lax.top_k(scenes, min(config.attended_scenes, config.scene_count))
+            parts.append(scores[..., None] * self.scenes(indices))
         if not parts:
             return None
         values = dropout(jnp.concatenate(parts, axis=1).astype(config.dtype), config.dropout)
         return self.semantic_attention.project(values, jnp.ones(values.shape[:2], bool))
 
-    def start(self, memory: Encoding, hypotheses: int, max_words: int) -> tuple[Layers, Gates]:
+    def start(self, memory: Encoding, hypotheses: int, max_words: int) -> Layers:
         zeros = jnp.zeros((len(memory.scenes), hypotheses, self.config.hidden_size))
-        state = LSTMState(zeros.astype(self.config.dtype), zeros)
-        gates = jnp.tile(zeros, 4)
-        return (state, state), (gates, gates)
+        state = LSTMState(zeros.astype(self.config.dtype), zeros, jnp.tile(zeros, 4))
+        return Layers(state, state)
 
     def step(
+        self, memory: Encoding, carry: Layers, previous: Int[Array, "B C"], position: Array
+    ) -> tuple[Float[Array, "B C V"], Layers]:
+        word_gates = self.first_from_word(self.words(previous))
+        affines = [plain_affine(layer.kernel[...]) for layer in (self.first, self.second)]
+        layers = self._advance(memory, carry, word_gates, affines)
+        return self._word_logits(layers.second.hidden), layers
+
+    def _advance(
         self,
         memory: Encoding,
-        carry: tuple[Layers, Gates],
-        previous: Int[Array, "B C"],
-        position: Array,
-    ) -> tuple[Float[Array, "B C V"], tuple[Layers, Gates]]:
-        layers, gates = self._advance(memory, carry[0], self.first_from_word(self.words(previous)))
-        return self.output(layers[1].hidden).astype(jnp.float32), (layers, gates)
+        previous: Layers,
+        word_gates: Float[Array, "B C 4*D"],
+        affines: Sequence[Affine],
+    ) -> Layers:
+        """Read one word: the first LSTM, attention, and then the second LSTM."""
+        if memory.mean_gates is not None:  # Up-Down's addition to Eq. 8
+            word_gates += memory.mean_gates
+        first = first_lstm(word_gates, previous, affines[0])  # Eq. 8 and 9
+        attended = self._attend(memory, first.hidden)  # Eq. 15 to 23
+        second = second_lstm(attended, first, previous, _bias(self.second), affines[1])  # 11, 12
+        return Layers(first, second)
 
-    def record(self, carry: tuple[Layers, Gates]) -> Gates:
-        return carry[1]
+    def _word_logits(self, hidden: Float[Array, "B C D"]) -> Float[Array, "B C V"]:
+        """W_y h, whose softmax is p¹ for h¹ (Eq. 10), and p² for h² (Eq. 13).
 
-    def with_records(self, memory: Encoding, records: Gates) -> Encoding:
-        return memory._replace(known_gates=records)
+        In training, `cross_entropy` applies the same layer to both, and never holds the logits.
+        """
+        return self.output(hidden).astype(jnp.float32)
+
+    def _attend(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> list[Array]:
+        """Eq. 23: the parts of v̂ = [v̂_conv, v̂_obj]. One query drives both attentions."""
+        query = self._query(memory, hidden)
+        attended = [self.region_attention(memory.regions, query)]
+        if memory.semantic is not None:
+            attended.append(self.semantic_attention(memory.semantic, query))
+        return attended
+
+    def _query(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> Float[Array, "B C A"]:
+        """W_h h¹, where W_h is factored through the scene (Eq. 16), or else a plain matrix."""
+        if self.config.scenes == "factored":
+            return self.factored_query(hidden, memory.scenes)
+        return self.query(hidden)
 
     def both_states(
         self,
@@ -144,32 +178,32 @@ class SFA(CaptionModel):
         skip_padding: bool = False,
     ) -> tuple[Float[Array, "B C T D"], Float[Array, "B C T D"]]:
         """h¹ and h² under teacher forcing. With `skip_padding`, those at padding mean nothing."""
-        config, real = self.config, None
-        if skip_padding and can_skip_rows(self.first.kernel[...]):
-            followed = jax.lax.cummax(captions, axis=2, reverse=True) != PAD
-            real = jnp.moveaxis(followed, -1, 0)
+        config = self.config
         previous = jnp.moveaxis(shift_right(captions), -1, 0)
-        kernels = [self._kernel(layer) for layer in (self.first_from_word, self.first, self.second)]
-        of_words, *ledgers = (open_ledger(kernel, previous.shape, real) for kernel in kernels)
-        words = dropout(self.words(previous), config.dropout).astype(config.dtype)
-        word_gates = product(words, kernels[0], of_words, real)
-
-        def advance(layers: Layers, inputs: tuple) -> tuple[Layers, list[Array]]:
-            word_gates, *rest = inputs
-            layers, _ = self._advance(
-                memory, layers, word_gates + _bias(self.first_from_word), *rest
-            )
-            return layers, [layer.hidden for layer in layers]
-
-        layers, _ = self.start(memory, *captions.shape[1:])
-        _, states = jax.lax.scan(advance, layers, (word_gates, ledgers, real, memory.known_gates))
+        not_ended = jnp.moveaxis(jax.lax.cummax(captions, axis=2, reverse=True) != PAD, -1, 0)
+        states = fast_unroll.unroll(
+            functools.partial(self._advance, memory),
+            start=self.start(memory, *captions.shape[1:]),
+            words=dropout(self.words(previous), config.dropout).astype(config.dtype),
+            word_kernel=self.first_from_word.kernel[...],
+            word_bias=_bias(self.first_from_word),
+            kernels=[self.first.kernel[...], self.second.kernel[...]],
+            row_mask=not_ended if skip_padding else None,
+            recorded_gates=memory.recorded_gates,
+        )
         first, second = (dropout(jnp.moveaxis(hidden, 0, 2), config.dropout) for hidden in states)
         return first, second
 
     def states(
         self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
     ) -> Float[Array, "B C T D"]:
-        return self.both_states(memory, captions, dropout, memory.known_gates is not None)[1]
+        return self.both_states(memory, captions, dropout, memory.recorded_gates is not None)[1]
+
+    def record(self, carry: Layers) -> list[Array | None]:
+        return [layer.gates for layer in carry]
+
+    def with_records(self, memory: Encoding, records: Sequence[Array]) -> Encoding:
+        return memory._replace(recorded_gates=records)
 
     def word_attention(
         self, memory: Encoding, captions: Int[Array, "B C T"]
@@ -182,48 +216,6 @@ class SFA(CaptionModel):
             return regions, None
         semantic = self.semantic_attention.weights(memory.semantic, query)
         return regions, semantic.reshape(*captions.shape, -1)
-
-    def _query(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> Float[Array, "B C A"]:
-        if self.config.scenes == "factored":
-            return self.factored_query(hidden, memory.scenes)
-        return self.query(hidden)
-
-    def _kernel(self, layer: nnx.Linear) -> Array:
-        return layer.kernel[...].astype(self.config.dtype)
-
-    def _advance(
-        self,
-        memory: Encoding,
-        layers: Layers,
-        word_gates: Float[Array, "B C 4*D"],
-        ledgers: Sequence[Ledger | None] = (None, None),
-        real: Real = None,
-        known: Gates | None = None,
-    ) -> tuple[Layers, Gates]:
-        first, second = layers
-
-        def gates_of(index: int, layer: nnx.Linear, inputs: list[Array], rest: Array) -> Array:
-            joined = jnp.concatenate(inputs, axis=-1)
-            gates = product(joined, self._kernel(layer), ledgers[index], real) + rest
-            gates = gates.astype(jnp.float32)
-            return gates if known is None else already_known(gates, known[index])
-
-        # Eq. 8 and 9: the previous word and the second LSTM's previous state.
-        rest = word_gates if memory.mean_gates is None else word_gates + memory.mean_gates
-        first_gates = gates_of(0, self.first, [second.hidden, first.hidden], rest)
-        first = lstm(first_gates, first)
-        # Eq. 11 and 12: what attention finds, and the first LSTM's state.
-        inputs = [*self._attend(memory, first.hidden), first.hidden, second.hidden]
-        second_gates = gates_of(1, self.second, inputs, _bias(self.second))
-        return (first, lstm(second_gates, second)), (first_gates, second_gates)
-
-    def _attend(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> list[Array]:
-        """Eq. 23: one query drives both attentions."""
-        query = self._query(memory, hidden)
-        contexts = [self.region_attention(memory.regions, query)]
-        if memory.semantic is not None:
-            contexts.append(self.semantic_attention(memory.semantic, query))
-        return contexts
 
 
 def _bias(layer: nnx.Linear) -> Array:

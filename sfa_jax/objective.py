@@ -13,10 +13,15 @@ from sfa_jax.model import SFA
 
 @dataclasses.dataclass(frozen=True)
 class SFAObjective:
-    """L = gamma L¹ + (1 - gamma) L², each summed over tokens, to be divided by their count."""
+    """L = gamma L¹ + (1 - gamma) L², each summed over tokens, to be divided by their count.
+
+    Attributes:
+      label_smoothing: The share of each target that is spread over the vocabulary.
+      first_head_weight: gamma. L¹ is the first LSTM's cross-entropy (Eq. 10), and L² the second's.
+    """
 
     label_smoothing: float
-    first_head_weight: float  # gamma
+    first_head_weight: float
 
     def __post_init__(self) -> None:
         rules = dict.fromkeys(["label_smoothing", "first_head_weight"], settings.RATE)

@@ -1,82 +1,56 @@
-"""The LSTM's arithmetic, and a product whose weight gradient leaves the time loop."""
+"""The two LSTMs, as the paper writes them (Eq. 2 to 9, 11 and 12)."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
-from caption_core.modeling.matmul import map_real_rows, matmul, sum_outer_products
+from caption_core.modeling.matmul import matmul
 
 
 class LSTMState(NamedTuple):
-    hidden: Float[Array, "B C D"]
-    cell: Float[Array, "B C D"]  # float32
+    hidden: Float[Array, "B C D"]  # h
+    cell: Float[Array, "B C D"]  # m, in float32
+    gates: Float[Array, "B C 4*D"] | None  # what gave them, before the sigmoids; RL records it
 
 
-def lstm(gates: Float[Array, "B C 4*D"], state: LSTMState) -> LSTMState:
-    """Eq. 2 to 7, given W x + U h for the input, forget and output gates and the candidate."""
-    admit, forget, emit, candidate = jnp.split(gates, 4, axis=-1)
-    cell = jax.nn.sigmoid(forget) * state.cell + jax.nn.sigmoid(admit) * jnp.tanh(candidate)
-    return LSTMState((jax.nn.sigmoid(emit) * jnp.tanh(cell)).astype(state.hidden.dtype), cell)
+class Layers(NamedTuple):
+    first: LSTMState
+    second: LSTMState
 
 
-# Differentiating `x @ kernel` inside a scan adds a kernel-sized outer product at every step. A
-# ledger carries each step's x and output gradient out of the backward loop instead, in the place
-# of its own cotangent, and the kernel's gradient is then one large product. Its values are never
-# read. Scan over it, and use each step's slice once.
+# From an LSTM's joined inputs x and a bias b to its gates before their sigmoids: x W + b. This is
+# the seam for speed. Decoding uses `plain_affine`, and training the equal one of `fast_unroll.py`.
+Affine = Callable[[Array, Array], Array]
 
 
-class Ledger(NamedTuple):
-    inputs: Float[Array, "*n inputs"]
-    output_gradients: Float[Array, "*n outputs"]
+def plain_affine(kernel: Float[Array, "inputs 4*D"]) -> Affine:
+    return lambda x, bias: (matmul(x, kernel.astype(x.dtype)) + bias).astype(jnp.float32)
 
 
-Real = Bool[Array, "*n"] | None  # the rows whose products are wanted; None is all
+def lstm(inputs: list[Array], bias: Array, state: LSTMState, affine: Affine) -> LSTMState:
+    """Eq. 2 to 7: h = LSTM(x, h), where x joins `inputs`, and one matrix holds every W and U."""
+    gates = affine(jnp.concatenate([*inputs, state.hidden], axis=-1), bias)
+    input_gate, forget_gate, output_gate, candidate = jnp.split(gates, 4, axis=-1)
+    cell = jax.nn.sigmoid(forget_gate) * state.cell
+    cell += jax.nn.sigmoid(input_gate) * jnp.tanh(candidate)
+    hidden = jax.nn.sigmoid(output_gate) * jnp.tanh(cell)
+    return LSTMState(hidden.astype(state.hidden.dtype), cell, gates)
 
 
-def open_ledger(kernel: Float[Array, "inputs outputs"], shape: tuple, real: Real) -> Ledger:
-    """For the products of `kernel` with inputs of [*shape, inputs], time first."""
+def first_lstm(word_gates: Float[Array, "B C 4*D"], previous: Layers, affine: Affine) -> LSTMState:
+    """Eq. 8 and 9: x¹ = [W_e z, h²], and h¹ = LSTM(x¹, h¹), from the last word's h¹ and h².
 
-    @jax.custom_vjp
-    def blank(kernel: Array, real: Real) -> Ledger:
-        return Ledger(*(jnp.zeros((*shape, size), kernel.dtype) for size in kernel.shape))
-
-    def settle(real: Real, ledger: Ledger) -> tuple[Array, None]:
-        return sum_outer_products(*ledger, real), None
-
-    blank.defvjp(lambda kernel, real: (blank(kernel, real), real), settle)
-    return blank(kernel, real)
+    The word's part of x¹ needs no state, so it arrives already multiplied by its rows of the
+    LSTM's matrix, as `word_gates`, with the bias added.
+    """
+    return lstm([previous.second.hidden], word_gates, previous.first, affine)
 
 
-def product(x: Array, kernel: Array, ledger: Ledger | None = None, real: Real = None) -> Array:
-    """x @ kernel. With a ledger, the kernel's gradient goes through that."""
-    if ledger is None:
-        return matmul(x, kernel)
-    return _entered_product(x, jax.lax.stop_gradient(kernel), ledger, real)
-
-
-@jax.custom_vjp
-def _entered_product(x: Array, kernel: Array, ledger: Ledger, real: Real) -> Array:
-    return map_real_rows(lambda rows: matmul(rows, kernel), x, real)
-
-
-def _enter(kept: tuple[Array, Array, Real], gradient: Array) -> tuple[Array, None, Ledger, None]:
-    x, kernel, real = kept
-    of_x = map_real_rows(lambda rows: jnp.einsum("...o,io->...i", rows, kernel), gradient, real)
-    return of_x, None, Ledger(x, gradient), None
-
-
-_entered_product.defvjp(
-    lambda x, kernel, ledger, real: (_entered_product(x, kernel, ledger, real), (x, kernel, real)),
-    _enter,
-)
-
-
-@jax.custom_jvp
-def already_known(computed: Array, value: Array) -> Array:
-    """`value`, with the gradient of `computed`, whose own value is then never worked out."""
-    return value
-
-
-already_known.defjvp(lambda primals, tangents: (primals[1], tangents[0]))
+def second_lstm(
+    attended: list[Array], first: LSTMState, previous: Layers, bias: Array, affine: Affine
+) -> LSTMState:
+    """Eq. 11 and 12: x² = [v̂, h¹], and h² = LSTM(x², h²), from this word's v̂ and h¹."""
+    return lstm([*attended, first.hidden], bias, previous.second, affine)

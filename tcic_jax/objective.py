@@ -16,12 +16,20 @@ from tcic_jax.model import TCIC
 
 @dataclasses.dataclass(frozen=True)
 class TCICObjective:
-    """L = L₀ + λ₁ L₁ + λ₂ L₂, each summed over captions, to be divided by the token count."""
+    """L = L₀ + λ₁ L₁ + λ₂ L₂, each summed over captions, to be divided by the token count.
+
+    Attributes:
+      label_smoothing: The share of each target that is spread over the vocabulary, in L₀ (the
+        captioning loss) and L₁.
+      reconstruction_weight: λ₁. L₁ is the loss of decoding a caption from its own themes.
+      alignment_weight: λ₂. L₂ is the distance between an image's themes and a caption's.
+      encoded_captions: How many of an image's captions L₁ and L₂ cover; 0 is all.
+    """
 
     label_smoothing: float
-    reconstruction_weight: float  # λ₁
-    alignment_weight: float  # λ₂
-    encoded_captions: int = 0  # how many of an image's captions L₁ and L₂ cover; 0 is all
+    reconstruction_weight: float
+    alignment_weight: float
+    encoded_captions: int = 0
 
     def __post_init__(self) -> None:
         names = ["reconstruction_weight", "alignment_weight", "encoded_captions"]
@@ -38,18 +46,18 @@ class TCICObjective:
         captions = captions[:, : self.encoded_captions or None]  # they come in a random order
         if self.reconstruction_weight or self.alignment_weight:
             # Each caption has an encoding of its own, as each image has.
-            each = captions.reshape(-1, 1, captions.shape[-1])
-            text = model.encode_captions(each[:, 0], dropout)
+            separate = captions.reshape(-1, 1, captions.shape[-1])
+            text = model.encode_captions(separate[:, 0], dropout)
         if self.reconstruction_weight:
-            states = model.states(text, each, dropout)
+            states = model.states(text, separate, dropout)
             terms["reconstruction"] = cross_entropy(
-                model.output, states, each, self.label_smoothing
+                model.output, states, separate, self.label_smoothing
             )
             loss += self.reconstruction_weight * terms["reconstruction"]
         if self.alignment_weight:
-            of_image = image.nodes[:, None, : model.config.themes]
-            of_captions = text.nodes.reshape(*captions.shape[:2], *text.nodes.shape[1:])
-            distances = theme_distance(of_image, of_captions)
+            image_themes = image.nodes[:, None, : model.config.themes]
+            caption_themes = text.nodes.reshape(*captions.shape[:2], *text.nodes.shape[1:])
+            distances = theme_distance(image_themes, caption_themes)
             terms["alignment"] = jnp.where(captions[..., 0] != PAD, distances, 0).sum()
             loss += self.alignment_weight * terms["alignment"]
         return Sums(loss, tokens, terms)

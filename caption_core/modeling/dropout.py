@@ -11,6 +11,9 @@ class Dropout:
     Masks come from a keyed hash of each element's index, which XLA fuses into the surrounding
     arithmetic; on a CPU, `jax.random.bernoulli` costs more than a small layer does. Calls are
     counted while tracing, so a call inside a scan would repeat its mask: make it outside.
+
+    Args:
+      key: Fixes every mask of the pass.
     """
 
     def __init__(self, key: Array | None = None) -> None:
@@ -18,6 +21,7 @@ class Dropout:
         self._calls = 0
 
     def __call__(self, x: Array, rate: float) -> Array:
+        """Zero each element with probability `rate`, and divide the others by 1 - rate."""
         if self._key is None or rate == 0:
             return x
         self._calls += 1

@@ -24,11 +24,17 @@ _MIN_CHUNK = 320  # each chunk also pays for a pass over the kernel's gradient
 
 
 class Sums(NamedTuple):
-    """What an objective returns. The step adds these up over the global batch, and divides once."""
+    """What an objective returns. The step adds these up over the global batch, and divides once.
+
+    Attributes:
+      loss: The loss, summed over the batch.
+      divisor: What the step divides it by: the number of tokens in XE, and of images in RL.
+      terms: Other sums, by name. They are divided in the same way, and logged.
+    """
 
     loss: Float[Array, ""]
-    divisor: Float[Array, ""]  # tokens in XE, images in RL
-    terms: dict[str, Float[Array, ""]]  # for the log, divided likewise
+    divisor: Float[Array, ""]
+    terms: dict[str, Float[Array, ""]]
 
 
 # From (model, batch, dropout key) to sums over the batch.
@@ -41,7 +47,14 @@ def cross_entropy(
     captions: Int[Array, "B C T"],
     smoothing: float = 0.0,
 ) -> Float[Array, ""]:
-    """-Σ [(1 - ε) log p(token) + ε mean_v log p(v)] over all tokens but padding."""
+    """-Σ [(1 - ε) log p(token) + ε mean_v log p(v)] over all tokens but padding.
+
+    Args:
+      output: The model's output layer: p = softmax(output(states)).
+      states: From `model.states`, the state that predicts each token.
+      captions: The target tokens.
+      smoothing: ε, the share of each target that is spread over the vocabulary.
+    """
     return _token_loss(output, states, captions, jnp.ones(captions.shape[:2]), smoothing)
 
 
@@ -52,11 +65,22 @@ def weighted_log_probability(
     weights: Float[Array, "B C"],
     temperature: float = 1.0,
 ) -> Float[Array, ""]:
-    """Σ weight · log p(sample), where p = softmax(logits / temperature) over the allowed tokens."""
-    return -_token_loss(output, states, samples, weights, banned=True, temperature=temperature)
+    """Σ weight · log p(sample), where p = softmax(logits / temperature) over the allowed tokens.
+
+    Args:
+      output: The model's output layer, which gives the logits.
+      states: From `model.states`, the state that predicts each token.
+      samples: The sampled tokens.
+      weights: One for each sample, such as its advantage. No gradient reaches them.
+      temperature: The one that drew the samples.
+    """
+    return -_token_loss(
+        output, states, samples, weights, ban_special_tokens=True, temperature=temperature
+    )
 
 
 def count_tokens(captions: Int[Array, "B C T"]) -> Float[Array, ""]:
+    """Words and end tokens: all but padding."""
     return jnp.sum(captions != PAD, dtype=jnp.float32)
 
 
@@ -66,13 +90,22 @@ class _Tokens(NamedTuple):
     weights: Float[Array, " n"]
 
 
+class _Totals(NamedTuple):
+    """The loss of the chunks so far, and its gradients."""
+
+    loss: Array
+    d_kernel: Array
+    d_bias: Array
+    d_states: Array
+
+
 def _token_loss(
     output: nnx.Linear,
     states: Array,
     captions: Array,
     weights: Array,
     smoothing: float = 0.0,
-    banned: bool = False,
+    ban_special_tokens: bool = False,
     temperature: float = 1.0,
 ) -> Array:
     weights = jnp.where(captions != PAD, weights[..., None], 0).ravel()
@@ -88,28 +121,30 @@ def _token_loss(
     states = packed(states.reshape(len(weights), -1))
     if temperature != 1:  # the logits are linear in these, which are far smaller
         states, bias = states / temperature, bias / temperature
-    return _packed_loss(chunk, smoothing, banned, output.kernel[...], bias, states, tokens)
+    return _packed_loss(
+        chunk, smoothing, ban_special_tokens, output.kernel[...], bias, states, tokens
+    )
 
 
 def _chunk_loss(logits: Array, tokens: _Tokens, smoothing: float) -> tuple[Array, Array]:
     """The loss, and its gradient in the logits: the softmax less the smoothed target."""
     top = logits.max(axis=-1, keepdims=True)
-    shares = jnp.exp(logits - top)
-    total = shares.sum(axis=-1, keepdims=True)
-    expected = jnp.take_along_axis(logits, tokens.targets[:, None], axis=-1)[:, 0]
+    exponentials = jnp.exp(logits - top)
+    total = exponentials.sum(axis=-1, keepdims=True)
+    target_logit = jnp.take_along_axis(logits, tokens.targets[:, None], axis=-1)[:, 0]
     if smoothing:
-        expected = (1 - smoothing) * expected + smoothing * logits.mean(axis=-1)
-    losses = (jnp.log(total) + top)[:, 0] - expected
+        target_logit = (1 - smoothing) * target_logit + smoothing * logits.mean(axis=-1)
+    losses = (jnp.log(total) + top)[:, 0] - target_logit
     size = logits.shape[-1]
     target = (1 - smoothing) * jax.nn.one_hot(tokens.targets, size) + smoothing / size
     loss = jnp.where(tokens.weights != 0, tokens.weights * losses, 0).sum()
-    return loss, tokens.weights[:, None] * (shares / total - target)
+    return loss, tokens.weights[:, None] * (exponentials / total - target)
 
 
 def _loss_and_gradients(
     chunk: int,
     smoothing: float,
-    banned: bool,
+    ban_special_tokens: bool,
     kernel: Array,
     bias: Array,
     states: Array,
@@ -117,25 +152,28 @@ def _loss_and_gradients(
 ) -> tuple[Array, tuple[Array, Array, Array]]:
     cast_kernel = kernel.astype(states.dtype)
 
-    def add_chunk(index: Array, totals: Any) -> Any:
-        loss, (d_kernel, d_bias, d_states) = totals
-        rows, these = jax.tree.map(
-            lambda x: jax.lax.dynamic_slice_in_dim(x, index * chunk, chunk), (states, tokens)
+    def add_chunk(index: Array, totals: _Totals) -> _Totals:
+        start = index * chunk
+        rows, chunk_tokens = jax.tree.map(
+            lambda x: jax.lax.dynamic_slice_in_dim(x, start, chunk), (states, tokens)
         )
         logits = (rows @ cast_kernel).astype(jnp.float32) + bias
-        if banned:
-            logits = ban_tokens(logits, these.positions)
-        more, d_logits = _chunk_loss(logits, these, smoothing)
+        if ban_special_tokens:
+            logits = ban_tokens(logits, chunk_tokens.positions)
+        loss, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
         d_cast = d_logits.astype(states.dtype)
-        return loss + more, (
-            d_kernel + rows.T @ d_cast,
-            d_bias + d_logits.sum(axis=0),
-            jax.lax.dynamic_update_slice_in_dim(d_states, d_cast @ cast_kernel.T, index * chunk, 0),
+        d_rows = d_cast @ cast_kernel.T
+        return _Totals(
+            loss=totals.loss + loss,
+            d_kernel=totals.d_kernel + rows.T @ d_cast,
+            d_bias=totals.d_bias + d_logits.sum(axis=0),
+            d_states=jax.lax.dynamic_update_slice_in_dim(totals.d_states, d_rows, start, 0),
         )
 
     chunks = -(-jnp.count_nonzero(tokens.weights) // chunk)
-    zeros = jax.tree.map(jnp.zeros_like, (kernel, bias, states))
-    return jax.lax.fori_loop(0, chunks, add_chunk, (jnp.float32(0), zeros))
+    zeros = _Totals(jnp.float32(0), *map(jnp.zeros_like, (kernel, bias, states)))
+    totals = jax.lax.fori_loop(0, chunks, add_chunk, zeros)
+    return totals.loss, (totals.d_kernel, totals.d_bias, totals.d_states)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1, 2))
@@ -144,7 +182,11 @@ def _packed_loss(*arguments: Any) -> Array:
 
 
 def _scale_gradients(
-    chunk: int, smoothing: float, banned: bool, gradients: tuple[Array, ...], scale: Array
+    chunk: int,
+    smoothing: float,
+    ban_special_tokens: bool,
+    gradients: tuple[Array, ...],
+    scale: Array,
 ) -> tuple[Array | None, ...]:
     return *((scale * gradient).astype(gradient.dtype) for gradient in gradients), None
 

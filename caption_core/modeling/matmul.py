@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 _FEW_ROWS = 96
-_UNCACHED_KERNEL = 2**21  # entries
-_KERNEL_WORTH_A_BRANCH = 2**18
-_SIZES = 8
+_UNCACHED_KERNEL = 2**21  # entries: a kernel this large does not stay in the cache
+_KERNEL_WORTH_A_BRANCH = 2**18  # entries
+_SIZES = 8  # how many row counts are compiled
 
 
 def dot_general(x: Array, kernel: Array, axes: Any, **options: Any) -> Array:
@@ -30,49 +30,51 @@ def dot_general(x: Array, kernel: Array, axes: Any, **options: Any) -> Array:
 
 
 def matmul(x: Float[Array, "*n i"], kernel: Float[Array, "i o"]) -> Float[Array, "*n o"]:
+    """x @ kernel, by the faster of `dot_general`'s routines."""
     return dot_general(x, kernel, (((x.ndim - 1,), (0,)), ((), ())))
 
 
 def can_skip_rows(kernel: Array) -> bool:
+    """Whether a product with `kernel` is slow enough to repay the branch that skips padding."""
     return _on_cpu() and kernel.size >= _KERNEL_WORTH_A_BRANCH
 
 
-def map_real_rows(
-    function: Callable[[Array], Array], x: Float[Array, "*n i"], real: Bool[Array, "*n"] | None
+def map_masked_rows(
+    function: Callable[[Array], Array], x: Float[Array, "*n i"], row_mask: Bool[Array, "*n"] | None
 ) -> Float[Array, "*n o"]:
-    """A function of rows, applied to the real ones and a few more. The rest give zero."""
-    if real is None:
+    """A function of rows, applied where `row_mask` is True and to a few more. The rest give 0."""
+    if row_mask is None:
         return function(x)
-    order = _real_first(real)
+    order = _selected_first(row_mask)
 
-    def on_first(size: int) -> Array:
-        results = function(x.reshape(real.size, -1)[order[:size]])
+    def on_first_rows(size: int) -> Array:
+        results = function(x.reshape(row_mask.size, -1)[order[:size]])
         return results.at[jnp.argsort(order)].get(mode="fill", fill_value=0)
 
-    return _with_room_for(real, on_first).reshape(*real.shape, -1)
+    return _at_smallest_size(row_mask, on_first_rows).reshape(*row_mask.shape, -1)
 
 
 def sum_outer_products(
-    x: Float[Array, "*n i"], y: Float[Array, "*n o"], real: Bool[Array, "*n"] | None
+    x: Float[Array, "*n i"], y: Float[Array, "*n o"], row_mask: Bool[Array, "*n"] | None
 ) -> Float[Array, "i o"]:
-    """xᵀ y, where `y` is zero on the rows that are not real."""
+    """xᵀ y, where `y` is zero where `row_mask` is False."""
     x, y = (rows.reshape(-1, rows.shape[-1]) for rows in (x, y))
-    if real is None:
+    if row_mask is None:
         return x.T @ y
-    order = _real_first(real)
-    return _with_room_for(real, lambda size: x[order[:size]].T @ y[order[:size]])
+    order = _selected_first(row_mask)
+    return _at_smallest_size(row_mask, lambda size: x[order[:size]].T @ y[order[:size]])
 
 
-def _real_first(real: Array) -> Array:
-    return jnp.argsort(~real.ravel(), stable=True)
+def _selected_first(row_mask: Array) -> Array:
+    return jnp.argsort(~row_mask.ravel(), stable=True)
 
 
-def _with_room_for(real: Array, of_size: Callable[[int], Array]) -> Array:
+def _at_smallest_size(row_mask: Array, at_size: Callable[[int], Array]) -> Array:
     """Shapes are static, so a few sizes are compiled, and the least that holds the rows is run."""
-    unit = -(-real.size // _SIZES)
-    sizes = [*range(unit, real.size, unit), real.size]
-    branches = [functools.partial(of_size, size) for size in sizes]
-    return jax.lax.switch((real.sum() - 1) // unit, branches)
+    unit = -(-row_mask.size // _SIZES)
+    sizes = [*range(unit, row_mask.size, unit), row_mask.size]
+    branches = [functools.partial(at_size, size) for size in sizes]
+    return jax.lax.switch((row_mask.sum() - 1) // unit, branches)
 
 
 def _on_cpu() -> bool:

@@ -17,7 +17,11 @@ Weights: TypeAlias = dict[str, Array]  # by dotted name, such as "output.kernel"
 
 
 class CaptionModel(nnx.Module):
-    """A captioner. Subclasses give `encode`, `start`, `step`, `states` and an `output` layer."""
+    """A captioner. Subclasses give `encode`, `start`, `step`, `states` and an `output` layer.
+
+    Training reads whole captions with `states`, and decoding writes one token at a time with
+    `step`. The two must agree: `caption_core.check_family` tests that, and the other rules.
+    """
 
     output: nnx.Linear
 
@@ -26,17 +30,30 @@ class CaptionModel(nnx.Module):
     named_axes: ClassVar[Mapping[str, tuple[str, int]]] = {}
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Memory:
-        """All that depends on the image alone."""
+        """The memory: all that depends on the image alone. It must not read the captions."""
         raise NotImplementedError
 
     def start(self, memory: Memory, hypotheses: int, max_words: int) -> Carry:
-        """The carry before the first word."""
+        """The carry before the first word: a pytree of [B, hypotheses, ...].
+
+        Args:
+          memory: From `encode`.
+          hypotheses: C, the number of beams or samples for each image.
+          max_words: The most steps that will follow, for the size of a cache.
+        """
         raise NotImplementedError
 
     def step(
         self, memory: Memory, carry: Carry, previous: Int[Array, "B C"], position: Int[Array, ""]
     ) -> tuple[Float[Array, "B C V"], Carry]:
-        """The float32 logits of the token at `position`, given the token before it."""
+        """The float32 logits of the token at `position`, and the next carry.
+
+        Args:
+          memory: From `encode`.
+          carry: From `start` or the last step. A beam reorders it along its second axis.
+          previous: The token before `position`, which at first is the start token.
+          position: From 0.
+        """
         raise NotImplementedError
 
     def states(
@@ -70,7 +87,7 @@ class CaptionModel(nnx.Module):
 
 
 def ban_tokens(logits: Float[Array, "*n V"], position: Int[Array, "*#n"]) -> Float[Array, "*n V"]:
-    """No padding, start or unknown token, and no empty caption."""
+    """Set -inf on the padding, start and unknown tokens, and at position 0 on the end token."""
     token = jnp.arange(logits.shape[-1])
     never = (token == PAD) | (token == START) | (token == UNKNOWN)
     too_soon = (token == END) & (jnp.asarray(position)[..., None] == 0)
@@ -78,7 +95,7 @@ def ban_tokens(logits: Float[Array, "*n V"], position: Int[Array, "*#n"]) -> Flo
 
 
 def shift_right(captions: Int[Array, "B C T"]) -> Int[Array, "B C T"]:
-    """The token before each position."""
+    """The token before each position: the start token, and then all but the last."""
     return jnp.pad(captions[..., :-1], ((0, 0), (0, 0), (1, 0)), constant_values=START)
 
 
@@ -90,6 +107,7 @@ def _name(path: tuple) -> str:
 
 
 def weights_of(model: CaptionModel) -> Weights:
+    """The model's arrays, by dotted name."""
     return {_name(path): v.get_value() for path, v in nnx.to_flat_state(nnx.state(model))}
 
 

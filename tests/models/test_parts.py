@@ -9,13 +9,15 @@ from flax import nnx
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+import tcic_jax
 from caption_core import Dropout, cross_entropy
 from caption_core.modeling import matmul
+from caption_core.modeling.model import shift_right, weights_of, with_weights
 from input_pipeline.text.vocabulary import PAD
 from sfa_jax import SFA as SFAModel
 from tcic_jax.graph_mask import graph_mask
 from tcic_jax.layers import masked_softmax
-from tests.support import SFA, random_batch, relative_error, tiny_model
+from tests.support import SFA, TCIC, random_batch, relative_error, tiny_model
 
 # One theme, three objects, and the relations (0, _, 1) and (1, _, 2).
 MASKS = {
@@ -89,7 +91,7 @@ def test_the_chunked_loss_equals_the_plain_one(real_share):
 @jax.jit
 def _on_real_rows(x, kernel, y, real):
     return (
-        matmul.map_real_rows(lambda rows: rows @ kernel, x, real),
+        matmul.map_masked_rows(lambda rows: rows @ kernel, x, real),
         matmul.sum_outer_products(x, y, real),
     )
 
@@ -105,6 +107,66 @@ def test_skipping_rows_leaves_the_real_ones_as_they_are(real):
     np.testing.assert_allclose(mapped[real], (x @ kernel)[real], atol=1e-5)
     np.testing.assert_allclose(summed, np.einsum("bci,bco->io", x, y), atol=1e-5)
     assert np.count_nonzero(mapped.any(axis=-1)) <= real.sum() + 3
+
+
+@pytest.mark.parametrize("recorded", [False, True])
+def test_sfas_fast_unroll_equals_its_plain_loop(recorded, monkeypatch):
+    model, batch = tiny_model("sfa", mean_feature=True), random_batch(6)
+    is_token = batch.captions[..., None] != PAD
+    directions = np.random.default_rng(0).normal(size=(2, *batch.captions.shape, 8))
+
+    def plain(model, memory):
+        def read_word(layers, previous):
+            _, layers = model.step(memory, layers, previous, None)
+            return layers, ([layer.hidden for layer in layers], model.record(layers))
+
+        previous = jnp.moveaxis(shift_right(batch.captions), 2, 0)
+        _, (states, gates) = jax.lax.scan(read_word, model.start(memory, 2, None), previous)
+        return jnp.moveaxis(jnp.stack(states), 1, 3), gates
+
+    def fast(model, memory, gates):
+        memory = model.with_records(memory, gates) if recorded else memory
+        return jnp.stack(model.both_states(memory, batch.captions, skip_padding=True)), None
+
+    def gradients_and_states(unroll, *arguments):
+        def total(model):
+            states, gates = unroll(model, model.encode(batch), *arguments)
+            return (states * is_token * directions).sum(), (states * is_token, gates)
+
+        return jax.jit(jax.grad(total, has_aux=True))(model)
+
+    expected_gradients, (expected, gates) = gradients_and_states(plain)
+    monkeypatch.setattr(matmul, "_UNCACHED_KERNEL", 1)  # as if the model were wide
+    monkeypatch.setattr(matmul, "_KERNEL_WORTH_A_BRANCH", 1)
+    gradients, (states, _) = gradients_and_states(fast, gates)
+    np.testing.assert_allclose(states, expected, atol=1e-5)
+    for name, gradient in weights_of(expected_gradients).items():
+        np.testing.assert_allclose(weights_of(gradients)[name], gradient, atol=1e-4, err_msg=name)
+
+
+def test_a_subclass_replaces_the_attention_that_it_is_given_for():
+    class Gated(tcic_jax.AttentionBlock):
+        def __init__(self, config, rngs):
+            super().__init__(config, rngs)
+            self.gate = nnx.Param(jnp.zeros(()))
+
+        def attend(self, *arguments):
+            return self.gate[...] * super().attend(*arguments)
+
+    def outline(place):
+        return nnx.eval_shape(lambda: tcic_jax.TCIC(TCIC, rngs=nnx.Rngs(0), **{place: Gated}))
+
+    plain = weights_of(tiny_model("tcic"))
+    for place, blocks in {
+        "encoder_attention": ["encoder.0.attention", "encoder.1.attention"],
+        "decoder_attention": ["decoder.0.self_attention"],
+        "cross_attention": ["decoder.0.cross_attention"],
+    }.items():
+        assert weights_of(outline(place)).keys() - plain.keys() == {f"{b}.gate" for b in blocks}
+    # With its cross-attention shut, the decoder cannot tell one image from another.
+    blind = with_weights(outline("cross_attention"), {**plain, f"{blocks[0]}.gate": jnp.zeros(())})
+    first_logits = jax.jit(lambda batch: blind(batch)[:, 0, 0])(random_batch())
+    np.testing.assert_allclose(first_logits[0], first_logits[1], atol=1e-6)
 
 
 def test_dropout_masks_have_the_rate_and_are_independent():
