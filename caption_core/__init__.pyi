@@ -7,6 +7,8 @@ from .config.settings import base_config as base_config
 from .decoding.captions import beam_search as beam_search
 from .decoding.captions import greedy as greedy
 from .decoding.captions import sample as sample
+from .decoding.constraints import Constraints as Constraints
+from .decoding.stepper import DecodingState as DecodingState
 from .family import Family as Family
 from .family import get_config as get_config
 from .modeling.dropout import Dropout as Dropout
@@ -15,6 +17,7 @@ from .modeling.losses import cross_entropy as cross_entropy
 from .modeling.model import CaptionModel as CaptionModel
 from .modeling.model import with_weights as with_weights
 from .report.report import Report as Report
+from .testing.contract import check_family as check_family
 from .training.reinforce import make_policy_gradient_step as make_policy_gradient_step
 from .training.reinforce import make_rl_step as make_rl_step
 from .training.step import TrainState as TrainState

@@ -1,60 +1,24 @@
-"""What every model must do."""
+"""Both families keep the contract that `check_family` tests, and more."""
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 
-from caption_core import Dropout, TrainState, make_xe_step
-from caption_core.modeling.model import shift_right
-from input_pipeline.text.vocabulary import PAD
-from tests.support import OBJECTIVES, random_batch, rows_of, tiny_model
+from caption_core import Dropout, TrainState, check_family, make_xe_step
+from tests.support import OBJECTIVES, PACKAGES, random_batch, tiny_model
 
 pytestmark = pytest.mark.parametrize("family", ["tcic", "sfa"])
+MODELS = {
+    "tcic": {"width": 8, "feed_forward": 8, "heads": 2, "encoder_layers": 1, "decoder_layers": 2},
+    "sfa": {"hidden_size": 8, "embedding_size": 8, "attention_size": 8, "mean_feature": True},
+}
 
 
-def test_padding_and_other_images_change_nothing(family):
-    model = tiny_model(family, **({"mean_feature": True} if family == "sfa" else {}))
-    run = jax.jit(lambda batch: (model(batch), OBJECTIVES[family](model, batch, None).loss))
-    alone = rows_of(random_batch(), [2])
-    logits, loss = run(alone)
-
-    def widened(array, junk, axis=1):
-        return np.concatenate([array, np.full_like(array, junk)], axis=axis)
-
-    crowd = rows_of(random_batch(), [0, 2, 1])
-    crowd.captions[[0, 2]] = PAD
-    crowd = crowd._replace(
-        features=widened(crowd.features, 99),
-        boxes=widened(crowd.boxes, 0.7),
-        labels=widened(crowd.labels, 1),
-        region_mask=widened(crowd.region_mask, False),
-        relations=widened(crowd.relations, 1),
-        relation_mask=widened(crowd.relation_mask, False),
-        captions=widened(widened(crowd.captions, PAD), PAD, axis=2),
-    )
-    crowd_logits, crowd_loss = run(crowd)
-    np.testing.assert_allclose(crowd_logits[1, :2, : logits.shape[2]], logits[0], atol=2e-5)
-    assert crowd_loss == pytest.approx(float(loss), rel=1e-5)
-
-
-def test_cached_steps_equal_teacher_forcing(family):
-    model = tiny_model(family, **({"decoder_layers": 2} if family == "tcic" else {}))
-
-    @jax.jit
-    def both_ways(batch):
-        memory = model.encode(batch)
-
-        def step(carry, inputs):
-            return model.step(memory, carry, *inputs)[::-1]
-
-        previous = jnp.moveaxis(shift_right(batch.captions), 2, 0)
-        carry = model.start(memory, *batch.captions.shape[1:])
-        _, stepped = jax.lax.scan(step, carry, (previous, jnp.arange(len(previous))))
-        return jnp.moveaxis(stepped, 0, 2), model.logits(memory, batch.captions)
-
-    np.testing.assert_allclose(*both_ways(random_batch()), atol=2e-5)
+def test_the_family_keeps_the_contract(family):
+    config = PACKAGES[family].get_config()
+    config.model.update(MODELS[family])
+    check_family(PACKAGES[family].FAMILY, config)
 
 
 def test_dropout_follows_its_key_and_zero_turns_all_of_it_off(family):

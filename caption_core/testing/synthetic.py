@@ -1,0 +1,56 @@
+"""A small synthetic schema and batch, with every input that a model can ask for."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from input_pipeline import Batch, Example, Schema, Vocabulary
+from input_pipeline.data.batch import CONCEPTS_KEPT, Shape, collate
+from input_pipeline.data.schema import INPUTS
+from input_pipeline.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN
+
+# The sizes all differ, so that one axis cannot pass for another.
+_COUNTS = {"labels": 11, "relations": 13, "scenes": 17, "concepts": CONCEPTS_KEPT + 3}
+_WORDS = (*SPECIAL_WORDS, *(f"word{n}" for n in range(19)))
+_REGIONS, _RELATIONS, _CAPTION_WORDS = (4, 2, 6), (2, 0, 7), ((4, 1), (2, 0), (3, 4))
+SCHEMA = Schema(
+    Vocabulary(_WORDS, len(_WORDS)),
+    feature_size=10,
+    sources=dict.fromkeys(INPUTS, "synthetic"),
+    names={kind: tuple(f"{kind}{n}" for n in range(count)) for kind, count in _COUNTS.items()},
+)
+
+
+def synthetic_batch(inputs: Collection[str], seed: int = 0, padding: int = 0) -> Batch:
+    """Three images of different sizes. The second has no relations, and lacks a caption.
+
+    Args:
+      inputs: The fields to fill, as a loader would. The others are empty or zero.
+      seed: Fixes the values. The sizes are the same for every seed.
+      padding: How many more regions, relations and positions of padding to add.
+    """
+    random = np.random.default_rng(seed)
+    examples = [_example(random, *sizes) for sizes in zip(_REGIONS, _RELATIONS, strict=True)]
+    shape = Shape(
+        regions=max(_REGIONS) + padding,
+        relations=max(_RELATIONS) + padding if "relations" in inputs else 0,
+        captions=(2, np.max(_CAPTION_WORDS) + 1 + padding),
+    )
+    batch = collate(examples, range(len(examples)), shape, SCHEMA, inputs)
+    for place, words in np.ndenumerate(_CAPTION_WORDS):
+        if words:
+            tokens = random.integers(UNKNOWN + 1, len(_WORDS), words)
+            batch.captions[place][: words + 1] = [*tokens, END]
+    return batch
+
+
+def _example(random: np.random.Generator, regions: int, relations: int) -> Example:
+    return Example(
+        features=random.normal(size=(regions, SCHEMA.feature_size)),
+        boxes=np.sort(random.random((regions, 2, 2)), axis=1).reshape(regions, 4),
+        labels=random.integers(_COUNTS["labels"], size=regions),
+        relations=random.integers([regions, _COUNTS["relations"], regions], size=(relations, 3)),
+        scenes=random.dirichlet(np.ones(_COUNTS["scenes"])),
+        concepts=random.permutation(_COUNTS["concepts"])[:CONCEPTS_KEPT],
+        concept_scores=-np.sort(-random.random(CONCEPTS_KEPT)),
+    )
