@@ -75,6 +75,11 @@ class CaptionFiles:
         taken = set(self.columns.found)
         images = [self.references(path, taken, path in results) for path in references]
         self.columns.check_found(some_of([*results, *references]))
+        if self.reference_column and self.reference_column not in self.columns.found:
+            raise UserError(
+                f"{references[0]} has no column {self.reference_column!r}. "
+                "Check --reference-column, or leave it out."
+            )
         return images, [
             self.matched(*file, images[0]) for file in zip(results, tables, strict=True)
         ]
@@ -100,8 +105,6 @@ class CaptionFiles:
         )
         report = _Strict()
         images = read_captions([str(path)], self.encoding, names, report, self.tokenizer)
-        if self.reference_column:
-            dataclasses.replace(names, image=None).check_found(path)
         self.columns.found.update(names.found)
         report.show(path, "references")
         return images

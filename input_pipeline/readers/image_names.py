@@ -19,6 +19,7 @@ PHOTO_SUFFIX = r"\.(?:jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif|ppm)"
 MATCH_BY = ("name", "id", "stem")
 _ENDING = re.compile(rf"{PHOTO_SUFFIX}$", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:COCO_[a-z]+\d{4}_)?([0-9]+)")
+_CAPTION_NUMBER = re.compile(rf"({PHOTO_SUFFIX})(?:#[a-z]+)?#\d+$", re.IGNORECASE)
 _PLAIN_NUMBER = re.compile("0|[1-9][0-9]*")
 _DESCRIPTIONS = {"name": "file name", "id": "id", "stem": "stem"}
 
@@ -55,6 +56,11 @@ def stem(name: str) -> str:
 def identity(name: str) -> str:
     """What is the same in all spellings of an image's name. Numbers sort in their order."""
     return _Name.of(name).path[-1]
+
+
+def without_number(name: str) -> str:
+    """Flickr's files number an image's captions: name.jpg#0."""
+    return _CAPTION_NUMBER.sub(r"\1", name) if "#" in name else name
 
 
 def is_photo(name: str) -> bool:

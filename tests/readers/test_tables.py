@@ -50,6 +50,7 @@ SHAPES = {
     "maps in a list": [{name: caption} for name, caption in PAIRS],
     "wrapped": {"name": "Pets", "description": "Our pets", "info": {"year": 1}, "data": RECORDS},
     "wrapped twice": {"dataset": {"licenses": [{"id": 1, "name": "CC"}], "items": CAPTIONS}},
+    "by category": {"dogs": LISTS[:1], "cats": LISTS[1:]},
     "annotations alone": {"annotations": RECORDS},
     "in the images": {"images": [LISTS[0], {"file_name": "p2.jpg", "caption": "a cat, asleep"}]},
     "nested": [
@@ -64,6 +65,8 @@ SHAPES = {
     "one head twice": table_text(
         [["image", "caption", "caption"], *([n, *own] for n, own in CAPTIONS.items())]
     ),
+    "tokens from a spreadsheet": table_text([[f"{n}#0", c] for n, c in PAIRS], quoting=1),
+    "no header": table_text([pair[::-1] for pair in PAIRS], delimiter=";"),
     "gzip": gzip.compress(CSV.encode()),
     "bzip2": bz2.compress(json.dumps(RECORDS).encode()),
     "xz": lzma.compress(CSV.encode()),
@@ -116,6 +119,8 @@ def test_a_flag_names_a_key_inside_annotations(read):
     [
         ("['a dog' \"a dog's toy\"\n 'a cat']", ("a dog", "a dog's toy", "a cat")),
         ("('a dog', 'a cat')", ("a dog", "a cat")),
+        ("['a dog',\u00a0'a cat']", ("a dog", "a cat")),
+        ("a sign says [STOP]", ("a sign says [STOP]",)),
         ("('a dog',)", ("a dog",)),
         ("{'a dog', 'a cat'}", ("a cat", "a dog")),
         ("array(['a dog', 'a cat'], dtype=object)", ("a dog", "a cat")),
@@ -159,9 +164,11 @@ def test_markers_and_flagged_captions_are_counted(read):
         ("image,text,description\na.jpg,a dog,a brown dog\n", "'text' or 'description'"),
         ("image,caption,ground_truth\na.jpg,a dog,a pup\n", "'caption' or 'ground_truth'"),
         ("image,caption_en,caption_de\na.jpg,a dog,ein Hund\n", "--caption-column"),
-        ("a dog\ta.jpg\n", "number them from 1"),
+        ("a dog\t7\n", "number them from 1"),
+        ("image,caption\na.jpg,[\u201ca dog\u201d \u201ca cat\u201d]\n", "straight quotation"),
+        ("```json\n[]\n```", "not whole JSON"),
         ('{"a.jpg": "a dog", "a.jpg": "a cat"}', "'a.jpg' stands twice"),
-        ({"en": RECORDS, "de": RECORDS}, "several tables: en, de"),
+        ({"en": RECORDS, "de": RECORDS}, "tables, en and de"),
         ({"a.jpg": [["a", "dog"]]}, "not whole captions"),
         (gzip.compress(CSV.encode())[:-9], "cannot be unpacked"),
         (b"PK\x03\x04 cut", "Excel workbook"),
@@ -204,7 +211,7 @@ def test_a_workbook(read, tmp_path):
         "7": ("1984",),
         "007": ("a dog",),
     }
-    with pytest.raises(UserError, match="several tables: old, new"):
+    with pytest.raises(UserError, match="tables, old and new"):
         read(saved(old=[header, *PAIRS], new=[header, *PAIRS]))
 
 

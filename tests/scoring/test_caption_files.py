@@ -66,7 +66,8 @@ def test_a_flag_that_the_results_lack_is_for_the_references(score):
     results, image = {"image": NAMES, "caption": TRUTH}, "--image-column=Bild"
     for flag in ("--caption-column=de", "--reference-column=de"):
         assert score(results, image, flag, references=references) == 1
-    assert "no column 'fr'" in score(results, "--caption-column=fr", status=2)
+    for flag in ("--caption-column", "--reference-column"):
+        assert f"no column 'fr'. Check {flag}" in score(results, flag, "fr", status=2)
 
 
 def test_markers_are_dropped_and_what_was_read_is_said(score, messages):

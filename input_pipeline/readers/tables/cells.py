@@ -1,6 +1,7 @@
 """The captions in one cell, which may hold text, a list, records, or a list written as text."""
 
 import ast
+import contextlib
 import json
 import math
 import re
@@ -16,14 +17,16 @@ from input_pipeline.readers.tables.columns import ColumnNames
 
 # VizWiz's own tools leave such captions out.
 _REASON_OF_FLAG = {"is_rejected": "rejected captions", "is_precanned": "canned captions"}
-_WORDS = "s|sos|bos|eos|eoc|go|beg|start|end|stop|pad|null|cls|sep|(?:start|end|begin)_?of_?text"
-_MARKERS = (
-    rf"(?:\s*+(?:<[/|]?(?:{_WORDS})\|?>|\[(?!s\])(?:{_WORDS})\]|\b(?:start|end)seq(?:uence)?\b))++"
-)
+_WORDS = "sos|bos|eos|start|end|pad|cls|sep"
+_IN_ANGLES = rf"<[/|]?(?:{_WORDS}|s|eoc|go|beg|stop|null|(?:start|end|begin)_?of_?text)\|?>"
+_MARKERS = rf"(?:\s*+(?:{_IN_ANGLES}|\[(?:{_WORDS})\]|\b(?:start|end)seq(?:uence)?\b))++"
 _LEADING = regex.compile(_MARKERS, regex.IGNORECASE)
 _TRAILING = regex.compile(rf"{_MARKERS}[\s.]*", regex.IGNORECASE | regex.REVERSE)
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
-_LIST = re.compile(rf"[\[({{]\s*(?:u?{_STRING}\s*[,:'\"\])}}]|\{{\s*['\"]|\]$)", re.DOTALL)
+_QUOTE = "['\"\u2018\u2019\u201c\u201d]"
+_OPENING = re.compile(rf"(?:array\()?[\[({{]\s*(?:(?:u|np\.str_\(|\{{\s*)?{_QUOTE}|\]$)")
+# Unlike a caption that begins with a quotation in brackets, these can only be lists.
+_SURELY_LIST = re.compile(rf"\[\s*\{{|\[.*{_QUOTE}\s*\]$|.*{_QUOTE},\s*{_QUOTE}", re.DOTALL)
 _MAX_DEPTH = 4
 
 
@@ -89,28 +92,24 @@ class CaptionCells:
 
 def _unpacked(text: str) -> Any:
     """pandas writes a list, tuple or NumPy array into one cell as Python or JSON would print it."""
-    listed = re.sub(r"^array\((.*?)(?:,\s+dtype=[^,]*)?\)$", r"\1", text, flags=re.DOTALL)
-    if "np.str_(" in listed:
-        listed = re.sub(rf"np\.str_\(({_STRING})\)", r"\1", listed)
-    if not _LIST.match(listed):
-        if re.fullmatch(r"""\[\s*["'].*["']\s*\]""", listed, re.DOTALL):
-            raise ValueError(f"{text!r:.40} is not a whole list of captions")
+    if not _OPENING.match(text):
         return text
-    try:
-        return json.loads(listed)
-    except (ValueError, RecursionError):
-        pass
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    source = re.sub(r"^array\((.*\]).*\)$", r"\1", text, flags=re.DOTALL)
+    source = re.sub(rf"np\.str_\(({_STRING})\)", r"\1", source)
     # NumPy puts no commas between strings, and Python would join them into one.
-    listed = re.sub(
-        rf"""({_STRING})(\s+(?=['"]))?""", lambda m: m[1] + ", " * bool(m[2]), listed, flags=re.S
-    )
+    separated = rf"""({_STRING})(\s*,?\s*(?=['"]))?"""
+    source = re.sub(separated, lambda found: found[1] + "," * (found[2] is not None), source)
     try:
         with warnings.catch_warnings(action="ignore"):  # of backslashes that escape nothing
-            value = ast.literal_eval(listed)
+            value = ast.literal_eval(source)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        if listed[0] == "[" and re.match(rf"\[\s*(\{{|{_STRING},\s*['\"]|.*['\"]\s*\]$)", listed):
-            raise ValueError(f"{text!r:.40} is not a whole list of captions") from None
-        return text  # a caption may begin with a quotation in brackets
+        if _SURELY_LIST.match(source):
+            raise ValueError(
+                f"{text!r:.40} is not a whole list of captions, with straight quotation marks"
+            ) from None
+        return text
     if isinstance(value, set):
         return sorted(value, key=str)
     return text if isinstance(value, str) else value

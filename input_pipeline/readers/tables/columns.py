@@ -26,7 +26,7 @@ _SPLIT_HEADS = ("splits", "set", "subset", "partition", "datasplit", "dataset")
 
 _NUMBERED = r"s?\d*"
 _CAPTION = f"caption{_NUMBERED}"
-_TEXT = f"(text|comment|description|sentence|raw|report|paragraph|annotation){_NUMBERED}"
+_TEXT = f"(text|comment|description|sentence|raw|report|paragraph|phrase|annotation){_NUMBERED}"
 _ABOUT_CAPTIONS = r"(?!.*tok).*(caption|sentence).*"
 _TRUTH = (
     r"(ref|reference|gt|groundtruth|truth|true|target|gold|human|actual)"
@@ -34,7 +34,7 @@ _TRUTH = (
 )
 _PREDICTION = (
     r".*(predict|generated|hypothes).*|"
-    r"(pred|hyp|gen|generation|candidate|model|output|response)(caption|text|sentence|output)?|preds"
+    r"(pred|hyp|gen|generation|candidate|model|output|response|res)(caption|text|sentence|output)?|preds"
 )
 _SAMPLED_ROWS = 100
 

@@ -10,7 +10,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.image_names import PHOTO_SUFFIX, looks_like_name
+from input_pipeline.readers.image_names import (
+    PHOTO_SUFFIX,
+    is_photo,
+    looks_like_name,
+    without_number,
+)
 from input_pipeline.readers.plain_text import numbered_lines
 from input_pipeline.readers.records import Report, split_named
 from input_pipeline.readers.tables.columns import HEADER_ROWS, ColumnNames
@@ -58,9 +63,23 @@ def read_lines(path: Path, text: str, names: ColumnNames, report: Report) -> Tab
                 return _read_grid(path, text, 0, delimiter, None, report)
         if all(len(line.split()) > 1 for line in lines):
             return grid_table(["", ""], _placed(path, text, maxsplit=1))
+    for delimiter in _DELIMITERS:
+        if heads := _evident_heads([trimmed(_cells(line, delimiter)) for line in lines]):
+            return _read_grid(path, text, 0, delimiter, heads, report)
     if names.role == "splits":
         return grid_table(["image"], _placed(path, text, maxsplit=0))
     raise names.unknown(f"{path}, line {candidates[0][0]},", "image", trimmed(candidates[0][2]))
+
+
+def _evident_heads(rows: Sequence[Sequence[str]]) -> list[str] | None:
+    """Two columns need no header if one of them holds photos' names."""
+    for position in (0, 1):
+        if all(len(row) == 2 and is_photo(without_number(row[position])) for row in rows):
+            is_split = all(split_named(row[1 - position]) for row in rows)
+            heads = ["split" if is_split else "caption"] * 2
+            heads[position] = "image"
+            return heads
+    return None
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

@@ -1,13 +1,12 @@
 """From a file of any format to an entry for each image."""
 
 import dataclasses
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.image_names import PHOTO_SUFFIX
+from input_pipeline.readers.image_names import without_number
 from input_pipeline.readers.numpy_files import ZIP_MAGIC
 from input_pipeline.readers.plain_text import as_id, as_split, read_text
 from input_pipeline.readers.records import CaptionedImage, Report
@@ -18,8 +17,6 @@ from input_pipeline.readers.tables.delimited import read_lines
 from input_pipeline.readers.tables.json_shapes import is_json, read_json_table
 from input_pipeline.readers.tables.table import Record, Table
 from input_pipeline.readers.tables.text_folder import read_text_folder
-
-_CAPTION_NUMBER = re.compile(rf"({PHOTO_SUFFIX})(?:#[a-z]+)?#\d+$", re.IGNORECASE)
 
 
 class Entries(NamedTuple):
@@ -65,6 +62,7 @@ def _open_table(path: Path, encoding: str, names: ColumnNames, report: Report) -
 def _rows(
     table: Table, columns: Columns, cells: CaptionCells, report: Report
 ) -> Iterator[tuple[CaptionedImage, list[str]]]:
+    part_of: dict[tuple[object, ...], str] = {}
     for record in table.records:
         row, name = record.cells, "?"
         try:
@@ -78,6 +76,11 @@ def _rows(
             report.bad_row(f"{record.where}, image {name:.60}: {error}. Mend that row.")
             continue
         image = CaptionedImage(image_id, name, split, (), record.size, record.where)
+        if record.part and (part := part_of.setdefault((name, split), record.part)) != record.part:
+            raise UserError(
+                f"{image} is in two of the file's tables, {part} and {record.part}. "
+                "Save the one to read as a file of its own."
+            )
         is_wanted = not (heads and cells.is_flagged(row, image))
         yield image, [c for head in heads if is_wanted for c in cells.captions(row[head], image)]
 
@@ -90,9 +93,7 @@ def _present(record: Record, heads: Sequence[str]) -> list[str]:
 
 def _name(record: Record, heads: Sequence[str]) -> int | str:
     cell = name_in(record.cells[_present(record, heads)[0]])
-    if isinstance(cell, str) and "#" in cell:
-        cell = _CAPTION_NUMBER.sub(r"\1", cell)
-    return as_id("" if cell is None else cell)
+    return as_id(without_number(cell) if isinstance(cell, str) else "" if cell is None else cell)
 
 
 def _description(

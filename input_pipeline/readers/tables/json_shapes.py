@@ -18,7 +18,8 @@ from input_pipeline.readers.tables.columns import MAP_KEY, ColumnNames
 from input_pipeline.readers.tables.spreadsheets import sheet_table
 from input_pipeline.readers.tables.table import Record, Table, joined
 
-_START = re.compile(r'\s*(\{|\[\s*[{\[\]"])')
+# A comment or a Markdown fence above it is refused as bad JSON, not as a table with no header.
+_START = re.compile(r'\s*((//|```).*\s*)?(\{|\[\s*[{\[\]"])')
 _MAX_DEPTH = 8
 _MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError)
 
@@ -33,7 +34,8 @@ def read_json_table(path: Path, text: str, names: ColumnNames, report: Report) -
     except ValueError as error:
         if not _is_json_lines(text, error):
             raise UserError(
-                f"{path} is not whole JSON ({error}). Mend it there, or download it again."
+                f"{path} is not whole JSON ({error}). Mend it there, as JSON allows no comments, "
+                "fences or trailing commas; or download it again."
             ) from None
         return Table(list(_of_items(json_lines(path, text, report), names, report)))
     return _table(document, str(path), names, report)
@@ -68,7 +70,7 @@ def _table(value: Any, where: str, names: ColumnNames, report: Report) -> Table:
         return _table(columns, where, names, report)
     if not names.fit(value, surely=True) and (keys := _keys_of_tables(value, names)):
         parts = {key: _table(value[key], f"{where}, {key}", names, report) for key in keys}
-        return joined(parts, where)
+        return joined(parts)
     if names.names_image(value) and not _is_map_of_images(value):
         return Table([Record(f"{where}, record 1", value)])
     return Table(list(_of_map(value, where, names)))

@@ -35,7 +35,7 @@ def read_workbook(path: Path, names: ColumnNames, report: Report) -> Table:
         raise next(iter(failures.values()))
     for title in failures:
         report.leave_out("sheets with no known header", f"{path}, sheet {title}")
-    return joined(parts, path) if parts else Table([])
+    return joined(parts) if parts else Table([])
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, list[tuple[str, list[str]]]]]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.records import Size, split_named
 
 
@@ -11,6 +10,7 @@ class Record(NamedTuple):
     where: str  # its file and place, for messages
     cells: Mapping[str, Any]  # by column
     size: Size | None = None
+    part: str = ""  # the sheet or key that it lies under, in a file of several tables
 
 
 class Table(NamedTuple):
@@ -34,21 +34,16 @@ class Table(NamedTuple):
         return bool(self.id_heads)
 
 
-def joined(parts: Mapping[str, Table], where: object) -> Table:
-    """The sheets of a workbook, or the keys of a JSON object: one table, or one for each split."""
-    if len(parts) > 1 and not all(map(split_named, parts)):
-        raise UserError(
-            f"{where} holds several tables: {some_of(list(parts))}. Save the one to read as a file "
-            "of its own, or name each after its split."
-        )
-    records = [
-        record._replace(cells={**record.cells, "split": split})
-        if split and "split" not in record.cells
-        else record
-        for name, part in parts.items()
-        for split in [split_named(name)]
-        for record in part.records
-    ]
+def joined(parts: Mapping[str, Table]) -> Table:
+    """The sheets of a workbook, or the keys of a JSON object. Each may be named after a split."""
+    records = []
+    for name, part in parts.items():
+        split = split_named(name)
+        for record in part.records:
+            cells = record.cells
+            if split and "split" not in cells:
+                cells = {**cells, "split": split}
+            records.append(record._replace(cells=cells, part=f"{name}/{record.part}".rstrip("/")))
     return max(parts.values(), key=lambda part: len(part.records))._replace(records=records)
 
 
