@@ -65,7 +65,7 @@ def contender(work: Work, table: NgramTable) -> Contender:
     model, count = with_weights(model, weights), sum(array.size for array in weights.values())
 
     def search(weights: Any, batch: Any) -> Any:
-        limits = {"max_words": sizes.MAX_WORDS, "beam_size": sizes.BEAM_SIZE}
+        limits: dict[str, Any] = {"max_words": sizes.MAX_WORDS, "beam_size": sizes.BEAM_SIZE}
         return beam_search(with_weights(outline, weights), batch, **limits).tokens
 
     outline, state = family.outline(config, COCO_SCHEMA), devices.replicate(weights)

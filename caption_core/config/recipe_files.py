@@ -37,7 +37,7 @@ def apply_recipe(
 
     `recipe` is a name from `own`, the name of a recipe that we ship, or a file's path.
     """
-    given = own[recipe]() if recipe in own else _run_file(recipe, [*own, *recipe_names()])
+    given = own[str(recipe)]() if recipe in own else _run_file(recipe, [*own, *recipe_names()])
     values = settings.flatten(given)
     if values.get("family", config.family) != config.family:
         raise UserError(
