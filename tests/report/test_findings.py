@@ -22,7 +22,7 @@ from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import END, PAD, START, UNKNOWN
 from tests.models import sfa_in_numpy, tcic_in_numpy
 from tests.models.test_equations import softmaxes_of
-from tests.report.conftest import SHORT_MARKUP, token_ids
+from tests.report.conftest import SHORT_MARKUP, edit_json, token_ids
 from tests.support import rows_of, tiny_config, write_dataset
 
 
@@ -146,6 +146,40 @@ def test_the_user_chooses_images_and_scenes_and_scores_stay_the_splits(world, re
     assert some.scores() == pytest.approx([report.scores(1)[place] for place in (3, 1, 0)])
     for found in some._contents.runs[0].findings.images:
         assert [name for name, _ in found.other_scenes] == [home, "no scene"]
+
+
+def test_a_report_follows_the_datasets_tokens(world, report, tmp_path):
+    """The stored runs and their dataset, with each word renamed to one Chinese character."""
+    words = world.dataset.schema.vocabulary.words
+    character_of = dict(zip(words[4:], "一猫牛狗吃远狐草这睡开跑坐", strict=True))
+
+    def translated(text):
+        return "".join(character_of[word] for word in tokenize(text))
+
+    def rename_words(schema):
+        schema["vocabulary"]["words"][4:] = character_of.values()
+        schema["vocabulary"]["tokenizer"] = {"kind": "characters"}
+
+    def translate_references(captions):
+        captions[:] = [list(map(translated, of_image)) for of_image in captions]
+
+    folders = (world.tcic, world.sfa, world.dataset.path)
+    *runs, dataset = copies = [shutil.copytree(f, tmp_path / f.name) for f in folders]
+    for folder in copies:
+        edit_json(folder / "assets/schema.json", rename_words)
+    edit_json(dataset / "captions.json", translate_references)
+
+    chinese = tcic_jax.explain(runs, data=dataset)
+    for run, english in zip(chinese._contents.runs, report._contents.runs, strict=True):
+        assert run.scores == pytest.approx(english.scores)
+        for found, original in zip(run.findings.images, english.findings.images, strict=True):
+            caption = translated(original.reading.caption)
+            assert (found.reading.caption, found.reading.words) == (caption, list(caption))
+            np.testing.assert_array_equal(
+                found.reading.probabilities, original.reading.probabilities
+            )
+        for theme, original in zip(run.findings.themes, english.findings.themes, strict=True):
+            assert theme.words == [f._replace(name=character_of[f.name]) for f in original.words]
 
 
 def test_a_split_without_references_has_no_scores(world):
