@@ -37,12 +37,12 @@ class Tags(Artist):
         return [text for text, _ in self._tags]
 
     def draw(self, renderer: RendererBase) -> None:
-        axes, padding = self._picture, float(renderer.points_to_pixels(_PADDING))
+        axes, padding = self._picture, np.asarray(renderer.points_to_pixels(_PADDING)).item()
         # The picture's whole cell, of which a very wide or tall photo fills only a part.
         area = axes.get_position(original=True).transformed(axes.figure.transSubfigure)
         taken: list[Bbox] = []
         for text, box in self._tags:
-            width, height = text.get_window_extent(renderer).size + 2 * padding
+            width, height = text.get_window_extent(renderer).padded(padding).size
             (left, top), (_, bottom) = axes.transData.transform(box.reshape(2, 2))
             x = np.clip(left, area.x0, area.x1 - width)
             # Above a small box, which it would hide; then down the box's side, until there is room.
