@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
-import numbers
+import operator
 from collections.abc import Collection
 
 import jax
@@ -17,9 +17,7 @@ from input_pipeline import UserError, Vocabulary
 from input_pipeline.errors import log
 from input_pipeline.text.vocabulary import PAD, UNKNOWN
 
-_COUNT = settings.Rule(
-    lambda value: isinstance(value, numbers.Integral) and value >= 0, "a whole number, 0 or more"
-)
+_COUNT = settings.Rule(lambda value: operator.index(value) >= 0, "a whole number, 0 or more")
 _TEXT = settings.Rule(lambda value: isinstance(value, str), "a string")
 _FUNCTION = settings.optional(settings.Rule(callable, "a function"))
 _WORD_LIST = settings.Rule(
@@ -140,8 +138,8 @@ class Constraints:
     ) -> None:
         if len(prefix) > max_words:
             raise UserError(
-                f"The prefix has {len(prefix)} words, and captions are cut at {max_words}. "
-                "Shorten it."
+                f"The prefix has {len(prefix)} {vocabulary.tokenizer.unit}, and captions are cut "
+                f"at {max_words}. Shorten it."
             )
         seen = set()
         for n in range(1, len(prefix) + 1):
@@ -164,8 +162,7 @@ class Constraints:
             raise UserError("Every word that the model knows is banned. Ban fewer.")
         if self.min_words > max_words:
             raise UserError(
-                f"min_words is {self.min_words}, and captions are cut at {max_words} words. "
-                "Lower it."
+                f"min_words is {self.min_words}, and captions are cut at {max_words}. Lower it."
             )
 
 

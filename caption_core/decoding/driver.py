@@ -63,7 +63,8 @@ class DecodingDriver:
     ) -> np.ndarray:
         """Each example's best caption, as tokens [examples, T]. A beam of 1 is greedy."""
         if beam_size > 1:
-            return self.n_best(weights, examples, beam_size, length_penalty, 1, rules).tokens[:, 0]
+            found = self.n_best(weights, examples, beam_size, length_penalty, 1, rules)
+            return np.asarray(found.tokens[:, 0])
         program = self._program(captions.greedy, max_words=self._max_words)
         tokens = self._run(program, weights, examples, {"logit_callback": rules})
         _check_met(rules, _is_whole(tokens))
@@ -90,7 +91,7 @@ class DecodingDriver:
         else:
             program = self._program(captions.beam_search, count=count, **search)
         found = self._run(program, weights, examples, {"logit_callback": rules})
-        _check_met(rules, found.scores[:, 0] > -np.inf)
+        _check_met(rules, np.isfinite(found.scores[:, 0]))
         return found
 
     def sample(
@@ -112,7 +113,7 @@ class DecodingDriver:
             "logit_callback": rules,
         }
         tokens = self._run(program, weights, examples, arguments, count / _SAMPLES_AT_FULL_BATCH)
-        _check_met(rules, _is_whole(tokens).all(axis=1))
+        _check_met(rules, _is_whole(tokens))
         return tokens
 
     def log_probability(
@@ -189,11 +190,12 @@ def _is_whole(tokens: np.ndarray) -> np.ndarray:
 
 
 def _check_met(rules: TokenRules | None, has_caption: np.ndarray) -> None:
+    """The first axis of `has_caption` is the images'."""
     if rules is not None and not has_caption.all():
         raise UserError(
             f"The search found no caption that meets the constraints for image "
-            f"{has_caption.argmin()}: it came to a point where they ruled out every token. "
-            "Loosen them, or search with a wider beam."
+            f"{np.argwhere(~has_caption)[0, 0]}: it came to a point where they ruled out every "
+            "token. Loosen them, or search with a wider beam."
         )
 
 
