@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import itertools
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -193,6 +194,14 @@ def read_references(path: Path, encoding: str) -> list[CaptionedImage]:
 
 
 def read_results(path: Path, images: Sequence[CaptionedImage], encoding: str = "utf-8") -> Results:
-    """The file may name `images` by id or by file name."""
+    """For a command with no flags for reading. The file may name `images` by id or by name."""
     files = CaptionFiles(encoding)
-    return files.matched(path, files.entries(path), images)
+    try:
+        return files.matched(path, files.entries(path), images)
+    except UserError as error:
+        if not re.search("--(image-column|caption-column|match-by|encoding)", str(error)):
+            raise
+        raise UserError(
+            f"{error}\nOnly `python -m caption_core.score` has such flags. Give this file to its "
+            '--baseline, or save it as JSON like [{"image_id": 7, "caption": "a dog"}, ...].'
+        ) from None

@@ -47,6 +47,12 @@ def _read_file(
             f"warning: {single:,} of the {len(captions):,} captions of {file} are single words "
             f"({captions[0]:.40}). Check that the column holds sentences, not labels or tokens."
         )
+    joined = [caption for caption in captions if "|" in caption or "<sep>" in caption]
+    if len(joined) > len(captions) / 2:
+        log.warning(
+            f"warning: {len(joined):,} of the {len(captions):,} captions of {file} may be several "
+            f"joined ({joined[0]:.60}). Each is read as one: give a row to each caption."
+        )
     return images
 
 

@@ -68,8 +68,8 @@ def is_photo(name: str) -> bool:
 
 
 def looks_like_name(text: str) -> bool:
-    """A photo's file name, or one word with a digit in it: what no caption or header is."""
-    return is_photo(text) or (len(text.split()) == 1 and re.search("[0-9]", text) is not None)
+    """A photo's file name, or an address, or one word with a digit in it: what no caption is."""
+    return is_photo(text) or (len(text.split()) == 1 and re.search("[0-9]|://", text) is not None)
 
 
 class _Index:
@@ -170,12 +170,15 @@ class Matcher:
             if doubt := self._disagreement(by_name, by_id):
                 log.warning(
                     f"warning: {where}: {doubt}. The column's name says id, so it is read as one; "
-                    "if that is wrong, pass --match-by name."
+                    "if that is wrong, run score with --match-by name."
                 )
             return "id", by_id
         if by_name and (says == "name" or self._are_names(keys, by_name, by_id)):
             return "name", by_name
-        if doubt := self._disagreement(by_name, by_id):
+        # Where one reading fits the whole file, a few numbers fit the other by chance.
+        fewer, more = sorted([len(by_name), len(by_id)])
+        is_clear = 2 * fewer < min(len(keys), len(self.images)) <= more
+        if not is_clear and (doubt := self._disagreement(by_name, by_id)):
             raise UserError(f"{where}: {doubt}. Say which with --match-by name or --match-by id.")
         return ("id", by_id) if len(by_id) > len(by_name) else ("name", by_name)
 

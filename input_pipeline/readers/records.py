@@ -14,7 +14,7 @@ from input_pipeline.errors import UserError
 SPLITS = ("train", "val", "test")
 SPLIT_OF_NAME = {
     **dict.fromkeys(["train", "training", "restval"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
 MAX_RELATIONS = 36  # of the graphs that we compute or prune

@@ -121,7 +121,8 @@ def test_another_encoding_needs_its_flag(shop, encoding):
 
 
 def test_other_column_names_need_their_flags(shop):
-    rows = [["Bild", "Légende", "split"], *table_rows(shop.photos)[1:]]
+    rows = [[*row, "de Marie"] for row in table_rows(shop.photos)]
+    rows[0] = ["Bild", "Légende", "split", "Source"]
     table = files.write_lines(shop / "t.csv", [table_text(rows)])
     shop.refuses("t.csv", "'Bild', 'Légende'", "--image-column", "--caption-column", captions=table)
     dataset = shop.prepare(captions=table, image_column="bild", caption_column="Légende")

@@ -127,3 +127,9 @@ def test_a_file_that_says_what_its_keys_are_is_believed_and_noted(messages):
     assert report.notes == ["f.h5: 3 images matched by file name, such as 2 to 2.jpg (id 1)"]
     assert matcher.match("123", "r.json", says="id") == {"1": 0, "2": 1, "3": 2}
     assert "--match-by name" in messages.text
+
+
+@pytest.mark.parametrize("keys", [["0", "1", "2", "3", "4"], ["1", "50", "60", "70", "80"]])
+def test_a_number_that_fits_by_chance_raises_no_doubt(keys):
+    images = images_of(dict(enumerate(["1.jpg", "50.jpg", "60.jpg", "70.jpg", "80.jpg"])))
+    assert Matcher(images).match(keys, "file") == {key: n for n, key in enumerate(keys)}

@@ -15,6 +15,7 @@ from input_pipeline.readers import plain_text
 from input_pipeline.readers.captions import read_captions
 from input_pipeline.readers.records import Report
 from input_pipeline.readers.tables.columns import ColumnNames
+from input_pipeline.readers.tables.entries import read_entries
 from tests.readers import files
 from tests.readers.files import table_text
 
@@ -67,6 +68,25 @@ SHAPES = {
     ),
     "tokens from a spreadsheet": table_text([[f"{n}#0", c] for n, c in PAIRS], quoting=1),
     "no header": table_text([pair[::-1] for pair in PAIRS], delimiter=";"),
+    "no header, and spaces": "\n".join(map(" ".join, PAIRS)),
+    "no header, and an index": table_text([[n, *pair] for n, pair in enumerate(PAIRS)]),
+    "pandas' header": table_text([["", 0, 1], *([n, *pair] for n, pair in enumerate(PAIRS))]),
+    "pairs": PAIRS,
+    "unknown heads": table_text([["Bild", "Titel", "Jahr"], *([*pair, 2020] for pair in PAIRS)]),
+    "numbered rows": [{"id": n, "fn": p, "caption": c} for n, (p, c) in enumerate(PAIRS)],
+    "one column twice": [{"image": n, "text": c, "description": c} for n, c in PAIRS],
+    "beside scores": {"overall": {"Bleu_1": 0.5}, "each": CAPTIONS},
+    "marked tokens": [{"image": n, "caption": ["<sos>", *c.split(), "<eos>"]} for n, c in PAIRS],
+    **{
+        f"chats with {who}": [
+            {"image": n, "chat": [{who: user, what: "Describe it."}, {who: model, what: c}]}
+            for n, c in PAIRS
+        ]
+        for who, what, user, model in [
+            ("from", "value", "human", "gpt"),
+            ("role", "content", "user", "assistant"),
+        ]
+    },
     "gzip": gzip.compress(CSV.encode()),
     "bzip2": bz2.compress(json.dumps(RECORDS).encode()),
     "xz": lzma.compress(CSV.encode()),
@@ -85,6 +105,33 @@ def test_keys_named_after_splits_give_the_splits(read, as_map):
     assert read.splits == ["train", "val"]
 
 
+@pytest.mark.parametrize("between", ["\t", "\t ", "|", " "])
+@pytest.mark.parametrize("first", ["7", "SCAN_07", "http://example.org/a.jpg?size=big"])
+def test_a_name_and_a_caption_need_no_header(read, first, between):
+    lines = f"{first}{between}2 dogs, running\nb.jpg{between}a cat, asleep"
+    assert read(lines) == {first: ("2 dogs, running",), "b.jpg": ("a cat, asleep",)}
+
+
+@pytest.mark.parametrize(
+    ("heads", "first", "second"),
+    [("set_name", "train", "test"), ("use", "train", "test"), ("test,train", "False,True", "1,0")],
+)
+def test_a_split_under_another_head_is_kept(read, heads, first, second):
+    read(f"image,caption,{heads}\na.jpg,a dog,{first}\nb.jpg,a cat,{second}")
+    assert read.splits == ["train", "test"]
+
+
+def test_a_folder_that_all_photos_share_is_no_split(read):
+    read("image,caption,folder\na.jpg,a dog,val\nb.jpg,a cat,val")
+    assert read.splits == ["", ""]
+
+
+def test_a_list_of_numbers_is_a_split_file(tmp_path):
+    path = files.write_json(tmp_path / "val.json", [7, 38])
+    entries = read_entries(path, "utf-8", ColumnNames(role="splits"), Report())
+    assert [image.id for image in entries.images] == [7, 38]
+
+
 def test_a_study_with_several_photos_is_named_by_its_id(read):
     studies = {"test": [{"id": "s0", "report": "No change.", "image_path": ["a.png", "b.png"]}]}
     assert read(studies) == read(studies, "id", "report") == {"s0": ("No change.",)}
@@ -98,6 +145,7 @@ def test_a_study_with_several_photos_is_named_by_its_id(read):
         (table_text([[0, 1], *PAIRS]), ("0", "1")),
         ("\n".join(map(" ".join, PAIRS)), ("1", "2")),
         (PAIRS, ("1", "2")),
+        (table_text([["", 0, 1], *([n, *pair] for n, pair in enumerate(PAIRS))]), ("0", "1")),
         (table_text([["image", "caption", "de"], *([n, "x y", c] for n, c in PAIRS)]), (None, "3")),
     ],
 )
@@ -164,7 +212,12 @@ def test_markers_and_flagged_captions_are_counted(read):
         ("image,text,description\na.jpg,a dog,a brown dog\n", "'text' or 'description'"),
         ("image,caption,ground_truth\na.jpg,a dog,a pup\n", "'caption' or 'ground_truth'"),
         ("image,caption_en,caption_de\na.jpg,a dog,ein Hund\n", "--caption-column"),
-        ("a dog\t7\n", "number them from 1"),
+        ("0\tdog\ta dog\n1\tcat\ta cat\n", "number them from 1"),
+        ("a.jpg,a dog, running\n", "number them from 1"),
+        ("2 dogs run\na cat sits\n", "number them from 1"),
+        ("image,en,de\na.jpg,a dog,ein Hund\n", "--caption-column"),
+        ("image,prediction\na.jpg,a dog\n", "--caption-column"),
+        ([{"image": "a.jpg", "chat": [{"from": "gpt", "value": "It is."}] * 2}], "2 answers"),
         ("image,caption\na.jpg,[\u201ca dog\u201d \u201ca cat\u201d]\n", "straight quotation"),
         ("```json\n[]\n```", "not whole JSON"),
         ('{"a.jpg": "a dog", "a.jpg": "a cat"}', "'a.jpg' stands twice"),
@@ -192,6 +245,11 @@ def test_lists_of_tokens_get_a_warning(read, messages):
     assert "single words" in messages.text
 
 
+def test_joined_captions_get_a_warning(read, messages):
+    read({"a.jpg": "a dog runs|the brown dog"})
+    assert "may be several joined" in messages.text
+
+
 def test_a_workbook(read, tmp_path):
     def saved(**sheets):
         book = openpyxl.Workbook()
@@ -203,7 +261,7 @@ def test_a_workbook(read, tmp_path):
         return tmp_path / "book.xlsx"
 
     header = ["image", "caption"]
-    assert read(saved(About=[["Our pets"]], Pets=[["Pets"], [], header, *PAIRS])) == CAPTIONS
+    assert read(saved(About=[[1, "Our pets"]], Pets=[["Pets"], [], header, *PAIRS])) == CAPTIONS
     assert read(saved(Pets=PAIRS), "1", "2") == CAPTIONS
     assert read(saved(train=[header, *PAIRS[:2]], test=[header, PAIRS[2]])) == CAPTIONS
     assert read.splits == ["train", "test"]

@@ -2,6 +2,8 @@
 
 import pytest
 
+from caption_core.scoring.caption_files import read_references, read_results
+from input_pipeline import UserError
 from tests.readers.files import table_text
 
 TRUTH = ["a red kite flies high", "two boys kick a ball", "an old man reads alone"]
@@ -74,3 +76,10 @@ def test_markers_are_dropped_and_what_was_read_is_said(score, messages):
     assert score({"image": NAMES, "text": [f"<start> {c} <end>" for c in TRUTH]}) == 1
     for phrase in ('captions from "text"', "dropped: 3", "1.jpg to 1.jpg (id 0)", "word for word"):
         assert phrase in messages.text
+
+
+def test_a_command_without_the_flags_says_which_has_them(write):
+    images = read_references(write("references.json", REFERENCES), "utf-8")
+    results = write("r.json", [{"image": n, "caption": "a dog"} for n in range(3)])
+    with pytest.raises(UserError, match=r"(?s)--match-by.*Only `python -m caption_core\.score`"):
+        read_results(results, images)

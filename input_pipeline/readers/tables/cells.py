@@ -6,7 +6,7 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import regex
@@ -14,6 +14,7 @@ import regex
 from input_pipeline.readers.plain_text import as_text
 from input_pipeline.readers.records import Report
 from input_pipeline.readers.tables.columns import ColumnNames
+from input_pipeline.readers.tables.contents import is_true
 
 # VizWiz's own tools leave such captions out.
 _REASON_OF_FLAG = {"is_rejected": "rejected captions", "is_precanned": "canned captions"}
@@ -43,7 +44,7 @@ class CaptionCells:
 
     def is_flagged(self, record: Mapping[str, Any], image: object) -> bool:
         for flag, reason in _REASON_OF_FLAG.items():
-            if flag in record and str(record[flag]).lower() in ("true", "1", "1.0"):
+            if flag in record and is_true(record[flag]):
                 self._report.leave_out(reason, image)
                 return True
         return False
@@ -57,9 +58,7 @@ class CaptionCells:
                 is_wanted = not self.is_flagged(cell, image)
                 inner = [cell[head] for head in self._heads(cell, image)] if is_wanted else []
             elif isinstance(cell, list | tuple) and depth < _MAX_DEPTH:
-                if any(isinstance(item, list | tuple) for item in cell):
-                    raise ValueError(f"{cell!r:.40} holds lists, not whole captions")
-                inner = list(cell)
+                inner = _items(cell)
             else:
                 is_missing = cell is None or (isinstance(cell, float) and math.isnan(cell))
                 yield "" if is_missing else self._without_markers(as_text(cell))
@@ -88,6 +87,23 @@ class CaptionCells:
         if leading or trailing:
             self._report.count("captions whose start or end markers were dropped")
         return caption[start:stop].strip()
+
+
+def _items(cell: Sequence[Any]) -> Sequence[Any]:
+    """A list holds captions, or one caption's tokens, or a chat whose answer is the caption."""
+    first = cell[0] if cell else None
+    if isinstance(first, dict) and first.keys() in ({"from", "value"}, {"role", "content"}):
+        turns = [turn for turn in cell if isinstance(turn, dict)]
+        answers = [t for t in turns if t.get("from", t.get("role")) in ("gpt", "assistant")]
+        if len(answers) != 1:
+            raise ValueError(f"its chat has {len(answers)} answers, not one caption")
+        return [answers[0].get("value", answers[0].get("content"))]
+    if any(isinstance(item, list | tuple) for item in cell):
+        raise ValueError(f"{cell!r:.40} holds lists, not whole captions")
+    # Without a marker, tokens cannot be told from captions of one word.
+    is_marked = any(isinstance(end, str) and _LEADING.fullmatch(end) for end in (first, *cell[-1:]))
+    is_tokens = is_marked and all(isinstance(item, str) and " " not in item for item in cell)
+    return [" ".join(cell)] if is_tokens else cell
 
 
 def _unpacked(text: str) -> Any:

@@ -1,17 +1,27 @@
-"""Which columns of a table hold the image, its captions and its split."""
+"""Which columns of a table hold the image, its captions and its split.
+
+The user's word counts first, then a known head, and then what the cells hold.
+"""
 
 import dataclasses
 import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.records import SPLIT_OF_NAME
+from input_pipeline.readers.tables.contents import (
+    holds_names,
+    holds_photos,
+    holds_sentences,
+    holds_splits,
+    is_true,
+)
 from input_pipeline.readers.tables.table import Table
 
 MAP_KEY = "the map's key"  # the column that the keys of a map from image to captions go in
-HEADER_ROWS = 20  # a header may stand under titles, within this many rows
+UNNAMED = "column "  # and its number: the head of a column that has none
 
 # Heads are compared without case, spaces or punctuation. Those for images are in order of
 # preference: a bare "id" comes late, as it often numbers the rows.
@@ -22,14 +32,14 @@ _FILE_HEADS = (
 _ID_HEADS = ("imageid", "cocoid", "imgid", "photoid")
 _LAST_HEADS = ("themapskey", "id", "imgname", "imgpath", "images", "key", "name", "imageurl", "url")
 _IMAGE_HEADS = (*_FILE_HEADS, *_ID_HEADS, *_LAST_HEADS)
-_SPLIT_HEADS = ("splits", "set", "subset", "partition", "datasplit", "dataset")
+_SPLIT_HEADS = ("splits", "set", "subset", "partition", "datasplit", "dataset", "setname")
 
 _NUMBERED = r"s?\d*"
 _CAPTION = f"caption{_NUMBERED}"
 _TEXT = f"(text|comment|description|sentence|raw|report|paragraph|phrase|annotation){_NUMBERED}"
 _ABOUT_CAPTIONS = r"(?!.*tok).*(caption|sentence).*"
 _TRUTH = (
-    r"(ref|reference|gt|groundtruth|truth|true|target|gold|human|actual)"
+    r"(ref|reference|gt|groundtruth|truth|true|real|target|gold|human|actual)"
     f"(caption|text|sentence|report)?{_NUMBERED}"
 )
 _PREDICTION = (
@@ -37,6 +47,8 @@ _PREDICTION = (
     r"(pred|hyp|gen|generation|candidate|model|output|response|res)(caption|text|sentence|output)?|preds"
 )
 _SAMPLED_ROWS = 100
+
+_Sample: TypeAlias = Mapping[str, Sequence[Any]]  # the first cells of each column
 
 
 class ColumnError(UserError):
@@ -49,7 +61,7 @@ class Columns(NamedTuple):
     file_name: tuple[str, ...]
     id: tuple[str, ...]
     captions: tuple[str, ...]
-    split: str | None
+    split: tuple[str, ...]  # one that names the split, or a yes or no for each split
     others: tuple[str, ...]  # that hold sentences, and are not read
 
 
@@ -89,65 +101,65 @@ class ColumnNames:
             return True
         return self.names_image(heads, surely) and self.names_caption(heads)
 
-    def header_among(self, rows: Sequence[Sequence[str]]) -> int | None:
-        """The position of the header among a grid's first rows, if it has one."""
-        for position, row in enumerate(rows[: 1 if self.numbers else None]):
-            if self.fit(row):
-                return position
-        first = [cell for cell in rows[0] if cell] if rows else []
-        if self.numbers and len(first) > 1 and first == list(map(str, range(len(first)))):
-            return 0  # pandas numbers columns that have no names
-        is_known = self.names_image(first) or (self.role != "splits" and self.names_caption(first))
-        return 0 if is_known and len(first) > 1 else None
-
     def choose(self, table: Table, where: object) -> Columns:
         heads = list(dict.fromkeys(head for record in table.records for head in record.cells))
-        sampled = [record.cells for record in table.records[:_SAMPLED_ROWS]]
-        values = {head: [row[head] for row in sampled if head in row] for head in heads}
-
-        def ranked(known: Sequence[str]) -> tuple[str, ...]:
-            fitting = [h for h in heads if _plain(h) in known and _can_name(values[h])]
-            return tuple(sorted(fitting, key=lambda head: known.index(_plain(head))))
-
+        rows = [record.cells for record in table.records[:_SAMPLED_ROWS]]
+        sample = {head: [row[head] for row in rows if head in row] for head in heads}
         given = self._given(self.image, heads, table.is_grid)[:1]
-        file_name = given or ranked(_IMAGE_HEADS)
+        file_name, image_id = (given, given) if given else _image_heads(sample, table.id_heads)
         if not file_name:
             raise self.unknown(where, "image", heads)
-        prescribed = [head for head in table.id_heads if head in heads]
-        image_id = given or (*prescribed, *ranked(_ID_HEADS), *file_name)
+        rest = {head: cells for head, cells in sample.items() if head != file_name[0]}
         captions: tuple[str, ...] = ()
         if self.role != "splits":
-            rest = {head: column for head, column in values.items() if head != file_name[0]}
             captions = (
                 self._given(self.caption, heads, table.is_grid)
                 or ((table.caption_head,) if table.caption_head else ())
                 or self.caption_heads(rest, where)
             )
             if not captions and not table.lists_images:
-                raise self.unknown(where, "caption", heads)
-        read = {file_name[0], image_id[0], *captions}
-        others = tuple(head for head in heads if head not in read and _has_sentences(values[head]))
-        return Columns(file_name, image_id, captions, _split_head(values), others)
+                captions = self._only_sentences(rest)
+                if not captions:
+                    raise self.unknown(where, "caption", heads)
+        read = {image_id[0], *captions}
+        others = tuple(head for head in rest if head not in read and holds_sentences(rest[head]))
+        return Columns(file_name, image_id, captions, _split_heads(rest, table), others)
 
-    def caption_heads(self, values: Mapping[str, Sequence[Any]], where: object) -> tuple[str, ...]:
-        """Of columns with these sample `values`; several if numbered: caption_1, caption_2."""
-        if given := self._given(self.caption, list(values), is_grid=False):
+    def caption_heads(self, sample: _Sample, where: object) -> tuple[str, ...]:
+        """By their heads; several if those are numbered: caption_1, caption_2."""
+        if given := self._given(self.caption, list(sample), is_grid=False):
             return given
-        own, other = (_PREDICTION, _TRUTH) if self.role == "results" else (_TRUTH, _PREDICTION)
-        prose = [head for head, column in values.items() if _has_sentences(column)]
+        own, other = self._own_and_other
+        prose = [head for head, cells in sample.items() if holds_sentences(cells)]
         fitting = (
-            _matching(values, _CAPTION)
+            _matching(sample, _CAPTION)
             or _matching(prose, _TEXT)
             or _matching(prose, f"(?!(?:{other})$){_ABOUT_CAPTIONS}")
         )
         fitting = list(dict.fromkeys(fitting + _matching(prose, own)))
-        fitting = fitting or _matching(values, _TEXT) or _matching(values, own)
-        if len({re.sub(f"{_NUMBERED}$", "", _plain(head)) for head in fitting}) > 1:
+        fitting = fitting or _matching(sample, _TEXT) or _matching(sample, own)
+        chosen = tuple(head for head in fitting if _unnumbered(head) == _unnumbered(fitting[0]))
+        if any(head not in chosen and sample[head] != sample[chosen[0]] for head in fitting):
             raise ColumnError(
                 f"{where}: the captions could be in {' or '.join(map(repr, fitting[:5]))}. "
                 f"Say which with {self.caption_flag}."
             )
-        return tuple(fitting)
+        return chosen
+
+    @property
+    def _own_and_other(self) -> tuple[str, str]:
+        return (_PREDICTION, _TRUTH) if self.role == "results" else (_TRUTH, _PREDICTION)
+
+    def _only_sentences(self, sample: _Sample) -> tuple[str, ...]:
+        """With no header, other words in a row could be a caption's end, cut off at a comma."""
+        wordy = [
+            head
+            for head, cells in sample.items()
+            if holds_sentences(cells)
+            or (_is_bare(sample) and not (holds_names(cells) or holds_splits(cells)))
+        ]
+        is_clear = len(wordy) == 1 and not _matching(wordy, self._own_and_other[1])
+        return tuple(wordy) if is_clear else ()
 
     def _given(self, given: str | None, heads: Sequence[str], is_grid: bool) -> tuple[str, ...]:
         if given is None:
@@ -176,6 +188,30 @@ class ColumnNames:
             f"{some_of([f'{head!r:.60}' for head in heads], 12)}. Name the columns with "
             f"--image-column and {self.caption_flag}, or number them from 1 if there is no header."
         )
+
+
+def _image_heads(
+    sample: _Sample, prescribed_ids: Sequence[str]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Those that may hold a row's file name, and its id, each in order of preference."""
+
+    def ranked(known: Sequence[str]) -> list[str]:
+        fitting = [head for head in sample if _plain(head) in known and _can_name(sample[head])]
+        return sorted(fitting, key=lambda head: known.index(_plain(head)))
+
+    names = ranked(_IMAGE_HEADS)
+    ids = [*(head for head in prescribed_ids if head in sample), *ranked(_ID_HEADS)]
+    photos = [head for head, cells in sample.items() if holds_photos(cells)]
+    if not names:
+        is_pair = _is_bare(sample) and len(sample) == 2
+        evident = photos or [head for head in sample if is_pair and holds_names(sample[head])]
+        names = evident if len(evident) == 1 else []
+    elif _plain(names[0]) == "id" and len(photos) == 1 and "://" not in sample[photos[0]][0]:
+        # Unless there is one for each photo, the ids number the captions.
+        if len(set(map(str, sample[names[0]]))) == len(set(sample[photos[0]])):
+            ids.append(names[0])
+        names = photos
+    return tuple(names), (*ids, *names)
 
 
 def is_id_head(head: str) -> bool:
@@ -212,21 +248,27 @@ def _can_name(values: Sequence[Any]) -> bool:
     )
 
 
-def _has_sentences(value: Any, depth: int = 4) -> bool:
-    """Two words with a space between them, or letters of a script that may have no spaces."""
-    if isinstance(value, str):
-        return re.search(r"[^\W\d_]\W? [^\W\d_]|[\u0e00-\ud7ff]{2}", value[:200]) is not None
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > 0 and any(_has_sentences(item, depth - 1) for item in inner)
+def _unnumbered(head: str) -> str:
+    return re.sub(f"{_NUMBERED}$", "", _plain(head))
 
 
-def _split_head(values: Mapping[str, Sequence[Any]]) -> str | None:
-    """A column called "set" or the like counts only if it holds the names of splits."""
-    named = _matching(values, "split") or [
+def _is_bare(sample: _Sample) -> bool:
+    return all(head.startswith(UNNAMED) for head in sample)
+
+
+def _split_heads(sample: _Sample, table: Table) -> tuple[str, ...]:
+    """A column with an unknown head counts if it tells several splits apart."""
+    named = _matching(sample, "split") or [
         head
-        for head, column in values.items()
-        if _plain(head) in _SPLIT_HEADS
-        and column
-        and all(str(value).lower() in SPLIT_OF_NAME for value in column)
+        for head, cells in sample.items()
+        if holds_splits(cells)
+        and (
+            _plain(head) in _SPLIT_HEADS
+            or _is_bare(sample)
+            or len({str(record.cells.get(head)) for record in table.records}) > 1
+        )
     ]
-    return named[0] if named else None
+    ticks = [head for head in sample if head.lower() in SPLIT_OF_NAME]
+    rows = zip(*(sample[head] for head in ticks), strict=False)
+    is_ticked = len(ticks) > 1 and all(sum(map(is_true, row)) == 1 for row in rows)
+    return tuple(named[:1] or (ticks if is_ticked else ()))

@@ -10,16 +10,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.image_names import (
-    PHOTO_SUFFIX,
-    is_photo,
-    looks_like_name,
-    without_number,
-)
+from input_pipeline.readers.image_names import PHOTO_SUFFIX, looks_like_name
 from input_pipeline.readers.plain_text import numbered_lines
 from input_pipeline.readers.records import Report, split_named
-from input_pipeline.readers.tables.columns import HEADER_ROWS, ColumnNames
-from input_pipeline.readers.tables.table import Table, grid_table, trimmed
+from input_pipeline.readers.tables.columns import ColumnNames
+from input_pipeline.readers.tables.contents import holds_names
+from input_pipeline.readers.tables.grids import (
+    HEADER_ROWS,
+    grid_table,
+    known_header,
+    starts_with_header,
+    trimmed,
+)
+from input_pipeline.readers.tables.table import Table
 
 _DELIMITERS = "\t|;,"
 # Programs that write these often quote nothing, and then a quotation mark is part of the text.
@@ -35,51 +38,49 @@ class _Row(NamedTuple):
 
 
 def read_lines(path: Path, text: str, names: ColumnNames, report: Report) -> Table:
-    first = [
-        (number, line[:_MAX_HEADER_LENGTH])
+    first = {
+        number: line[:_MAX_HEADER_LENGTH]
         for number, line in itertools.islice(numbered_lines(text), HEADER_ROWS)
-    ]
+        if line.strip(f"{_DELIMITERS} ")
+    }
+    if not first:
+        return Table([])
     candidates = [
         (number, delimiter, _cells(line, delimiter))
-        for number, line in first
-        if line.strip(f"{_DELIMITERS} ")
+        for number, line in first.items()
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True)
     ]
-    if not candidates:
-        return Table([])
-    if (position := names.header_among([cells for _, _, cells in candidates])) is not None:
+    if (position := known_header([cells for _, _, cells in candidates], names)) is not None:
         start, delimiter, header = candidates[position]
-        for number, line in first:
-            if number < start and line.strip(f"{_DELIMITERS} "):
+        for number in range(start):
+            if number in first:
                 report.leave_out("lines above the header", f"{path}, line {number}")
         return _read_grid(path, text, start, delimiter, header, report)
 
-    lines = [line for _, line in first]
+    lines = list(first.values())
     if sum(map(_is_token_line, lines)) > len(lines) / 2:
         return grid_table(["image", "caption"], _token_rows(path, text, report))
-    if names.numbers:
-        for delimiter in _DELIMITERS:
-            if sum(delimiter in line for line in lines) > len(lines) / 2:
-                return _read_grid(path, text, 0, delimiter, None, report)
-        if all(len(line.split()) > 1 for line in lines):
-            return grid_table(["", ""], _placed(path, text, maxsplit=1))
-    for delimiter in _DELIMITERS:
-        if heads := _evident_heads([trimmed(_cells(line, delimiter)) for line in lines]):
-            return _read_grid(path, text, 0, delimiter, heads, report)
+    common = [d for d in _DELIMITERS if sum(d in line for line in lines) > len(lines) / 2]
+    for delimiter in common:
+        rows = [_cells(line, delimiter) for line in lines]
+        if starts_with_header(rows):
+            return _read_grid(path, text, min(first), delimiter, rows[0], report)
+        if any(map(holds_names, zip(*rows, strict=False))):
+            return _read_grid(path, text, 0, delimiter, None, report)
     if names.role == "splits":
-        return grid_table(["image"], _placed(path, text, maxsplit=0))
-    raise names.unknown(f"{path}, line {candidates[0][0]},", "image", trimmed(candidates[0][2]))
+        return grid_table(["image"], _split_at_spaces(path, text, maxsplit=0))
+    if _start_with_names(lines) or (names.numbers and not common):
+        return grid_table(["", ""], _split_at_spaces(path, text, maxsplit=1))
+    if names.numbers:
+        return _read_grid(path, text, 0, common[0], None, report)
+    raise names.unknown(f"{path}, line {min(first)},", "image", trimmed(candidates[0][2]))
 
 
-def _evident_heads(rows: Sequence[Sequence[str]]) -> list[str] | None:
-    """Two columns need no header if one of them holds photos' names."""
-    for position in (0, 1):
-        if all(len(row) == 2 and is_photo(without_number(row[position])) for row in rows):
-            is_split = all(split_named(row[1 - position]) for row in rows)
-            heads = ["split" if is_split else "caption"] * 2
-            heads[position] = "image"
-            return heads
-    return None
+def _start_with_names(lines: Sequence[str]) -> bool:
+    """Whether each is one name, a space and words, as in "12 a dog, running"."""
+    starts = [re.fullmatch(r" *([^\s,;|]++) +([^\s,;|]++)[^\t]*", line) for line in lines]
+    names, words = ([start[n] if start else "" for start in starts] for n in (1, 2))
+    return holds_names(names) and not holds_names(words)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -90,7 +91,7 @@ def _stripped(cells: Sequence[str]) -> list[str]:
     return [cell.strip().removeprefix("\ufeff") for cell in cells]
 
 
-def _placed(path: Path, text: str, maxsplit: int) -> Iterator[tuple[str, list[str]]]:
+def _split_at_spaces(path: Path, text: str, maxsplit: int) -> Iterator[tuple[str, list[str]]]:
     for number, line in numbered_lines(text):
         yield f"{path}, line {number}", line.strip().split(maxsplit=maxsplit)
 
@@ -129,8 +130,9 @@ def _read_grid(
         # Commas in captions can only widen rows.
         widths = [len(trimmed(row.cells)) for row in rows] or [0]
         width = min(widths) if delimiter == "," else statistics.mode(widths)
-        header = [str(number + 1) for number in range(max(width, 2))]
-    width, is_spaced = len(trimmed(header)), start > 0 and ", " in lines[start - 1]
+        header = [""] * max(width, 2)
+    width = len(trimmed(header) or header)
+    is_spaced = start > 0 and ", " in lines[start - 1]
     whole = []
     for row in rows:
         where = f"{path}, line {row.line}"
@@ -144,7 +146,7 @@ def _read_grid(
             )
         else:
             whole.append((where, row.cells))
-    return grid_table(trimmed(header), whole)
+    return grid_table(header[:width], whole)
 
 
 def _is_cut_at_comma(row: _Row, width: int, narrowest: int, is_spaced: bool) -> bool:

@@ -13,6 +13,7 @@ from input_pipeline.readers.records import CaptionedImage, Report
 from input_pipeline.readers.tables import spreadsheets
 from input_pipeline.readers.tables.cells import CaptionCells
 from input_pipeline.readers.tables.columns import ColumnNames, Columns, name_in
+from input_pipeline.readers.tables.contents import is_true
 from input_pipeline.readers.tables.delimited import read_lines
 from input_pipeline.readers.tables.json_shapes import is_json, read_json_table
 from input_pipeline.readers.tables.table import Record, Table
@@ -68,7 +69,7 @@ def _rows(
         try:
             name = str(_name(record, columns.file_name))
             image_id = _name(record, columns.id)
-            split = as_split(row[_present(record, [columns.split])[0]]) if columns.split else ""
+            split = _split(record, columns.split) if columns.split else ""
             heads = [head for head in columns.captions if head in row]
             if columns.captions and not table.lists_images:
                 _present(record, columns.captions)
@@ -91,6 +92,12 @@ def _present(record: Record, heads: Sequence[str]) -> list[str]:
     return found
 
 
+def _split(record: Record, heads: Sequence[str]) -> str:
+    if len(heads) > 1:
+        return as_split(" and ".join(head for head in heads if is_true(record.cells.get(head))))
+    return as_split(record.cells[_present(record, heads)[0]])
+
+
 def _name(record: Record, heads: Sequence[str]) -> int | str:
     cell = name_in(record.cells[_present(record, heads)[0]])
     return as_id(without_number(cell) if isinstance(cell, str) else "" if cell is None else cell)
@@ -106,7 +113,7 @@ def _description(
     if columns.id[0] != columns.file_name[0]:
         parts.append(f"ids from {listed(columns.id[:1])}")
     if columns.split:
-        parts.append(f"splits from {listed([columns.split])}")
+        parts.append(f"splits from {listed(columns.split)}")
     if names.role == "splits":
         return "; ".join(parts)
     if captioned := next((image for image in images if image.captions), None):

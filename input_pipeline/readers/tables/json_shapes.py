@@ -15,11 +15,11 @@ from input_pipeline.readers.image_names import is_photo, looks_like_name
 from input_pipeline.readers.plain_text import as_id, describe, json_lines, parse_json
 from input_pipeline.readers.records import Report, split_named
 from input_pipeline.readers.tables.columns import MAP_KEY, ColumnNames
-from input_pipeline.readers.tables.spreadsheets import sheet_table
+from input_pipeline.readers.tables.grids import read_rows
 from input_pipeline.readers.tables.table import Record, Table, joined
 
 # A comment or a Markdown fence above it is refused as bad JSON, not as a table with no header.
-_START = re.compile(r'\s*((//|```).*\s*)?(\{|\[\s*[{\[\]"])')
+_START = re.compile(r'\s*((//|```).*\s*)?(\{|\[\s*([{\[\]"]|\d+\s*(,|\]\s*$)))')
 _MAX_DEPTH = 8
 _MALFORMED = (KeyError, TypeError, AttributeError, ValueError, OverflowError)
 
@@ -61,7 +61,7 @@ def _table(value: Any, where: str, names: ColumnNames, report: Report) -> Table:
     if isinstance(value, list):
         items = [(f"{where}, record {number}", item) for number, item in enumerate(value, 1)]
         if value and all(isinstance(item, list) for item in value):
-            return sheet_table(items, names, report)
+            return read_rows(items, names, report)
         return Table(list(_of_items(items, names, report)))
     images = value.get("images")
     if isinstance(images, list) and any(isinstance(image, dict) for image in images):
@@ -77,7 +77,9 @@ def _table(value: Any, where: str, names: ColumnNames, report: Report) -> Table:
 
 
 def _is_map_of_images(value: dict[str, Any]) -> bool:
-    return sum(looks_like_name(key) and not split_named(key) for key in value) > len(value) / 2
+    """As opposed to one of splits, such as "val2014", or of scores, such as "Bleu_4"."""
+    keys = (key for key, inner in value.items() if not isinstance(inner, float))
+    return sum(looks_like_name(key) and not split_named(key) for key in keys) > len(value) / 2
 
 
 def _keys_of_tables(value: dict[str, Any], names: ColumnNames, depth: int = 0) -> list[str]:

@@ -1,15 +1,15 @@
 """Excel workbooks and Parquet files as tables."""
 
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.plain_text import MAX_TEXT_BYTES
 from input_pipeline.readers.records import Report
-from input_pipeline.readers.tables.columns import HEADER_ROWS, ColumnError, ColumnNames
-from input_pipeline.readers.tables.table import Record, Table, grid_table, joined, trimmed
+from input_pipeline.readers.tables.columns import ColumnNames
+from input_pipeline.readers.tables.grids import read_rows, trimmed
+from input_pipeline.readers.tables.table import Record, Table, joined
 
 PARQUET_MAGIC = b"PAR1"
 OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
@@ -24,17 +24,13 @@ def read_workbook(path: Path, names: ColumnNames, report: Report) -> Table:
             f"{path} cannot be read as an Excel workbook ({error}). "
             "Save it again as .xlsx or CSV, or unpack it if it is an archive."
         ) from None
-    parts, failures = {}, {}
-    for title, rows in sheets.items():
-        try:
-            if (table := sheet_table(rows, names, report)).records:
-                parts[title] = table
-        except ColumnError as error:
-            failures[title] = error
-    if not parts and failures:
-        raise next(iter(failures.values()))
-    for title in failures:
-        report.leave_out("sheets with no known header", f"{path}, sheet {title}")
+    parts = {title: read_rows(rows, names, report) for title, rows in sheets.items()}
+    parts = {title: part for title, part in parts.items() if part.records}
+    unknown = [title for title in parts if not names.names_image(parts[title].records[0].cells)]
+    if len(unknown) < len(parts) and not names.numbers:
+        for title in unknown:
+            del parts[title]
+            report.leave_out("sheets with no known header", f"{path}, sheet {title}")
     return joined(parts) if parts else Table([])
 
 
@@ -59,26 +55,6 @@ def _as_typed(cell: object) -> str:
     """As in a CSV file. Excel keeps 15 digits, so a longer id is left as a float, to match none."""
     is_whole = isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15
     return "" if cell is None else f"{cell:.0f}" if is_whole else str(cell)
-
-
-def sheet_table(
-    placed: Sequence[tuple[str, Sequence[Any]]], names: ColumnNames, report: Report
-) -> Table:
-    """Of rows whose cells are already told apart, each with its place."""
-    rows = [(where, cells) for where, cells in placed if trimmed(cells)]
-    if not rows:
-        return Table([])
-    first = [list(map(str, cells)) for _, cells in rows[:HEADER_ROWS]]
-    header = [""] * max(len(cells) for _, cells in rows)
-    if (position := names.header_among(first)) is not None:
-        for where, _ in rows[:position]:
-            report.leave_out("lines above the header", where)
-        header, rows = first[position], rows[position + 1 :]
-    elif names.role == "splits" and len(header) == 1:
-        header = ["image"]
-    elif not names.numbers:
-        raise names.unknown(f"{rows[0][0]},", "image", first[0])
-    return grid_table(header, ((w, [*c, *[""] * (len(header) - len(c))]) for w, c in rows))
 
 
 def read_parquet(path: Path) -> Table:

@@ -1,6 +1,6 @@
 """The one shape that all readers of captions produce."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from input_pipeline.readers.records import Size, split_named
@@ -45,26 +45,3 @@ def joined(parts: Mapping[str, Table]) -> Table:
                 cells = {**cells, "split": split}
             records.append(record._replace(cells=cells, part=f"{name}/{record.part}".rstrip("/")))
     return max(parts.values(), key=lambda part: len(part.records))._replace(records=records)
-
-
-def grid_table(header: Sequence[str], rows: Iterable[tuple[str, Sequence[Any]]]) -> Table:
-    """From each row's place and cells. Cells past the header are not read."""
-    heads: list[str] = []
-    for number, head in enumerate(header, 1):
-        unique = head or str(number)
-        heads.append(unique + " " * sum(other.rstrip() == unique for other in heads))
-    repeated = trimmed(header)  # as in tables that were joined
-    records = [
-        Record(where, dict(zip(heads, cells, strict=False)))
-        for where, cells in rows
-        if trimmed(cells) not in ([], repeated)
-    ]
-    return Table(records, is_grid=True)
-
-
-def trimmed(cells: Sequence[Any]) -> list[Any]:
-    """Spreadsheets pad rows with empty cells."""
-    kept = list(cells)
-    while kept and kept[-1] in ("", None):
-        kept.pop()
-    return kept
