@@ -87,11 +87,13 @@ class Study:
         )
         readings = []
         for example, caption, row, arrays in zip(examples, captions, tokens, found, strict=True):
-            chosen, (likeliest, which), weights = _first(len(row), arrays)
+            chosen, (top_probabilities, top_tokens), weights = _first(len(row), arrays)
             words = [written(token) for token in row]
-            candidates = [[written(token) for token in place] for place in which.tolist()]
+            candidates = [[written(token) for token in place] for place in top_tokens.tolist()]
             attention = probe.describe(self, example, weights)
-            readings.append(Reading(caption, words, chosen, candidates, likeliest, attention))
+            readings.append(
+                Reading(caption, words, chosen, candidates, top_probabilities, attention)
+            )
         return readings
 
     def run_model(

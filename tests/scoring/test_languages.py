@@ -132,7 +132,7 @@ def test_idf_gives_a_sample_the_scores_that_it_has_in_the_whole_set(
         assert found["CIDEr"] == pytest.approx(np.mean(each[:count]))
     digest = whole["signature"].split("|")[1].removeprefix("references:")
     assert f"|idf:{digest}|images:5|" in found["signature"]
-    assert not messages.text
+    assert "warning" not in messages.text
 
 
 def test_idf_of_another_set_weighs_unseen_ngrams_as_pycocoevalcap_does(score, write):

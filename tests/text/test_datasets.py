@@ -118,7 +118,9 @@ def test_a_run_learns_chinese_paragraphs_and_writes_them_whole(shop, command, ca
     dataset, run = shop.prepare(tokens="characters", sentence_ends=True), shop / "run"
     changes = dict.fromkeys(["xe__steps", "eval_every", "checkpoint_every"], 200)
     changes |= {"data__max_words": 70, "loss__label_smoothing": 0.0}
-    changes |= {"model__scenes": "none", "xe__schedule": "linear"} if family == "sfa" else {}
+    if family == "sfa":
+        changes |= {"model__scenes": "none", "xe__schedule": "linear"}
+        changes |= {"model__hidden_size": 48, "model__embedding_size": 32}
     PACKAGES[family].train(tiny_config(family, dataset, rl__learning_rate=1e-5, **changes), run)
     assert max(line.get("reward", 0) for line in read_log(run)) > 1  # samples, of 10
 
