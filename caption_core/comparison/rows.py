@@ -35,13 +35,18 @@ def pool(runs: Sequence[Run]) -> Rows:
 def differing_settings(rows: Rows) -> dict[str, dict[str, Any]]:
     """By label, the row's values of the keys on which the rows disagree.
 
-    A row has no say on a key that its family lacks, or that has no effect in its runs.
+    A row has no say on a key that has no effect in its runs, or that belongs to an unrelated
+    family. So the keys that a family adds to TCIC's are shown beside TCIC, but not all of SFA's.
     """
     runs = [seeds[0] for seeds in rows.values()]
 
     def differs(key: str) -> bool:
-        families = {run.family for run in runs if key in run.identity}
-        concerned = [run for run in runs if run.family in families and key not in run.idle_keys]
+        owners = [run for run in runs if key in run.identity]
+        concerned = [
+            run
+            for run in runs
+            if key not in run.idle_keys and any(_is_related(run, owner) for owner in owners)
+        ]
         values = [run.identity.get(key, ...) for run in concerned]
         return any(value != values[0] for value in values)
 
@@ -50,6 +55,11 @@ def differing_settings(rows: Rows) -> dict[str, dict[str, Any]]:
         label: {key: _shared_value(seeds, key) for key in keys if key in seeds[0].identity}
         for label, seeds in rows.items()
     }
+
+
+def _is_related(run: Run, other: Run) -> bool:
+    """Whether `other` is of the same family, or of one that only adds keys to it."""
+    return run.family == other.family or run.settings.keys() < other.settings.keys()
 
 
 def _shared_value(seeds: Sequence[Run], key: str) -> Any:
