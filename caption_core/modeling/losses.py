@@ -172,7 +172,8 @@ def _loss_and_gradients(
 
     chunks = -(-jnp.count_nonzero(tokens.weights) // chunk)
     zeros = _Totals(jnp.float32(0), *map(jnp.zeros_like, (kernel, bias, states)))
-    totals = jax.lax.fori_loop(0, chunks, add_chunk, zeros)
+    with jax.named_scope(f"up_to_{len(states) // chunk}_chunks"):  # for profiles and kernel counts
+        totals = jax.lax.fori_loop(0, chunks, add_chunk, zeros)
     return totals.loss, (totals.d_kernel, totals.d_bias, totals.d_states)
 
 

@@ -1,7 +1,7 @@
 """Where arrays live, and how one pure function runs on every device."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -21,8 +21,10 @@ class Devices:
     function on its own rows, so its loops end when its own captions do.
     """
 
-    def __init__(self, parallelism: str = "jit", count: int | None = None) -> None:
-        self._devices = open_devices()[:count]
+    def __init__(
+        self, parallelism: str = "jit", count: int | None = None, devices: Sequence[jax.Device] = ()
+    ) -> None:
+        self._devices = list(devices or open_devices())[:count]
         self._pmap = parallelism == "pmap"
         self.count, self.host = len(self._devices), jax.process_index()
         self.hosts = jax.process_count()
