@@ -29,6 +29,7 @@ class SFAConfig:
     project_regions: bool = False
     dropout: float = 0.5
     dtype: Any = "float32"
+    standardise_features: bool = False
 
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]

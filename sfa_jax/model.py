@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.matmul import dot_general
 from caption_core.modeling.model import CaptionModel, shift_right
+from caption_core.modeling.standardising import Standardise
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import PAD
 from sfa_jax import fast_unroll
@@ -60,6 +61,7 @@ class SFA(CaptionModel):
         )
 
         self.words = table(config.vocabulary_size)
+        self.standardise = Standardise(config.feature_size) if config.standardise_features else None
         if config.project_regions:
             self.regions = linear(config.feature_size, hidden)
         if config.concepts:
@@ -92,7 +94,8 @@ class SFA(CaptionModel):
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         config = self.config
-        values = jnp.asarray(batch.features, config.dtype)
+        features = self.standardise(batch.features) if self.standardise else batch.features
+        values = jnp.asarray(features, config.dtype)
         if config.project_regions:
             values = dropout(jax.nn.relu(self.regions(values)), config.dropout)
         mean_gates = None

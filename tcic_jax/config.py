@@ -30,6 +30,7 @@ class TCICConfig:
     attention_dropout: float = 0.1
     activation_dropout: float = 0.1
     dtype: Any = "float32"
+    standardise_features: bool = False
 
     def __post_init__(self) -> None:
         sizes = ["width", "feed_forward", "heads", "encoder_layers", "decoder_layers"]

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.model import CaptionModel, shift_right
+from caption_core.modeling.standardising import Standardise
 from input_pipeline import Batch, Schema
 from input_pipeline.text.vocabulary import END, PAD
 from tcic_jax import layers
@@ -69,6 +70,7 @@ class TCIC(CaptionModel):
             return nnx.Embed(size, width, embedding_init=init, rngs=rngs)
 
         self.words = table(config.vocabulary_size)
+        self.standardise = Standardise(config.feature_size) if config.standardise_features else None
         self.objects = layers.linear(config.feature_size + 5, width, config, rngs)
         groups = ["object"]
         if config.label_count:
@@ -205,7 +207,8 @@ class TCIC(CaptionModel):
     def _object_nodes(self, batch: Batch) -> Float[Array, "B N D"]:
         """Eq. 4: W_o [f, p], where p is the box's corners and its area."""
         area = (batch.boxes[..., 2:] - batch.boxes[..., :2]).prod(axis=-1, keepdims=True)
-        objects = self.objects(jnp.concatenate([batch.features, batch.boxes, area], axis=-1))
+        features = self.standardise(batch.features) if self.standardise else batch.features
+        objects = self.objects(jnp.concatenate([features, batch.boxes, area], axis=-1))
         if self.config.label_count:
             objects += self._embed(self.labels, batch.labels)
         return objects

@@ -1,5 +1,6 @@
 """A stage's learning-rate schedule and optimiser."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -9,6 +10,7 @@ import optax
 from ml_collections import ConfigDict
 
 from caption_core.modeling.model import Weights
+from caption_core.modeling.standardising import DEVIATION, MEAN
 from caption_core.training.step import TrainState
 
 # A checkpoint that lacks this began with a window that grew more slowly, and goes on with it.
@@ -41,15 +43,17 @@ def make_optimizer(
             b2=settings.beta2,
             eps=settings.epsilon,
             weight_decay=settings.weight_decay,
-            mask=_kernels if settings.weight_decay_on == "kernels" else None,
+            mask=functools.partial(_decayed, settings.weight_decay_on),
         ),
         _track_average(settings.average * steps) if settings.average else optax.identity(),
     )
 
 
-def _kernels(weights: Weights) -> dict[str, bool]:
-    """The matrices of linear layers: no bias, norm or embedding."""
-    return {name: name.rpartition(".")[2] == "kernel" for name in weights}
+def _decayed(kind: str, weights: Weights) -> dict[str, bool]:
+    """Kernels are the matrices of linear layers: no bias, norm or embedding."""
+    if kind == "kernels":
+        return {name: name.rpartition(".")[2] == "kernel" for name in weights}
+    return {name: name not in (MEAN, DEVIATION) for name in weights}
 
 
 class _Average(NamedTuple):

@@ -15,6 +15,7 @@ from caption_core.config.recipe_files import earlier_values, given_keys
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
 from caption_core.modeling.model import weights_of
+from caption_core.modeling.standardising import MEAN, feature_statistics
 from caption_core.runs.checkpoints import Arrays, Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import Callback, MetricsLog
@@ -192,6 +193,8 @@ def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Array
     model.calibrate(collate(examples, range(len(images)), shape, schema, inputs))
     weights = jax.device_get(weights_of(model))
     if not config.init_from:
+        if MEAN in weights:
+            weights |= feature_statistics(dataset[i].features for i in dataset.indices("train"))
         return weights
     source = RunFolder(config.init_from)
     source_schema, best = source.read(family).schema, Checkpoints(source).best()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from caption_core.modeling.standardising import MEAN
 from caption_core.runs.checkpoints import Arrays
 from input_pipeline import Schema, UserError
 from input_pipeline.errors import log, some_of
@@ -17,6 +18,13 @@ def transfer_weights(
     named_axes: Mapping[str, tuple[str, int]],
 ) -> Arrays:
     """`fresh`, with all that `source` can give. Words, labels and the like match by name."""
+    if MEAN in source and MEAN not in fresh:
+        raise UserError(
+            "init_from: that run's weights expect standardised features. "
+            "Set model.standardise_features=true."
+        )
+    if MEAN in fresh and MEAN not in source:  # fresh statistics are 0 and 1
+        log.info("init_from: that run read its features as they are, so this one does too.")
     weights, new, matches = dict(fresh), [], {}
     for name, array in fresh.items():
         if name not in source:
