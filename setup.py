@@ -31,6 +31,7 @@ setup(
         "filelock>=4.7",
         "flax>=0.12.8",
         "h5py",
+        "huggingface-hub>=1.2",
         "ijson",
         "jax>=0.10.2,<0.12.2",  # Flax 0.12.12 imports a name that JAX 0.12.2 removed
         "jaxtyping",

@@ -19,7 +19,7 @@ from caption_core.decoding.token_rules import TokenRules
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, with_weights
 from caption_core.runs.checkpoints import Checkpoints
-from caption_core.runs.folder import RunFolder
+from caption_core.runs.folder import RunFolder, fetched
 from caption_core.runs.ngrams import read_ngrams
 from caption_core.runtime.compilation_cache import keep_compiled_programs
 from caption_core.runtime.devices import Devices, open_devices
@@ -48,6 +48,7 @@ def load(
 ) -> "Captioner":
     """The best weights of a run or an export, of `stage` or of either. A list is an ensemble.
 
+    `workdir` is a folder, or an export on the Hugging Face Hub: hf://OWNER/NAME[@REVISION].
     `consensus` stands in for the run's `decode.consensus`. `detector` and `encoder` are folders
     with copies of the pretrained models that read photos, for a machine that cannot download them.
     """
@@ -57,7 +58,7 @@ def load(
     open_devices()  # or its failure would come from the middle of reading a checkpoint
     paths = [workdir] if isinstance(workdir, str | os.PathLike) else workdir
     copies = {"detector": detector, "encoder": encoder}
-    return Captioner([RunFolder(path) for path in paths], stage, family, copies, consensus)
+    return Captioner([fetched(path) for path in paths], stage, family, copies, consensus)
 
 
 class Captioner:

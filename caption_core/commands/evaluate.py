@@ -40,8 +40,11 @@ def add_yardstick_flags(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.captioner import load
     from caption_core.evaluation import evaluate
+    from caption_core.runs.folder import is_on_hub
     from caption_core.runs.stored_captions import n_best_file, scores_file
 
+    if is_on_hub(args.workdir[0]) and not args.out:
+        raise UserError("A model on the Hub has no folder for its captions. Add --out FILE.")
     if args.out:
         n_best = n_best_file(args.out) if args.n_best else None
         check_new_files("--out", args.out, scores_file(args.out), n_best)

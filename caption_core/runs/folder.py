@@ -25,6 +25,8 @@ from input_pipeline.json_files import Location, check_writable, write_json, writ
 from input_pipeline.toy import build_toy_world
 
 _TOY_FOLDER = "synthetic_data"
+_HUB = "hf://"
+_EXPORTED_FILES = ("config.json", "choice.json", f"{ASSETS_FOLDER}/*", "best/*")
 # Mounted cloud storage, which looks local but has no locks or appends.
 _CLOUD_MOUNTS: tuple[str, ...] = ("/content/drive/", "/content/gdrive/", "/gcs/")
 
@@ -41,8 +43,30 @@ def entries_of(folder: Location) -> list[Location]:
     return sorted(folder.iterdir()) if folder.exists() else []
 
 
+def is_on_hub(workdir: str | os.PathLike[str]) -> bool:
+    return str(workdir).startswith(_HUB)
+
+
+def fetched(workdir: str | os.PathLike[str]) -> "RunFolder":
+    """The run, which is first downloaded if it is named as hf://OWNER/NAME[@REVISION]."""
+    if not is_on_hub(workdir):
+        return RunFolder(workdir)
+    from input_pipeline.hub import download
+
+    name, _, revision = str(workdir).removeprefix(_HUB).strip("/").partition("@")
+    folder = download(name, revision or None, _EXPORTED_FILES, "give the folder of a copy")
+    if not (folder / ASSETS_FOLDER / "schema.json").exists():
+        raise UserError(f"{workdir} is not an export of tcic-jax. Check the name.")
+    return RunFolder(folder)
+
+
 class RunFolder:
     def __init__(self, workdir: str | os.PathLike[str]) -> None:
+        if is_on_hub(workdir):
+            raise UserError(
+                f"{workdir} is on the Hugging Face Hub, from where a model can only be loaded, to "
+                "caption or evaluate. For more, use a copy: hf download OWNER/NAME --local-dir DIR"
+            )
         self.in_bucket = bool(re.match(r"\w\w+://", str(workdir)))
         self.path: Location
         if self.in_bucket:

@@ -29,6 +29,14 @@ tags: [image-captioning, jax, flax]
 
 {use}
 
+To share it, upload this folder to the Hugging Face Hub. Anyone can then give `hf://OWNER/NAME` in
+place of the folder.
+
+```sh
+hf auth login
+hf upload OWNER/NAME . .
+```
+
 ## Scores
 
 {scores}

@@ -113,7 +113,7 @@ def _locate(model: str, revision: str | None) -> Path:
     require_extra()
     if revision is None and _is_folder(model):
         return Path(model).expanduser().resolve()
-    from input_pipeline.photos.hub import download
+    from input_pipeline.hub import download
 
     return download(model, revision)
 

@@ -1,5 +1,6 @@
-"""Fetches a pretrained model from the Hugging Face Hub, or finds it in the Hub's cache."""
+"""Fetches a model from the Hugging Face Hub, or finds it in the Hub's cache."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,8 @@ from huggingface_hub.utils import tqdm
 
 from input_pipeline.errors import UserError
 
-_DOWNLOADED = ("*.json", "*.safetensors", "*.model")
+_PRETRAINED_FILES = ("*.json", "*.safetensors", "*.model")
+_PRETRAINED_COPY = "give the folder of a copy with --detector or --encoder"
 
 
 class _LateBar(tqdm):
@@ -19,12 +21,20 @@ class _LateBar(tqdm):
         super().__init__(*args, **options | {"disable": None, "leave": False, "delay": 2})
 
 
-def download(model: str, revision: str | None) -> Path:
-    """The folder of `model` at the commit `revision`, or at its newest."""
+def download(
+    model: str,
+    revision: str | None,
+    files: Sequence[str] = _PRETRAINED_FILES,
+    otherwise: str = _PRETRAINED_COPY,
+) -> Path:
+    """The folder of `model` at `revision`, or at its newest commit.
+
+    `files` are the patterns to fetch, and `otherwise` tells the user how to do without the Hub.
+    """
     try:
         return Path(
             huggingface_hub.snapshot_download(
-                model, revision=revision, allow_patterns=list(_DOWNLOADED), tqdm_class=_LateBar
+                model, revision=revision, allow_patterns=list(files), tqdm_class=_LateBar
             )
         )
     except Exception as error:  # from the Hub's client, its HTTP library, its Xet or the disk
@@ -34,8 +44,7 @@ def download(model: str, revision: str | None) -> Path:
         cause = str(reason).strip().partition("\n")[0]
         raise UserError(
             f"{model} is not a folder, and could not be had from the Hugging Face Hub "
-            f"({type(reason).__name__}: {cause:.200}). {_cure(reason)}, or give the folder of a "
-            "copy with --detector or --encoder."
+            f"({type(reason).__name__}: {cause:.200}). {_cure(reason)}, or {otherwise}."
         ) from error
 
 
@@ -47,7 +56,9 @@ def _cure(error: BaseException) -> str:
         case errors.HFValidationError() | errors.RepositoryNotFoundError():
             return "Check the name (a private model needs `hf auth login`)"
         case errors.RevisionNotFoundError():
-            return "The Hub has lost that revision: extract the features again"
+            return (
+                "The Hub has no such revision. Check it, extract the features again if it is theirs"
+            )
         case errors.OfflineModeIsEnabled():
             return "Unset HF_HUB_OFFLINE"
         case errors.HfHubHTTPError():

@@ -1,0 +1,138 @@
+"""The Hub's real client, whose requests are answered in this process."""
+
+import hashlib
+import importlib
+import re
+
+import pytest
+from huggingface_hub.utils import _http as client
+from tqdm.contrib.concurrent import thread_map
+
+from input_pipeline import UserError, hub
+from tests.support import PACKAGES
+
+http = importlib.import_module(hub.errors.HTTPError.__module__.partition(".")[0])
+
+
+@pytest.fixture
+def answer_with(monkeypatch, tmp_path):
+    """Hands every request to a function, so that none leaves this process."""
+    monkeypatch.setattr(hub.constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(client.time, "sleep", lambda _: None)  # between retries
+
+    def answer_with(reply):
+        monkeypatch.setattr(client, "_GLOBAL_CLIENT", None)
+        factory = lambda: http.Client(transport=http.MockTransport(reply))  # noqa: E731
+        monkeypatch.setattr(client, "_GLOBAL_CLIENT_FACTORY", factory)
+
+    return answer_with
+
+
+def repository(folder):
+    """Answers as the Hub would if `folder` had been uploaded as lab/model, and tagged v1."""
+    files = {str(p.relative_to(folder)): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+    blobs, commit = {name: hashlib.sha1(data).hexdigest() for name, data in files.items()}, "c" * 40
+
+    def reply(request):
+        path = request.url.path
+        if re.fullmatch("/api/models/lab/model(/revision/(main|v1))?", path):
+            names = [{"rfilename": name} for name in files]
+            return http.Response(200, json={"id": "lab/model", "sha": commit, "siblings": names})
+        if path == f"/api/models/lab/model/tree/{commit}":
+            tree = [
+                {"type": "file", "path": name, "size": len(data), "oid": blobs[name]}
+                for name, data in files.items()
+            ]
+            return http.Response(200, json=tree)
+        if (name := path.removeprefix(f"/lab/model/resolve/{commit}/")) in files:
+            size = str(len(files[name]))
+            headers = {"X-Repo-Commit": commit, "ETag": blobs[name], "Content-Length": size}
+            return http.Response(200, headers=headers, content=files[name])
+        return http.Response(404, headers={"X-Error-Code": "RepoNotFound"})
+
+    return reply
+
+
+def test_an_export_captions_from_the_hub_as_from_its_folder(
+    answer_with, finished_run, tiny_dataset, command, tmp_path
+):
+    sfa, export, images = PACKAGES["sfa"], tmp_path / "export", tiny_dataset.examples("val")
+    command("sfa", "export", "--workdir", finished_run("sfa"), "--out", export)
+    assert "hf upload" in (export / "README.md").read_text()
+    answer_with(repository(export))
+    for name in ("hf://lab/model", "hf://lab/model@v1"):
+        assert sfa.load(name).caption(images) == sfa.load(export).caption(images)
+
+    with pytest.raises(UserError, match="Check the name"):
+        sfa.load("hf://lab/mistyped")
+    on_hub = ("--workdir", "hf://lab/model")
+    assert "--out" in command("sfa", "evaluate", *on_hub, status=2)
+    assert "hf download" in command("sfa", "--config", "sfa_demo", *on_hub, status=2)
+
+
+def test_another_librarys_model_is_refused(answer_with, tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    answer_with(repository(tmp_path))
+    with pytest.raises(UserError, match="not an export"):
+        PACKAGES["tcic"].load("hf://lab/model")
+
+
+@pytest.fixture
+def refusal(answer_with):
+    """Our message, where each request gets `answer`: a status and an error code, or no reply."""
+
+    def refusal(model, answer):
+        def reply(request):
+            if answer is None:
+                raise http.ConnectError("no route")
+            return http.Response(answer[0], headers={"X-Error-Code": answer[1]})
+
+        answer_with(reply)
+        with pytest.raises(UserError) as caught:
+            hub.download(model, None)
+        return str(caught.value)
+
+    return refusal
+
+
+@pytest.mark.parametrize(
+    ("model", "answer", "cure"),
+    [
+        ("lab/model", None, "Check the network"),
+        ("/a/mistyped/folder", None, "Check the name"),
+        ("lab/model", (404, "RepoNotFound"), "Check the name"),
+        ("lab/model", (403, "GatedRepo"), "Ask for access"),
+        ("lab/model", (404, "RevisionNotFound"), "extract the features again"),
+        ("lab/model", (503, ""), "try again later"),
+    ],
+)
+def test_only_the_networks_faults_are_blamed_on_it(refusal, model, answer, cure):
+    message = refusal(model, answer)
+    assert cure in message
+    assert ("network" in message) == (cure == "Check the network")
+
+
+@pytest.mark.parametrize(
+    ("error", "cure"),
+    [
+        (OSError(28, "No space left on device"), "has room"),
+        (TypeError("a bug"), "TypeError: a bug"),
+    ],
+)
+def test_a_fault_on_this_machine_is_named(monkeypatch, error, cure):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(hub.huggingface_hub, "snapshot_download", fail)
+    with pytest.raises(UserError, match=cure) as caught:
+        hub.download("lab/model", None)
+    assert "network" not in str(caught.value)
+
+
+def test_the_progress_bar_serves_older_clients(monkeypatch, tmp_path):
+    def as_up_to_1_24(*_, tqdm_class, **__):
+        tqdm_class(total=0, disable=False, name="huggingface_hub.snapshot_download").close()
+        return thread_map(str, [tmp_path], tqdm_class=tqdm_class)[0]
+
+    monkeypatch.setattr(hub.huggingface_hub, "snapshot_download", as_up_to_1_24)
+    assert hub.download("lab/model", None) == tmp_path
