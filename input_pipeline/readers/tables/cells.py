@@ -51,6 +51,7 @@ class CaptionCells:
 
     def captions(self, cell: Any, image: object, depth: int = 0) -> Iterator[str]:
         """Those that cannot be read are reported as bad rows of `image`."""
+        inner: Sequence[Any]
         try:
             if isinstance(cell, str) and depth == 0:
                 cell = _unpacked(cell.strip())
