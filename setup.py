@@ -60,8 +60,10 @@ setup(
         "cuda13": ["jax[cuda13]"],
         "tpu": ["jax[tpu]"],
         "photos": [
+            "imagecodecs",
             "pillow-heif",
             "sentencepiece",
+            "tifffile",
             "timm",
             "torch>=2.7",
             "torchvision",

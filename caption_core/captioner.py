@@ -102,7 +102,7 @@ class Captioner:
             for run, description, member in zip(runs, stored, best, strict=True)
         ]
         self._complete = Completer(runs[0].path, self.schema, self.inputs)
-        self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0], copies or {})
+        self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0].path, copies or {})
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus
         ranking = Consensus(self.consensus, decode.consensus_temperature)

@@ -1,29 +1,43 @@
 """Turn photos into a feature file: regions with boxes, labels and features, and scenes."""
 
 import argparse
+import collections
 import contextlib
+import dataclasses
+import math
 import re
 import signal
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tqdm import tqdm
 
-from input_pipeline.building.same_schema import read_schema
 from input_pipeline.errors import UserError, command_line, log, some_of
 from input_pipeline.flags import path, positive
+from input_pipeline.photos import clusters as clustering
 from input_pipeline.photos import recipe as recipes
 from input_pipeline.photos.batches import annotate, load_annotator
-from input_pipeline.photos.journal import Journal
-from input_pipeline.photos.recipe import Pretrained, Recipe
+from input_pipeline.photos.clusters import Clusters
+from input_pipeline.photos.journal import Journal, begun_recipe
+from input_pipeline.photos.options import new_recipe, recipe_like
+from input_pipeline.photos.recipe import Recipe
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.feature_file import write_feature_file
 from input_pipeline.readers.photo_files import Photo, feature_keys, photos_in
+from input_pipeline.readers.records import Arrays
+
+if TYPE_CHECKING:
+    from input_pipeline.photos.annotator import PhotoAnnotator
+
+Rows: TypeAlias = Iterator[tuple[str, Arrays]]  # by their keys in the feature file
 
 _DETECTOR_SIZES = range(128, 1345)
+_GRIDS = range(2, 15)
+_SURE = 0.8  # a detector's score
+_PHOTOS_TO_JUDGE_BY = 24
 _SECONDS_BETWEEN_LINES = 30
 
 
@@ -42,14 +56,16 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--photos", required=True, metavar="DIR", help="with its subfolders; or tfds:coco_captions")
     add("--out", required=True, type=path, metavar="FILE", help="a new HDF5 file")
-    add("--like", type=path, metavar="RUN", help="use the recipe of this run or dataset")
+    add("--like", type=path, metavar="RUN", help="use this run's, dataset's or file's recipe")
     add("--scenes-only", action="store_true", help="for features that lack only SFA's scenes")
     add("--shard", type=_shard, default=(1, 1), metavar="K/N", help="part K of N, counted from 1")
+    add("--encoder", metavar="MODEL", help=f"a vision model's name or folder ({recipes.ENCODER})")
+    add("--regions", choices=("grid", "detector"), help="where regions come from (grid)")
+    add("--grid", type=_among(_GRIDS), metavar="N", help=f"cells a side ({recipes.GRID})")
     add("--detector", metavar="MODEL", help=f"a name or folder ({recipes.DETECTOR})")
-    add("--encoder", metavar="MODEL", help=f"a SigLIP's name or folder ({recipes.ENCODER})")
     add(
         "--detector-size",
-        type=_detector_size,
+        type=_among(_DETECTOR_SIZES),
         metavar="PIXELS",
         help=f"{recipes.FAST_SIZE}, the default, is fast; 800 finds smaller objects",
     )
@@ -64,16 +80,21 @@ def _shard(text: str) -> tuple[int, int]:
     return int(numbers[1]), int(numbers[2])
 
 
-def _detector_size(text: str) -> int:
-    if not text.isdecimal() or int(text) not in _DETECTOR_SIZES:
-        raise argparse.ArgumentTypeError(f"give {_DETECTOR_SIZES[0]} to {_DETECTOR_SIZES[-1]}")
-    return int(text)
+def _among(numbers: range) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or int(text) not in numbers:
+            raise argparse.ArgumentTypeError(f"give {numbers[0]} to {numbers[-1]}")
+        return int(text)
+
+    return parse
 
 
 def _extract(args: argparse.Namespace) -> str:
     _check_out_is_free(args.out)
     key_of, photos = _find(args.photos, *args.shard)
-    recipe = _recipe(args)
+    recipe, clusters = (
+        recipe_like(args) if args.like else (new_recipe(args, begun_recipe(args.out)), None)
+    )
     fields = ["scenes"] if args.scenes_only else ["features", "scenes"]
     settings = {"recipe": recipe.source, "fields": fields, "shard": "{}/{}".format(*args.shard)}
     journal = Journal(args.out, settings)
@@ -81,31 +102,58 @@ def _extract(args: argparse.Namespace) -> str:
         log.info(f"Resuming: {len(journal.names):,} photos are in {journal.folder}.")
     copies = {"detector": args.detector, "encoder": args.encoder}
     annotator = load_annotator(recipe, fields, copies)
+    if annotator.unnamed and not clusters:
+        _check_can_cluster(args, recipe, annotator.unnamed)
 
-    checksums: dict[str, int] = {}  # of the photos that are done
+    done, summary = _fill(journal, annotator, photos, len(key_of), args.batch_size)
+    if not done:
+        raise UserError(f"No photo of {args.photos} could be read. Copy them again.")
+    rows: Rows = ((key_of[name], arrays) for name, arrays in journal.read(done))
+    names, assets = annotator.names, {}
+    if unnamed := annotator.unnamed:
+        clusters = clusters or _fit_clusters(journal, done, unnamed)
+        recipe = dataclasses.replace(recipe, clusters=clusters.digest)
+        rows = _with_clusters(rows, clusters, unnamed, args.scenes_only)
+        names, assets = names | {f: clusters.names[f] for f in unnamed}, clusters.assets
+
+    scratch = journal.folder / "features.h5"
+    write_feature_file(scratch, rows, recipe.source, names, assets)
+    _check_out_is_free(args.out)
+    scratch.rename(args.out)
+    journal.remove()
+    return f"{args.out}: {summary}"
+
+
+def _fill(
+    journal: Journal,
+    annotator: "PhotoAnnotator",
+    photos: Iterable[Photo],
+    total: int,
+    batch_size: int | None,
+) -> tuple[dict[str, int], str]:
+    """Returns the checksums of the photos that are now in the journal, and a summary."""
+    done: dict[str, int] = {}
     skipped: list[str] = []
-    progress = _Progress(len(key_of), annotator.device)
-    for batch in annotate(annotator, _not_done(photos, journal, checksums), args.batch_size):
+    noticed = collections.defaultdict(list)
+    progress, doubt = _Progress(total, annotator.device), ""
+    for batch in annotate(annotator, _not_done(photos, journal, done), batch_size):
         for photo in batch:
             if photo.error:
                 skipped.append(photo.name)
                 progress.note(f"skipped {photo.name}: {photo.error}")
+            for notice in photo.notices:
+                noticed[notice].append(photo.name)
         if whole := [photo for photo in batch if not photo.error]:
             journal.add(whole)
-            checksums |= {photo.name: photo.checksum for photo in whole}
-        progress.update(len(checksums) + len(skipped), len(batch))
-    rate = progress.finish()
-    if not checksums:
-        raise UserError(f"No photo of {args.photos} could be read. Copy them again.")
-
-    scratch = journal.folder / "features.h5"
-    rows = ((key_of[name], arrays) for name, arrays in journal.read(checksums))
-    write_feature_file(scratch, rows, recipe.source, annotator.names)
-    _check_out_is_free(args.out)
-    scratch.rename(args.out)
-    journal.remove()
-    summary = f"{args.out}: {len(checksums):,} photos{rate}"
-    return f"{summary}\nSkipped {len(skipped):,}: {some_of(skipped)}" if skipped else summary
+            done |= {photo.name: photo.checksum for photo in whole}
+        progress.update(len(done) + len(skipped), len(batch))
+        can_judge = len(annotator.top_scores) >= min(_PHOTOS_TO_JUDGE_BY, total - len(skipped))
+        if can_judge and not doubt and (doubt := _doubt(annotator.top_scores)):
+            progress.note(doubt)
+    lines = [f"{len(done):,} photos{progress.finish()}"]
+    lines += [f"{len(them):,} with {what}: {some_of(them, 3)}" for what, them in noticed.items()]
+    lines += [f"Skipped {len(skipped):,}: {some_of(skipped)}"] if skipped else []
+    return done, "\n".join(lines)
 
 
 def _check_out_is_free(out: Path) -> None:
@@ -133,21 +181,42 @@ def _find(source: str, shard: int, shards: int) -> tuple[dict[str, str], Iterabl
     return key_of, (photo for photo in photos if photo.name in key_of)
 
 
-def _recipe(args: argparse.Namespace) -> Recipe:
-    if args.like:
-        if args.detector_size:
-            raise UserError("--like keeps the original's recipe. Leave out --detector-size.")
-        sources = read_schema(args.like).sources
-        field = "scenes" if args.scenes_only else "features"
-        if field not in sources:
-            raise UserError(f"{args.like} has no {field}. Leave out --like.")
-        return Recipe.of(sources[field], field, args.like)
-    if args.scenes_only and (args.detector or args.detector_size):
-        raise UserError("--scenes-only uses no detector. Leave out the detector's options.")
-    return Recipe(
-        Pretrained.find(args.encoder or recipes.ENCODER),
-        None if args.scenes_only else Pretrained.find(args.detector or recipes.DETECTOR),
-        args.detector_size or recipes.FAST_SIZE,
+def _check_can_cluster(args: argparse.Namespace, recipe: Recipe, fields: Sequence[str]) -> None:
+    if args.shard[0] > 1:
+        raise UserError(
+            f"{recipe.encoder.model} needs clusters, and all shards must have the same. Extract "
+            f"--shard 1/{args.shard[1]} first, and give the others --like with its feature file."
+        )
+    named = " and ".join("regions" if field == "labels" else field for field in fields)
+    log.warning(
+        f"{recipe.encoder.model} has no SigLIP text tower to name {named} with, so they are "
+        "numbered clusters of these photos' features."
+    )
+
+
+def _fit_clusters(journal: Journal, done: Mapping[str, int], fields: Sequence[str]) -> Clusters:
+    names = sorted(done)[:: math.ceil(len(done) / clustering.MAX_PHOTOS)]
+    sample = journal.read({name: done[name] for name in names})
+    return Clusters.fit((arrays["features"] for _, arrays in sample), fields)
+
+
+def _with_clusters(
+    rows: Rows, clusters: Clusters, fields: Sequence[str], scenes_only: bool
+) -> Rows:
+    for key, arrays in rows:
+        assigned = {field: clusters.assign(arrays["features"], field) for field in fields}
+        yield key, assigned if scenes_only else arrays | assigned
+
+
+def _doubt(top_scores: Sequence[float]) -> str:
+    """What to tell the user, if the detector has been unsure on most photos."""
+    unsure = sum(score < _SURE for score in top_scores)
+    if 2 * unsure <= len(top_scores):
+        return ""
+    return (
+        f"The detector is unsure on {unsure:,} of {len(top_scores):,} photos so far: nothing in "
+        f"them scores {_SURE}. It may name things that are not there. --regions grid needs no "
+        "detector, and is quicker: stop this, and give that with another --out."
     )
 
 

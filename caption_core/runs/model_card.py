@@ -62,9 +62,8 @@ With tcic-jax and its `photos` extra installed, in this folder:
 print(captioner.caption(["photo.jpg"]))
 ```
 
-It also needs two pretrained models, which are not in this folder: {detector} and
-{encoder}. Those with a revision are downloaded on first use; `--detector` and `--encoder`
-name local copies."""
+It also needs {pretrained}, from outside this folder.
+A model with a revision is downloaded on first use; {flags} can name a local copy."""
 
 _FEATURE_USE = """\
 {reason}
@@ -83,14 +82,15 @@ def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any
     inputs = family.inputs(stored.config, schema)
     try:
         recipe = recipe_for_photos(schema, inputs, "It")
-        detector, encoder = _as_text(recipe.detector), _as_text(recipe.encoder)
+        models = {"detector": recipe.detector, "encoder": recipe.encoder}
+        used = {role: _as_text(model) for role, model in models.items() if model}
         known = family.program or entry_point_of(family.name)
         command = f"{program_of(family.name, family.program)} caption --workdir . photo.jpg"
         use = _PHOTO_USE.format(
             command=f"```sh\n{command}\n```\n\n" if known else "",
             loading=loading,
-            detector=detector,
-            encoder=encoder,
+            pretrained=" and ".join(f"the {role} {model}" for role, model in used.items()),
+            flags=" or ".join(f"`--{role}`" for role in used),
         )
     except UserError as error:
         reason = f"This model cannot read photos. {_as_text(error)}"

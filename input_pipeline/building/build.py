@@ -16,7 +16,8 @@ from input_pipeline.data import store
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
-from input_pipeline.json_files import write_json
+from input_pipeline.json_files import write_json, write_whole
+from input_pipeline.photos.recipe import is_grid
 from input_pipeline.readers.image_names import identity
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, Report, Size
 from input_pipeline.readers.validation import caption_words, checked
@@ -87,6 +88,9 @@ def build_dataset(
         Schema(vocabulary, written.pooled.shape[1], sources, names, tokenizer.version).save(
             writer.folder
         )
+
+        for name, content in features.assets.items():
+            write_whole(writer.folder / ASSETS_FOLDER / name, content)
 
         index = {
             "ids": [image.id for image in images],
@@ -184,7 +188,7 @@ def _write_regions(
             width = example.features.shape[1]
             pooled = np.zeros((len(images), width), np.float16)
         if example.relations is None and example.boxes is not None:
-            relations = spatial.spatial_relations(example.boxes)
+            relations = spatial.spatial_relations(example.boxes, is_grid(features.sources["boxes"]))
             example = dataclasses.replace(example, relations=relations)
 
         digest = hashlib.sha256()

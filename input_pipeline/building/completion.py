@@ -11,6 +11,7 @@ from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
+from input_pipeline.photos.recipe import is_grid
 from input_pipeline.readers.validation import checked
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier, is_learned
@@ -62,4 +63,6 @@ class Completer:
             if labels is not None:
                 labels = self._relation_model.numbers_of(self._schema.names["labels"])[labels]
             return self._relation_model.graph(example.boxes, labels)
-        return spatial.spatial_relations(example.boxes) if source == spatial.SOURCE else None
+        if source != spatial.SOURCE:
+            return None
+        return spatial.spatial_relations(example.boxes, is_grid(self._schema.sources["boxes"]))

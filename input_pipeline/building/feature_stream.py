@@ -83,6 +83,8 @@ class Join:
         self._sources = dict.fromkeys(self._layout.fields, features[0].source)
         self._own_names = {f: n for f, n in features[0].names.items() if f in self._sources}
         self._names = dict(self._own_names)
+        files = [features[0], *extras.values()]
+        self._assets = {name: content for file in files for name, content in file.assets.items()}
         if "boxes" in extras:
             self._sources["boxes"] = features[0].source
         for kind, fields in (("graphs", ("labels", "relations")), ("scenes", ("scenes",))):
@@ -92,7 +94,8 @@ class Join:
                     self._names[field] = extras[kind].names[field]
 
     def stream(self) -> FeatureStream:
-        return FeatureStream(self._where, _read_ahead(self._entries()), self._sources, self._names)
+        entries = _read_ahead(self._entries())
+        return FeatureStream(self._where, entries, self._sources, self._names, self._assets)
 
     def _find_rows(self, kind: str, files: Sequence[RowFile]) -> dict[int, list[Row]]:
         """Each image's rows, by its position."""

@@ -10,7 +10,9 @@ from PIL import Image
 from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import Schema
 from input_pipeline.errors import UserError
+from input_pipeline.json_files import Location
 from input_pipeline.photos.batches import annotate, load_annotator
+from input_pipeline.photos.clusters import Clusters
 from input_pipeline.photos.recipe import Recipe
 from input_pipeline.readers import validation
 from input_pipeline.readers.photo_files import Photo
@@ -49,41 +51,55 @@ def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) ->
 
 
 class PhotoReader:
-    """The pretrained models are loaded when first needed. `copies` is as in `PhotoAnnotator`."""
+    """For the run in `folder`. The pretrained models are loaded when first needed.
+
+    `copies` is as in `PhotoAnnotator`.
+    """
 
     def __init__(
         self,
         schema: Schema,
         inputs: Collection[str],
-        where: object,
+        folder: Location,
         copies: Mapping[str, str | None],
     ) -> None:
-        self._schema, self._inputs, self._where, self._copies = schema, inputs, where, copies
+        self._schema, self._inputs, self._folder, self._copies = schema, inputs, folder, copies
 
     @functools.cached_property
     def _annotator(self) -> "PhotoAnnotator":
-        recipe = recipe_for_photos(self._schema, self._inputs, self._where)
+        recipe = recipe_for_photos(self._schema, self._inputs, self._folder)
         fields = {"features", "scenes"}.intersection(self._inputs)
         annotator = load_annotator(recipe, fields, self._copies)
         for field, names in annotator.names.items():
             is_ours = field == "scenes" or self._schema.sources.get(field) == recipe.source
             if is_ours and self._schema.names[field] != names:
                 raise UserError(
-                    f"{self._where} numbers its {field} unlike extract. Train it again."
+                    f"{self._folder} numbers its {field} unlike extract. Train it again."
                 )
         return annotator
+
+    @functools.cached_property
+    def _clusters(self) -> dict[str, Clusters]:
+        """For each field that needs them. Scenes from a file of their own have their own."""
+        sources = self._schema.sources
+        made_by = {"labels": sources["features"], "scenes": sources.get("scenes")}
+        return {
+            field: Clusters.load(self._folder, made_by[field]["clusters"])
+            for field in self._annotator.unnamed
+        }
 
     def read(
         self, photos: Iterable[Photo | Image.Image], batch_size: int | None = None
     ) -> Iterator[Seen]:
         """A run that cannot caption photos is refused at once; photos are read when reached."""
         return (
-            Seen(photo.name, None if photo.error else _example(photo.arrays), photo.error)
+            Seen(photo.name, None if photo.error else self._example(photo.arrays), photo.error)
             for batch in annotate(self._annotator, photos, batch_size)
             for photo in batch
         )
 
-
-def _example(arrays: Mapping[str, np.ndarray]) -> Example:
-    boxes = validation.as_shares(arrays["boxes"], validation.image_size(arrays["size"]))
-    return Example(arrays["features"], boxes, arrays["labels"], scenes=arrays.get("scenes"))
+    def _example(self, arrays: Mapping[str, np.ndarray]) -> Example:
+        features = arrays["features"]
+        found = {**arrays, **{f: c.assign(features, f) for f, c in self._clusters.items()}}
+        boxes = validation.as_shares(found["boxes"], validation.image_size(found["size"]))
+        return Example(features, boxes, found["labels"], scenes=found.get("scenes"))

@@ -24,11 +24,21 @@ _SETTINGS = "extraction.json"
 _MAX_BYTES = 2**31
 
 
+def begun_recipe(out: Path) -> Mapping[str, Any]:
+    """That of an extraction to `out` which is under way; or nothing."""
+    settings = _folder_of(out) / _SETTINGS
+    return read_json(settings).get("recipe", {}) if settings.exists() else {}
+
+
+def _folder_of(out: Path) -> Path:
+    return out.with_name(f"{out.name}.partial")
+
+
 class Journal:
     """Opens the journal of the feature file `out`, which must have been begun with `settings`."""
 
     def __init__(self, out: Path, settings: Mapping[str, Any]) -> None:
-        self.folder = out.with_name(f"{out.name}.partial")
+        self.folder = _folder_of(out)
         self._settings = settings
         # A photo that has changed since is in the journal twice, under two checksums.
         self._places: dict[tuple[str, int], tuple[Path, int]] = {}

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from input_pipeline.photos import bands, levels
 from input_pipeline.readers.records import Size
 
 MAX_PIXELS = 150_000_000
@@ -19,16 +20,39 @@ _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations
 _TOO_LARGE = f"it is past the limit of {MAX_PIXELS:,} pixels"
 
 
-def decode(photo: bytes | Image.Image) -> Image.Image:
-    """Raises ValueError, with the cause."""
+def decode(
+    photo: bytes | Image.Image, notify: levels.Notify = lambda _: None, version_1: bool = False
+) -> Image.Image:
+    """Raises ValueError, with the cause. `notify` hears of each choice that was made for the user.
+
+    `version_1` reads deep and many-band files as the first recipes did: as Pillow has them.
+    """
     with _reading():
-        image = _open(io.BytesIO(photo)) if isinstance(photo, bytes) else photo
+        reads_bands = bands.is_installed() and not version_1
+        content = photo if isinstance(photo, bytes) and reads_bands else b""
+        image = photo if isinstance(photo, Image.Image) else None
+        if content.startswith(bands.TIFF_MAGIC):
+            image = bands.read_tiff(content, MAX_PIXELS, notify)
+        if image is None:
+            assert isinstance(photo, bytes)
+            image = _open(io.BytesIO(photo))
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(_TOO_LARGE)
         if not image.width * image.height:
             raise ValueError("it has no pixels")
         image.load()
-        return _as_rgb(ImageOps.exif_transpose(image))
+        if bands.is_deep_png(content):
+            header, image = image.info, bands.read_deep_png(content, notify)
+            image.info["exif"] = header.get("exif", b"")
+        image = ImageOps.exif_transpose(image)
+        if image.mode.startswith(("I", "F")):  # which Pillow's own conversion would clip at 255
+            values = np.asarray(image)
+            image = Image.fromarray(
+                levels.eight_bit_of_version_1(values, image.mode.startswith("I;16"))
+                if version_1
+                else levels.eight_bit(values, notify)
+            )
+        return _as_rgb(image)
 
 
 def upright_size(path: Path) -> Size:
@@ -70,18 +94,7 @@ def _reading() -> Iterator[None]:
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _eight_bit_grey(image)
     if not image.has_transparency_data:
         return image.convert("RGB")
     white = Image.new("RGBA", image.size, "white")
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-
-
-def _eight_bit_grey(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion clips at 255, which leaves a 16-bit photo all white."""
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    # Only 16-bit files say what white is. For the others, it is the first usual one that fits.
-    usual = (65535,) if image.mode.startswith("I;16") else (1, 255, 65535, values.max())
-    white = next(white for white in usual if white >= values.max())
-    return Image.fromarray((values.clip(0) * (255 / white)).round().astype(np.uint8))

@@ -11,13 +11,19 @@ from typing import Any
 from input_pipeline.errors import UserError
 
 NAME = "tcic-jax extract"
-VERSION = 1
+VERSION = 2  # 1 read deep and many-band files as Pillow has them
 DETECTOR = "facebook/detr-resnet-50"
-ENCODER = "google/siglip-base-patch16-224"
+ENCODER = "google/siglip2-base-patch16-224"
+ENCODER_OF_VERSION_1 = "google/siglip-base-patch16-224"
+GRID = 3
 FAST_SIZE = 224
 
 _DIGESTED = ("config.json", "preprocessor_config.json", "*.safetensors")
-_EXTRA = ("torch", "torchvision", "transformers", "timm", "sentencepiece", "pillow_heif")
+_OPTIONAL = "preprocessor_config.json"  # timm's models keep theirs in config.json
+_EXTRA = (
+    *("torch", "torchvision", "transformers", "timm", "sentencepiece"),
+    *("pillow_heif", "tifffile", "imagecodecs"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,21 +62,25 @@ class Pretrained:
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """One for scenes alone has no detector."""
+    """Regions come from a detector or a grid. A recipe for scenes alone has neither."""
 
     encoder: Pretrained
-    detector: Pretrained | None
+    detector: Pretrained | None = None
     detector_size: int = FAST_SIZE  # a photo is scaled to the area of a square with this side
     min_score: float = 0.3
     max_overlap: float = 0.7
     max_detections: int = 15
+    grid: int = 0  # cells a side
+    clusters: str = ""  # their digest, where the encoder cannot name scenes and cells
+    version: int = VERSION
 
     @property
     def source(self) -> dict[str, Any]:
         """As in `Schema.sources`."""
         fields = dataclasses.asdict(self)
-        kept = fields if self.detector else {"encoder": fields["encoder"]}
-        return {"name": NAME, "version": VERSION, **kept}
+        own = {key: fields.pop(key) for key in ("version", "encoder", "grid", "clusters")}
+        used = {key: value for key, value in own.items() if value}
+        return {"name": NAME, **used, **(fields if self.detector else {})}
 
     @classmethod
     def of(cls, source: Any, field: str, where: object) -> "Recipe":
@@ -88,13 +98,17 @@ class Recipe:
                 f"{where} has {field} from version {source['version']} of extract, and this "
                 f"release has version {VERSION}. Upgrade tcic-jax."
             )
-        fields = {key: value for key, value in source.items() if key not in ("name", "version")}
+        fields = {key: value for key, value in source.items() if key != "name"}
         encoder, detector = fields.pop("encoder"), fields.pop("detector", None)
         return cls(Pretrained(**encoder), Pretrained(**detector) if detector else None, **fields)
 
 
 def is_recipe(source: Any) -> bool:
     return isinstance(source, dict) and source.get("name") == NAME
+
+
+def is_grid(source: Any) -> bool:
+    return is_recipe(source) and "grid" in source
 
 
 def require_extra() -> None:
@@ -122,7 +136,7 @@ def _locate(model: str, revision: str | None) -> Path:
 def _digest(folder: Path) -> str:
     digest = hashlib.sha256()
     for pattern in _DIGESTED:
-        if not (paths := sorted(folder.glob(pattern))):
+        if not (paths := sorted(folder.glob(pattern))) and pattern != _OPTIONAL:
             raise UserError(
                 f"{folder} has no {pattern}. Give a model and its image processor as "
                 "transformers' save_pretrained writes them."

@@ -4,7 +4,8 @@ import contextlib
 import functools
 import json
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +18,22 @@ from input_pipeline.readers.validation import MAX_ROW_BYTES
 
 REGION_FIELDS = ("features", "boxes", "size", "labels", "scenes")
 _NAME_ATTRIBUTES = {"labels": "label_names", "scenes": "scene_names"}
+_ASSETS = "assets"  # a group of files
+_ASSET_NAME = re.compile(r"clusters-[0-9a-f]{16}\.npz")  # it becomes a file's name in a dataset
 _DAMAGE = (OSError, RuntimeError, KeyError, TypeError, ValueError, OverflowError)
 
 
 def read_feature_file(path: Path, wanted: Sequence[str], opened: contextlib.ExitStack) -> RowFile:
     """There is a row for each image that has the first of the `wanted` fields."""
-    try:
+    with _reading(path):
         file = opened.enter_context(h5py.File(path))
         stored = [str(name).rpartition("_") for name in file]
-        recipe = json.loads(file.attrs.get("recipe", "null"))
+        recipe, assets = _recipe_and_assets(file)
         names = {
             field: tuple(_text(name) for name in file.attrs[attribute])
             for field, attribute in _NAME_ATTRIBUTES.items()
             if attribute in file.attrs
         }
-    except _DAMAGE as error:
-        raise UserError(
-            f"{path} cannot be read as a feature file ({error}). Download or extract it again."
-        ) from None
     present = {field for _, _, field in stored}
     if wanted[0] not in present:
         raise UserError(
@@ -47,22 +46,54 @@ def read_feature_file(path: Path, wanted: Sequence[str], opened: contextlib.Exit
             raise UserError(f"{path} has {field} but no root attribute {attribute}. Add it.")
     keys = [key for key, _, field in stored if field == wanted[0]]
     rows = [Row(key, str(path), functools.partial(_read_row, file, key, fields)) for key in keys]
-    return RowFile(path, rows, recipe, names)
+    return RowFile(path, rows, recipe, names, assets)
+
+
+def read_recipe(path: Path) -> tuple[Any, dict[str, bytes]]:
+    """What made a feature file, and its assets."""
+    with _reading(path), h5py.File(path) as file:
+        return _recipe_and_assets(file)
 
 
 def write_feature_file(
-    path: Path, rows: Iterable[tuple[str, Arrays]], recipe: Any, names: Mapping[str, Sequence[str]]
+    path: Path,
+    rows: Iterable[tuple[str, Arrays]],
+    recipe: Any,
+    names: Mapping[str, Sequence[str]],
+    assets: Mapping[str, bytes] = {},
 ) -> None:
     # Through a Python file, a full disk is a plain OSError, and no lock is asked of the disk.
     with path.open("w+b") as stream:
         with h5py.File(stream, "w") as file:
             file.attrs["recipe"] = json.dumps(recipe)
             file.attrs.update({_NAME_ATTRIBUTES[field]: list(names[field]) for field in names})
+            for name, content in assets.items():
+                file[f"{_ASSETS}/{name}"] = np.frombuffer(content, np.uint8)
             for key, arrays in rows:
                 for field, values in arrays.items():
                     file[f"{key}_{field}"] = values
         stream.flush()
         os.fsync(stream.fileno())
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        raise UserError(
+            f"{path} cannot be read as a feature file ({error}). Download or extract it again."
+        ) from None
+
+
+def _recipe_and_assets(file: h5py.File) -> tuple[Any, dict[str, bytes]]:
+    group = file.get(_ASSETS)
+    assets = {
+        name: stored[()].tobytes()
+        for name, stored in (group.items() if isinstance(group, h5py.Group) else ())
+        if _ASSET_NAME.fullmatch(name) and stored.nbytes <= MAX_ROW_BYTES
+    }
+    return json.loads(file.attrs.get("recipe", "null")), assets
 
 
 def _text(name: object) -> str:

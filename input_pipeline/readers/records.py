@@ -68,6 +68,7 @@ class FeatureStream(NamedTuple):
     entries: Iterable[ImageFeatures]
     sources: Mapping[str, Any]  # as in Schema
     names: Mapping[str, tuple[str, ...]]
+    assets: Mapping[str, bytes] = {}  # as in RowFile
 
 
 class Row(NamedTuple):
@@ -88,6 +89,7 @@ class RowFile(NamedTuple):
     rows: Sequence[Row]
     source: Any = None  # what made it, as in Schema; None where the format does not say
     names: Mapping[str, tuple[str, ...]] = {}
+    assets: Mapping[str, bytes] = {}  # files that `source` needs to annotate a new image, by name
 
 
 @dataclasses.dataclass

@@ -9,13 +9,17 @@ SOURCE = {"name": "spatial", "version": 1}
 
 _CONTAINED = 0.9  # the share of a box that must lie within the other
 _OVERLAPPING = 0.3  # intersection over union
+_GRID_DECIMALS = 4  # so that rounding errors do not choose among equal neighbours
 
 
-def spatial_relations(boxes: np.ndarray) -> np.ndarray:
+def spatial_relations(boxes: np.ndarray, is_grid: bool = False) -> np.ndarray:
     """Relate each region to its closest other; rows of (subject, predicate, object).
 
     Closeness is generalised IoU, which also ranks boxes that do not touch. Where there are more
     than `MAX_RELATIONS` regions, the closest pairs are kept.
+
+    In a grid, whose first box is the whole image, every cell would only be "inside" that box. So
+    a cell gets its first neighbour in reading order.
     """
     if len(boxes) < 2:
         return np.zeros((0, 3), np.int32)
@@ -27,6 +31,9 @@ def spatial_relations(boxes: np.ndarray) -> np.ndarray:
     hull = _area(np.minimum(*both_starts), np.maximum(*both_ends))
     union = area[:, None] + area - shared
     closeness = shared / union - (hull - union) / hull
+    if is_grid:
+        closeness = closeness.round(_GRID_DECIMALS)
+        closeness[:, 0] = -np.inf
     np.fill_diagonal(closeness, -np.inf)
 
     subjects = np.sort(np.argsort(-closeness.max(axis=1), kind="stable")[:MAX_RELATIONS])

@@ -12,10 +12,12 @@ from PIL import Image
 from input_pipeline import extract
 from input_pipeline.errors import log
 from input_pipeline.photos import batches, examples, recipe
+from input_pipeline.photos.regions import grid_boxes
 from input_pipeline.readers.records import FIXED_LABELS
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220)}
 LABELS = (*FIXED_LABELS, "person", "bicycle", "zebra")
+NO_TEXT = "an encoder with no text tower"
 
 
 def draw(colour="red", size=(64, 48), seed=0):
@@ -41,9 +43,12 @@ class MeanColours:
         self.seen = 0
 
     def load(self, recipe, fields, copies):
-        self._fields = fields
+        self.recipe, self._fields, self.top_scores = recipe, fields, []
         self.names = {"labels": LABELS} if "features" in fields else {}
         self.names |= {"scenes": tuple(COLOURS)} if "scenes" in fields else {}
+        by_text = [field for field in self.names if field == "scenes" or recipe.grid]
+        self.unnamed = by_text if recipe.encoder.model == NO_TEXT else []
+        self.names = {f: names for f, names in self.names.items() if f not in self.unnamed}
         return self
 
     def scale(self, photo):
@@ -55,20 +60,26 @@ class MeanColours:
 
     def _arrays(self, photo):
         colour = np.asarray(photo).mean(axis=(0, 1)) + 1
-        arrays = {"scenes": np.float32(colour / colour.sum())} if "scenes" in self.names else {}
-        if "features" not in self._fields:
-            return arrays
-        regions = {0: (0, 0, 1, 1), 1: (0, 0, 0.5, 0.5)}
-        if colour.argmax() != 2:
-            regions |= {2: (0.3, 0.1, 0.6, 0.6), 3 + colour.argmax(): (0.2, 0.5, 0.7, 0.9)}
-        boxes = np.float32([*regions.values()]) * np.float32(photo.size * 2)
+        labels, boxes = [0, 1], [(0, 0, 1, 1), (0, 0, 0.5, 0.5)]
+        if side := self.recipe.grid:
+            labels, boxes = [0, *[2] * side**2], [boxes[0], *grid_boxes(side)]
+        elif self.recipe.detector:
+            self.top_scores.append(float(colour.argmax() != 2))
+            if colour.argmax() != 2:
+                labels += [2, 3 + colour.argmax()]
+                boxes += [(0.3, 0.1, 0.6, 0.6), (0.2, 0.5, 0.7, 0.9)]
+        boxes = np.float32(boxes) * np.float32(photo.size * 2)
         means = [photo.resize((1, 1), Image.Resampling.BOX, tuple(b.tolist())) for b in boxes]
-        return arrays | {
+        arrays = {
             "features": np.float16([np.asarray(mean)[0, 0] / 64 for mean in means]),
             "boxes": boxes,
-            "labels": np.int32([*regions]),
+            "labels": np.int32(labels),
             "size": np.int32(photo.size),
+            "scenes": np.float32(colour / colour.sum()),
         }
+        kept = ["features", "boxes", "size"] if "features" in self._fields else []
+        kept += [*self.names, *["features"] * bool(self.unnamed)]
+        return {field: arrays[field] for field in kept}
 
 
 def use_mean_colours(patch):
@@ -101,7 +112,7 @@ def run_extract(photos, out, *options, status=0):
 
 def stored(path):
     with h5py.File(path) as file:
-        return {key: file[key][()] for key in file}
+        return {key: file[key][()] for key in file if key != "assets"}
 
 
 def keys_of(path):

@@ -39,7 +39,8 @@ def data(tmp_path_factory, relation_model):
     table = write_lines(folder / "captions.csv", ["image,caption,split", *rows])
     with pytest.MonkeyPatch.context() as patch:
         studio.use_mean_colours(patch)
-        studio.run_extract(studio.write_photos(folder / "photos", NAMES), folder / "f.h5")
+        photos = studio.write_photos(folder / "photos", NAMES)
+        studio.run_extract(photos, folder / "f.h5", "--regions", "detector")
     inputs = ["--captions", table, "--features", folder / "f.h5", "--min-count", 1]
     command(prepare.main, *inputs, "--relation-model", relation_model, "--out", folder / "dataset")
     return types.SimpleNamespace(photos=folder / "photos", dataset=Dataset(folder / "dataset"))
@@ -170,7 +171,7 @@ def test_a_run_on_other_features_refuses_photos_and_still_exports(data, tmp_path
         ("relations", {"name": "sgae"}, "scene graphs from a file"),
         ("labels", {"name": "sgae"}, "scene graphs from a file"),
         ("scenes", None, "scenes from files that do not say"),
-        ("features", {"name": "tcic-jax extract", "version": 2}, "Upgrade"),
+        ("features", {"name": "tcic-jax extract", "version": 3}, "Upgrade"),
     ],
 )
 def test_only_inputs_that_the_model_reads_must_come_from_photos(data, field, source, cause):

@@ -110,7 +110,7 @@ def test_a_resume_follows_the_folder_and_keeps_to_its_options(tmp_path, annotato
     with monkeypatch.context() as patch:
         patch.setattr(extract, "write_feature_file", interrupt)
         run_extract(photos, out, status=130)
-    for options in (["--detector-size", 400], ["--scenes-only"], ["--shard", "1/2"]):
+    for options in (["--detector-size", 400], ["--grid", 2], ["--scenes-only"], ["--shard", "1/2"]):
         assert "same options" in run_extract(photos, out, *options, status=2)[1]
 
     last_batch = min(tmp_path.glob("f.h5.partial/*.npz"), key=lambda path: path.stat().st_size)
@@ -157,6 +157,10 @@ def test_mistakes_are_refused_before_any_photo_is_read(tmp_path, annotator):
         ("128 to 1344", photos, out, "--detector-size", "9000"),
         ("not a dataset or a run", photos, out, "--like", photos),
         ("uses no detector", photos, out, "--scenes-only", "--detector", "mine"),
+        ("the options of one", photos, out, "--regions", "grid", "--detector-size", "400"),
+        ("2 to 14", photos, out, "--grid", "1"),
+        ("Leave out --grid", photos, out, "--like", mine, "--grid", "2"),
+        ("cannot be read as a feature file", photos, out, "--like", mine),
     ]:
         assert cause in run_extract(*arguments, status=2)[1]
     assert (annotator.seen, mine.read_text()) == (0, "mine\n")

@@ -48,7 +48,8 @@ def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
     prompts = {"sky": "a sky", "arena/hockey": "a hockey arena", "ocean": "an ocean"}
     text = [f"a photo of {words}." for words in prompts.values()]
     processor = transformers.AutoProcessor.from_pretrained(folder)
-    inputs = processor(text=text, images=photo, padding="max_length", return_tensors="pt")
+    padded = {"padding": "max_length", "max_length": 64}
+    inputs = processor(text=text, images=photo, return_tensors="pt", **padded)
     with torch.inference_mode():
         expected = transformers.AutoModel.from_pretrained(folder)(**inputs)
     (found,) = arrays_of(models, [photo])
@@ -61,13 +62,11 @@ def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
 def test_a_region_is_pooled_from_the_patches_in_its_box(models):
     import torch
 
-    from input_pipeline.photos.annotator import pool_regions
-
-    head = models._encoder.head
+    head = models._encoder._head
     patches = torch.tensor(np.random.default_rng(0).normal(size=(14, 14, 768)), dtype=torch.float32)
     with torch.inference_mode():
-        found = pool_regions(head, patches.reshape(-1, 768), np.array([[0.5, 0, 1, 3 / 14]]))
-        expected = head(patches[:3, 7:].reshape(1, -1, 768))
+        found = models._encoder.pool(patches.reshape(-1, 768), np.array([[0.5, 0, 1, 3 / 14]]))
+        expected = torch.nn.functional.normalize(head(patches[:3, 7:].reshape(1, -1, 768)))
     np.testing.assert_allclose(found, expected, atol=0.01 * expected.std().item())
 
 
@@ -98,6 +97,14 @@ def test_it_sees_what_is_in_real_photos(models, real_data):
     assert [name[3:] for name in listed] == list(PLACES)
 
 
+def test_the_cells_of_a_grid_are_named(recipe, real_data):
+    models = load_annotator(Recipe(recipe.encoder, grid=3), ["features"], {})
+    (found,) = arrays_of(models, [Image.open(real_data / "coco/photos/000000000802.jpg")])
+    cells = np.array(models.names["labels"])[found["labels"][1:]].reshape(3, 3)
+    assert "oven" in cells[:, 0]
+    assert "refrigerator" in cells[:, 2]
+
+
 def test_models_come_from_a_folder_and_are_known_by_their_files(recipe, tmp_path):
     copy = shutil.copytree(recipe.detector.folder("detector"), tmp_path / "detector")
     own = Pretrained.find(str(copy))
@@ -112,12 +119,12 @@ def test_models_come_from_a_folder_and_are_known_by_their_files(recipe, tmp_path
 
     photos = write_photos(tmp_path / "photos", ["a.png"])
     refusal = functools.partial(run_extract, photos, tmp_path / "f.h5", "--scenes-only", status=2)
-    assert "Give --encoder a SigLIP" in refusal("--encoder", moved)[1]
+    assert "cannot be loaded as the encoder" in refusal("--encoder", moved)[1]
     assert "has no config.json" in refusal("--encoder", photos)[1]
     assert "is not a folder" in refusal("--encoder", tmp_path / "absent")[1]
 
 
-def test_from_photos_to_an_export_that_captions_them(recipe, real_data, relation_model, tmp_path):
+def test_from_photos_to_an_export_that_captions_them(recipe, real_data, tmp_path):
     flickr, photos = real_data / "flickr8k", tmp_path / "photos"
     listed = json.loads((flickr / "dataset_flickr8k.json").read_text())["images"]
     # Copies of photos whose one caption is learnt by heart get captions that tell them apart.
@@ -134,13 +141,12 @@ def test_from_photos_to_an_export_that_captions_them(recipe, real_data, relation
     options = {
         "captions": write_json(tmp_path / "captions.json", {"images": images}),
         "features": tmp_path / "f.h5",
-        "relation-model": relation_model,
         "min-count": 1,
         "out": tmp_path / "dataset",
     }
     command(prepare.main, *(f"--{name}={value}" for name, value in options.items()))
     dataset, expected = Dataset(tmp_path / "dataset"), {}
-    assert dataset.schema.sources["features"] == recipe.source
+    assert dataset.schema.sources["features"] == Recipe(recipe.encoder, grid=recipes.GRID).source
     for family, package in PACKAGES.items():
         changes = {
             "rl__steps": 0,

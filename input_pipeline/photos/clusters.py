@@ -1,0 +1,114 @@
+"""Scenes and region labels for an encoder that cannot name them: clusters of its features.
+
+Their centres lie in the feature file, and then among the assets of each dataset and run that comes
+from it. The recipe holds their digest.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import io
+import math
+import warnings
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from input_pipeline.data.schema import ASSETS_FOLDER
+from input_pipeline.errors import UserError
+from input_pipeline.json_files import Location
+from input_pipeline.photos.naming import cell_labels, scene_probabilities
+from input_pipeline.readers.records import FIXED_LABELS
+
+_COUNTS = {"scenes": 32, "labels": 64}  # or fewer, where there are few photos
+MAX_PHOTOS = 2048  # that the centres are found from
+_NOUNS = {"scenes": "scene", "labels": "region"}
+_LEAST_MEAN_SIZE = 4
+_ITERATIONS = 20
+_LOGIT_SCALE = 20.0  # of cosines, which leaves a photo between two scenes with some of each
+
+
+@dataclasses.dataclass(frozen=True)
+class Clusters:
+    """For "scenes", "labels" or both: the features' mean, and then the centres' directions."""
+
+    tables: Mapping[str, np.ndarray]
+
+    @classmethod
+    def fit(cls, photos: Iterable[np.ndarray], fields: Iterable[str]) -> "Clusters":
+        """From each photo's features, whose first row is the whole photo's."""
+        features = list(photos)
+        rows = {"scenes": slice(1), "labels": slice(1, None)}
+        points = {field: np.concatenate([f[rows[field]] for f in features]) for field in fields}
+        return cls({field: _table(points[field], _COUNTS[field]) for field in points})
+
+    @functools.cached_property
+    def digest(self) -> str:
+        content = b"".join(f.encode() + self.tables[f].tobytes() for f in sorted(self.tables))
+        return hashlib.sha256(content).hexdigest()[:16]
+
+    @property
+    def names(self) -> dict[str, tuple[str, ...]]:
+        names = {
+            field: tuple(f"{_NOUNS[field]} cluster {n}" for n in range(1, len(table)))
+            for field, table in self.tables.items()
+        }
+        return names | ({"labels": (*FIXED_LABELS, *names["labels"])} if "labels" in names else {})
+
+    def assign(self, features: np.ndarray, field: str) -> np.ndarray:
+        """A photo's "scenes" or "labels", from its features as they are stored."""
+        cosines = _cosines(features, self.tables[field])
+        if field == "labels":
+            return cell_labels(cosines[1:])
+        return scene_probabilities(_LOGIT_SCALE * cosines[0])
+
+    @property
+    def assets(self) -> dict[str, bytes]:
+        content = io.BytesIO()
+        np.savez(content, allow_pickle=False, **self.tables)
+        return {_asset_name(self.digest): content.getvalue()}
+
+    @classmethod
+    def among(cls, assets: Mapping[str, bytes], digest: str, where: object) -> "Clusters":
+        """Those that a recipe names by `digest`."""
+        try:
+            with np.load(io.BytesIO(assets[_asset_name(digest)]), allow_pickle=False) as stored:
+                clusters = cls(dict(stored))
+        except Exception:  # damage surfaces in zipfile, zlib and NumPy
+            clusters = cls({})
+        if clusters.digest != digest:
+            raise UserError(
+                f"{where} has lost {_asset_name(digest)}, or it is damaged. Copy it again, whole."
+            )
+        return clusters
+
+    @classmethod
+    def load(cls, folder: Location, digest: str) -> "Clusters":
+        """From a dataset or a run."""
+        path = folder / ASSETS_FOLDER / _asset_name(digest)
+        return cls.among({path.name: path.read_bytes()} if path.exists() else {}, digest, folder)
+
+
+def _asset_name(digest: str) -> str:
+    return f"clusters-{digest}.npz"
+
+
+def _table(points: np.ndarray, count: int) -> np.ndarray:
+    from scipy.cluster.vq import kmeans2
+
+    distinct = np.unique(points, axis=0)  # which also sorts them, so the photos' order is lost
+    mean = distinct.mean(axis=0, dtype=np.float32)
+    directions = _unit(distinct - mean)
+    count = min(count, math.ceil(len(distinct) / _LEAST_MEAN_SIZE))
+    first = np.random.default_rng(0).permutation(len(directions))[:count]
+    with warnings.catch_warnings(action="ignore"):  # an empty cluster does no harm
+        centres, _ = kmeans2(directions, directions[first], _ITERATIONS, minit="matrix")
+    return np.vstack([mean, _unit(centres)]).astype(np.float32)
+
+
+def _cosines(features: np.ndarray, table: np.ndarray) -> np.ndarray:
+    return _unit(features.astype(np.float64) - table[0]) @ table[1:].T
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)

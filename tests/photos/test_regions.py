@@ -1,0 +1,136 @@
+"""Grids, clusters and the recipes of earlier releases, with the stand-in for the models."""
+
+import json
+
+import h5py
+import numpy as np
+import pytest
+from PIL import Image
+
+from input_pipeline import UserError
+from input_pipeline.building.completion import Completer
+from input_pipeline.photos.examples import PhotoReader
+from input_pipeline.photos.regions import patch_shares
+from tests.photos.studio import NO_TEXT, draw, run_extract, stored, write_photos
+from tests.photos.test_extract import NAMES, prepared
+
+INPUTS = ["features", "boxes", "labels", "relations", "scenes"]
+# As the first release wrote it.
+VERSION_1 = {
+    "name": "tcic-jax extract",
+    "version": 1,
+    **{
+        role: {"model": name, "revision": "0", "sha256": name}
+        for role, name in [
+            ("encoder", "google/siglip-base-patch16-224"),
+            ("detector", "facebook/detr-resnet-50"),
+        ]
+    },
+    "detector_size": 224,
+    "min_score": 0.3,
+    "max_overlap": 0.7,
+    "max_detections": 15,
+}
+
+
+def recipe_of(path):
+    with h5py.File(path) as file:
+        return json.loads(file.attrs["recipe"])
+
+
+def assert_photos_are_read_as_stored(dataset, photos):
+    reader = PhotoReader(dataset.schema, INPUTS, dataset.path, {})
+    complete = Completer(dataset.path, dataset.schema, INPUTS)
+    for n, seen in enumerate(reader.read(Image.open(photos / f) for f in dataset.file_names)):
+        found = complete(seen.example, "")
+        for field in INPUTS:
+            np.testing.assert_array_equal(getattr(found, field), getattr(dataset[n], field))
+
+
+def test_a_patchs_share_is_the_part_of_its_pixels_in_the_box():
+    pixels = np.zeros((70, 70))
+    pixels[7:42, 21:63] = 1
+    expected = pixels.reshape(7, 10, 7, 10).mean(axis=(1, 3)).ravel()
+    found = patch_shares(np.array([[0.3, 0.1, 0.9, 0.6]]), 7)[0]
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_cells_are_related_to_their_neighbours_at_any_size(tmp_path, annotator):
+    photos = write_photos(tmp_path / "photos", NAMES)
+    run_extract(photos, tmp_path / "f.h5", "--grid", 3)
+    assert "detector" not in recipe_of(tmp_path / "f.h5")
+    dataset = prepared(tmp_path, NAMES, tmp_path / "f.h5")
+    predicates = dataset.schema.names["relations"]
+    for example in dataset.examples("test"):
+        assert [(a, predicates[p], b) for a, p, b in example.relations.tolist()] == [
+            *[(0, "covers", 1), (1, "left of", 2), (2, "right of", 1), (3, "right of", 2)],
+            *[(cell, "below", cell - 3) for cell in range(4, 10)],
+        ]
+    assert_photos_are_read_as_stored(dataset, photos)
+
+
+@pytest.mark.parametrize("regions", ["grid", "detector"])
+def test_clusters_stand_in_for_names_and_travel_with_the_data(tmp_path, annotator, regions):
+    names = [f"{number:02}.png" for number in range(24)]
+    photos, out = write_photos(tmp_path / "photos", names), tmp_path / "f.h5"
+    _, messages = run_extract(photos, out, "--encoder", NO_TEXT, "--regions", regions)
+    assert "numbered clusters" in messages
+    dataset = prepared(tmp_path, names, out)
+    out.unlink()
+    assert dataset.schema.names["scenes"][0] == "scene cluster 1"
+    assert ("region cluster 1" in dataset.schema.names["labels"]) == (regions == "grid")
+    scenes = np.array([example.scenes.argmax() for example in dataset.examples("test")])
+    of_colours = [set(scenes[colour::3]) for colour in range(3)]
+    assert sum(map(len, of_colours)) == len(set(scenes))  # no scene mixes two colours
+    assert_photos_are_read_as_stored(dataset, photos)
+
+    few, new = write_photos(tmp_path / "few", names[:2]), tmp_path / "new"
+    run_extract(few, new / "f.h5", "--like", dataset.path)
+    more = prepared(new, names[:2], new / "f.h5", options=["--like", dataset.path])
+    np.testing.assert_array_equal(more[1].scenes, dataset[1].scenes)
+    next(dataset.path.glob("assets/clusters-*")).write_bytes(b"damaged")
+    with pytest.raises(UserError, match="has lost clusters-"):
+        assert_photos_are_read_as_stored(dataset, photos)
+
+
+def test_shards_share_the_first_ones_clusters(tmp_path, annotator):
+    photos, shards = write_photos(tmp_path / "photos", NAMES), [tmp_path / "1", tmp_path / "2"]
+    second = [photos, shards[1], "--shard", "2/2"]
+    assert "--like" in run_extract(*second, "--encoder", NO_TEXT, status=2)[1]
+    run_extract(photos, shards[0], "--shard", "1/2", "--encoder", NO_TEXT)
+    run_extract(*second, "--like", shards[0])
+    assert recipe_of(shards[0]) == recipe_of(shards[1])
+
+
+def test_scenes_alone_have_clusters_of_their_own(tmp_path, annotator):
+    photos = write_photos(tmp_path / "photos", NAMES)
+    run_extract(photos, tmp_path / "f.h5", "--encoder", NO_TEXT)
+    run_extract(photos, tmp_path / "s.h5", "--encoder", NO_TEXT, "--scenes-only")
+    assert set(stored(tmp_path / "s.h5")) == {f"{name[0]}_scenes" for name in NAMES}
+    dataset = prepared(tmp_path, NAMES, tmp_path / "f.h5", options=["--scenes", tmp_path / "s.h5"])
+    assert_photos_are_read_as_stored(dataset, photos)
+    refusal = run_extract(photos, tmp_path / "g.h5", "--like", tmp_path / "s.h5", status=2)[1]
+    assert "only scenes" in refusal
+
+
+@pytest.mark.parametrize(("colour", "notices"), [("blue", 1), ("red", 0)])
+def test_an_unsure_detector_is_reported_early(tmp_path, annotator, colour, notices):
+    (photos := tmp_path / "photos").mkdir()
+    for number in range(40):
+        draw(colour if number % 4 else "blue").save(photos / f"{number:02}.png")
+    _, messages = run_extract(photos, tmp_path / "f.h5", "--regions", "detector")
+    assert messages.count("--regions grid") == messages.count("24 of 24 photos") == notices
+
+
+def test_an_extraction_of_the_first_release_goes_on_as_it_began(tmp_path, annotator):
+    (photos := tmp_path / "photos").mkdir()
+    Image.fromarray(np.full((8, 8), 4095, np.uint16)).save(photos / "deep.png")
+    (tmp_path / "old.h5.partial").mkdir()
+    settings = {"recipe": VERSION_1, "fields": ["features", "scenes"], "shard": "1/1"}
+    (tmp_path / "old.h5.partial/extraction.json").write_text(json.dumps(settings))
+    run_extract(photos, tmp_path / "old.h5")
+    run_extract(photos, tmp_path / "like.h5", "--like", tmp_path / "old.h5")
+    run_extract(photos, tmp_path / "new.h5")
+    assert recipe_of(tmp_path / "old.h5") == recipe_of(tmp_path / "like.h5") == VERSION_1
+    for name, shade in {"old.h5": 16, "like.h5": 16, "new.h5": 255}.items():
+        assert (64 * stored(tmp_path / name)["deep_features"] == shade).all()
