@@ -1,4 +1,4 @@
-"""Time both loaders on synthetic 36 x 2,048 features, from the page cache and from disk (Linux)."""
+"""Time the loaders on synthetic 36 x 2,048 features, from the page cache and from disk (Linux)."""
 
 import argparse
 import contextlib
@@ -14,22 +14,24 @@ from benchmarks.synthetic import FEATURE_SIZE
 from input_pipeline import Dataset
 from input_pipeline.data.loaders import LOADERS
 from input_pipeline.data.order import BatchPlan
+from input_pipeline.data.schema import INPUTS
+from input_pipeline.upload import upload
 
 
-def images_a_second(path: Path, loader: str, batch_size: int) -> float:
-    """Over one epoch, in which no image is read twice."""
-    dataset = Dataset(path)
-    steps = len(dataset.indices("train")) // batch_size
-    batches = dataset.batches(batch_size=batch_size, stop_step=steps, loader=loader)
-    began = time.perf_counter()
+def rates(path: Path, loader: str, batch_size: int) -> tuple[float, float]:
+    """Images a second, and a CPU second, over one epoch. The clocks start at the first batch."""
+    plan = BatchPlan(Dataset(path), "train", batch_size, "xe", 0, 5, 16, tuple(INPUTS), 8)
+    batches = LOADERS[loader](plan, range(plan.steps_per_epoch), range(batch_size))
     with contextlib.closing(batches):
+        next(batches)
+        wall, cpu = time.perf_counter(), time.process_time()
         images = sum(batch.image_mask.sum() for batch in batches)
-    return images / (time.perf_counter() - began)
+        return images / (time.perf_counter() - wall), images / (time.process_time() - cpu)
 
 
 def drop_from_page_cache(folder: Path) -> None:
     gc.collect()  # pages that are still mapped would stay
-    for path in folder.glob("*.bin"):
+    for path in [*folder.glob("*.bin"), *folder.glob("*.tfrecord")]:
         with path.open("rb") as file:
             os.fsync(file)
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -49,6 +51,13 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=12_000)
     parser.add_argument("--batch-size", type=int, default=112)
     parser.add_argument("--folder", help="where to write the data: on the disk to be measured")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument(
+        "--demand",
+        type=int,
+        default=13_800,
+        help="images a second to feed: by default, about an H100's bound in TCIC's XE (13800)",
+    )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.folder) as scratch:
         ragged = write_dataset(Path(scratch, "ragged"), args.images, 1, ragged=True)
@@ -56,19 +65,23 @@ def main() -> None:
             share, shapes = padding_share(ragged, args.batch_size, buckets)
             print(f"ragged, data.buckets={buckets}: {share:.1%} padding, shapes: {shapes}")
 
-        path = write_dataset(Path(scratch, "even"), args.images, FEATURE_SIZE).path
-        for loader in LOADERS:
-            for cache in ("warm", "cold"):
-                if cache == "warm":
-                    images_a_second(path, loader, args.batch_size)
-                rates = []
-                for _ in range(3):
+        local = write_dataset(Path(scratch, "even"), args.images, FEATURE_SIZE).path
+        upload(local, uploaded := Path(scratch, "uploaded"))
+        print(f"\n| Loader | Cache | Images a second | For each core | Cores for {args.demand:,} |")
+        print("|---|---|--:|--:|--:|")
+        cases = [(name, name, local) for name in LOADERS]
+        for name, loader, path in [*cases, ("tf.data, uploaded", "tf.data", uploaded)]:
+            for cache in ("cold", "warm"):  # the one leaves the cache full for the other
+                timings = []
+                for _ in range(args.repeats):
                     if cache == "cold":
                         drop_from_page_cache(path)
-                    rates.append(images_a_second(path, loader, args.batch_size))
+                    timings.append(rates(path, loader, args.batch_size))
+                overall, of_core = zip(*timings, strict=True)
+                core = statistics.median(of_core)
                 print(
-                    f"{loader}, {cache} cache: {statistics.median(rates):,.0f} images a second "
-                    f"({min(rates):,.0f} to {max(rates):,.0f})"
+                    f"| {name} | {cache} | {statistics.median(overall):,.0f} ({min(overall):,.0f} "
+                    f"to {max(overall):,.0f}) | {core:,.0f} | {args.demand / core:.1f} |"
                 )
 
 

@@ -1,14 +1,20 @@
-"""Imports that wait until they are needed, and explain a JAX and a Flax that do not fit."""
+"""Imports that wait until they are needed, and explain what is missing or does not fit."""
 
+import contextlib
+import functools
 import importlib
 import importlib.metadata
+import os
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import lazy_loader
 
 from input_pipeline.errors import UserError
+
+GCS_BLOCK_SIZE = "GCS_READ_CACHE_BLOCK_SIZE_MB"
 
 
 class VersionError(UserError, ImportError):
@@ -36,6 +42,34 @@ def _version_error(cause: Exception) -> VersionError:
         f"JAX {jax} and Flax {flax} do not import together ({reason}). "
         f"Run: pip install --upgrade {allowed}"
     )
+
+
+def configure_tensorflow() -> None:
+    """Settings that it reads once, as it is imported. The user's own are kept."""
+    # Otherwise TensorFlow warns of "starvation" whenever a batch waits for a compilation.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":  # JAX sets 1 when it is imported
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
+    # oneDNN announces itself at any log level, and TensorFlow computes nothing for us.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    if "tensorflow" not in sys.modules:
+        os.environ.setdefault(GCS_BLOCK_SIZE, "0")  # or each read from gs:// fetches 64 MB
+
+
+@functools.cache
+def import_tensorflow() -> Any:
+    configure_tensorflow()
+    try:
+        tf = importlib.import_module("tensorflow")
+    except ImportError as error:
+        raise UserError(
+            f"The tf.data loader and uploaded datasets need TensorFlow ({error}). Install it, or "
+            "use a local dataset and set data.loader=numpy."
+        ) from None
+    # The accelerators are JAX's. This fails only where the program has already used TensorFlow.
+    with contextlib.suppress(RuntimeError):
+        tf.config.set_visible_devices([], "GPU")
+        tf.config.set_visible_devices([], "TPU")
+    return tf
 
 
 def lazy_names(package: str, file: str) -> tuple[Callable[[str], Any], Callable, list[str]]:

@@ -72,7 +72,7 @@ class Study:
 
     @functools.cached_property
     def examples(self) -> list[Example]:
-        return [self.dataset[index] for index in self.images]
+        return list(self.dataset.read(self.images))
 
     def read(self, examples: Sequence[Example], probe: Probe = _NO_PROBE) -> list[Reading]:
         """Caption each example, and then follow the model through that caption."""

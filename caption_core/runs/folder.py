@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pathlib
-import re
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -18,9 +17,10 @@ from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, weights_of
 from caption_core.runs import config_file
 from input_pipeline import Dataset, Schema, UserError
-from input_pipeline.data.loaders import quiet_tensorflow
+from input_pipeline.data.remote import is_url
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
+from input_pipeline.imports import configure_tensorflow
 from input_pipeline.json_files import Location, check_writable, write_json, write_whole
 from input_pipeline.toy import build_toy_world
 
@@ -67,10 +67,10 @@ class RunFolder:
                 f"{workdir} is on the Hugging Face Hub, from where a model can only be loaded, to "
                 "caption or evaluate. For more, use a copy: hf download OWNER/NAME --local-dir DIR"
             )
-        self.in_bucket = bool(re.match(r"\w\w+://", str(workdir)))
+        self.in_bucket = is_url(workdir)
         self.path: Location
         if self.in_bucket:
-            quiet_tensorflow()  # through which epath reaches a bucket
+            configure_tensorflow()  # through which epath reaches a bucket
             self.path = epath.Path(workdir)
         else:  # epath would read a local /gs/, /s3/, /az/ or /hf/ as a bucket
             self.path = pathlib.Path(workdir).expanduser().resolve()

@@ -1,7 +1,9 @@
 """Where arrays live, and how one pure function runs on every device."""
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -10,8 +12,10 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from input_pipeline import UserError
+from input_pipeline.data.batch import local_rows
 
 AXIS = "data"
+_BATCHES_AHEAD = 2
 
 
 class Devices:
@@ -73,6 +77,22 @@ class Devices:
             return self._on_mesh(x, PartitionSpec(AXIS))
 
         return jax.tree.map(place, batch)
+
+    def rows_of(self, batch_size: int, parts: int = 1) -> range:
+        """This host's rows of a global batch that each device takes in `parts`."""
+        return local_rows(batch_size, self.count * parts, self.host, self.hosts)
+
+    def prefetch(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """`shard` of each batch. A thread copies the next ones while the devices work."""
+
+        def place_next() -> Any:
+            return self.shard(next(batches, None))
+
+        with ThreadPoolExecutor(1) as thread:
+            ahead = collections.deque(thread.submit(place_next) for _ in range(_BATCHES_AHEAD))
+            while (batch := ahead.popleft().result()) is not None:
+                ahead.append(thread.submit(place_next))
+                yield batch
 
     def fetch(self, tree: Any) -> Any:
         """A NumPy copy of replicated arrays."""

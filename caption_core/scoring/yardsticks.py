@@ -121,7 +121,7 @@ def hold_one_out(
 
 def _directions(dataset: Dataset, images: np.ndarray) -> np.ndarray:
     """[images, F]: the mean of each image's region features, scaled to a length of 1."""
-    sums = np.stack([dataset[index].features.sum(axis=0, dtype=np.float32) for index in images])
+    sums = np.stack([each.features.sum(axis=0, dtype=np.float32) for each in dataset.read(images)])
     return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
 
 

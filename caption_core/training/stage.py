@@ -101,13 +101,7 @@ class Stage:
 
     def batches(self, start_step: int) -> Generator[Batch, None, None]:
         """On the devices, up to the end of the stage."""
-        devices = self._devices
-        batch_at = functools.partial(
-            self.plan.batch,
-            multiple=devices.count * self.settings.accumulation,
-            host=devices.host,
-            hosts=devices.hosts,
-        )
-        loader = LOADERS[self._config.data.loader](batch_at, range(start_step, self.steps))
+        rows = self._devices.rows_of(self.settings.batch_size, self.settings.accumulation)
+        loader = LOADERS[self._config.data.loader](self.plan, range(start_step, self.steps), rows)
         with contextlib.closing(loader):
-            yield from map(devices.shard, loader)
+            yield from self._devices.prefetch(loader)

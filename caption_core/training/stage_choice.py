@@ -43,7 +43,7 @@ def _decide(family: Family, dataset: Dataset, run: RunFolder) -> tuple[str, str]
             f"they are the last, and under {FEWEST_TO_CHOOSE_BY} validation images cannot choose",
         )
     cider = SplitCider(dataset, "val")
-    examples = [dataset[index] for index in cider.images]
+    examples = list(dataset.read(cider.images))
     scores = []
     for stage in STAGES:
         captions = load(run.path, stage, family=family).caption(examples)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 import jax
 from flax import nnx
@@ -39,6 +38,7 @@ from input_pipeline import Dataset, UserError
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.data.lengths import warn_of_cut_captions
 from input_pipeline.data.order import STAGES
+from input_pipeline.data.remote import locate
 from input_pipeline.errors import log, log_to_stderr
 
 _CALIBRATION_IMAGES = 256
@@ -102,7 +102,7 @@ def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
         )
     settings.check_value("family", config.family, settings.one_of(family.defaults().family))
     if config.data.path not in ("", settings.TOY_WORLD):
-        config.data.path = str(Path(config.data.path).expanduser().resolve())
+        config.data.path = str(locate(config.data.path).resolve())
     if config.init_from:
         config.init_from = str(RunFolder(config.init_from))
     if all(
@@ -188,13 +188,14 @@ def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Array
     images = dataset.indices("train")
     images = images[:: -(-len(images) // _CALIBRATION_IMAGES)]
     shape = Shape(dataset.counts("region").max(), dataset.counts("relation").max())
-    examples = [dataset[index] for index in images]
+    examples = list(dataset.read(images))
     inputs = family.inputs(config, schema)
     model.calibrate(collate(examples, range(len(images)), shape, schema, inputs))
     weights = jax.device_get(weights_of(model))
     if not config.init_from:
         if MEAN in weights:
-            weights |= feature_statistics(dataset[i].features for i in dataset.indices("train"))
+            training = dataset.read(dataset.indices("train"))
+            weights |= feature_statistics(example.features for example in training)
         return weights
     source = RunFolder(config.init_from)
     source_schema, best = source.read(family).schema, Checkpoints(source).best()

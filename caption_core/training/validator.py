@@ -38,7 +38,7 @@ class Validator:
         self._dataset, self._devices, schema = dataset, devices, dataset.schema
         self.can_choose = can_choose_by(dataset)
         self._cider = SplitCider(dataset, "val")
-        self._examples = [dataset[index] for index in self._cider.images]
+        self._examples = list(dataset.read(self._cider.images))
         model, inputs = family.outline(config, schema), family.inputs(config, schema)
         self._driver = DecodingDriver(
             [model], schema, inputs, devices, config.data.max_words, config.decode.batch_size
@@ -74,7 +74,7 @@ class Validator:
     def _loss(self, weights: Weights) -> float:
         devices, totals = self._devices, np.zeros(2)
         for step in range(self._plan.steps_per_epoch):
-            batch = self._plan.batch(step, devices.count, devices.host, devices.hosts)
+            batch = self._plan.batch(step, devices.rows_of(self._plan.batch_size))
             totals += devices.fetch(self._loss_and_tokens(weights, devices.shard(batch)))
         loss, tokens = totals
         return float(loss / tokens)

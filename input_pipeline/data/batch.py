@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from input_pipeline.data.schema import Schema
+from input_pipeline.errors import UserError
 
 # NumPy arrays from a loader; JAX arrays once on a device.
 Array: TypeAlias = Any
@@ -126,6 +127,11 @@ def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
 
 def local_rows(batch_size: int, multiple: int, host: int, hosts: int) -> range:
     """One host's rows of a global batch that is filled up to divide by `multiple` and `hosts`."""
+    if min(batch_size, multiple) < 1 or not 0 <= host < hosts:
+        raise UserError(
+            f"Got {batch_size=}, {multiple=}, {host=} and {hosts=}. Sizes must be 1 or more, and "
+            "hosts are numbered from 0."
+        )
     unit = int(np.lcm(multiple, hosts))
     share = -(-batch_size // unit) * unit // hosts
     return range(host * share, (host + 1) * share)

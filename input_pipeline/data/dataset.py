@@ -1,17 +1,23 @@
 """A prepared dataset, opened for reading."""
 
-import functools
+import contextlib
 from collections.abc import Collection, Generator
+from typing import Any
 
-from input_pipeline.data.batch import Batch
-from input_pipeline.data.loaders import LOADERS
+import numpy as np
+
+from input_pipeline.data.batch import Batch, local_rows
+from input_pipeline.data.loaders import LOADERS, tensor_batches
 from input_pipeline.data.order import BatchPlan
 from input_pipeline.data.stored_images import StoredImages
 from input_pipeline.errors import UserError
 
 
 class Dataset(StoredImages):
-    """The folder that `prepare` writes: `dataset[i]` is image i, and `batches` feeds training."""
+    """The folder that `prepare` writes, or the URL that `upload` copied it to.
+
+    `dataset[i]` is image i. `batches` and `as_tf_dataset` feed training.
+    """
 
     def batches(
         self,
@@ -51,17 +57,46 @@ class Dataset(StoredImages):
         """
         if loader not in LOADERS:
             raise UserError(f"There is no loader {loader!r}. Choose from: {', '.join(LOADERS)}.")
+        fields = tuple(self.schema.sources if inputs is None else inputs)
         plan = BatchPlan(
-            self,
-            split=split,
-            batch_size=batch_size,
-            stage=stage,
-            seed=seed,
-            captions_per_image=captions_per_image,
-            max_words=max_words,
-            inputs=tuple(self.schema.sources if inputs is None else inputs),
-            buckets=buckets,
+            self, split, batch_size, stage, seed, captions_per_image, max_words, fields, buckets
         )
-        batch_at = functools.partial(plan.batch, multiple=multiple, host=host, hosts=hosts)
         steps = range(start_step, 2**62 if stop_step is None else stop_step)
-        return LOADERS[loader](batch_at, steps)
+        rows = local_rows(batch_size, multiple, host, hosts)
+        return _writable(LOADERS[loader](plan, steps, rows))
+
+    def as_tf_dataset(
+        self,
+        split: str = "train",
+        *,
+        batch_size: int,
+        epochs: int = 1,
+        stage: str = "xe",
+        seed: int = 0,
+        start_step: int = 0,
+        stop_step: int | None = None,
+        captions_per_image: int = 5,
+        max_words: int = 24,
+        inputs: Collection[str] | None = None,
+        buckets: int = 8,
+        multiple: int = 1,
+        host: int = 0,
+        hosts: int = 1,
+    ) -> Any:
+        """What `batches` gives, as a `tf.data.Dataset` of `Batch`es with no Python in its graph.
+
+        It ends at `stop_step`, or if that is None, at the end of epoch number `epochs`. Each epoch
+        has an order of its own, which `repeat` would not give. See `batches` for the rest.
+        """
+        fields = tuple(self.schema.sources if inputs is None else inputs)
+        plan = BatchPlan(
+            self, split, batch_size, stage, seed, captions_per_image, max_words, fields, buckets
+        )
+        steps = range(start_step, epochs * plan.steps_per_epoch if stop_step is None else stop_step)
+        return tensor_batches(plan, local_rows(batch_size, multiple, host, hosts)).of(steps)
+
+
+def _writable(batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
+    with contextlib.closing(batches):
+        for batch in batches:
+            yield Batch(*(np.require(array, requirements="W") for array in batch))

@@ -9,7 +9,7 @@ import functools
 
 import numpy as np
 
-from input_pipeline.data.batch import Batch, Shape, collate, local_rows
+from input_pipeline.data.batch import Batch, Shape, collate
 from input_pipeline.data.buckets import make_buckets
 from input_pipeline.data.stored_images import StoredImages
 from input_pipeline.errors import UserError
@@ -58,6 +58,7 @@ class BatchPlan:
         for rows in make_buckets(sizes, self.batch_size, self.buckets):
             most_regions, most_relations = sizes[rows].max(axis=0).tolist()
             self._buckets.append((images[rows], Shape(most_regions, most_relations, *text)))
+        self.shapes = sorted({shape for _, shape in self._buckets})
         self.steps_per_epoch = -(-len(images) // self.batch_size)
         # Loaders work ahead, so two epochs can be in use at once.
         self._epoch = functools.lru_cache(maxsize=2)(self._plan_epoch)
@@ -87,23 +88,43 @@ class BatchPlan:
         epoch, position = divmod(step, self.steps_per_epoch)
         return self._epoch(epoch)[position]
 
-    def batch(self, step: int, multiple: int = 1, host: int = 0, hosts: int = 1) -> Batch:
+    def _choose(self, step: int, rows: range) -> tuple[list[int], np.ndarray, Shape]:
+        """The images in `rows`, and [images, C] which captions of theirs, where they have them."""
         images, shape = self.images(step)
-        rows = local_rows(self.batch_size, multiple, host, hosts)
         mine = images[rows.start : rows.stop].tolist()
-        examples = [self.dataset[index] for index in mine]
-        batch = collate(examples, rows, shape, self.dataset.schema, self.inputs)
-        if self.stage == "rl":
-            count, longest = shape.references
-            every = np.arange(count)[None]
-            batch.references[: len(mine)] = self.dataset.padded_tokens(mine, every, longest)
-        else:
+        chosen = np.tile(np.arange(shape.captions[0] or shape.references[0]), (len(mine), 1))
+        if self.stage == "xe":
             # Drawn for the global batch, so that the choice is the same on any number of hosts.
             counts = self._caption_counts[images]
             draws = self._random(_CAPTION_STREAM, step).random((len(images), counts.max()))
             draws[np.arange(counts.max()) >= counts[:, None]] = np.inf
-            chosen = draws[rows.start : rows.stop].argsort()[:, : shape.captions[0]]
-            batch.captions[: len(mine), : chosen.shape[1]] = self._targets(mine, chosen, shape)
+            order = draws[rows.start : rows.stop].argsort()[:, : shape.captions[0]]
+            chosen[:, : order.shape[1]] = order
+        return mine, chosen, shape
+
+    def table(self, steps: range, rows: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each step: its [rows] images or -1, [rows, C] captions, and regions and relations."""
+        slots = self.shapes[0].captions[0] or self.shapes[0].references[0]
+        images = np.full((len(steps), len(rows)), -1, np.int64)
+        captions = np.zeros((*images.shape, slots), np.int32)
+        sizes = np.zeros((len(steps), 2), np.int64)
+        for place, step in enumerate(steps):
+            mine, chosen, shape = self._choose(step, rows)
+            images[place, : len(mine)], captions[place, : len(mine)] = mine, chosen
+            sizes[place] = shape.regions, shape.relations
+        return images, captions, sizes
+
+    def batch(self, step: int, rows: range | None = None) -> Batch:
+        """These `rows` of a step's global batch; by default, all."""
+        rows = rows or range(self.batch_size)
+        mine, chosen, shape = self._choose(step, rows)
+        examples = list(self.dataset.read(mine))
+        batch = collate(examples, rows, shape, self.dataset.schema, self.inputs)
+        if self.stage == "rl":
+            longest = shape.references[1]
+            batch.references[: len(mine)] = self.dataset.padded_tokens(mine, chosen, longest)
+        else:
+            batch.captions[: len(mine)] = self._targets(mine, chosen, shape)
         return batch
 
     def _targets(self, images: list[int], chosen: np.ndarray, shape: Shape) -> np.ndarray:

@@ -14,10 +14,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from input_pipeline.errors import UserError, log
-from input_pipeline.json_files import check_format, read_json, write_json
+from input_pipeline.json_files import Location, check_format, read_json, write_json
 
 FORMAT = "tcic-jax dataset"
 VERSION = 1
+UPLOADED = 2  # the version of an uploaded copy, whose features are TFRecords
 MANIFEST = "manifest.json"
 REPORT = "report.json"
 
@@ -52,7 +53,7 @@ class ArrayWriter:
         for path in sorted(self.folder.rglob("*")):
             name = path.relative_to(self.folder).as_posix()
             if path.is_file() and name not in self._checksums:
-                self._checksums[name] = _checksum(path)
+                self._checksums[name] = checksum(path)
         contents = {"arrays": self._layouts, "checksums": self._checksums}
         manifest = {"format": FORMAT, "version": VERSION, **facts, **contents}
         write_json(self.folder / MANIFEST, manifest, indent=1)
@@ -63,7 +64,7 @@ class ArrayWriter:
                 files.enter_context(file)
 
 
-def _checksum(path: Path) -> int:
+def checksum(path: Location) -> int:
     total = 0
     with path.open("rb") as file:
         while block := file.read(2**22):
@@ -71,7 +72,7 @@ def _checksum(path: Path) -> int:
     return total
 
 
-def verify(folder: Path) -> str:
+def verify(folder: Location) -> str:
     """Read all of a dataset against its checksums. Returns the verdict, or refuses the damaged."""
     checksums = read_manifest(folder).get("checksums")
     if checksums is None:
@@ -81,8 +82,8 @@ def verify(folder: Path) -> str:
         )
     damaged = [
         str(folder / name)
-        for name, checksum in checksums.items()
-        if not (folder / name).is_file() or _checksum(folder / name) != checksum
+        for name, expected in checksums.items()
+        if not (folder / name).is_file() or checksum(folder / name) != expected
     ]
     if damaged:
         raise UserError(
@@ -151,7 +152,7 @@ def new_dataset(destination: Path) -> Iterator[ArrayWriter]:
         yield writer
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Location) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         cause = f"has no {MANIFEST}: it is not a whole dataset"
         raise UserError(
@@ -159,22 +160,27 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             "Make a dataset with `python -m input_pipeline.prepare`, and give its --out folder."
         )
     manifest = read_json(folder / MANIFEST)
-    check_format(folder / MANIFEST, manifest, FORMAT, VERSION)
+    check_format(folder / MANIFEST, manifest, FORMAT, UPLOADED)
     return manifest
 
 
-def map_arrays(folder: Path, layouts: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def open_arrays(folder: Location, layouts: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Local arrays are memory-mapped, and remote ones are read whole."""
     arrays = {}
     for name, layout in layouts.items():
         path, dtype, shape = folder / f"{name}.bin", np.dtype(layout["dtype"]), layout["shape"]
-        expected = math.prod(shape) * dtype.itemsize
-        if not path.is_file() or path.stat().st_size != expected:
-            found = f"has {path.stat().st_size:,} bytes" if path.is_file() else "is missing"
+        expected, content, size = math.prod(shape) * dtype.itemsize, b"", None
+        if path.is_file():
+            is_local = isinstance(path, Path)
+            size = path.stat().st_size if is_local else len(content := path.read_bytes())
+        if size != expected:
+            found = "is missing" if size is None else f"has {size:,} bytes"
             raise UserError(
                 f"{path} {found}, where {expected:,} bytes are expected: the dataset is "
                 "half-written. Copy it again, or run `python -m input_pipeline.prepare` again."
             )
-        # An empty file cannot be mapped. Plain views slice much faster than np.memmap does.
-        mapped = np.memmap(path, dtype, "r", shape=tuple(shape)) if expected else None
-        arrays[name] = np.zeros(shape, dtype) if mapped is None else np.asarray(mapped)
+        if len(content) == expected:  # as with an empty file, which cannot be mapped
+            arrays[name] = np.frombuffer(content, dtype).reshape(shape)
+        else:  # plain views slice much faster than np.memmap does
+            arrays[name] = np.asarray(np.memmap(path, dtype, "r", shape=tuple(shape)))
     return arrays

@@ -2,14 +2,17 @@
 
 import functools
 import os
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from input_pipeline.data import store
 from input_pipeline.data.batch import Example
+from input_pipeline.data.remote import is_url, locate
 from input_pipeline.data.schema import Schema
 from input_pipeline.errors import UserError
+from input_pipeline.imports import import_tensorflow
 from input_pipeline.json_files import read_json
 
 
@@ -24,9 +27,15 @@ class StoredImages:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = locate(path)
         manifest = store.read_manifest(self.path)
-        self._arrays = store.map_arrays(self.path, manifest["arrays"])
+        self._images_per_file: int | None = manifest.get("images_per_file")
+        if is_url(path) and not self._images_per_file:
+            raise UserError(
+                f"{path} is a plain copy of a dataset, which cannot be streamed. Copy it there "
+                "with `python -m input_pipeline.upload DATASET URL`, or use it from a local disk."
+            )
+        self.arrays = store.open_arrays(self.path, manifest["arrays"])
         self.schema = Schema.load(self.path)
         self.fingerprint: str = manifest["fingerprint"]
         self.synthetic: bool = manifest["synthetic"]
@@ -38,12 +47,36 @@ class StoredImages:
     def __len__(self) -> int:
         return len(self.ids)
 
+    @functools.cached_property
+    def feature_records(self) -> Any:
+        """An uploaded dataset's `FeatureRecords`. None where the features are among `arrays`."""
+        if not self._images_per_file:
+            return None
+        import_tensorflow()
+        from input_pipeline.data.feature_records import FeatureRecords
+
+        regions, width = self.counts("region"), self.schema.feature_size
+        return FeatureRecords(self.path, regions, width, self._images_per_file)
+
     def __getitem__(self, index: int) -> Example:
-        arrays = self._arrays
+        if self.feature_records:
+            return next(self.read([range(len(self))[index]]))
+        return self._example(index)
+
+    def read(self, indices: Sequence[int] | np.ndarray) -> Iterator[Example]:
+        """These images, in order. From an uploaded dataset, many are fetched at once."""
+        if not self.feature_records:
+            return map(self._example, indices)
+        return map(self._example, indices, self.feature_records.read(indices))
+
+    def _example(self, index: int, features: np.ndarray | None = None) -> Example:
+        arrays = self.arrays
         regions = slice(*arrays["region_spans"][index].tolist())
         fields: dict[str, np.ndarray] = {
             n: arrays[n][regions] for n in ("features", "boxes", "labels") if n in arrays
         }
+        if features is not None:
+            fields["features"] = features
         if "relations" in arrays:
             span = slice(*arrays["relation_spans"][index].tolist())
             fields["relations"] = arrays["relations"][span]
@@ -61,7 +94,7 @@ class StoredImages:
         return indices
 
     def examples(self, split: str) -> list[Example]:
-        return [self[index] for index in self.indices(split)]
+        return list(self.read(self.indices(split)))
 
     def captions(self, index: int) -> list[str]:
         """An image's reference captions, as their authors wrote them."""
@@ -73,19 +106,19 @@ class StoredImages:
 
     def tokens(self, index: int) -> list[np.ndarray]:
         """An image's reference captions, as word ids."""
-        first, last = self._arrays["caption_spans"][index].tolist()
-        spans = self._arrays["token_spans"][first:last].tolist()
-        return [self._arrays["tokens"][start:stop] for start, stop in spans]
+        first, last = self.arrays["caption_spans"][index].tolist()
+        spans = self.arrays["token_spans"][first:last].tolist()
+        return [self.arrays["tokens"][start:stop] for start, stop in spans]
 
     def padded_tokens(self, images: list[int], chosen: np.ndarray, width: int) -> np.ndarray:
         """[images, C, width] of each image's `chosen` [images, C] captions, where it has them."""
-        first, last = self._arrays["caption_spans"][images].T[..., None]
-        spans = self._arrays["token_spans"].take(first + chosen, axis=0, mode="clip")
+        first, last = self.arrays["caption_spans"][images].T[..., None]
+        spans = self.arrays["token_spans"].take(first + chosen, axis=0, mode="clip")
         places = spans[..., :1] + np.arange(width)
         real = (places < spans[..., 1:]) & (first + chosen < last)[..., None]
-        return np.where(real, self._arrays["tokens"].take(places, mode="clip"), 0)
+        return np.where(real, self.arrays["tokens"].take(places, mode="clip"), 0)
 
     def counts(self, what: str) -> np.ndarray:
         """Each image's number of "region", "relation" or "caption"; each caption's of "token"."""
-        spans = self._arrays[f"{what}_spans"]
+        spans = self.arrays[f"{what}_spans"]
         return spans[:, 1] - spans[:, 0]

@@ -9,8 +9,8 @@ from typing import Any
 from PIL import Image
 from tqdm import tqdm
 
-from input_pipeline.data.loaders import quiet_tensorflow
 from input_pipeline.errors import UserError
+from input_pipeline.imports import configure_tensorflow
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.readers.records import SPLIT_OF_NAME, CaptionedImage
 
@@ -48,7 +48,7 @@ def _load(name: str) -> dict[str, Iterable[Any]]:
     """Each split's examples, with their photos still encoded."""
     if name.partition("/")[0].partition(":")[0] != "coco_captions":
         raise UserError(f"{PREFIX}{name} cannot be read. From TFDS, give {PREFIX}coco_captions.")
-    quiet_tensorflow()
+    configure_tensorflow()
     import tensorflow as tf
     import tensorflow_datasets as tfds
 

@@ -55,7 +55,7 @@ def test_the_disk_must_have_room(shop, monkeypatch):
 
 def raise_version(folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 2}))
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 3}))
 
 
 DAMAGE = {
@@ -65,7 +65,7 @@ DAMAGE = {
     "boxes.bin is missing": lambda folder: (folder / "boxes.bin").unlink(),
     "images.json is damaged": lambda folder: (folder / "images.json").write_text("{"),
     "schema.json is missing": lambda folder: shutil.rmtree(folder / "assets"),
-    "format 2.*Upgrade": raise_version,
+    "format 3.*Upgrade": raise_version,
 }
 
 

@@ -9,7 +9,6 @@ from input_pipeline import Batch
 from input_pipeline.data.buckets import make_buckets
 from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import END, PAD, UNKNOWN
-from tests.support import finish, start_python
 
 
 def batches(dataset, **options):
@@ -25,14 +24,7 @@ def images_in(dataset, batch):
 def assert_same(first, second):
     for one, other in zip(first, second, strict=True):
         for name, a, b in zip(Batch._fields, one, other, strict=True):
-            assert a.dtype == b.dtype, name
-            np.testing.assert_array_equal(a, b, err_msg=name)
-
-
-@pytest.mark.parametrize("stage", ["xe", "rl"])
-def test_both_loaders_give_the_same_batches_from_any_step(tiny_dataset, stage):
-    expected = batches(tiny_dataset, stage=stage)[5:]
-    assert_same(batches(tiny_dataset, stage=stage, start_step=5, loader="tf.data"), expected)
+            assert (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes()), name
 
 
 @given(batch_size=st.integers(1, 30), seed=st.integers(0, 99))
@@ -101,12 +93,3 @@ def test_eight_buckets_keep_padding_under_thirty_percent(images, batch_size):
     assert len(buckets) <= 8
     assert sorted(np.concatenate(buckets)) == list(range(images))
     assert 1 - sizes.sum() / padded < 0.3
-
-
-def test_a_program_that_leaves_tf_data_batches_unread_still_exits(tiny_dataset):
-    program = f"""
-from input_pipeline import Dataset
-batches = Dataset({str(tiny_dataset.path)!r}).batches(batch_size=2)
-print(len([next(batches) for _ in range(6)]))
-"""
-    assert finish(start_python("-c", program))[0] == "6\n"

@@ -20,8 +20,12 @@ def test_only_the_users_own_idle_settings_are_named(
     ]
 
 
-def test_tensorflow_says_nothing(monkeypatch):
+def test_tensorflow_says_nothing_and_exits_with_batches_unread(tiny_dataset, monkeypatch):
     for name in [name for name in os.environ if name.startswith("TF_")]:
         monkeypatch.delenv(name)
-    program = "from input_pipeline.data.loaders import *; print(*tf_data_loader(str, range(2)))"
-    assert finish(start_python("-c", program)) == ("0 1\n", "")
+    program = f"""
+from input_pipeline import Dataset
+batches = Dataset({str(tiny_dataset.path)!r}).batches(batch_size=2)
+print(len([next(batches) for _ in range(6)]))
+"""
+    assert finish(start_python("-c", program)) == ("6\n", "")
