@@ -1,5 +1,6 @@
 """A recipe's compiled steps, as the trainer builds them, but with no dataset."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,25 +12,38 @@ from caption_core import (
     Family,
     NgramTable,
     TrainState,
+    beam_search,
     cider_reward,
     make_rl_step,
     make_xe_step,
 )
+from caption_core.modeling.model import Weights, weights_of, with_weights
 from caption_core.runtime.devices import AXIS, Devices
 from caption_core.training.optimizer import make_optimizer, make_schedule
 from input_pipeline import Batch
 
+TASKS = {"xe": "xe", "rl": "rl", "beam": "decode"}  # with the section of the config for each
 _STEPS = 10_000
 
 
-def stage_step(
-    stage: str, config: ConfigDict, family: Family, model: CaptionModel, devices: Devices
-) -> tuple[Any, TrainState]:
-    settings = config[stage]
+def pure_program(
+    task: str, config: ConfigDict, family: Family, model: CaptionModel
+) -> tuple[Callable, Callable[[Weights], Any]]:
+    """One of `TASKS` as a function for `Devices.compile`, and what makes its first argument."""
+    settings = config[TASKS[task]]
+    outline = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), model)
+
+    def search(weights: Weights, batch: Batch) -> jax.Array:
+        limits = {"max_words": config.data.max_words, "beam_size": settings.beam_size}
+        tokens = beam_search(with_weights(outline, weights), batch, **limits).tokens
+        return jax.lax.all_gather(tokens, AXIS, tiled=True)
+
+    if task == "beam":
+        return search, lambda weights: weights
+
     optimizer = make_optimizer(settings, make_schedule(settings, _STEPS, _STEPS), _STEPS)
     layout = {"accumulation": settings.accumulation, "axis_name": AXIS}
-    outline = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), model)
-    if stage == "xe":
+    if task == "xe":
         step = make_xe_step(outline, family.objective(config), optimizer, **layout)
     else:
         step = make_rl_step(
@@ -41,8 +55,20 @@ def stage_step(
             baseline=settings.baseline,
             **layout,
         )
-    state = TrainState.create(model, optimizer, jax.random.PRNGKey(0))
-    return devices.compile(step, donate=True), devices.replicate(state)
+
+    def start(weights: Weights) -> TrainState:
+        return TrainState.create(with_weights(outline, weights), optimizer, jax.random.PRNGKey(0))
+
+    return step, start
+
+
+def stage_step(
+    task: str, config: ConfigDict, family: Family, model: CaptionModel, devices: Devices
+) -> tuple[Any, Any]:
+    """The program on `devices`, and its first argument: a `TrainState`, or for a beam weights."""
+    function, start = pure_program(task, config, family, model)
+    state = devices.replicate(start(weights_of(model)))
+    return devices.compile(function, donate=task != "beam"), state
 
 
 def _uneven_reward(captions: jax.Array, batch: Batch, table: NgramTable) -> jax.Array:

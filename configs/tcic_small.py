@@ -10,7 +10,7 @@ def get_config() -> ConfigDict:
     config.patience = 4
     config.data.update(max_words=20, buckets=1)
     config.model.update(width=128, feed_forward=256, heads=4, encoder_layers=1, themes=4)
-    config.model.update(graph_mask="incident", dropout=0.3)
+    config.model.update(graph_mask="incident", dropout=0.3, standardise_features=True)
     config.loss.update(label_smoothing=0.1, reconstruction_weight=0.2, alignment_weight=2.0)
     config.xe.update(epochs=20, batch_size=32, learning_rate=3e-3, warmup=0.05, beta2=0.98)
     config.xe.update(weight_decay=0.1, clip_norm=1.0, average=0.1)

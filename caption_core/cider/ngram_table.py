@@ -68,14 +68,20 @@ class NgramTable:
     def idf(self, keys: Int[Array, "*n 4"]) -> Float[Array, "*n"]:
         """ln N - ln max(1, df)."""
         first = jnp.asarray(self.starts)[_hash(keys) % np.uint32(len(self.starts))]
-        nearby = jax.vmap(lambda at: jax.lax.dynamic_slice_in_dim(self.entries, at, self.probes))(
-            first.ravel()
-        )
+        nearby = _runs_of_rows(jnp.asarray(self.entries), first.ravel(), self.probes)
         found = (nearby[..., :ORDERS] == keys.reshape(-1, 1, ORDERS)).all(axis=-1)
         frequency = jnp.where(found, nearby[..., ORDERS], 0).max(axis=-1).reshape(first.shape)
         idf = jnp.log(self.images / jnp.maximum(frequency, 1))
         # An n-gram of every image weighs exactly nothing, however the division rounds.
         return jnp.where(frequency >= self.images, 0, idf)
+
+
+def _runs_of_rows(table: Array, firsts: Int[Array, " n"], count: int) -> Int[Array, "n count 5"]:
+    """A CPU is quicker at gathering whole runs, which a TPU may do in a loop, one at a time."""
+    run_at = jax.vmap(lambda first: jax.lax.dynamic_slice_in_dim(table, first, count))
+    return jax.lax.platform_dependent(
+        cpu=lambda: run_at(firsts), default=lambda: table[firsts[:, None] + jnp.arange(count)]
+    )
 
 
 def _hash(keys: Any) -> Any:

@@ -99,9 +99,11 @@ def update(
 
 def _only_if(condition: Array, change: Callable, *arrays: Any) -> Any:
     """A CPU would copy every array to select; an accelerator would wait for the host to branch."""
-    if jax.default_backend() == "cpu":
-        return jax.lax.cond(condition, change, lambda *unchanged: unchanged, *arrays)
-    return jax.tree.map(lambda new, old: jnp.where(condition, new, old), change(*arrays), arrays)
+    change = jax.jit(change)  # traced once, though used twice below
+    return jax.lax.platform_dependent(
+        cpu=lambda: jax.lax.cond(condition, change, lambda *unchanged: unchanged, *arrays),
+        default=lambda: optax.tree.where(condition, change(*arrays), arrays),
+    )
 
 
 def _accumulate(

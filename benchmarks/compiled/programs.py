@@ -1,0 +1,70 @@
+"""A recipe's XE step, RL step and beam search, traced from shapes alone."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from ml_collections import ConfigDict
+
+from benchmarks.steps import TASKS, pure_program
+from benchmarks.synthetic import COCO_SCHEMA, coco_batch
+from caption_core import Family, NgramTable
+from caption_core.cider.ngram_table import ORDERS
+from caption_core.modeling.model import weights_of
+from caption_core.runtime.devices import AXIS, Devices
+from input_pipeline.data.batch import local_rows
+
+_SAMPLE_IMAGES = 16
+# The sizes of the table of 570,000 synthetic captions.
+_TABLE = NgramTable(
+    *(jax.ShapeDtypeStruct(shape, np.int32) for shape in [(700_000, ORDERS + 1), (2**21,), ()]),
+    probes=7,
+    end_token=True,
+)
+
+
+class Program(NamedTuple):
+    step: Any  # from `Devices.compile`
+    arguments: tuple[Any, ...]  # their shapes, and the devices that they lie on
+    images: int  # in the global batch
+    max_words: int
+    token_share: float  # of the positions that the loss could read, those that are not padding
+
+    def lowered(self) -> Any:
+        return self.step.lower(*self.arguments)
+
+
+def lower_for_tpu(program: Program) -> Any:
+    """This takes no TPU library. `program` is traced for the CPU's devices."""
+    return jax.jit(program.step).trace(*program.arguments).lower(lowering_platforms=("tpu",))
+
+
+def trace(
+    task: str, config: ConfigDict, family: Family, devices: Sequence[jax.Device], regions: int
+) -> Program:
+    """As the trainer lays it out over `devices`, with as many relations as regions."""
+    settings, count = config[TASKS[task]], len(devices)
+    rows = len(local_rows(settings.batch_size, count * settings.get("accumulation", 1), 0, 1))
+    mesh, pmap = Mesh(np.array(devices), (AXIS,)), config.parallelism == "pmap"
+
+    def placed(x: Any, shape: tuple[int, ...], *axes: str) -> jax.ShapeDtypeStruct:
+        sharding = NamedSharding(mesh, PartitionSpec(*axes))
+        return jax.ShapeDtypeStruct(shape, x.dtype, sharding=sharding)
+
+    def replicated(x: Any) -> jax.ShapeDtypeStruct:
+        return placed(x, (count, *x.shape), AXIS) if pmap else placed(x, x.shape)
+
+    def split(x: Any) -> jax.ShapeDtypeStruct:
+        return placed(x, (*((count, rows // count) if pmap else (rows,)), *x.shape[1:]), AXIS)
+
+    outline = family.outline(config, COCO_SCHEMA)
+    function, start = pure_program(task, config, family, outline)
+    state = jax.tree.map(replicated, jax.eval_shape(start, weights_of(outline)))
+    batch = coco_batch(_SAMPLE_IMAGES, regions, regions, config.data.max_words)
+    extras = jax.tree.map(replicated, [_TABLE] * (task == "rl"))
+    step = Devices(config.parallelism, devices=devices).compile(function, task != "beam")
+    share = float((batch.captions != 0).mean()) if task == "xe" else 1.0
+    arguments = (state, jax.tree.map(split, batch), *extras)
+    return Program(step, arguments, settings.batch_size, config.data.max_words, share)
