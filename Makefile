@@ -16,8 +16,8 @@ demo: $(VENV)/.installed
 test: lint
 	$(PYTEST) -m "not extras"
 
-# What is slow, or needs the pretrained models, Chromium, Jupyter or Java.
-test-extras: $(VENV)/.photos
+# What is slow, or needs the pretrained models, Chromium, Jupyter or Java, or CUDA's compiler.
+test-extras: $(VENV)/.extras
 	$(PYTEST) -m extras
 
 lint: $(VENV)/.installed
@@ -34,7 +34,7 @@ test-install:
 renew:
 	$(PYTHON) -m venv --clear build/uv
 	build/uv/bin/python -m pip install --quiet uv
-	echo setuptools | build/uv/bin/uv pip compile setup.py - --extra dev --extra photos \
+	echo setuptools | build/uv/bin/uv pip compile setup.py - --extra dev --extra photos --extra cuda13 \
 		--universal --python-version 3.11 --upgrade --quiet --no-annotate \
 		--custom-compile-command "make renew" --output-file build/constraints.txt
 	for python in $(PYTHONS); do \
@@ -48,6 +48,6 @@ $(VENV)/.installed: setup.py $(VERSIONS)
 	$(INSTALL) --editable ".[dev]"
 	touch $@
 
-$(VENV)/.photos: $(VENV)/.installed
-	$(INSTALL) --editable ".[dev,photos]"
+$(VENV)/.extras: $(VENV)/.installed
+	$(INSTALL) --editable ".[dev,photos,cuda13]"
 	touch $@

@@ -41,7 +41,8 @@ def pure_program(
     if task == "beam":
         return search, lambda weights: weights
 
-    optimizer = make_optimizer(settings, make_schedule(settings, _STEPS, _STEPS), _STEPS)
+    schedule = make_schedule(settings, _STEPS, _STEPS)
+    optimizer = make_optimizer(settings, schedule, _STEPS, config.dtype)
     layout = {"accumulation": settings.accumulation, "axis_name": AXIS}
     if task == "xe":
         step = make_xe_step(outline, family.objective(config), optimizer, **layout)

@@ -18,6 +18,7 @@ from .modeling.model import CaptionModel as CaptionModel
 from .modeling.model import with_weights as with_weights
 from .report.report import Report as Report
 from .testing.contract import check_family as check_family
+from .training.loss_scale import loss_scaling as loss_scaling
 from .training.reinforce import make_policy_gradient_step as make_policy_gradient_step
 from .training.reinforce import make_rl_step as make_rl_step
 from .training.step import TrainState as TrainState

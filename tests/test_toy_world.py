@@ -6,7 +6,7 @@ import optax
 import pytest
 from flax import nnx
 
-from caption_core import TrainState, make_xe_step, with_weights
+from caption_core import TrainState, loss_scaling, make_xe_step, with_weights
 from input_pipeline.toy import ANIMALS_OF_SCENE, VERB_OF_PREDICATE, build_toy_world
 from tests.support import PACKAGES
 
@@ -22,13 +22,16 @@ def toy_world(tmp_path_factory):
     return build_toy_world(tmp_path_factory.mktemp("toy") / "world")
 
 
-def share_right(name, dataset, words, steps, **switch):
+def share_right(name, dataset, words, steps, dtype="float32", **switch):
     """How often the model, given a test caption up to one of `words`, goes on with that one."""
     family, config = PACKAGES[name].FAMILY, PACKAGES[name].get_config(f"{name}_demo")
     config.model.update(SMALLER[name], dropout=0.0, **switch)
+    config.dtype = dtype
     options = {"captions_per_image": 1, "buckets": 1, "loader": "numpy"}
     model = family.build_model(config, dataset.schema, nnx.Rngs(0))
     optimizer = optax.adam(optax.warmup_cosine_decay_schedule(0, 1.5e-2, 20, 2 * steps))
+    if dtype == "float16":
+        optimizer = optax.chain(loss_scaling(), optimizer)
     step = jax.jit(make_xe_step(model, family.objective(config), optimizer))
     state = TrainState.create(model, optimizer, jax.random.key(0))
     for batch in dataset.batches(batch_size=32, stop_step=steps, **options):
@@ -42,7 +45,7 @@ def share_right(name, dataset, words, steps, **switch):
     return (ids[np.asarray(logits)[places][:, ids].argmax(-1)] == batch.captions[places]).mean()
 
 
-@pytest.mark.parametrize(
+ideas = pytest.mark.parametrize(
     ("family", "words", "steps", "switch"),
     [
         ("tcic", list(VERB_OF_PREDICATE.values()), 120, {"relations": False}),
@@ -50,9 +53,21 @@ def share_right(name, dataset, words, steps, **switch):
     ],
     ids=["graph", "scene"],
 )
+
+
+@ideas
 def test_the_idea_is_needed_and_works(toy_world, family, words, steps, switch):
     with_idea = share_right(family, toy_world, words, steps)
     without = share_right(family, toy_world, words, steps, **switch)
     print(f"{family}: {with_idea:.1%} right, and {without:.1%} with {switch}")
     assert with_idea >= 0.9
     assert without <= 0.6  # the words before it, such as the animal's colour, give a hint
+
+
+@pytest.mark.extras
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@ideas
+def test_half_precision_learns_it_too(toy_world, family, words, steps, switch, dtype):
+    right = share_right(family, toy_world, words, steps, dtype)
+    print(f"{family} in {dtype}: {right:.1%} right")
+    assert right >= 0.9

@@ -42,7 +42,9 @@ def main() -> None:
     print(_HEADER)
     with command_line():
         for recipe, task, target in itertools.product(args.recipes, args.steps, args.targets):
-            print(f"| `{recipe}` | {task} | {target} | {_row(recipe, task, target, args)}", flush=True)
+            print(
+                f"| `{recipe}` | {task} | {target} | {_row(recipe, task, target, args)}", flush=True
+            )
 
 
 def _row(recipe: str, task: str, target: str, args: argparse.Namespace) -> str:

@@ -46,7 +46,7 @@ class Card(NamedTuple):
         except NotImplementedError:
             raise UserError(
                 "Compiling for a GPU needs JAX's CUDA plugin, which is for Linux. Install it with "
-                '`pip install -c constraints.txt ".[compile]"`.'
+                '`pip install -c constraints.txt ".[cuda13]"`.'
             ) from None
         return found.devices
 

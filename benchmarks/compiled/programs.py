@@ -1,5 +1,6 @@
 """A recipe's XE step, RL step and beam search, traced from shapes alone."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -18,10 +19,9 @@ from input_pipeline.data.batch import local_rows
 
 _SAMPLE_IMAGES = 16
 # The sizes of the table of 570,000 synthetic captions.
+_integers: Any = functools.partial(jax.ShapeDtypeStruct, dtype=np.int32)
 _TABLE = NgramTable(
-    *(jax.ShapeDtypeStruct(shape, np.int32) for shape in [(700_000, ORDERS + 1), (2**21,), ()]),
-    probes=7,
-    end_token=True,
+    _integers((700_000, ORDERS + 1)), _integers((2**21,)), _integers(()), probes=7, end_token=True
 )
 
 

@@ -1,6 +1,7 @@
 """A compiled program's counts, and the bound on speed that follows from them."""
 
 import collections
+import math
 from typing import Any, NamedTuple
 
 from benchmarks.compiled import hlo
@@ -48,12 +49,12 @@ class Counts(NamedTuple):
 
 
 def count(compiled: Any, program: Program) -> Counts:
-    """Loops that end with the data take their most turns; the loss's, those that it has words for."""
+    """Decoding loops take their most turns, and the loss's loop those that it has words for."""
     waits = []
 
     def turns(loop: hlo.Instruction) -> int:
         chunks = loop.find(r"up_to_(\d+)_chunks")
-        waits.append(-int(-int(chunks) * program.token_share // 1) if chunks else program.max_words)
+        waits.append(math.ceil(int(chunks) * program.token_share) if chunks else program.max_words)
         return waits[-1]
 
     kernels = kernels_of(hlo.parse(compiled.as_text()), turns)

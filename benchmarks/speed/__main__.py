@@ -27,7 +27,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peer", type=Path, metavar="DIR", help="a checkout of ImageCaptioning.pytorch to time")
     add("--json", action="store_true", help="print JSON instead of a table")
     add("--only", nargs="+", choices=KEYS, default=KEYS, metavar="KEY", help=", ".join(KEYS))
-    add("--dtype", choices=["float32", "bfloat16"], default="float32")
+    add("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
     add("--images", type=int, default=16, help="in a batch (16); 0 takes each recipe's own")
     add("--repeats", type=int, default=5, help="timings of each side (5)")
     add("--table-images", type=int, default=TRAINING_IMAGES, help="behind the reward's table")

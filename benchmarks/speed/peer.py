@@ -79,7 +79,7 @@ def contender(
 
     def run() -> object:
         inputs = [torch.from_numpy(array).to(device) for array in arrays]
-        precision = torch.autocast(device, torch.bfloat16, enabled=work.dtype == "bfloat16")
+        precision = torch.autocast(device, getattr(torch, work.dtype), work.dtype != "float32")
         if work.task == "beam":
             search = {"beam_size": sizes.BEAM_SIZE, "sample_n": 1}
             with torch.no_grad(), precision:

@@ -176,7 +176,7 @@ _STAGE_RULES = {
 }
 _RULES = {
     "seed": between(0, 2**31 - 1),
-    "dtype": one_of("float32", "bfloat16"),
+    "dtype": one_of("float32", "bfloat16", "float16"),
     "parallelism": one_of("jit", "pmap"),
     **dict.fromkeys(["log_every", "checkpoint_every", "decode.batch_size", "rl.samples"], POSITIVE),
     **dict.fromkeys(["eval_every", "patience", "decode.length_penalty"], NOT_NEGATIVE),

@@ -163,9 +163,11 @@ def _loss_and_gradients(
         loss, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
         d_cast = d_logits.astype(states.dtype)
         d_rows = d_cast @ cast_kernel.T
+        # In float16 this sum could overflow, and no loss scale has reached it yet.
+        d_kernel = jnp.matmul(rows.T, d_cast, preferred_element_type=jnp.float32)
         return _Totals(
             loss=totals.loss + loss,
-            d_kernel=totals.d_kernel + rows.T @ d_cast,
+            d_kernel=totals.d_kernel + d_kernel,
             d_bias=totals.d_bias + d_logits.sum(axis=0),
             d_states=jax.lax.dynamic_update_slice_in_dim(totals.d_states, d_rows, start, 0),
         )

@@ -130,6 +130,9 @@ class StageLoop:
         fetched, self._unread = self.devices.fetch(self._unread), []
         self._stopwatch.seconds += time.perf_counter() - began
         for step, metrics in enumerate(fetched, start=progress.step - len(fetched) + 1):
+            if metrics.pop("overflowed", False):  # the loss scale was too high, and has fallen
+                progress.skipped += 1
+                continue
             if metrics.pop("skipped"):
                 progress.skipped += 1
                 progress.skipped_in_a_row += 1

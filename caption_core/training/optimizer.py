@@ -11,10 +11,12 @@ from ml_collections import ConfigDict
 
 from caption_core.modeling.model import Weights
 from caption_core.modeling.standardising import DEVIATION, MEAN
+from caption_core.training.loss_scale import LossScale, loss_scaling
 from caption_core.training.step import TrainState
 
-# A checkpoint that lacks this began with a window that grew more slowly, and goes on with it.
-IMPLIED_STATE = {"ramp": np.array(9, np.int32)}
+# A checkpoint that lacks a ramp began with a window that grew more slowly, and goes on with it. One
+# that lacks a loss scale was not in float16.
+IMPLIED_STATE = {"ramp": np.array(9, np.int32), **LossScale()._asdict()}
 
 
 def make_schedule(settings: ConfigDict, steps: int, steps_per_epoch: int) -> optax.Schedule:
@@ -33,10 +35,11 @@ def make_schedule(settings: ConfigDict, steps: int, steps_per_epoch: int) -> opt
 
 
 def make_optimizer(
-    settings: ConfigDict, schedule: optax.Schedule, steps: int
+    settings: ConfigDict, schedule: optax.Schedule, steps: int, dtype: str = "float32"
 ) -> optax.GradientTransformation:
     clip = settings.clip_norm
     return optax.chain(
+        loss_scaling() if dtype == "float16" else optax.identity(),
         optax.clip_by_global_norm(clip) if clip else optax.identity(),
         optax.adamw(
             schedule,

@@ -49,7 +49,9 @@ class Stage:
         self.patience: int = config.patience if steps is None and can_choose_by(dataset) else 0
         self.eval_every: int = config.eval_every or per_epoch
         self.schedule = make_schedule(self.settings, self.steps, per_epoch)
-        self.optimizer = make_optimizer(self.settings, self.schedule, max(1, self.steps))
+        self.optimizer = make_optimizer(
+            self.settings, self.schedule, max(1, self.steps), config.dtype
+        )
 
     def is_out_of_patience(self, progress: Progress) -> bool:
         return 0 < self.patience <= progress.stale_validations

@@ -10,6 +10,7 @@ from jaxtyping import Array, Int
 
 from caption_core.modeling.losses import Objective, Sums
 from caption_core.modeling.model import CaptionModel, Weights, weights_of, with_weights
+from caption_core.training.loss_scale import adjust_loss_scale, loss_scale_of
 from input_pipeline import Batch
 
 Metrics = dict[str, Array]
@@ -50,7 +51,7 @@ def make_xe_step(
     Args:
       model: Gives the structure. The weights are the state's.
       objective: A family's cross-entropy objective.
-      optimizer: Any Optax transformation; chain clipping into it.
+      optimizer: Any Optax transformation; chain clipping into it, and for float16 `loss_scaling`.
       accumulation: How many micro-batches to take each device's rows in.
       axis_name: The axis of the surrounding `pmap` or `shard_map(check_vma=False)`, if any.
     """
@@ -79,21 +80,26 @@ def update(
     Sums are added over micro-batches and devices, and divided once: a mean of means would be
     wrong wherever token counts differ.
     """
-    gradients, sums = _accumulate(state.weights, data, sums_of, accumulation)
+    loss_scale = loss_scale_of(state.optimizer_state)
+    factor = 1.0 if loss_scale is None else loss_scale
+    gradients, sums = _accumulate(state.weights, data, sums_of, accumulation, factor)
     if axis_name is not None and jax.lax.axis_size(axis_name) > 1:  # on one it would only copy
         gradients, sums = jax.lax.psum((gradients, sums), axis_name)
     scale = 1 / jnp.maximum(sums.divisor, 1)
     metrics = {name: total * scale for name, total in {"loss": sums.loss, **sums.terms}.items()}
-    norm = optax.tree.norm(gradients) * scale
+    norm = optax.tree.norm(gradients) * scale / factor
     finite = jnp.isfinite(norm) & jnp.isfinite(metrics["loss"])
 
     def descend(weights: Weights, optimizer_state: Any) -> tuple[Weights, Any]:
-        mean = optax.tree.scale(scale, gradients)
+        mean = optax.tree.scale(scale / factor, gradients)
         updates, optimizer_state = optimizer.update(mean, optimizer_state, weights)
         return optax.apply_updates(weights, updates), optimizer_state
 
     weights, optimizer_state = _only_if(finite, descend, state.weights, state.optimizer_state)
     metrics |= {"gradient_norm": norm, "skipped": ~finite}
+    if loss_scale is not None:
+        optimizer_state, overflowed = adjust_loss_scale(optimizer_state, metrics["loss"], norm)
+        metrics |= {"loss_scale": loss_scale, "overflowed": overflowed}
     return TrainState(weights, optimizer_state, state.step + 1, state.key), metrics
 
 
@@ -107,11 +113,13 @@ def _only_if(condition: Array, change: Callable, *arrays: Any) -> Any:
 
 
 def _accumulate(
-    weights: Weights, data: Any, sums_of: Callable[[Weights, Any], Sums], parts: int
+    weights: Weights, data: Any, sums_of: Callable[[Weights, Any], Sums], parts: int, factor: Any
 ) -> tuple[Weights, Sums]:
+    """The gradient of `factor` times the loss, and the sums, both added up over micro-batches."""
+
     def loss_of(weights: Weights, part: Any) -> tuple[Array, Sums]:
         sums = sums_of(weights, part)
-        return sums.loss, sums
+        return factor * sums.loss, sums
 
     @jax.jit  # traced once, though used twice below
     def gradients_of(part: Any) -> tuple[Weights, Sums]:

@@ -89,8 +89,8 @@ def build_dataset(
             writer.folder
         )
 
-        for name, content in features.assets.items():
-            write_whole(writer.folder / ASSETS_FOLDER / name, content)
+        for name, asset in features.assets.items():
+            write_whole(writer.folder / ASSETS_FOLDER / name, asset)
 
         index = {
             "ids": [image.id for image in images],

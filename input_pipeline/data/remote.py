@@ -34,9 +34,10 @@ def locate(path: str | os.PathLike[str]) -> Location:
 def reaching(path: object) -> Iterator[None]:
     """Turn the errors of TensorFlow's file systems into messages that name `path`."""
     errors = import_tensorflow().errors
+    failure = errors.OpError  # a loader may be closed at exit, when the module is already emptied
     try:
         yield
-    except errors.OpError as error:
+    except failure as error:
         cause = re.sub(r"\{\{.*?\}\} ?|\s*\[\[.*| ?\[Op:.*", "", error.message, flags=re.DOTALL)
         if isinstance(error, errors.DataLossError | errors.InvalidArgumentError):
             raise UserError(f"{path} is damaged ({cause}). Copy the dataset again.") from None

@@ -92,6 +92,7 @@ class PhotoAnnotator:
         """Safe to call from other threads."""
 
         def resized(size: Size) -> Image.Image:
+            # One filter, whatever the encoder's own: stored features were made with this one.
             return photo.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
 
         for_detector = resized(self._detector.input_size(photo.size)) if self._detector else None

@@ -50,7 +50,7 @@ def read_tiff(content: bytes, max_pixels: int, notify: Notify) -> Image.Image | 
             raise ValueError("it is damaged, or a TIFF with no page")
         page = stored = file.pages.first
         # tifffile itself, given [height, width, bands], writes a page for each row.
-        shape = file.series[0].shape if file.is_shaped else ()
+        shape: tuple[int, ...] = file.series[0].shape if file.is_shaped else ()
         if len(shape) == 3 and page.ndim == 2 and shape[2] <= _MOST_BANDS_AS_COLUMNS < shape[0]:
             stored = file.series[0]
         elif page.imagedepth > 1:
@@ -99,7 +99,8 @@ def _picture(values: np.ndarray, page: Any, notify: Notify) -> Image.Image:
 
 def _looks_like_alpha(band: np.ndarray) -> bool:
     """Many programs call any fourth band alpha, even infrared. True alpha is mostly 0 or full."""
-    return 2 * np.count_nonzero((band == 0) | (band == band.max())) > band.size and band.any()
+    extremes = np.count_nonzero((band == 0) | (band == band.max()))
+    return bool(2 * extremes > band.size and band.any())
 
 
 def _image(

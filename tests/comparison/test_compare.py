@@ -121,7 +121,8 @@ def test_which_runs_share_a_row(copy, messages):
 def test_a_family_that_is_not_at_hand_needs_stored_captions(compare, copy, no_decoding):
     ours, theirs = copy("ours"), copy("my run", 5, "gated", model__gate=True)
     found = json.loads(compare(ours, theirs, "--json"))
-    assert [row["settings"] for row in found["rows"]] == [{"family": "sfa"}, {"family": "gated"}]
+    settings = [{"family": "sfa"}, {"family": "gated", "model.gate": True}]
+    assert [row["settings"] for row in found["rows"]] == settings
     assert "gate " in compare(ours, theirs, copy("off", 5, "gated", model__gate=False))
 
     edit(theirs / "config.json", program="python gated.py")

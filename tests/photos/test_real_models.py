@@ -49,7 +49,8 @@ def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
     text = [f"a photo of {words}." for words in prompts.values()]
     processor = transformers.AutoProcessor.from_pretrained(folder)
     padded = {"padding": "max_length", "max_length": 64}
-    inputs = processor(text=text, images=photo, return_tensors="pt", **padded)
+    bicubic = {"resample": Image.Resampling.BICUBIC}  # which we use for every encoder
+    inputs = processor(text=text, images=photo, return_tensors="pt", **padded, **bicubic)
     with torch.inference_mode():
         expected = transformers.AutoModel.from_pretrained(folder)(**inputs)
     (found,) = arrays_of(models, [photo])

@@ -175,7 +175,7 @@ def test_the_default_compilation_cache(case, tmp_path, monkeypatch):
     home, chosen = tmp_path / "home", []
     home.touch() if case == "no home to write in" else home.mkdir()
     monkeypatch.setattr(pathlib.Path, "home", lambda: home)
-    monkeypatch.setattr(type(jax.config), "jax_compilation_cache_dir", None)
+    monkeypatch.setattr(type(jax.config), "values", {"jax_compilation_cache_dir": None})
     monkeypatch.setattr(jax.distributed, "is_initialized", lambda: case == "several hosts")
     monkeypatch.setattr(compilation_cache.compilation_cache, "set_cache_dir", chosen.append)
     monkeypatch.setattr(compilation_cache.compilation_cache, "reset_cache", lambda: None)

@@ -25,7 +25,7 @@ def test_ragged_data_compiles_eight_steps_a_stage_and_a_restart_nothing(tmp_path
 
     before = kept()
     with start("second") as second:
-        assert any("xe step 16: greedy" in line for line in second.stderr)
+        assert any("xe step 16: validation" in line for line in second.stderr)
         second.kill()
     log = finish(start("second"))[1]
     assert "Resuming from" in log

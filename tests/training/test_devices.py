@@ -89,9 +89,9 @@ def test_two_hosts_stop_together_and_resume(tiny_dataset, tmp_path):
                 host.kill()
         return [host.returncode for host in hosts]
 
-    assert statuses_after("xe step 8: greedy", 1, signal.SIGTERM) == [143, 143]
-    assert all(statuses_after("xe step 40: greedy", 0, signal.SIGKILL))
-    assert all(statuses_after("xe step 64: greedy", 1, signal.SIGKILL))
+    assert statuses_after("xe step 8: validation", 1, signal.SIGTERM) == [143, 143]
+    assert all(statuses_after("xe step 40: validation", 0, signal.SIGKILL))
+    assert all(statuses_after("xe step 64: validation", 1, signal.SIGKILL))
 
     (lead_output, lead_errors), (other_output, _) = map(finish, start_hosts())
     assert "Resuming from" in lead_errors
