@@ -22,7 +22,7 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 
-pytest.register_assert_rewrite("tests.readers.files")
+pytest.register_assert_rewrite("tests.photos.studio", "tests.readers.files")
 pytest_plugins = ["tests.fixtures"]
 
 

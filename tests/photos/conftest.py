@@ -1,9 +1,7 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.photos.studio")
-
-from input_pipeline import train_relations  # noqa: E402
-from tests.photos import studio  # noqa: E402
+from input_pipeline import train_relations
+from tests.photos import studio
 
 
 @pytest.fixture

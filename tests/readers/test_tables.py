@@ -223,7 +223,7 @@ def test_markers_and_flagged_captions_are_counted(read):
         ('{"a.jpg": "a dog", "a.jpg": "a cat"}', "'a.jpg' stands twice"),
         ({"en": RECORDS, "de": RECORDS}, "tables, en and de"),
         ({"a.jpg": [["a", "dog"]]}, "not whole captions"),
-        (gzip.compress(CSV.encode())[:-9], "cannot be unpacked"),
+        (gzip.compress(CSV.encode(), mtime=0)[:-9], "cannot be unpacked"),
         (b"PK\x03\x04 cut", "Excel workbook"),
         (b"PAR1 cut", "Parquet"),
         (CSV.encode("utf-16"), "--encoding utf-16"),
