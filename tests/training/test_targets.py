@@ -36,9 +36,7 @@ def two_cards():
 
 
 @every_step
-def test_a_step_lowers_for_a_tpu_with_no_branch_or_callback(
-    tiny_dataset, family, task, parallelism
-):
+def test_a_step_lowers_for_a_tpu_with_no_callback(tiny_dataset, family, task, parallelism):
     config = tiny_config(family, tiny_dataset, dtype="bfloat16", parallelism=parallelism)
     program = trace(task, config, PACKAGES[family].FAMILY, jax.devices()[:1], regions=4)
     text = lower_for_tpu(program).as_text()
