@@ -26,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     studies = list(FAMILY_OF_STUDY)
     add("--studies", nargs="+", choices=studies, default=studies, help="(all four)")
     add("--seeds", nargs="+", type=int, default=[0, 1, 2], metavar="N", help="(0 1 2)")
+    ends = "more seeds, for a table's baseline and full model alone"
+    add("--end-seeds", nargs="+", type=int, default=[], metavar="N", help=ends)
     for family in ("tcic", "sfa"):
         recipe = f"{family}_flickr8k"
         add(f"--{family}-recipe", default=recipe, metavar="PATH_OR_NAME", help=f"({recipe})")

@@ -6,7 +6,7 @@ from typing import Any
 
 from benchmarks.ablations.plots import plot
 from benchmarks.ablations.runs import FAMILIES, Runs
-from benchmarks.ablations.studies import FAMILY_OF_STUDY, Settings, Study, make_study
+from benchmarks.ablations.studies import FAMILY_OF_STUDY, Row, Settings, Study, make_study
 from caption_core.commands.train import parse_value
 from caption_core.comparison.comparison import Comparison
 from caption_core.comparison.datasets import scorable_references
@@ -27,10 +27,11 @@ class Experiment:
     def __init__(self, args: argparse.Namespace) -> None:
         self._args, self._dataset = args, Dataset(args.data)
         self._seeds = list(dict.fromkeys(args.seeds))
+        self._end_seeds = [s for s in dict.fromkeys(args.end_seeds) if s not in self._seeds]
         scorable_references(self._dataset, args.split)
         if args.official:
             java_version()
-        for seed in self._seeds:
+        for seed in self._seeds + self._end_seeds:
             settings.check_value("A seed", seed, settings.between(0, 2**31 - 1))
         names = list(dict.fromkeys(args.studies))
         self._recipes = {FAMILY_OF_STUDY[n]: _recipe(FAMILY_OF_STUDY[n], args) for n in names}
@@ -63,11 +64,16 @@ class Experiment:
         """Each row's runs, by its label."""
         rows = [row for row in study.rows if row.label not in self._obstacles[study.name]]
         runs: dict[str, list[Run]] = {row.label: [] for row in rows}
-        for number, (seed, row) in enumerate(((s, r) for s in self._seeds for r in rows), 1):
+        seeds = self._seeds + self._end_seeds
+        plan = [(seed, row) for seed in seeds for row in rows if seed in self._seeds_of(study, row)]
+        for number, (seed, row) in enumerate(plan, 1):
             name = self._runs.name(study.family, row, seed)
-            log.info(f"Study {study.name}, run {number} of {len(rows) * len(self._seeds)}: {name}")
+            log.info(f"Study {study.name}, run {number} of {len(plan)}: {name}")
             runs[row.label].append(self._runs.finished(study.family, row, seed))
         return runs
+
+    def _seeds_of(self, study: Study, row: Row) -> list[int]:
+        return self._seeds + self._end_seeds * (row in study.ends)
 
     def _write(self, study: Study, comparison: Comparison) -> None:
         stem, labels = self._args.out / study.name, [row.label for row in study.rows]
@@ -89,7 +95,8 @@ class Experiment:
             n = labels.index(entry["label"])
             row = study.rows[n]
             entry["changes"] = row.changes
-            entry["runs"] = [f"runs/{self._runs.name(study.family, row, s)}" for s in self._seeds]
+            seeds = self._seeds_of(study, row)
+            entry["runs"] = [f"runs/{self._runs.name(study.family, row, s)}" for s in seeds]
             for key, column in {"against_first": "Δ first", "against_previous": "Δ above"}.items():
                 gap = comparison.scores.gap(row.label, study.rivals.get(column, labels)[n])
                 entry[key] = gap and gap._asdict()
@@ -99,12 +106,14 @@ class Experiment:
     def _notes(self, study: Study) -> list[str]:
         recipe = Path(vars(self._args)[f"{study.family}_recipe"]).stem
         changes = ", ".join(f"{k}={v}" for k, v in _overrides(study.family, self._args).items())
+        seeds = ", ".join(map(str, self._seeds))
+        if study.ends and self._end_seeds:
+            seeds += f", and the first and last rows also {', '.join(map(str, self._end_seeds))}"
         return [
             "Δ is the paired difference in CIDEr from the first row"
             f"{', or from the row above' * study.is_cumulative}.",
             f"Recipe {recipe}{changes and f', with {changes}'}. Every row had "
-            f"{_schedule(self._recipes[study.family])}, with seeds "
-            f"{', '.join(map(str, self._seeds))}.",
+            f"{_schedule(self._recipes[study.family])}, with seeds {seeds}.",
             *(f"Missing ({row}): {cause}." for row, cause in self._obstacles[study.name].items()),
         ]
 

@@ -28,6 +28,11 @@ class Study(NamedTuple):
         return FAMILY_OF_STUDY[self.name]
 
     @property
+    def ends(self) -> list[Row]:
+        """The baseline and the full model. A sweep has neither."""
+        return [] if self.swept else [self.rows[0], self.rows[-1]]
+
+    @property
     def rivals(self) -> dict[str, list[str]]:
         """By a column's heading, the row that each row is compared with."""
         labels = [row.label for row in self.rows]

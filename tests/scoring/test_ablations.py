@@ -90,6 +90,7 @@ def test_each_row_is_compared_with_the_first_and_the_one_above(tmp_path):
         (["--config.model.themes=2"], "no config key model.themes for sfa"),
         (["--config.seed=2"], "--seeds"),
         (["--seeds", "-1"], "seed"),
+        (["--end-seeds", "-1"], "seed"),
         (["--split=test"], "captions in split test"),
     ],
 )
@@ -154,6 +155,9 @@ def test_studies_train_resume_and_report(ablate, tiny_dataset, tmp_path, monkeyp
     assert "another dataset" in ablate(f"--data={bare.path}", "--studies=tcic", refused=True)
     elsewhere = [f"--data={bare.path}", f"--out={tmp_path / 'other'}", "--seeds=0"]
     assert "has no scenes" in ablate(*elsewhere, "--studies=gamma", refused=True)
-    printed = ablate(*elsewhere, "--studies=sfa")
+    printed = ablate(*elsewhere, "--studies=sfa", "--end-seeds", "0", "1")
     assert "| + scene factoring | missing |" in printed
-    assert len(trained) == 8
+    assert "with seeds 0, and the first and last rows also 1." in printed
+    rows = read(tmp_path / "other/sfa.json")["rows"]
+    assert [(len(row["runs"]), len(row["by_seed"]["CIDEr"])) for row in rows] == [(2, 2), (1, 1)]
+    assert len(trained) == 9
