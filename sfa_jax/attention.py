@@ -23,9 +23,12 @@ class FactoredQuery(nnx.Module):
     """Eq. 15 and 16: U diag(s) V h, as U (s * (V h)), so that no image's matrix is ever built."""
 
     def __init__(self, config: SFAConfig, rngs: nnx.Rngs) -> None:
+        self.unit_scenes = config.unit_scenes
         # The query starts at the size of an unfactored one when var(U) var(V) H ‖s‖² = 1. The two
         # matrices share that evenly, for ‖s‖ = 1; `calibrate` allows for the data's ‖s‖.
         init = nnx.initializers.normal(config.hidden_size**-0.25)
+        if config.unit_scenes:  # ‖s‖² = S, which suits any layer's initialiser
+            init = nnx.initializers.variance_scaling(1.0, "fan_in", "uniform")
 
         def factor(inputs: int, outputs: int) -> nnx.Linear:
             return nnx.Linear(
@@ -38,6 +41,8 @@ class FactoredQuery(nnx.Module):
     def __call__(
         self, hidden: Float[Array, "B C D"], scenes: Float[Array, "B S"]
     ) -> Float[Array, "B C A"]:
+        if self.unit_scenes:
+            scenes *= jax.lax.rsqrt(jnp.square(scenes).mean(axis=-1, keepdims=True) + 1e-18)
         return self.from_scenes(scenes[:, None] * self.to_scenes(hidden))
 
     def calibrate(self, scenes: Float[Array, "B S"]) -> None:

@@ -30,6 +30,7 @@ class SFAConfig:
     dropout: float = 0.5
     dtype: Any = "float32"
     standardise_features: bool = False
+    unit_scenes: bool = False
 
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]

@@ -88,7 +88,7 @@ class SFA(CaptionModel):
         self.output = linear(hidden, config.vocabulary_size)  # W_y, of both Eq. 10 and Eq. 13
 
     def calibrate(self, batch: Batch) -> None:
-        if self.config.scenes == "factored":
+        if self.config.scenes == "factored" and not self.config.unit_scenes:
             scenes = temper(batch.scenes[batch.image_mask], self.config.scene_temperature)
             self.factored_query.calibrate(scenes)
 

@@ -31,6 +31,7 @@ class TCICConfig:
     activation_dropout: float = 0.1
     dtype: Any = "float32"
     standardise_features: bool = False
+    balance_themes: bool = False
 
     def __post_init__(self) -> None:
         sizes = ["width", "feed_forward", "heads", "encoder_layers", "decoder_layers"]

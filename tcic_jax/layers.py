@@ -1,5 +1,6 @@
 """Post-norm Transformer layers (Eq. 5 to 8, and 11)."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -62,6 +63,8 @@ class AttentionBlock(nnx.Module):
       rngs: Draws the first weights.
     """
 
+    _keys_as_one = 0  # so many of the first keys together start with the weight of one other
+
     def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
         self.config = config
         self.query = linear(config.width, config.width, config, rngs)
@@ -86,7 +89,10 @@ class AttentionBlock(nnx.Module):
         self, x: Float[Array, "*n T D"], source: KeysAndValues, mask: Bool[Array, "*#n #T M"]
     ) -> Float[Array, "*n heads T M"]:
         """Eq. 7: each query's distribution over the keys at which `mask` is True."""
-        return masked_softmax(self.scores(self._heads(self.query(x)), source.keys), mask)
+        scores = self.scores(self._heads(self.query(x)), source.keys)
+        if count := self._keys_as_one:
+            scores -= math.log(count) * (jnp.arange(scores.shape[-1]) < count)
+        return masked_softmax(scores, mask)
 
     def attend(
         self,
@@ -165,6 +171,8 @@ class DecoderLayer(nnx.Module):
     ) -> None:
         self.self_attention = self_attention(config, rngs)
         self.cross_attention = cross_attention(config, rngs)
+        if config.balance_themes:
+            self.cross_attention._keys_as_one = config.themes
         self.feed_forward = FeedForwardBlock(config, rngs)
 
     def __call__(

@@ -38,7 +38,8 @@ class Reference:
             items += [scene[k] * w["scenes.embedding"][k] for k in top]
         if config.scenes == "factored":  # Eq. 15 and 16, with the matrix built
             u, v = (w[f"factored_query.{name}.kernel"].T for name in ("from_scenes", "to_scenes"))
-            w_h = u @ np.diag(scene) @ v
+            scale = np.mean(scene**2) ** -0.5 if config.unit_scenes else 1
+            w_h = u @ np.diag(scale * scene) @ v
         else:
             w_h = w["query.kernel"].T
         mean = regions.mean(0) if config.mean_feature else []

@@ -106,9 +106,12 @@ class Reference:
         x = np.array([self.word(token, i) for i, token in enumerate([START, *caption[:-1]])])
         x = self.norm("decoder_norm", x)
         future = np.triu(np.full((len(x), len(x)), -np.inf), 1)
+        bias = np.zeros(len(memory))
+        if self.config.balance_themes:
+            bias[: self.config.themes] = np.log(1 / self.config.themes)
         for layer in range(self.config.decoder_layers):
             x = self.attend(f"decoder.{layer}.self_attention", x, x, future)
-            x = self.attend(f"decoder.{layer}.cross_attention", x, memory)
+            x = self.attend(f"decoder.{layer}.cross_attention", x, memory, bias)
             x = self.feed_forward(f"decoder.{layer}.feed_forward", x)
         return self.linear("output", x)
 

@@ -14,7 +14,12 @@ from tests.support import OBJECTIVES, random_batch, rows_of, tiny_model
 REFERENCES = {"tcic": tcic_in_numpy.Reference, "sfa": sfa_in_numpy.Reference}
 NO_TEXT = {"reconstruction_weight": 0, "alignment_weight": 0}
 NO_GROUPS = {"group_embeddings": False}
-OUR_SETTINGS = {"label_count": 5, "relation_ends": True, "decoder_layers": 2}
+OUR_SETTINGS = {
+    "label_count": 5,
+    "relation_ends": True,
+    "decoder_layers": 2,
+    "balance_themes": True,
+}
 UP_DOWN = {"mean_feature": True, "project_regions": True}
 VARIANTS = {
     "T+O": ("tcic", {**NO_GROUPS, "themes": 0, "predicate_count": 0}, NO_TEXT),
@@ -29,6 +34,7 @@ VARIANTS = {
     "+Scene": ("sfa", {"concepts": 0, "scene_temperature": 2.0}, {}),
     "+[VC,Scene]": ("sfa", {"scenes": "attended", "attended_scenes": 2}, {}),
     "+VC+Scene": ("sfa", {}, {}),
+    "unit scenes": ("sfa", {"concepts": 0, "unit_scenes": True}, {}),
 }
 
 
