@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.work import Contender
+from input_pipeline.allocator import keep_freed_memory
 
 _LEAST_SECONDS = 0.5  # a quick call is repeated for this long, and its times averaged
 _held: list[Contender] = []
@@ -28,6 +29,7 @@ class Worker(ProcessPoolExecutor):
 def _start() -> None:
     sys.stdout = open(os.devnull, "w")  # noqa: PTH123, SIM115  # the peer prints at every step
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # both sides share the device
+    keep_freed_memory()  # we do so on a CPU, and it helps the peer too
 
 
 def set_up(build: Callable[..., Contender], *arguments: Any) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from input_pipeline import UserError
+from input_pipeline.allocator import keep_freed_memory
 from input_pipeline.data.batch import local_rows
 
 AXIS = "data"
@@ -110,13 +111,18 @@ class Devices:
 
 def open_devices() -> list[jax.Device]:
     """Start JAX's backend, if nothing has yet. It fails on a TPU that another process holds."""
+    # A CPU's step then takes its scratch space in the calling thread: see `keep_freed_memory`.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     try:
-        return jax.devices()
+        devices = jax.devices()
     except RuntimeError as error:
         raise UserError(
             f"JAX cannot start: {error}\nIf a training run or a notebook holds the accelerator, "
             "stop it, or set JAX_PLATFORMS=cpu to work on the CPU beside it."
         ) from None
+    if devices[0].platform == "cpu":
+        keep_freed_memory()
+    return devices
 
 
 def is_lead_host() -> bool:

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from PIL import Image
 
+from input_pipeline.allocator import keep_freed_memory
 from input_pipeline.errors import UserError
 from input_pipeline.photos.detector import Detections, Detector
 from input_pipeline.photos.encoder import Encoder
@@ -64,6 +65,8 @@ class PhotoAnnotator:
         self.recipe, self._has_regions = recipe, "features" in fields
         self.device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
         self.batch_size = 4 if self.device == "cpu" else 32
+        if self.device == "cpu":
+            keep_freed_memory()
         self.names: dict[str, tuple[str, ...]] = {}
         self.top_scores: list[float] = []
         folder = recipe.encoder.folder("encoder", copies.get("encoder"))
