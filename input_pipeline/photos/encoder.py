@@ -15,6 +15,7 @@ from input_pipeline.photos.pretrained import load_model, loading
 from input_pipeline.photos.regions import grid_boxes, patch_shares
 
 _SIGLIPS = ("siglip", "siglip2", "siglip_vision_model", "siglip2_vision_model")
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _LOCAL_CHANGE = 1.1  # a quadrant's patches follow its pixels this much more than the others do
 
 
@@ -41,7 +42,8 @@ class Encoder:
     @torch.inference_mode()
     def patches(self, photos: Sequence[Image.Image]) -> torch.Tensor:
         """[photos, patches, width], in reading order, for squares of `side` pixels."""
-        states = self._model(**self._inputs(photos)).last_hidden_state
+        with _OneDnnProducts():
+            states = self._model(**self._inputs(photos)).last_hidden_state
         if states.ndim == 4:  # a feature map, with its channels first or last
             is_first = states.shape[2] == states.shape[3]
             return (states.movedim(1, -1) if is_first else states).flatten(1, 2)
@@ -80,6 +82,15 @@ class Encoder:
         changes = shares @ (after - before).norm(dim=-1).cpu().numpy()
         if not changes[1] > _LOCAL_CHANGE * changes[[0, 2, 3]].max():
             raise ValueError("its outputs are not a grid of the photo's patches")
+
+
+class _OneDnnProducts(torch.overrides.TorchFunctionMode):
+    """On a CPU, PyTorch gives linear layers to MKL, which is slow on AMD's processors."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is torch.nn.functional.linear and args and args[0].is_cpu and _HAS_ONEDNN:
+            return func(args[0].to_mkldnn(), *args[1:], **kwargs or {}).to_dense()
+        return func(*args, **kwargs or {})
 
 
 def _input_side(processor: Any) -> int:
