@@ -1,4 +1,4 @@
-"""Matrix products for the time loops, where rows are few and many of them are padding.
+"""Matrix products, laid out for the faster of XLA's CPU routines, and spared rows of padding.
 
 Both savings are for the CPU. On an accelerator the plain product is used: a branch inside a loop
 would make it wait for the host at every word. The choice is made when a program is lowered, so it
@@ -21,16 +21,29 @@ _SIZES = 8  # how many row counts are compiled
 
 def dot_general(x: Array, kernel: Array, axes: Any, **options: Any) -> Array:
     """For `nnx.Linear(dot_general=...)`, which contracts the last axis of `x`."""
-    rows = x.reshape(-1, x.shape[-1])
-    if len(rows) > _FEW_ROWS or kernel.size < _UNCACHED_KERNEL:
-        return jax.lax.dot_general(x, kernel, axes, **options)
-    # XLA's usual routine first repacks the whole kernel, which few rows do not repay. Given the
-    # rows as columns it takes another, up to twice as fast. The barrier keeps them so, and
-    # without it XLA folds the transposition away.
-    columns = jax.lax.platform_dependent(
+
+    @jax.custom_jvp
+    def product(rows: Array, kernel: Array) -> Array:
+        # XLA's usual routine first repacks the whole kernel, which few rows do not repay.
+        if len(rows) <= _FEW_ROWS and kernel.size >= _UNCACHED_KERNEL:
+            return jnp.einsum("ir,io->ro", _as_columns(rows), kernel, **options)
+        return jnp.dot(rows, kernel, **options)
+
+    # In this form the kernel's gradient is a plain product, for which XLA has a faster routine.
+    product.defjvps(
+        lambda d_rows, _, rows, kernel: jnp.dot(d_rows, kernel, **options),
+        lambda d_kernel, _, rows, kernel: jnp.einsum(
+            "ir,io->ro", _as_columns(rows), d_kernel, **options
+        ),
+    )
+    return product(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], kernel.shape[1])
+
+
+def _as_columns(rows: Float[Array, "r i"]) -> Float[Array, "i r"]:
+    """On a CPU, a true copy: without the barrier, XLA folds the transposition into the product."""
+    return jax.lax.platform_dependent(
         rows.T, cpu=jax.lax.optimization_barrier, default=lambda columns: columns
     )
-    return jnp.einsum("ir,io->ro", columns, kernel).reshape(*x.shape[:-1], -1)
 
 
 def matmul(x: Float[Array, "*n i"], kernel: Float[Array, "i o"]) -> Float[Array, "*n o"]:
@@ -67,10 +80,14 @@ def sum_outer_products(
     """xᵀ y, where `y` is zero where `row_mask` is False."""
     x, y = (rows.reshape(-1, rows.shape[-1]) for rows in (x, y))
     if row_mask is None:
-        return x.T @ y
+        return _as_columns(x) @ y
     order = _selected_first(row_mask)
+
+    def on_first_rows(size: int) -> Array:
+        return _as_columns(x[order[:size]]) @ y[order[:size]]
+
     return jax.lax.platform_dependent(
-        cpu=lambda: _at_smallest_size(row_mask, lambda size: x[order[:size]].T @ y[order[:size]]),
+        cpu=lambda: _at_smallest_size(row_mask, on_first_rows),
         default=lambda: x.T @ y,
     )
 
