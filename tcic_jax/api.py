@@ -15,7 +15,9 @@ FAMILY = Family(
     name="tcic",
     defaults=config.defaults,
     build_model=build_model,
-    objective=lambda settings: TCICObjective(**fields_in(settings.loss, TCICObjective)),
+    objective=lambda settings: TCICObjective(
+        **fields_in(settings.loss, TCICObjective), max_words=settings.data.max_words
+    ),
     inputs=config.inputs,
     explain=explanation.explain,
 )

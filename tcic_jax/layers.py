@@ -13,6 +13,8 @@ from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.matmul import dot_general
 from tcic_jax.config import TCICConfig
 
+_MANY_NODES, _FEW_IMAGES = 320, 4
+
 
 def linear(
     inputs: int, outputs: int, config: TCICConfig, rngs: nnx.Rngs, bias: bool = True
@@ -46,6 +48,19 @@ def masked_softmax(
     return jax.nn.softmax(jnp.where(mask[..., None, :, :], scores, -1e30))
 
 
+def by_position(function: Callable[..., Array], *inputs: Float[Array, "*n T D"]) -> Array:
+    """`function`, which treats each position alike, computed with the positions' axis first.
+
+    In that order a GPU multiplies each head's slice where it lies; in any other it first copies
+    the queries, keys and values. XLA cancels the moves between one call and the next.
+    """
+    return jnp.moveaxis(function(*(jnp.moveaxis(x, -2, 0) for x in inputs)), 0, -2)
+
+
+def _all_heads(x: Float[Array, "*n heads T d"]) -> Float[Array, "all_heads T d"]:
+    return x.reshape(-1, *x.shape[-2:])
+
+
 class KeysAndValues(NamedTuple):
     keys: Float[Array, "*n heads M d"]
     values: Float[Array, "*n heads M d"]
@@ -76,20 +91,20 @@ class AttentionBlock(nnx.Module):
 
     def project(self, source: Float[Array, "*n M D"]) -> KeysAndValues:
         """Each head's keys and values. Decoding computes them once, and keeps them."""
-        return KeysAndValues(self._heads(self.key(source)), self._heads(self.value(source)))
+        return KeysAndValues(self._heads(self.key, source), self._heads(self.value, source))
 
     def scores(
         self, queries: Float[Array, "*n heads T d"], keys: Float[Array, "*n heads M d"]
     ) -> Float[Array, "*n heads T M"]:
         """Q Kᵀ / √d, in float32."""
-        scores = jnp.einsum("...td,...md->...tm", queries, keys).astype(jnp.float32)
-        return scores * queries.shape[-1] ** -0.5
+        scores = jnp.einsum("htd,hmd->htm", _all_heads(queries), _all_heads(keys))
+        return scores.reshape(*queries.shape[:-1], -1).astype(jnp.float32) * keys.shape[-1] ** -0.5
 
     def weights(
         self, x: Float[Array, "*n T D"], source: KeysAndValues, mask: Bool[Array, "*#n #T M"]
     ) -> Float[Array, "*n heads T M"]:
         """Eq. 7: each query's distribution over the keys at which `mask` is True."""
-        scores = self.scores(self._heads(self.query(x)), source.keys)
+        scores = self.scores(self._heads(self.query, x), source.keys)
         if count := self._keys_as_one:
             scores -= math.log(count) * (jnp.arange(scores.shape[-1]) < count)
         return masked_softmax(scores, mask)
@@ -103,8 +118,9 @@ class AttentionBlock(nnx.Module):
     ) -> Float[Array, "*n T D"]:
         """Eq. 5 and 6: MHA, which joins the heads' weighted values and projects them."""
         rate = self.config.inner_rate(self.config.attention_dropout)
-        heads = dropout(self.weights(x, source, mask), rate).astype(x.dtype) @ source.values
-        return self.output(heads.swapaxes(-2, -3).reshape(x.shape))
+        weights = dropout(self.weights(x, source, mask), rate).astype(x.dtype)
+        joined = jnp.einsum("htm,hmd->thd", _all_heads(weights), _all_heads(source.values))
+        return jnp.moveaxis(self.output(joined.reshape(len(joined), *x.shape[:-2], -1)), 0, -2)
 
     def __call__(
         self,
@@ -113,11 +129,16 @@ class AttentionBlock(nnx.Module):
         mask: Bool[Array, "*#n #T M"],
         dropout: Dropout,
     ) -> Float[Array, "*n T D"]:
-        attended = self.attend(x, source, mask, dropout)
-        return self.norm(x + dropout(attended, self.config.dropout))
+        def add_and_norm(x: Array, attended: Array) -> Array:
+            return self.norm(x + dropout(attended, self.config.dropout))
 
-    def _heads(self, x: Float[Array, "*n T D"]) -> Float[Array, "*n heads T d"]:
-        return x.reshape(*x.shape[:-1], self.config.heads, -1).swapaxes(-2, -3)
+        return by_position(add_and_norm, x, self.attend(x, source, mask, dropout))
+
+    def _heads(self, layer: nnx.Linear, x: Float[Array, "*n T D"]) -> Float[Array, "*n heads T d"]:
+        """The positions come first in the product: see `by_position`."""
+        shape = (x.shape[-2], -1, self.config.width // self.config.heads)
+        heads = layer(jnp.moveaxis(x, -2, 0)).reshape(shape).swapaxes(0, 1)
+        return heads.reshape(*x.shape[:-2], self.config.heads, *heads.shape[1:])
 
 
 # `AttentionBlock`, a subclass of it, or any function that builds one.
@@ -154,9 +175,21 @@ class EncoderLayer(nnx.Module):
         outputs: int | None = None,
     ) -> Float[Array, "B M D"]:
         """With `outputs`, only that many of the first nodes are updated and returned."""
-        source = self.attention.project(nodes)
-        nodes = self.attention(nodes[:, :outputs], source, mask[:, :outputs], dropout)
-        return self.feed_forward(nodes, dropout)
+
+        def update(nodes: Array, mask: Array, dropout: Dropout) -> Array:
+            source = self.attention.project(nodes)
+            nodes = self.attention(nodes[:, :outputs], source, mask[:, :outputs], dropout)
+            return by_position(lambda x: self.feed_forward(x, dropout), nodes)
+
+        if nodes.shape[1] <= _MANY_NODES:
+            return update(nodes, mask, dropout)
+
+        # Attention weights grow as M², so take a few images at a time, and store none of theirs.
+        @jax.checkpoint
+        def update_image(image: Array) -> Array:
+            return update(nodes[image][None], mask[image][None], dropout.for_turn(image))[0]
+
+        return jax.lax.map(update_image, jnp.arange(len(nodes)), batch_size=_FEW_IMAGES)
 
 
 class DecoderLayer(nnx.Module):
@@ -222,4 +255,4 @@ class DecoderLayer(nnx.Module):
         # All of an image's words query its one set of keys, which is never copied.
         queries = words.reshape(len(words), -1, words.shape[-1])
         queries = self.cross_attention(queries, nodes, node_mask[:, None], dropout)
-        return self.feed_forward(queries, dropout).reshape(words.shape)
+        return by_position(lambda x: self.feed_forward(x, dropout), queries).reshape(words.shape)

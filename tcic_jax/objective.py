@@ -24,12 +24,14 @@ class TCICObjective:
       reconstruction_weight: λ₁. L₁ is the loss of decoding a caption from its own themes.
       alignment_weight: λ₂. L₂ is the distance between an image's themes and a caption's.
       encoded_captions: How many of an image's captions L₁ and L₂ cover; 0 is all.
+      max_words: No caption has more, so the encoder can leave out the end token's position.
     """
 
     label_smoothing: float
     reconstruction_weight: float
     alignment_weight: float
     encoded_captions: int = 0
+    max_words: int | None = None
 
     def __post_init__(self) -> None:
         names = ["reconstruction_weight", "alignment_weight", "encoded_captions"]
@@ -47,7 +49,7 @@ class TCICObjective:
         if self.reconstruction_weight or self.alignment_weight:
             # Each caption has an encoding of its own, as each image has.
             separate = captions.reshape(-1, 1, captions.shape[-1])
-            text = model.encode_captions(separate[:, 0], dropout)
+            text = model.encode_captions(separate[:, 0, : self.max_words], dropout)
         if self.reconstruction_weight:
             states = model.states(text, separate, dropout)
             terms["reconstruction"] = cross_entropy(

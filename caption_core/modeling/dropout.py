@@ -1,5 +1,7 @@
 """Dropout whose mask costs next to nothing."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, UInt32
@@ -10,7 +12,7 @@ class Dropout:
 
     Masks come from a keyed hash of each element's index, which XLA fuses into the surrounding
     arithmetic; on a CPU, `jax.random.bernoulli` costs more than a small layer does. Calls are
-    counted while tracing, so a call inside a scan would repeat its mask: make it outside.
+    counted while tracing, so a call inside a scan would repeat its mask: see `for_turn`.
 
     Args:
       key: Fixes every mask of the pass.
@@ -24,14 +26,35 @@ class Dropout:
         """Zero each element with probability `rate`, and divide the others by 1 - rate."""
         if self._key is None or rate == 0:
             return x
+        return _drop(x, self._next_salt(self._key), rate)
+
+    def for_turn(self, turn: Array) -> "Dropout":
+        """A dropout for the inside of a loop, whose masks differ from one `turn` to the next."""
+        inner = Dropout()
+        if self._key is not None:
+            inner._key = _mix(self._next_salt(self._key) ^ turn.astype(jnp.uint32))
+        return inner
+
+    def _next_salt(self, key: Array) -> Array:
         self._calls += 1
-        salt = _mix(self._key + _mix(jnp.uint32(self._calls)))
-        index = jax.lax.iota(jnp.uint32, x.size).reshape(x.shape)
-        keep = _mix(_mix(index + salt[0]) ^ salt[1]) >= jnp.uint32(int(rate * 2**32))
-        return jnp.where(keep, x * (1 / (1 - rate)), 0)
+        return _mix(key + _mix(jnp.uint32(self._calls)))
 
 
 NO_DROPOUT = Dropout()
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _drop(x: Array, salt: UInt32[Array, " 2"], rate: float) -> Array:
+    index = jax.lax.iota(jnp.uint32, x.size).reshape(x.shape)
+    keep = _mix(_mix(index + salt[0]) ^ salt[1]) >= jnp.uint32(int(rate * 2**32))
+    return jnp.where(keep, x * (1 / (1 - rate)), 0)
+
+
+@_drop.defjvp
+def _drop_tangent(rate: float, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """The barrier hides from XLA that the masks are equal, so it hashes again and stores none."""
+    x, salt = primals
+    return _drop(x, salt, rate), _drop(tangents[0], jax.lax.optimization_barrier(salt), rate)
 
 
 def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:

@@ -17,6 +17,7 @@ from input_pipeline.text.vocabulary import PAD
 from sfa_jax import SFA as SFAModel
 from tcic_jax.graph_mask import graph_mask
 from tcic_jax.layers import masked_softmax
+from tcic_jax.objective import TCICObjective
 from tests.support import SFA, TCIC, random_batch, relative_error, tiny_model
 
 # One theme, three objects, and the relations (0, _, 1) and (1, _, 2).
@@ -49,6 +50,43 @@ def test_reconstruction_sees_the_words_only_through_the_themes():
     np.testing.assert_allclose(logits, from_themes_alone, atol=1e-6)
     # The first position has read no word itself, so what it knows came through the themes.
     assert not np.allclose(logits[0], logits[1], atol=1e-3)
+
+
+def test_many_nodes_taken_a_few_images_at_a_time_give_the_same_gradient(monkeypatch):
+    model, batch = tiny_model("tcic"), random_batch(6)
+    objective = TCICObjective(0.1, 0.5, 2.0)
+
+    def loss_and_gradient():
+        def loss(weights):
+            return objective(with_weights(model, weights), batch, None).loss
+
+        return jax.jit(jax.value_and_grad(loss))(weights_of(model))
+
+    whole = loss_and_gradient()
+    monkeypatch.setattr("tcic_jax.layers._MANY_NODES", 0)
+    assert relative_error(loss_and_gradient(), whole) < 1e-5
+
+
+def test_each_turn_of_each_loop_drops_its_own_elements():
+    dropout = Dropout(jax.random.key(0))
+
+    def loop():
+        return jax.lax.map(lambda i: dropout.for_turn(i)(jnp.ones(4000), 0.5), jnp.arange(3))
+
+    masks = np.concatenate([loop(), loop()])
+    np.testing.assert_allclose(np.corrcoef(masks), np.eye(6), atol=0.06)
+
+
+@pytest.mark.parametrize("rows", [3, 200])
+def test_products_and_their_derivatives_are_the_plain_ones(rows, monkeypatch):
+    monkeypatch.setattr(matmul, "_UNCACHED_KERNEL", 0)
+    random = np.random.default_rng(0)
+    x, d_x = random.normal(size=(2, 2, rows, 4)).astype(np.float32)
+    kernel, d_kernel = random.normal(size=(2, 4, 5)).astype(np.float32)
+    y, d_y = jax.jvp(matmul.matmul, (x, kernel), (d_x, d_kernel))
+    assert relative_error((y, d_y), (x @ kernel, d_x @ kernel + x @ d_kernel)) < 1e-5
+    expected = (y @ kernel.T, np.einsum("bri,bro->io", x, y))
+    assert relative_error(jax.vjp(matmul.matmul, x, kernel)[1](y), expected) < 1e-5
 
 
 @pytest.mark.parametrize("concentration", [0.002, 1.0])
