@@ -21,6 +21,8 @@ from caption_core.modeling.matmul import can_skip_rows, map_masked_rows, matmul,
 from sfa_jax.recurrence import Affine, Layers
 
 RowMask = Bool[Array, "*n"] | None  # True on the rows whose results are read; None is all
+# A loop takes a GPU kernel for each array that it stores for the gradient, at every word.
+_UNROLLED_WORDS = 24
 
 
 class _GradientTape(NamedTuple):
@@ -72,11 +74,12 @@ def unroll(
             functools.partial(_fast_affine, kernel, tape, recorded, word.row_mask)
             for kernel, tape, recorded in zip(kernels, word.tapes, word.recorded_gates, strict=True)
         ]
-        layers = advance(layers, word.word_gates + word_bias, affines)
+        layers = advance(layers, word.word_gates, affines)
         return _without_gates(layers), [layer.hidden for layer in layers]
 
-    inputs = _WordInputs(word_gates, tapes, recorded_gates or (None, None), row_mask)
-    return jax.lax.scan(read_word, _without_gates(start), inputs)[1]
+    inputs = _WordInputs(word_gates + word_bias, tapes, recorded_gates or (None, None), row_mask)
+    scan = functools.partial(jax.lax.scan, read_word, _without_gates(start), inputs)
+    return jax.lax.platform_dependent(cpu=scan, default=lambda: scan(unroll=_UNROLLED_WORDS))[1]
 
 
 def _without_gates(layers: Layers) -> Layers:
