@@ -1,10 +1,12 @@
 """All that a search sees of a model."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.modeling.model import CaptionModel, Carry, Memory, ban_tokens
@@ -65,12 +67,24 @@ def in_blocks(values: Float[Array, "*n V"], filler: float) -> Float[Array, "*n b
 
 def stepper_of(model: CaptionModel, memory: Memory, active: Array, max_words: int) -> Stepper:
     """`model` over the `memory` that it encoded, with the special tokens ruled out."""
+    model = _with_cast_layers(model)
 
     def step(carry: Carry, previous: Array, position: Array) -> tuple[Array, Carry]:
         logits, carry = model.step(memory, carry, previous, position)
         return ban_tokens(logits, position), carry
 
     return Stepper(lambda count: model.start(memory, count, max_words), step, active, max_words)
+
+
+def _with_cast_layers(model: CaptionModel) -> CaptionModel:
+    """A linear layer would otherwise cast its weights to its own type anew for every word."""
+    model = nnx.clone(model)
+    for _, layer in nnx.iter_graph(model):
+        if isinstance(layer, nnx.Linear) and layer.dtype is not None:
+            for weight in (layer.kernel, layer.bias):
+                if weight is not None:
+                    weight.set_value(weight[...].astype(layer.dtype))
+    return model
 
 
 def tempered(stepper: Stepper, temperature: float) -> Stepper:
@@ -90,8 +104,9 @@ def ensemble(members: Sequence[Stepper]) -> Stepper:
 
     def step(carries: Carry, previous: Array, position: Array) -> tuple[Array, Carry]:
         results = [m.step(c, previous, position) for m, c in zip(members, carries, strict=True)]
-        log_probs = jnp.stack([jax.nn.log_softmax(logits) for logits, _ in results])
-        return jax.nn.logsumexp(log_probs, axis=0), [carry for _, carry in results]
+        # In pairs: `logsumexp` over a stack of them takes as long as a small model's step.
+        log_probs = functools.reduce(jnp.logaddexp, (jax.nn.log_softmax(x) for x, _ in results))
+        return log_probs, [carry for _, carry in results]
 
     return members[0]._replace(start=lambda count: [m.start(count) for m in members], step=step)
 
