@@ -87,7 +87,8 @@ def update(
         gradients, sums = jax.lax.psum((gradients, sums), axis_name)
     scale = 1 / jnp.maximum(sums.divisor, 1)
     metrics = {name: total * scale for name, total in {"loss": sums.loss, **sums.terms}.items()}
-    norm = optax.tree.norm(gradients) * scale / factor
+    # Of the mean, as clipping takes it, so that an accelerator computes it once for both.
+    norm = optax.tree.norm(optax.tree.scale(scale / factor, gradients))
     finite = jnp.isfinite(norm) & jnp.isfinite(metrics["loss"])
 
     def descend(weights: Weights, optimizer_state: Any) -> tuple[Weights, Any]:
