@@ -95,17 +95,18 @@ def _hash(keys: Any) -> Any:
 
 def _shared_ngrams(text: np.ndarray, images: np.ndarray) -> np.ndarray:
     """Rows of key and frequency, for the n-grams that two or more images share."""
-    found = []
+    found, text = [], text.astype(np.min_scalar_type(text.max()))
     places = np.arange(len(text))
     prefixes = np.zeros(len(text), np.int64)
     for order in range(1, ORDERS + 1):
         real = text[places + order - 1] != PAD
         places, prefixes = places[real], prefixes[real]
-        codes = prefixes * (int(text.max()) + 1) + text[places + order - 1]
-        # A stable sort keeps each n-gram's occurrences in the order of their images.
-        ranking = np.argsort(codes, kind="stable")
-        places, codes = places[ranking], codes[ranking]
-        new_ngram = np.diff(codes, prepend=-1) != 0
+        words = text[places + order - 1]
+        # Places are in the order of their prefixes, and then of their images. A stable sort keeps
+        # that among those of each word, and takes linear time on integers of 16 bits.
+        ranking = np.argsort(words, kind="stable")
+        places, prefixes, words = places[ranking], prefixes[ranking], words[ranking]
+        new_ngram = (np.diff(prefixes, prepend=-1) != 0) | (np.diff(words, prepend=-1) != 0)
         new_image = new_ngram | (np.diff(images[places], prepend=-1) != 0)
         ngram_of = np.cumsum(new_ngram) - 1
         frequency = np.bincount(ngram_of[new_image])
