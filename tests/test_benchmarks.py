@@ -22,7 +22,8 @@ def product_flops(jaxpr):
             depth = math.prod(equation.invars[0].aval.shape[axis] for axis in summed)
             total += 2 * depth * equation.outvars[0].aval.size
         repeats = equation.params["length"] if equation.primitive.name == "scan" else 1
-        inner = [getattr(p, "jaxpr", p) for p in equation.params.values()]
+        one_branch = equation.params.get("branches", ())[:1]  # there is one for each platform
+        inner = [getattr(p, "jaxpr", p) for p in (*equation.params.values(), *one_branch)]
         total += repeats * sum(product_flops(part) for part in inner if hasattr(part, "eqns"))
     return total
 
