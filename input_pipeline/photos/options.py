@@ -29,7 +29,7 @@ def new_recipe(args: argparse.Namespace, begun: Mapping[str, Any]) -> Recipe:
     if wants_detector or (version == 1 and not wants_grid):
         detector = Pretrained.find(args.detector or recipes.DETECTOR)
         return Recipe(encoder, detector, args.detector_size or recipes.FAST_SIZE, version=version)
-    return Recipe(encoder, grid=args.grid or recipes.GRID)
+    return Recipe(encoder, grid=args.grid or begun.get("grid", recipes.GRID))
 
 
 def recipe_like(args: argparse.Namespace) -> tuple[Recipe, Clusters | None]:

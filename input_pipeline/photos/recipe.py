@@ -15,7 +15,7 @@ VERSION = 2  # 1 read deep and many-band files as Pillow has them
 DETECTOR = "facebook/detr-resnet-50"
 ENCODER = "google/siglip2-base-patch16-224"
 ENCODER_OF_VERSION_1 = "google/siglip-base-patch16-224"
-GRID = 3
+GRID = 7
 FAST_SIZE = 224
 
 _DIGESTED = ("config.json", "preprocessor_config.json", "*.safetensors")

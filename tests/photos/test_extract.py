@@ -2,6 +2,7 @@
 
 import os
 import signal
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -122,6 +123,18 @@ def test_a_resume_follows_the_folder_and_keeps_to_its_options(tmp_path, annotato
     assert annotator.seen == len(NAMES) + 3
     run_extract(photos, tmp_path / "whole.h5")
     np.testing.assert_equal(stored(out), stored(tmp_path / "whole.h5"))
+
+
+def test_an_extraction_under_way_keeps_its_grid_when_the_default_changes(
+    tmp_path, annotator, monkeypatch
+):
+    photos, out = write_photos(tmp_path / "photos", NAMES), tmp_path / "f.h5"
+    with monkeypatch.context() as patch:
+        patch.setattr("input_pipeline.photos.recipe.GRID", 2)
+        patch.setattr(extract, "write_feature_file", Mock(side_effect=KeyboardInterrupt))
+        run_extract(photos, out, status=130)
+    run_extract(photos, out)
+    assert len(stored(out)["0_features"]) == 1 + 2 * 2
 
 
 def test_scenes_alone_join_other_features_and_can_be_made_again(tmp_path, annotator):
