@@ -1,4 +1,4 @@
-"""SFA for a few thousand images, with as little as one caption each."""
+"""SFA for a few hundred or thousand images, with as little as one caption each."""
 
 from ml_collections import ConfigDict
 
@@ -7,7 +7,7 @@ import sfa_jax
 
 def get_config() -> ConfigDict:
     config = sfa_jax.get_config()
-    config.patience = 4
+    config.update(patience=4, min_epoch_steps=32)
     config.data.update(max_words=18, buckets=1)
     config.model.update(hidden_size=192, embedding_size=96, attention_size=64, concepts=10)
     config.model.update(mean_feature=True, scene_temperature=2.0, dropout=0.5)

@@ -1,4 +1,4 @@
-"""TCIC for a few thousand images, with as little as one caption each."""
+"""TCIC for a few hundred or thousand images, with as little as one caption each."""
 
 from ml_collections import ConfigDict
 
@@ -7,7 +7,7 @@ import tcic_jax
 
 def get_config() -> ConfigDict:
     config = tcic_jax.get_config()
-    config.patience = 4
+    config.update(patience=4, min_epoch_steps=32)
     config.data.update(max_words=20, buckets=1)
     config.model.update(width=128, feed_forward=256, heads=4, encoder_layers=1, themes=4)
     config.model.update(graph_mask="incident", dropout=0.3, standardise_features=True)

@@ -12,7 +12,7 @@ from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log
 
 # These decide the weights' shapes, where they began, or which batch a step number stands for.
-_FIXED = ("seed", "model.", "data.max_words", "data.buckets")
+_FIXED = ("seed", "min_epoch_steps", "model.", "data.max_words", "data.buckets")
 _OF_XE = ("xe.", "loss.", "data.captions_per_image")
 
 

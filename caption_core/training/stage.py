@@ -44,7 +44,8 @@ class Stage:
             inputs=tuple(family.inputs(config, dataset.schema)),
             buckets=config.data.buckets,
         )
-        per_epoch, steps = self.plan.steps_per_epoch, self.settings.steps
+        per_epoch = max(self.plan.steps_per_epoch, config.min_epoch_steps)
+        steps = self.settings.steps
         self.steps: int = math.ceil(self.settings.epochs * per_epoch) if steps is None else steps
         self.patience: int = config.patience if steps is None and can_choose_by(dataset) else 0
         self.eval_every: int = config.eval_every or per_epoch

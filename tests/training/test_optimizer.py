@@ -7,7 +7,10 @@ import pytest
 import sfa_jax
 import tcic_jax
 from caption_core import TrainState
+from caption_core.runtime.devices import Devices
 from caption_core.training.optimizer import make_optimizer, make_schedule, weights_to_validate
+from caption_core.training.stage import Stage
+from tests.support import tiny_config
 
 
 def test_tcics_rate_warms_up_for_a_thousand_steps_and_falls_to_nothing():
@@ -20,6 +23,15 @@ def test_sfas_rate_falls_by_a_fifth_every_three_epochs():
     rate = make_schedule(sfa_jax.get_config("sfa_coco").xe, 3000, 100)
     found = [rate(step) for step in (0, 299, 300, 600)]
     np.testing.assert_allclose(found, [5e-4, 5e-4, 4e-4, 3.2e-4], rtol=1e-5)
+
+
+@pytest.mark.parametrize("least", [0, 50])
+def test_a_small_datasets_epochs_are_stretched_to_the_least_steps(least, tiny_dataset):
+    changes = {"xe__steps": None, "xe__epochs": 3.0, "eval_every": 0, "min_epoch_steps": least}
+    config = tiny_config("sfa", tiny_dataset, **changes)
+    stage = Stage("xe", config, sfa_jax.FAMILY, tiny_dataset, Devices(count=1))
+    epoch = least or stage.plan.steps_per_epoch
+    assert (stage.steps, stage.eval_every) == (3 * epoch, epoch)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 7])
