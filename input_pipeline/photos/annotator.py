@@ -64,8 +64,9 @@ class PhotoAnnotator:
     ) -> None:
         self.recipe, self._has_regions = recipe, "features" in fields
         self.device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-        self.batch_size = 4 if self.device == "cpu" else 32
+        self.batch_size = 32
         if self.device == "cpu":
+            self.batch_size = 4 if recipe.detector else 16
             keep_freed_memory()
         self.names: dict[str, tuple[str, ...]] = {}
         self.top_scores: list[float] = []
