@@ -55,8 +55,8 @@ def main() -> None:
     parser.add_argument(
         "--demand",
         type=int,
-        default=12_900,
-        help="images a second to feed: by default, about an H100's bound in TCIC's XE (12900)",
+        default=14_600,
+        help="images a second to feed: by default, about an H100's bound in TCIC's XE (14600)",
     )
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.folder) as scratch:
