@@ -69,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PIXELS",
         help=f"{recipes.FAST_SIZE}, the default, is fast; 800 finds smaller objects",
     )
-    add("--batch-size", type=positive, metavar="N", help="photos at once (4 to 32)")
+    add("--batch-size", type=positive, metavar="N", help="at once (16; detector 4; GPU 32)")
     return parser
 
 
