@@ -24,8 +24,8 @@ from caption_core.runs.ngrams import read_ngrams
 from caption_core.runtime.compilation_cache import keep_compiled_programs
 from caption_core.runtime.devices import Devices, open_devices
 from input_pipeline import Example, UserError
-from input_pipeline.building.completion import Completer
 from input_pipeline.data.order import STAGES
+from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.examples import PhotoReader
 from input_pipeline.readers.photo_files import Photo, photo_at
 from input_pipeline.text.vocabulary import END

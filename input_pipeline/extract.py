@@ -18,12 +18,12 @@ from tqdm import tqdm
 from input_pipeline.errors import UserError, command_line, log, some_of
 from input_pipeline.flags import path, positive
 from input_pipeline.photos import clusters as clustering
-from input_pipeline.photos import recipe as recipes
+from input_pipeline.photos import extractor as recipes
 from input_pipeline.photos.batches import annotate, load_annotator
 from input_pipeline.photos.clusters import Clusters
+from input_pipeline.photos.extractor import Extractor
 from input_pipeline.photos.journal import Journal, begun_recipe
 from input_pipeline.photos.options import new_recipe, recipe_like
-from input_pipeline.photos.recipe import Recipe
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.feature_file import write_feature_file
 from input_pipeline.readers.photo_files import Photo, feature_keys, photos_in
@@ -181,7 +181,7 @@ def _find(source: str, shard: int, shards: int) -> tuple[dict[str, str], Iterabl
     return key_of, (photo for photo in photos if photo.name in key_of)
 
 
-def _check_can_cluster(args: argparse.Namespace, recipe: Recipe, fields: Sequence[str]) -> None:
+def _check_can_cluster(args: argparse.Namespace, recipe: Extractor, fields: Sequence[str]) -> None:
     if args.shard[0] > 1:
         raise UserError(
             f"{recipe.encoder.model} needs clusters, and all shards must have the same. Extract "

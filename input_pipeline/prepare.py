@@ -26,7 +26,7 @@ from input_pipeline.readers.array_folder import read_box_folder
 from input_pipeline.readers.captions import read_captions
 from input_pipeline.readers.image_names import MATCH_BY, Matcher
 from input_pipeline.readers.plain_text import read_text
-from input_pipeline.readers.records import CaptionedImage, Report, RowFile
+from input_pipeline.readers.records import CaptionedImage, ReadingReport, RowFile
 from input_pipeline.readers.tables.columns import ColumnNames
 from input_pipeline.relations.classifier import RelationClassifier
 from input_pipeline.text.tokenizer import KINDS, Tokenizer
@@ -90,7 +90,7 @@ def _prepare(args: argparse.Namespace) -> Dataset:
         set(tokenizer.split(read_text(path, args.encoding))) if path else None
         for path in (args.stopwords, args.concepts)
     )
-    report = Report(args.skip_bad_rows, args.skip_missing)
+    report = ReadingReport(args.skip_bad_rows, args.skip_missing)
     matcher = Matcher(_read_images(args, tokenizer, report), args.match_by, report)
     sizes = Sizes(matcher, args.image_info, args.photos, report)
     with contextlib.ExitStack() as opened:
@@ -128,7 +128,7 @@ def _check_arguments(args: argparse.Namespace) -> None:
 
 
 def _read_images(
-    args: argparse.Namespace, tokenizer: Tokenizer, report: Report
+    args: argparse.Namespace, tokenizer: Tokenizer, report: ReadingReport
 ) -> list[CaptionedImage]:
     names = ColumnNames(args.image_column, args.caption_column)
     images = read_captions(args.captions, args.encoding, names, report, tokenizer)
@@ -146,7 +146,7 @@ def _read_images(
 
 
 def _open_extras(
-    args: argparse.Namespace, report: Report, opened: contextlib.ExitStack
+    args: argparse.Namespace, report: ReadingReport, opened: contextlib.ExitStack
 ) -> dict[str, RowFile]:
     extras = {}
     if args.boxes:

@@ -11,7 +11,7 @@ from caption_core.commands.train import parse_value
 from caption_core.comparison.comparison import Comparison
 from caption_core.comparison.datasets import scorable_references
 from caption_core.comparison.runs import Request, Run
-from caption_core.comparison.tables import Table
+from caption_core.comparison.tables import ScoreTable
 from caption_core.config import settings
 from caption_core.family import get_config
 from caption_core.scoring.java import java_version
@@ -79,7 +79,7 @@ class Experiment:
         stem, labels = self._args.out / study.name, [row.label for row in study.rows]
         lines = comparison.scores.lines(labels, study.rivals, study.swept or "Model")
         notes = [*comparison.method_notes(), *self._notes(study)]
-        table = Table(study.title, lines, [*notes, f"Signature: {comparison.signature}"])
+        table = ScoreTable(study.title, lines, [*notes, f"Signature: {comparison.signature}"])
         write_whole(stem.with_suffix(".md"), table.markdown().encode())
         write_whole(stem.with_suffix(".tex"), table.latex().encode())
         figure = plot(study, comparison.scores, f"{comparison.images}; {CONFIDENCE:.0%} intervals")

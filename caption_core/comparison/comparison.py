@@ -10,7 +10,7 @@ from caption_core.comparison.datasets import datasets_of, shared_references
 from caption_core.comparison.rows import Rows, differing_settings
 from caption_core.comparison.runs import Request, outcomes_of
 from caption_core.comparison.scores import Scores
-from caption_core.comparison.tables import Table
+from caption_core.comparison.tables import ScoreTable
 from caption_core.evaluation import training_data
 from caption_core.scoring.coco import heading, points
 from caption_core.scoring.diversity import SAMPLES
@@ -96,7 +96,7 @@ class Comparison:
         facts = {"missing": self._missing, "synthetic": self._dataset.synthetic}
         return document | facts | {"signature": self.signature}
 
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[ScoreTable]:
         tables = [self._runs_table(), self._scores_table()]
         if self.beside_annotator:
             tables.append(_annotator_table(self.beside_annotator))
@@ -121,7 +121,7 @@ class Comparison:
             *(f"Missing ({heading(key)}): {cause}." for key, cause in self._missing.items()),
         ]
 
-    def _runs_table(self) -> Table:
+    def _runs_table(self) -> ScoreTable:
         differing = differing_settings(self.rows)
         keys = sorted(set().union(*differing.values()), key=lambda key: (key != "family", key))
         lines = [["", "seeds", "weights", *keys]]
@@ -131,9 +131,9 @@ class Comparison:
             lines.append([label, ", ".join(str(run.seed) for run in seeds), weights, *cells])
         if len(lines) < len(lines[0]):  # whichever way round is narrower
             lines = [list(column) for column in zip(*lines, strict=True)]
-        return Table("The runs, and the settings that differ", lines)
+        return ScoreTable("The runs, and the settings that differ", lines)
 
-    def _scores_table(self) -> Table:
+    def _scores_table(self) -> ScoreTable:
         labels, notes = self.scores.labels, self.method_notes()
         rivals: Mapping[str, Sequence[str]] = {}
         if len(labels) > 1:
@@ -147,22 +147,22 @@ class Comparison:
             if not self.beside_annotator:
                 notes.append("No annotator's score: it needs images with two or more references.")
         notes.append(f"Signature: {self.signature}")
-        return Table("Scores", self.scores.lines(labels, rivals), notes)
+        return ScoreTable("Scores", self.scores.lines(labels, rivals), notes)
 
-    def _diversity_table(self) -> Table:
+    def _diversity_table(self) -> ScoreTable:
         lines = [["", "Words used", "Not seen in training", "Self-BLEU-4"]]
         for label, seeds in self.rows.items():
             figures: list[Any] = [self._outcomes[run].diversity for run in seeds]
             words, novel, self_bleu = np.mean(figures, axis=0)
             lines.append([label, f"{words:,.0f}", f"{novel:.1%}", points(self_bleu)])
         note = f"Means over seeds. Self-BLEU, among {SAMPLES} samples an image, falls as they vary."
-        return Table("Diversity", lines, [note])
+        return ScoreTable("Diversity", lines, [note])
 
 
-def _annotator_table(scores: Scores) -> Table:
+def _annotator_table(scores: Scores) -> ScoreTable:
     lines = scores.lines(scores.labels, {"Δ annotator": [ANNOTATOR] * len(scores.labels)})
     note = (
         "Each reference in turn stands for the annotator, and every row is scored against the "
         "others. With one reference fewer, these scores do not compare with those above."
     )
-    return Table("Beside one annotator", lines, [note])
+    return ScoreTable("Beside one annotator", lines, [note])

@@ -14,7 +14,7 @@ _LATEX = str.maketrans(
 )
 
 
-class Table(NamedTuple):
+class ScoreTable(NamedTuple):
     """Plain text throughout: each format escapes it."""
 
     title: str

@@ -15,7 +15,7 @@ from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
 from input_pipeline.readers.captions import read_captions
 from input_pipeline.readers.image_names import Matcher
-from input_pipeline.readers.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.columns import ColumnError, ColumnNames, is_id_head
 from input_pipeline.readers.tables.entries import Entries, read_entries
 from input_pipeline.readers.validation import caption_words
@@ -31,7 +31,7 @@ class Results(NamedTuple):
     unknown: list[str]  # the ids of images that they do not have
 
 
-class _Strict(Report):
+class _Strict(ReadingReport):
     """Skips no row, and says at once what `prepare` would keep for its summary."""
 
     def bad_row(self, problem: str) -> None:

@@ -17,9 +17,9 @@ from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import write_json, write_whole
-from input_pipeline.photos.recipe import is_grid
+from input_pipeline.photos.extractor import is_grid
 from input_pipeline.readers.image_names import identity
-from input_pipeline.readers.records import CaptionedImage, FeatureStream, Report, Size
+from input_pipeline.readers.records import CaptionedImage, FeatureStream, ReadingReport, Size
 from input_pipeline.readers.validation import caption_words, checked
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier
@@ -41,11 +41,11 @@ def build_dataset(
     concept_words: Collection[str] | None = None,
     relation_model: RelationClassifier | None = None,
     like: Original | None = None,
-    report: Report | None = None,
+    report: ReadingReport | None = None,
     synthetic: bool = False,
 ) -> Dataset:
     """Write a dataset of the `images` that `features` holds, which it must hold once at most."""
-    report = report or Report()
+    report = report or ReadingReport()
     # One order, whatever order the files were in and however they spell the names.
     images = sorted(images, key=lambda i: (identity(i.file_name), i.file_name, str(i.id)))
     warn_of_unsegmented([c for image in images for c in image.captions], tokenizer, "captions")

@@ -14,14 +14,14 @@ from input_pipeline.building.image_sizes import Sizes
 from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import INPUTS
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.photos.recipe import is_recipe
+from input_pipeline.photos.extractor import is_recipe
 from input_pipeline.readers import sgb, validation
 from input_pipeline.readers.image_names import Matcher
 from input_pipeline.readers.records import (
     Arrays,
     FeatureStream,
     ImageFeatures,
-    Report,
+    ReadingReport,
     Row,
     RowFile,
     Size,
@@ -64,7 +64,7 @@ class Join:
         features: Sequence[RowFile],
         extras: Mapping[str, RowFile],
         sizes: Sizes,
-        report: Report,
+        report: ReadingReport,
     ) -> None:
         self._matcher, self._sizes, self._report = matcher, sizes, report
         self._where = some_of([file.path for file in features])

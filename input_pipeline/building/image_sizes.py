@@ -7,7 +7,7 @@ from input_pipeline.photos.pixels import upright_size
 from input_pipeline.readers.image_names import Matcher
 from input_pipeline.readers.photo_files import find_photos
 from input_pipeline.readers.plain_text import describe, parse_json, read_text
-from input_pipeline.readers.records import Report, Size
+from input_pipeline.readers.records import ReadingReport, Size
 from input_pipeline.readers.tables.json_shapes import read_image_list
 
 
@@ -15,7 +15,7 @@ class Sizes:
     """From the captions file, else from COCO image-info files, else from the photos."""
 
     def __init__(
-        self, matcher: Matcher, info_files: list[Path], photos: Path | None, report: Report
+        self, matcher: Matcher, info_files: list[Path], photos: Path | None, report: ReadingReport
     ) -> None:
         self._images = matcher.images
         self._listed: dict[int, Size | None] = {}
@@ -38,7 +38,7 @@ class Sizes:
         return size
 
 
-def _read_image_info(path: Path, report: Report) -> dict[str, Size | None]:
+def _read_image_info(path: Path, report: ReadingReport) -> dict[str, Size | None]:
     try:
         entries = list(parse_json(read_text(path, "utf-8"))["images"])
     except (ValueError, KeyError, TypeError) as error:

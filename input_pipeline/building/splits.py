@@ -12,7 +12,7 @@ from input_pipeline.readers.image_names import Matcher, identity
 from input_pipeline.readers.records import (
     SPLIT_OF_NAME,
     CaptionedImage,
-    Report,
+    ReadingReport,
     split_in_name,
     split_named,
 )
@@ -24,7 +24,11 @@ HELD_OUT_SHARE = 0.1
 
 
 def apply_split_files(
-    matcher: Matcher, arguments: Sequence[str], encoding: str, names: ColumnNames, report: Report
+    matcher: Matcher,
+    arguments: Sequence[str],
+    encoding: str,
+    names: ColumnNames,
+    report: ReadingReport,
 ) -> list[CaptionedImage]:
     """Each argument is a path, or SPLIT=PATH. Images that no file lists are left out."""
     listed: dict[int | str, CaptionedImage] = {}  # by position, or by name if it has no captions
@@ -56,7 +60,7 @@ def apply_split_files(
 
 
 def _read_split_file(
-    argument: str, encoding: str, names: ColumnNames, report: Report
+    argument: str, encoding: str, names: ColumnNames, report: ReadingReport
 ) -> list[CaptionedImage]:
     prefix, equals, rest = argument.partition("=")
     given = SPLIT_OF_NAME.get(prefix.lower()) if equals else None
@@ -77,7 +81,7 @@ def _split_of_path(path: Path) -> str:
     return split_in_name(path.name) or split_named(path.parent.name)
 
 
-def note_named_splits(captions_files: Sequence[str], report: Report) -> None:
+def note_named_splits(captions_files: Sequence[str], report: ReadingReport) -> None:
     """For a drawn split. A name alone is not trusted: Karpathy's trains on most of val2014."""
     splits = [_split_of_path(Path(file)) for file in captions_files]
     if not set(splits) - {"", "train"}:
@@ -95,7 +99,7 @@ def note_named_splits(captions_files: Sequence[str], report: Report) -> None:
 def complete_splits(
     images: Sequence[CaptionedImage],
     seed: int,
-    report: Report,
+    report: ReadingReport,
     drawn: Collection[str] = ("val", "test"),
 ) -> list[CaptionedImage]:
     """Give images without a split one of `drawn`, or train.
@@ -122,7 +126,7 @@ def complete_splits(
 
 
 def take_validation(
-    images: Sequence[CaptionedImage], fraction: float, seed: int, report: Report
+    images: Sequence[CaptionedImage], fraction: float, seed: int, report: ReadingReport
 ) -> list[CaptionedImage]:
     """Move that share of the training images to val, whatever order they come in."""
     if any(image.split == "val" for image in images):

@@ -7,7 +7,7 @@ from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.store import REPORT
 from input_pipeline.errors import some_of
 from input_pipeline.json_files import read_json
-from input_pipeline.readers.records import SPLITS, Report
+from input_pipeline.readers.records import SPLITS, ReadingReport
 from input_pipeline.text.vocabulary import UNKNOWN
 
 _NAMED_INPUTS = ("labels", "scenes", "concepts")
@@ -16,7 +16,7 @@ _BAD_ROWS_SHOWN = 10
 
 def summarise(dataset: Dataset) -> str:
     path = dataset.path / REPORT
-    report = vars(Report()) | (read_json(path) if path.exists() else {})
+    report = vars(ReadingReport()) | (read_json(path) if path.exists() else {})
     lines = [
         f"{dataset.path}: {len(dataset):,} {'synthetic ' * dataset.synthetic}images",
         "",

@@ -14,15 +14,15 @@ import torch
 from PIL import Image
 
 from input_pipeline.allocator import keep_freed_memory
+from input_pipeline.encoders.detector import Detections, Detector, Settings
+from input_pipeline.encoders.regions import grid_boxes
+from input_pipeline.encoders.text_tower import TextTower
+from input_pipeline.encoders.torch_encoder import Encoder
 from input_pipeline.errors import UserError
-from input_pipeline.photos.detector import Detections, Detector
-from input_pipeline.photos.encoder import Encoder
+from input_pipeline.photos.extractor import Extractor
 from input_pipeline.photos.naming import cell_labels, scene_probabilities
 from input_pipeline.photos.places import PLACES, prompt
-from input_pipeline.photos.recipe import Recipe
-from input_pipeline.photos.regions import grid_boxes
 from input_pipeline.photos.subjects import SUBJECTS
-from input_pipeline.photos.text_tower import TextTower
 from input_pipeline.readers.records import FIXED_LABELS, Arrays, Size
 
 
@@ -60,7 +60,7 @@ class PhotoAnnotator:
 
     @_out_of_memory_hint("The pretrained models do not fit.")
     def __init__(
-        self, recipe: Recipe, fields: Collection[str], copies: Mapping[str, str | None]
+        self, recipe: Extractor, fields: Collection[str], copies: Mapping[str, str | None]
     ) -> None:
         self.recipe, self._has_regions = recipe, "features" in fields
         self.device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
@@ -75,7 +75,8 @@ class PhotoAnnotator:
         self._detector = self._places = self._subjects = None
         if recipe.detector and self._has_regions:
             detector_folder = recipe.detector.folder("detector", copies.get("detector"))
-            self._detector = Detector(detector_folder, recipe, self.device)
+            settings = Settings(*(getattr(recipe, name) for name in Settings._fields))
+            self._detector = Detector(detector_folder, settings, self.device)
             self.names["labels"] = self._detector.labels
 
         needs = {"labels": self._has_regions and bool(recipe.grid), "scenes": "scenes" in fields}

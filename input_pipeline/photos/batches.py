@@ -11,9 +11,10 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
+from input_pipeline.encoders.pretrained import require_extra
 from input_pipeline.errors import log
+from input_pipeline.photos.extractor import Extractor
 from input_pipeline.photos.pixels import decode
-from input_pipeline.photos.recipe import Recipe, require_extra
 from input_pipeline.readers.photo_files import Photo
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ class Annotated(NamedTuple):
 
 
 def load_annotator(
-    recipe: Recipe, fields: Collection[str], copies: Mapping[str, str | None]
+    recipe: Extractor, fields: Collection[str], copies: Mapping[str, str | None]
 ) -> "PhotoAnnotator":
     require_extra()
     from input_pipeline.photos.annotator import PhotoAnnotator

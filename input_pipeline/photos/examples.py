@@ -13,7 +13,7 @@ from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
 from input_pipeline.photos.batches import annotate, load_annotator
 from input_pipeline.photos.clusters import Clusters
-from input_pipeline.photos.recipe import Recipe
+from input_pipeline.photos.extractor import Extractor
 from input_pipeline.readers import validation
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.relations import spatial
@@ -29,12 +29,12 @@ class Seen(NamedTuple):
     error: str  # why it has no example
 
 
-def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) -> Recipe:
+def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) -> Extractor:
     """The recipe that gives a new photo these `inputs`, or a `UserError` that says why none can."""
     sources = schema.sources
-    recipe = Recipe.of(sources["features"], "features", where)
+    recipe = Extractor.of(sources["features"], "features", where)
     if "scenes" in inputs:
-        encoder = Recipe.of(sources["scenes"], "scenes", where).encoder
+        encoder = Extractor.of(sources["scenes"], "scenes", where).encoder
         if encoder.sha256 != recipe.encoder.sha256:
             raise UserError(
                 f"{where} has scenes from {encoder} and features from {recipe.encoder}, and "

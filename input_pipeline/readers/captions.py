@@ -6,7 +6,7 @@ from pathlib import Path
 
 from input_pipeline.errors import UserError, log
 from input_pipeline.readers import tfds_captions
-from input_pipeline.readers.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.columns import ColumnNames
 from input_pipeline.readers.tables.entries import read_entries
 from input_pipeline.readers.validation import caption_words
@@ -21,7 +21,7 @@ def read_captions(
     files: Sequence[str],
     encoding: str,
     names: ColumnNames,
-    report: Report,
+    report: ReadingReport,
     tokenizer: Tokenizer = WORDS,
 ) -> list[CaptionedImage]:
     """`files` are paths, or tfds:NAME."""
@@ -35,7 +35,7 @@ def read_captions(
 
 
 def _read_file(
-    file: str, encoding: str, names: ColumnNames, report: Report
+    file: str, encoding: str, names: ColumnNames, report: ReadingReport
 ) -> list[CaptionedImage]:
     if file.startswith(tfds_captions.PREFIX):
         return list(tfds_captions.read_tfds(file.removeprefix(tfds_captions.PREFIX)))
@@ -78,7 +78,7 @@ def in_two_splits(image: object, split: str, where: object, other_split: str) ->
     )
 
 
-def _tidied(image: CaptionedImage, tokenizer: Tokenizer, report: Report) -> CaptionedImage:
+def _tidied(image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport) -> CaptionedImage:
     """Put each caption on one line, and drop those that have no words."""
     captions = []
     for caption in image.captions:

@@ -8,12 +8,12 @@ import numpy as np
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.plain_text import as_id, as_text, describe, json_lines, read_text
-from input_pipeline.readers.records import Report, Row, RowFile
+from input_pipeline.readers.records import ReadingReport, Row, RowFile
 
 SOURCE = {"name": "json-lines"}
 
 
-def read_graph_lines(path: Path, encoding: str, report: Report) -> RowFile:
+def read_graph_lines(path: Path, encoding: str, report: ReadingReport) -> RowFile:
     number_of: dict[str, int] = {}
     graphs = []
     for where, record in json_lines(path, read_text(path, encoding), report):

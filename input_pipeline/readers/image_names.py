@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 from input_pipeline.errors import UserError, log, some_of
-from input_pipeline.readers.records import CaptionedImage, Report, split_in_name
+from input_pipeline.readers.records import CaptionedImage, ReadingReport, split_in_name
 
 PHOTO_SUFFIX = r"\.(?:jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif|ppm)"
 MATCH_BY = ("name", "id", "stem")
@@ -133,9 +133,12 @@ class Matcher:
     """
 
     def __init__(
-        self, images: Sequence[CaptionedImage], by: str | None = None, report: Report | None = None
+        self,
+        images: Sequence[CaptionedImage],
+        by: str | None = None,
+        report: ReadingReport | None = None,
     ) -> None:
-        self.images, self._by, self._report = images, by, report or Report()
+        self.images, self._by, self._report = images, by, report or ReadingReport()
         self._names = _Index(image.file_name for image in images)
         self._ids = _Index(str(image.id) for image in images)
 

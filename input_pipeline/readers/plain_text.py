@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.records import SPLIT_OF_NAME, Report
+from input_pipeline.readers.records import SPLIT_OF_NAME, ReadingReport
 
 # They are read whole. COCO's largest captions file has about 150 MB.
 MAX_TEXT_BYTES = 2**30
@@ -76,7 +76,7 @@ def parse_json(text: str, **options: Any) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def json_lines(path: Path, text: str, report: Report) -> Iterator[tuple[str, Any]]:
+def json_lines(path: Path, text: str, report: ReadingReport) -> Iterator[tuple[str, Any]]:
     """Each line's place and value."""
     for number, line in numbered_lines(text):
         where = f"{path}, line {number}"

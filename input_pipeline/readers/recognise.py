@@ -12,7 +12,7 @@ from input_pipeline.readers.array_folder import read_feature_folder
 from input_pipeline.readers.feature_file import REGION_FIELDS, read_feature_file
 from input_pipeline.readers.graph_lines import read_graph_lines
 from input_pipeline.readers.numpy_files import NPY_MAGIC, ZIP_MAGIC
-from input_pipeline.readers.records import Report, RowFile
+from input_pipeline.readers.records import ReadingReport, RowFile
 from input_pipeline.readers.region_tsv import read_region_tsv
 from input_pipeline.readers.scene_file import read_scene_file
 from input_pipeline.readers.sgae import read_sgae
@@ -32,7 +32,9 @@ def open_features(path: Path, opened: contextlib.ExitStack) -> RowFile:
     )
 
 
-def open_graphs(path: Path, names_file: Path | None, encoding: str, report: Report) -> RowFile:
+def open_graphs(
+    path: Path, names_file: Path | None, encoding: str, report: ReadingReport
+) -> RowFile:
     if (path / sgb.PREDICTIONS).is_file():
         return sgb.read_sgb(path / sgb.PREDICTIONS, names_file)
     if path.is_dir():

@@ -93,7 +93,7 @@ class RowFile(NamedTuple):
 
 
 @dataclasses.dataclass
-class Report:
+class ReadingReport:
     """What `prepare` chose, changed or left out. It is stored with the dataset."""
 
     skip_bad_rows: bool = False

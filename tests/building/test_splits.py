@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from input_pipeline.building.splits import complete_splits
-from input_pipeline.readers.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from tests.readers import files
 from tests.readers.files import assert_holds, left_out
 
 
 def drawn(names, seed=0):
     images = [CaptionedImage(name, name, "", ("a dog",)) for name in names]
-    return {image.id: image.split for image in complete_splits(images, seed, Report())}
+    return {image.id: image.split for image in complete_splits(images, seed, ReadingReport())}
 
 
 @given(st.lists(st.text(min_size=1), unique=True).flatmap(st.permutations), st.integers(0, 9))

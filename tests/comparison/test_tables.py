@@ -1,9 +1,9 @@
-from caption_core.comparison.tables import Table
+from caption_core.comparison.tables import ScoreTable
 
 
 def test_the_users_text_stays_text():
     lines = [["Model", "p"], ["a|b", "-1.0 ± 2.0"], ["[x]*", ""]]
-    table = Table("t", lines, ["50%_\\input{x}\n\n# <b>"])
+    table = ScoreTable("t", lines, ["50%_\\input{x}\n\n# <b>"])
     assert "| a\\|b | -1.0 ± 2.0 |" in table.markdown()
     assert table.markdown().endswith("\n\n50%\\_\\\\input{x} \\# \\<b\\>\n")
     assert "b & $-$1.0 $\\pm$ 2.0 \\\\\n{[}x{]}{*} &" in table.latex()

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 from input_pipeline import extract
+from input_pipeline.encoders.regions import grid_boxes
 from input_pipeline.errors import log
-from input_pipeline.photos import batches, examples, recipe
-from input_pipeline.photos.regions import grid_boxes
+from input_pipeline.photos import batches, examples, extractor
 from input_pipeline.readers.records import FIXED_LABELS
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220)}
@@ -86,7 +86,7 @@ def use_mean_colours(patch):
     annotator = MeanColours()
     for module in (batches, extract, examples):
         patch.setattr(module, "load_annotator", annotator.load)
-    patch.setattr(recipe.Pretrained, "find", lambda name: recipe.Pretrained(name, "0", name))
+    patch.setattr(extractor.Pretrained, "find", lambda name: extractor.Pretrained(name, "0", name))
     return annotator
 
 

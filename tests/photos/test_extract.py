@@ -130,7 +130,7 @@ def test_an_extraction_under_way_keeps_its_grid_when_the_default_changes(
 ):
     photos, out = write_photos(tmp_path / "photos", NAMES), tmp_path / "f.h5"
     with monkeypatch.context() as patch:
-        patch.setattr("input_pipeline.photos.recipe.GRID", 2)
+        patch.setattr("input_pipeline.photos.extractor.GRID", 2)
         patch.setattr(extract, "write_feature_file", Mock(side_effect=KeyboardInterrupt))
         run_extract(photos, out, status=130)
     run_extract(photos, out)

@@ -9,10 +9,11 @@ import pytest
 from PIL import Image
 
 from input_pipeline import Dataset, UserError, prepare
-from input_pipeline.photos import recipe as recipes
+from input_pipeline.encoders.pretrained import require_extra
+from input_pipeline.photos import extractor as recipes
 from input_pipeline.photos.batches import annotate, load_annotator
+from input_pipeline.photos.extractor import Extractor, Pretrained
 from input_pipeline.photos.places import PLACES
-from input_pipeline.photos.recipe import Pretrained, Recipe
 from tests.conftest import skip_or_fail
 from tests.photos.studio import command, draw, run_extract, write_photos
 from tests.photos.test_caption import verb
@@ -25,10 +26,10 @@ pytestmark = pytest.mark.extras
 @pytest.fixture(scope="module")
 def recipe():
     try:
-        recipes.require_extra()
+        require_extra()
     except UserError as error:
         skip_or_fail(str(error))
-    return Recipe(Pretrained.find(recipes.ENCODER), Pretrained.find(recipes.DETECTOR))
+    return Extractor(Pretrained.find(recipes.ENCODER), Pretrained.find(recipes.DETECTOR))
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +83,9 @@ def test_any_shape_works_and_the_batch_does_not_matter(models):
 
 
 def test_a_photo_with_no_detections_keeps_its_fixed_regions(recipe):
-    models = load_annotator(Recipe(recipe.encoder, recipe.detector, min_score=1), ["features"], {})
+    models = load_annotator(
+        Extractor(recipe.encoder, recipe.detector, min_score=1), ["features"], {}
+    )
     (found,) = arrays_of(models, [draw()])
     assert [models.names["labels"][n] for n in found["labels"]] == ["image", *["quadrant"] * 4]
 
@@ -99,7 +102,7 @@ def test_it_sees_what_is_in_real_photos(models, real_data):
 
 
 def test_the_cells_of_a_grid_are_named(recipe, real_data):
-    models = load_annotator(Recipe(recipe.encoder, grid=3), ["features"], {})
+    models = load_annotator(Extractor(recipe.encoder, grid=3), ["features"], {})
     (found,) = arrays_of(models, [Image.open(real_data / "coco/photos/000000000802.jpg")])
     cells = np.array(models.names["labels"])[found["labels"][1:]].reshape(3, 3)
     assert "oven" in cells[:, 0]
@@ -147,7 +150,7 @@ def test_from_photos_to_an_export_that_captions_them(recipe, real_data, tmp_path
     }
     command(prepare.main, *(f"--{name}={value}" for name, value in options.items()))
     dataset, expected = Dataset(tmp_path / "dataset"), {}
-    assert dataset.schema.sources["features"] == Recipe(recipe.encoder, grid=recipes.GRID).source
+    assert dataset.schema.sources["features"] == Extractor(recipe.encoder, grid=recipes.GRID).source
     for family, package in PACKAGES.items():
         changes = {
             "rl__steps": 0,

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from input_pipeline import UserError
-from input_pipeline.building.completion import Completer
+from input_pipeline.encoders.regions import patch_shares
+from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.examples import PhotoReader
-from input_pipeline.photos.regions import patch_shares
 from tests.photos.studio import NO_TEXT, draw, run_extract, stored, write_photos
 from tests.photos.test_extract import NAMES, prepared
 

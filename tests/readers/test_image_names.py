@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from input_pipeline import UserError
 from input_pipeline.readers.image_names import Matcher
-from input_pipeline.readers.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from tests.readers import files
 
 # Few values, so that ids and names collide all the time.
@@ -121,7 +121,7 @@ def test_a_doubt_shows_both_readings(images, keys, message):
 
 
 def test_a_file_that_says_what_its_keys_are_is_believed_and_noted(messages):
-    report = Report()
+    report = ReadingReport()
     matcher = Matcher(images_of(SHIFTED), report=report)
     assert matcher.match("234", "f.h5", says="name") == {"2": 0, "3": 1, "4": 2}
     assert report.notes == ["f.h5: 3 images matched by file name, such as 2 to 2.jpg (id 1)"]

@@ -13,7 +13,7 @@ from pyarrow import parquet
 from input_pipeline import UserError
 from input_pipeline.readers import plain_text
 from input_pipeline.readers.captions import read_captions
-from input_pipeline.readers.records import Report
+from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import ColumnNames
 from input_pipeline.readers.tables.entries import read_entries
 from tests.readers import files
@@ -35,7 +35,7 @@ def read(tmp_path):
         if path is not content:
             text = content if isinstance(content, str | bytes) else json.dumps(content)
             path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        read_file.report, names = Report(), ColumnNames(*columns)
+        read_file.report, names = ReadingReport(), ColumnNames(*columns)
         images = read_captions([str(path)], "utf-8", names, read_file.report)
         names.check_found(path)
         read_file.splits = [image.split for image in images]
@@ -128,7 +128,7 @@ def test_a_folder_that_all_photos_share_is_no_split(read):
 
 def test_a_list_of_numbers_is_a_split_file(tmp_path):
     path = files.write_json(tmp_path / "val.json", [7, 38])
-    entries = read_entries(path, "utf-8", ColumnNames(role="splits"), Report())
+    entries = read_entries(path, "utf-8", ColumnNames(role="splits"), ReadingReport())
     assert [image.id for image in entries.images] == [7, 38]
 
 

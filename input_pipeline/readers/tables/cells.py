@@ -12,7 +12,7 @@ from typing import Any
 import regex
 
 from input_pipeline.readers.plain_text import as_text
-from input_pipeline.readers.records import Report
+from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import ColumnNames
 from input_pipeline.readers.tables.contents import is_true
 
@@ -38,7 +38,7 @@ class CaptionCells:
       inner_heads: For each set of keys that records inside cells have, those that are read.
     """
 
-    def __init__(self, names: ColumnNames, report: Report) -> None:
+    def __init__(self, names: ColumnNames, report: ReadingReport) -> None:
         self._names, self._report = names, report
         self.inner_heads: dict[tuple[str, ...], tuple[str, ...]] = {}
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import PHOTO_SUFFIX, looks_like_name
 from input_pipeline.readers.plain_text import numbered_lines
-from input_pipeline.readers.records import Report, split_named
+from input_pipeline.readers.records import ReadingReport, split_named
 from input_pipeline.readers.tables.columns import ColumnNames
 from input_pipeline.readers.tables.contents import holds_names
 from input_pipeline.readers.tables.grids import (
@@ -37,7 +37,7 @@ class _Row(NamedTuple):
     text: str  # of its first line, as written
 
 
-def read_lines(path: Path, text: str, names: ColumnNames, report: Report) -> Table:
+def read_lines(path: Path, text: str, names: ColumnNames, report: ReadingReport) -> Table:
     first = {
         number: line[:_MAX_HEADER_LENGTH]
         for number, line in itertools.islice(numbered_lines(text), HEADER_ROWS)
@@ -102,7 +102,9 @@ def _is_token_line(line: str) -> bool:
     return match is not None and ("\t" in match[2] or looks_like_name(match[1]))
 
 
-def _token_rows(path: Path, text: str, report: Report) -> Iterator[tuple[str, Sequence[str]]]:
+def _token_rows(
+    path: Path, text: str, report: ReadingReport
+) -> Iterator[tuple[str, Sequence[str]]]:
     for number, line in numbered_lines(text):
         where = f"{path}, line {number}"
         if match := _TOKEN_LINE.fullmatch(line.rstrip()):
@@ -115,7 +117,12 @@ def _token_rows(path: Path, text: str, report: Report) -> Iterator[tuple[str, Se
 
 
 def _read_grid(
-    path: Path, text: str, start: int, delimiter: str, header: list[str] | None, report: Report
+    path: Path,
+    text: str,
+    start: int,
+    delimiter: str,
+    header: list[str] | None,
+    report: ReadingReport,
 ) -> Table:
     """Of the rows after line `start`."""
     lines = io.StringIO(text).readlines()

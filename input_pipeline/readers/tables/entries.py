@@ -9,7 +9,7 @@ from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import without_number
 from input_pipeline.readers.numpy_files import ZIP_MAGIC
 from input_pipeline.readers.plain_text import as_id, as_split, read_text
-from input_pipeline.readers.records import CaptionedImage, Report
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables import spreadsheets
 from input_pipeline.readers.tables.cells import CaptionCells
 from input_pipeline.readers.tables.columns import ColumnNames, Columns, name_in
@@ -25,7 +25,7 @@ class Entries(NamedTuple):
     columns: Columns
 
 
-def read_entries(path: Path, encoding: str, names: ColumnNames, report: Report) -> Entries:
+def read_entries(path: Path, encoding: str, names: ColumnNames, report: ReadingReport) -> Entries:
     table = _open_table(path, encoding, names, report)
     if not table.records:
         raise UserError(f"{path} lists no images, and no captions. Check that it is whole.")
@@ -46,7 +46,7 @@ def read_entries(path: Path, encoding: str, names: ColumnNames, report: Report) 
     return Entries(images, columns)
 
 
-def _open_table(path: Path, encoding: str, names: ColumnNames, report: Report) -> Table:
+def _open_table(path: Path, encoding: str, names: ColumnNames, report: ReadingReport) -> Table:
     if path.is_dir():
         return read_text_folder(path, encoding, report)
     if path.is_file():  # a pipe can be read only once
@@ -61,7 +61,7 @@ def _open_table(path: Path, encoding: str, names: ColumnNames, report: Report) -
 
 
 def _rows(
-    table: Table, columns: Columns, cells: CaptionCells, report: Report
+    table: Table, columns: Columns, cells: CaptionCells, report: ReadingReport
 ) -> Iterator[tuple[CaptionedImage, list[str]]]:
     part_of: dict[tuple[object, ...], str] = {}
     for record in table.records:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from input_pipeline.readers.records import Report
+from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import UNNAMED, ColumnNames
 from input_pipeline.readers.tables.contents import holds_names, holds_photos
 from input_pipeline.readers.tables.table import Record, Table
@@ -30,7 +30,7 @@ def starts_with_header(rows: Sequence[Sequence[str]]) -> bool:
 
 
 def read_rows(
-    placed: Sequence[tuple[str, Sequence[Any]]], names: ColumnNames, report: Report
+    placed: Sequence[tuple[str, Sequence[Any]]], names: ColumnNames, report: ReadingReport
 ) -> Table:
     """Of rows whose cells are already told apart, each with its place."""
     rows = [(where, cells) for where, cells in placed if trimmed(cells)]

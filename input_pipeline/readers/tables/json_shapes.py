@@ -13,7 +13,7 @@ from typing import Any
 from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import is_photo, looks_like_name
 from input_pipeline.readers.plain_text import as_id, describe, json_lines, parse_json
-from input_pipeline.readers.records import Report, split_named
+from input_pipeline.readers.records import ReadingReport, split_named
 from input_pipeline.readers.tables.columns import MAP_KEY, ColumnNames
 from input_pipeline.readers.tables.grids import read_rows
 from input_pipeline.readers.tables.table import Record, Table, joined
@@ -28,7 +28,7 @@ def is_json(text: str) -> bool:
     return _START.match(text) is not None
 
 
-def read_json_table(path: Path, text: str, names: ColumnNames, report: Report) -> Table:
+def read_json_table(path: Path, text: str, names: ColumnNames, report: ReadingReport) -> Table:
     try:
         document = parse_json(text, object_pairs_hook=_as_dict)
     except ValueError as error:
@@ -57,7 +57,7 @@ def _is_json_lines(text: str, error: ValueError) -> bool:
     return more_follows or re.match(r"\s*\{[^\n]+\s+^\{", text, re.MULTILINE) is not None
 
 
-def _table(value: Any, where: str, names: ColumnNames, report: Report) -> Table:
+def _table(value: Any, where: str, names: ColumnNames, report: ReadingReport) -> Table:
     if isinstance(value, list):
         items = [(f"{where}, record {number}", item) for number, item in enumerate(value, 1)]
         if value and all(isinstance(item, list) for item in value):
@@ -116,7 +116,7 @@ def _as_columns(value: dict[str, Any], names: ColumnNames) -> list[dict[str, Any
 
 
 def _of_items(
-    items: Iterable[tuple[str, Any]], names: ColumnNames, report: Report
+    items: Iterable[tuple[str, Any]], names: ColumnNames, report: ReadingReport
 ) -> Iterator[Record]:
     for where, item in items:
         if isinstance(item, dict) and item and all(map(is_photo, item)):
@@ -139,7 +139,7 @@ def _of_map(value: dict[str, Any], where: str, names: ColumnNames) -> Iterator[R
             yield Record(f"{where}, key {key:.80}", {MAP_KEY: key, **item})
 
 
-def _of_image_list(document: dict[str, Any], where: str, report: Report) -> Table:
+def _of_image_list(document: dict[str, Any], where: str, report: ReadingReport) -> Table:
     """Captions lie in the images, or beside them in a list that refers to their ids."""
     records = list(read_image_list(document["images"], where, report))
     head = next((h for h in ("annotations", "captions", "sentences") if document.get(h)), None)
@@ -171,7 +171,7 @@ def _of_image_list(document: dict[str, Any], where: str, report: Report) -> Tabl
     return Table(records, id_heads=("id",), caption_head=head)
 
 
-def read_image_list(entries: list[Any], where: object, report: Report) -> Iterator[Record]:
+def read_image_list(entries: list[Any], where: object, report: ReadingReport) -> Iterator[Record]:
     """In such a list, unlike in other tables, "width" and "height" are surely the photo's."""
     for number, entry in enumerate(entries):
         place = f"{where}, images[{number}]"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.plain_text import MAX_TEXT_BYTES
-from input_pipeline.readers.records import Report
+from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import ColumnNames
 from input_pipeline.readers.tables.grids import read_rows, trimmed
 from input_pipeline.readers.tables.table import Record, Table, joined
@@ -15,7 +15,7 @@ PARQUET_MAGIC = b"PAR1"
 OLD_EXCEL_MAGIC = b"\xd0\xcf\x11\xe0"
 
 
-def read_workbook(path: Path, names: ColumnNames, report: Report) -> Table:
+def read_workbook(path: Path, names: ColumnNames, report: ReadingReport) -> Table:
     """Sheets without a known header are passed over, if another has one."""
     try:
         sheets = dict(_sheets(path))

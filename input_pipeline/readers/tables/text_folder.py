@@ -7,11 +7,11 @@ from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.photo_files import find_files, photo_at
 from input_pipeline.readers.plain_text import numbered_lines, read_text
-from input_pipeline.readers.records import Report, split_named
+from input_pipeline.readers.records import ReadingReport, split_named
 from input_pipeline.readers.tables.table import Record, Table
 
 
-def read_text_folder(folder: Path, encoding: str, report: Report) -> Table:
+def read_text_folder(folder: Path, encoding: str, report: ReadingReport) -> Table:
     """The photos may be elsewhere. Subfolders that are all named after splits give the splits."""
     files = find_files(folder)
     texts = [path for path in files if path.suffix.lower() == ".txt"]

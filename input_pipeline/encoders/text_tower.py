@@ -14,9 +14,9 @@ import torch
 import transformers
 from tqdm import tqdm
 
+from input_pipeline.encoders.torch_loading import loading
 from input_pipeline.errors import log
 from input_pipeline.json_files import write_whole
-from input_pipeline.photos.pretrained import loading
 from input_pipeline.readers.numpy_files import load_arrays
 
 _PROMPTS_AT_ONCE = 16

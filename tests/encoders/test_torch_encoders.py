@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from input_pipeline import UserError
-from input_pipeline.photos.recipe import require_extra
+from input_pipeline.encoders.pretrained import require_extra
 from tests.conftest import skip_or_fail
 from tests.photos.studio import draw, run_extract, stored, write_photos
 

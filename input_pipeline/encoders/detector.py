@@ -12,8 +12,7 @@ import torchvision
 import transformers
 from PIL import Image
 
-from input_pipeline.photos.pretrained import load_model
-from input_pipeline.photos.recipe import Recipe
+from input_pipeline.encoders.torch_loading import load_model
 from input_pipeline.readers.records import FIXED_LABELS, Size
 
 _STRIDE = 32
@@ -28,8 +27,15 @@ class Detections(NamedTuple):
     top_score: float  # 0 where there are none
 
 
+class Settings(NamedTuple):
+    detector_size: int  # a photo is scaled to the area of a square with this side
+    min_score: float
+    max_overlap: float
+    max_detections: int
+
+
 class Detector:
-    def __init__(self, folder: Path, recipe: Recipe, device: Any) -> None:
+    def __init__(self, folder: Path, recipe: Settings, device: Any) -> None:
         model, self._processor = load_model(
             transformers.AutoModelForObjectDetection, folder, "detector"
         )

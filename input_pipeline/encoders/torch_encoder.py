@@ -11,8 +11,8 @@ import torchvision
 import transformers
 from PIL import Image
 
-from input_pipeline.photos.pretrained import load_model, loading
-from input_pipeline.photos.regions import grid_boxes, patch_shares
+from input_pipeline.encoders.regions import grid_boxes, patch_shares
+from input_pipeline.encoders.torch_loading import load_model, loading
 
 _SIGLIPS = ("siglip", "siglip2", "siglip_vision_model", "siglip2_vision_model")
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()

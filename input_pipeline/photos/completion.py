@@ -11,7 +11,7 @@ from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
-from input_pipeline.photos.recipe import is_grid
+from input_pipeline.photos.extractor import is_grid
 from input_pipeline.readers.validation import checked
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier, is_learned
