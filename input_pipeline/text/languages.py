@@ -1,4 +1,4 @@
-"""Whether captions suit their tokenizer, and the tools that know only some languages."""
+"""The tokenizer that suits some captions, and whether tools for English suit them."""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -10,9 +10,55 @@ from input_pipeline.text.tokenizer import UNSPACED_LETTER, Tokenizer
 
 # English captions have over twice this share. Other languages share a few, such as "a" and "in".
 _FUNCTION_WORD_SHARE = 0.2
-# Longer than nearly any word, or a caption of one or two runs.
-_UNSEGMENTED = regex.compile(rf"{UNSPACED_LETTER}{{12}}|^(?=.*{UNSPACED_LETTER}{{3}})\S+ ?\S*$")
+_LONGER_THAN_A_WORD = regex.compile(rf"{UNSPACED_LETTER}{{12}}")
+_PHRASE = regex.compile(rf"{UNSPACED_LETTER}{{3}}")
 _UNSEGMENTED_SHARE = 0.1
+_STOP = regex.compile(r"\p{STerm}")
+_STOP_AND_MORE = regex.compile(r"\p{STerm}[^\w\p{STerm}]*\w")
+_PARAGRAPH_SHARE = 0.25
+
+
+def choose_tokenizer(
+    captions: Sequence[str], kind: str | None = None, sentence_ends: bool | None = None
+) -> tuple[Tokenizer, list[str]]:
+    """The tokenizer for these captions, and a sentence on each unusual choice that was made.
+
+    `kind` and `sentence_ends` are the user's flags. Those left at None follow from the captions.
+    """
+    reasons = []
+    if kind is None and is_unsegmented(captions):
+        kind = "characters"
+        reasons.append(
+            "Captions are split into characters, as they have no spaces between their words. "
+            "--tokens overrides that."
+        )
+    kind = kind or "words"
+    if sentence_ends is None and kind != "whitespace" and _are_paragraphs(captions):
+        sentence_ends = True
+        reasons.append(
+            "Full stops are kept as tokens, as many captions have several sentences. "
+            "--no-sentence-ends overrides that."
+        )
+    return Tokenizer(kind, bool(sentence_ends)), reasons
+
+
+def is_unsegmented(captions: Sequence[str]) -> bool:
+    """Whether splitting at spaces would take whole phrases for words, as in written Chinese."""
+    found = sum(
+        bool((_PHRASE if len(text.split()) < 3 else _LONGER_THAN_A_WORD).search(text))
+        for text in captions
+        if not text.isascii()
+    )
+    return found > _UNSEGMENTED_SHARE * len(captions)
+
+
+def _are_paragraphs(captions: Sequence[str]) -> bool:
+    split = Tokenizer(sentence_ends=True).split  # which knows that "Dr." ends no sentence
+    found = sum(
+        any(map(_STOP.fullmatch, split(text)[:-1]))
+        for text in filter(_STOP_AND_MORE.search, captions)
+    )
+    return found > _PARAGRAPH_SHARE * len(captions)
 
 
 def uses_function_words(
@@ -30,12 +76,5 @@ def is_latin_script(tokens: Iterable[str]) -> bool:
 
 def warn_of_unsegmented(captions: Sequence[str], tokenizer: Tokenizer, what: str) -> None:
     """`what` names the captions, in the plural."""
-    if tokenizer.kind == "characters":
-        return
-    found = [text for text in captions if not text.isascii() and _UNSEGMENTED.search(text)]
-    if len(found) > _UNSEGMENTED_SHARE * len(captions):
-        log.warning(
-            f"warning: {len(found):,} of {len(captions):,} {what} have no spaces between their "
-            f"words ({found[0][:20]}), so each phrase counts as one word, and hardly any will "
-            "match. Give `prepare` or `score` the flag --tokens characters."
-        )
+    if tokenizer.kind == "words" and is_unsegmented(captions):
+        log.warning(f"warning: the {what} have no spaces between words. Use --tokens characters.")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import regex
 
@@ -63,6 +63,15 @@ class Tokenizer:
     def for_scoring(self) -> "Tokenizer":
         """Published scores leave out sentence ends, even where a model writes them."""
         return dataclasses.replace(self, sentence_ends=False)
+
+    def name_for(self, captions: Iterable[str]) -> str:
+        """For a signature. Where later rules change no word, as in English, it is the first's."""
+        if self.kind != "words":
+            return f"{self.kind}{self.version}"
+        first = dataclasses.replace(self, version=1)
+        chunks = {chunk for caption in captions for chunk in caption.split()}
+        same = all(first.split(chunk) == self.split(chunk) for chunk in chunks)
+        return f"python-ptb{1 if same else self.version}"
 
     def split(self, caption: str) -> list[str]:
         """A caption's tokens. As words, "A dog's toy." is a, dog, 's, toy."""
