@@ -10,10 +10,7 @@ from input_pipeline.errors import UserError
 
 _DIGESTED = ("config.json", "preprocessor_config.json", "*.safetensors")
 _OPTIONAL = "preprocessor_config.json"  # timm's models keep theirs in config.json
-_EXTRA = (
-    *("torch", "torchvision", "transformers", "timm", "sentencepiece"),
-    *("pillow_heif", "tifffile", "imagecodecs"),
-)
+_EXTRA = ("torch", "torchvision", "transformers", "timm")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +25,8 @@ class Pretrained:
     def find(cls, model: str) -> "Pretrained":
         folder = _locate(model, None)
         if _is_folder(model):
-            return cls(str(folder), None, _digest(folder))
-        return cls(model, folder.name, _digest(folder))
+            return cls(str(folder), None, digest(folder))
+        return cls(model, folder.name, digest(folder))
 
     def folder(self, role: str, copy: str | None = None) -> Path:
         """Where its files are: in the `copy` that the user names, or where the recipe says."""
@@ -39,7 +36,7 @@ class Pretrained:
                 f"Name a copy of it with --{role}."
             )
         folder = _locate(copy, None) if copy else _locate(self.model, self.revision)
-        if _digest(folder) != self.sha256:
+        if digest(folder) != self.sha256:
             raise UserError(
                 f"{folder} is not the {role} that made the features, which was {self}: its files "
                 f"differ. Name an exact copy with --{role}."
@@ -50,10 +47,10 @@ class Pretrained:
         return f"{self.model} at {self.revision[:12]}" if self.revision else self.model
 
 
-def require_extra() -> None:
+def require_extra(subject: str = "A detector") -> None:
     if missing := [name for name in _EXTRA if importlib.util.find_spec(name) is None]:
         raise UserError(
-            f"Reading photos needs {', '.join(missing)}. In a clone of tcic-jax, install the "
+            f"{subject} needs {', '.join(missing)}. In a clone of tcic-jax, install the "
             'photos extra: pip install ".[photos]"'
         )
 
@@ -63,7 +60,6 @@ def _is_folder(model: str) -> bool:
 
 
 def _locate(model: str, revision: str | None) -> Path:
-    require_extra()
     if revision is None and _is_folder(model):
         return Path(model).expanduser().resolve()
     from input_pipeline.hub import download
@@ -72,8 +68,8 @@ def _locate(model: str, revision: str | None) -> Path:
 
 
 @functools.cache
-def _digest(folder: Path) -> str:
-    digest = hashlib.sha256()
+def digest(folder: Path) -> str:
+    whole = hashlib.sha256()
     for pattern in _DIGESTED:
         if not (paths := sorted(folder.glob(pattern))) and pattern != _OPTIONAL:
             raise UserError(
@@ -82,5 +78,5 @@ def _digest(folder: Path) -> str:
             )
         for path in paths:
             with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()
+                whole.update(hashlib.file_digest(file, "sha256").digest())
+    return whole.hexdigest()

@@ -84,6 +84,20 @@ class Encoder:
             raise ValueError("its outputs are not a grid of the photo's patches")
 
 
+class TorchEncoder:
+    text: Any = None
+
+    def __init__(self, folder: Path) -> None:
+        self.device = str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+        self.batch_size = 16 if self.device == "cpu" else 32
+        self._encoder = Encoder(folder, self.device)
+        self.side = self._encoder.side
+
+    def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+        patches = self._encoder.patches([Image.fromarray(photo) for photo in pixels])
+        return np.stack([self._encoder.pool(*seen) for seen in zip(patches, boxes, strict=True)])
+
+
 class _OneDnnProducts(torch.overrides.TorchFunctionMode):
     """On a CPU, PyTorch gives linear layers to MKL, which is slow on AMD's processors."""
 

@@ -1,0 +1,40 @@
+"""Opens a pretrained model as an encoder: a SigLIP in JAX, and any other in PyTorch."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from input_pipeline.encoders.pretrained import require_extra
+from input_pipeline.json_files import read_json
+
+if TYPE_CHECKING:
+    from input_pipeline.encoders.siglip_encoder import TextTower
+
+_SIGLIPS = ("siglip", "siglip2", "siglip_vision_model", "siglip2_vision_model")
+
+
+class Encoder(Protocol):
+    """Reads a photo once, and pools each region's feature from the patches in its box."""
+
+    side: int  # of the square that photos are squeezed to; none is cropped, so boxes keep place
+    batch_size: int  # that suits the devices
+    device: str  # for messages
+    text: "TextTower | None"
+
+    def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> Any:
+        """From uint8 [photos, side, side, 3] and [photos, boxes, 4], from 0 to 1, to unit vectors.
+
+        They are [photos, boxes, width], and may still be under way: `np.asarray` waits for them.
+        """
+
+
+def load_encoder(folder: Path) -> Encoder:
+    if read_json(folder / "config.json").get("model_type") in _SIGLIPS:
+        from input_pipeline.encoders.siglip_encoder import SiglipEncoder
+
+        return SiglipEncoder(folder)
+    require_extra(f"The encoder in {folder} is not a SigLIP, so it")
+    from input_pipeline.encoders.torch_encoder import TorchEncoder
+
+    return TorchEncoder(folder)

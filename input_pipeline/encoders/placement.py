@@ -1,0 +1,67 @@
+"""Runs a tower on all of this host's devices, each on its own rows of a batch."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.typing import DTypeLike
+
+from input_pipeline.errors import UserError
+
+_AMPERE, _VOLTA = 8, 7  # the first of NVIDIA's cards with fast bfloat16, and with fast float16
+
+
+class Placement:
+    def __init__(self, devices: Sequence[jax.Device] = (), dtype: DTypeLike | None = None) -> None:
+        devices = devices or jax.local_devices()
+        self.count, self.is_cpu = len(devices), devices[0].platform == "cpu"
+        self.dtype = dtype or fastest_dtype(devices[0])
+        self._kind = devices[0].device_kind
+        mesh = Mesh(np.array(devices), ("rows",))
+        self.whole = NamedSharding(mesh, PartitionSpec())
+        self.by_rows = NamedSharding(mesh, PartitionSpec("rows"))
+
+    def __str__(self) -> str:
+        return f"{self.count} x {self._kind}" if self.count > 1 else self._kind
+
+    def replicate(self, weight: np.ndarray) -> jax.Array:
+        with _out_of_memory_hint("The encoder does not fit: choose a smaller one with --encoder."):
+            return jax.device_put(weight, self.whole)
+
+    def run(self, tower: nnx.Module, batch_size: int, *inputs: np.ndarray) -> Any:
+        rows = len(inputs[0])
+        each = 1 << (-(-rows // self.count) - 1).bit_length()
+        padding = each * self.count - rows
+        padded = [np.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1), "edge") for x in inputs]
+        with _out_of_memory_hint("Lower --batch-size."):
+            outputs = apply(tower, *jax.device_put(padded, self.by_rows))
+            return outputs[:rows] if padding else outputs
+
+
+@jax.jit
+def apply(tower: Any, *inputs: jax.Array) -> jax.Array:
+    return tower(*inputs)
+
+
+def fastest_dtype(device: jax.Device) -> DTypeLike:
+    if device.platform == "tpu":
+        return jnp.bfloat16
+    generation = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    if generation.isdigit() and int(generation) >= _VOLTA:
+        return jnp.bfloat16 if int(generation) >= _AMPERE else jnp.float16
+    return jnp.float32
+
+
+@contextlib.contextmanager
+def _out_of_memory_hint(cure: str) -> Iterator[None]:
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise UserError(f"The device is out of memory. {cure}") from error

@@ -1,0 +1,171 @@
+"""SigLIP's two towers (Zhai et al., 2023). SigLIP 2 has the same layers, trained further.
+
+Products are taken in `dtype`. The residual stream, the norms and the softmax stay in float32.
+"""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, UInt8
+
+ACTIVATIONS = {
+    "gelu_pytorch_tanh": jax.nn.gelu,
+    "gelu": functools.partial(jax.nn.gelu, approximate=False),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class TowerConfig:
+    """The names and defaults are transformers', whose config.json leaves out what is default."""
+
+    hidden_size: int = 768
+    intermediate_size: int = 3072
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    hidden_act: str = "gelu_pytorch_tanh"
+    layer_norm_eps: float = 1e-6
+
+
+@dataclasses.dataclass(frozen=True)
+class VisionConfig(TowerConfig):
+    image_size: int = 224
+    patch_size: int = 16
+    vision_use_head: bool = True
+    rescale_factor: float = 1 / 255
+    image_mean: tuple[float, ...] = (0.5, 0.5, 0.5)
+    image_std: tuple[float, ...] = (0.5, 0.5, 0.5)
+
+    @property
+    def patches_a_side(self) -> int:
+        return self.image_size // self.patch_size
+
+
+@dataclasses.dataclass(frozen=True)
+class TextConfig(TowerConfig):
+    max_position_embeddings: int = 64
+    projection_size: int | None = None  # the vision tower's width, where the two differ
+
+
+class VisionTower(nnx.Module):
+    def __init__(self, config: VisionConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.config, width = config, config.hidden_size
+        self.patch_embedding = _linear(3 * config.patch_size**2, width, dtype, rngs)
+        self.positions = nnx.Param(jnp.zeros((config.patches_a_side**2, width)))
+        self.layers = _blocks(config, dtype, rngs)
+        self.final_norm = _norm(config, rngs)
+        self.head = AttentionPool(config, dtype, rngs) if config.vision_use_head else None
+
+    def __call__(
+        self, pixels: UInt8[Array, "b side side 3"], shares: Float[Array, "b boxes patches"]
+    ) -> Float[Array, "b boxes width"]:
+        """A unit vector for each box. `shares` says how much of each patch lies in it."""
+        x = self.patch_embedding(self._patches(pixels)) + self.positions[...]
+        for layer in self.layers:
+            x = layer(x)
+        x = self.final_norm(x)
+        return _unit(shares @ x if self.head is None else self.head(x, shares))
+
+    def _patches(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b patches values"]:
+        """In reading order. Pixels past the last whole patch are not seen."""
+        config = self.config
+        count, size = config.patches_a_side, config.patch_size
+        x = pixels[:, : count * size, : count * size] * jnp.float32(config.rescale_factor)
+        x = (x - jnp.array(config.image_mean)) / jnp.array(config.image_std)
+        x = x.reshape(-1, count, size, count, size, 3).swapaxes(2, 3)
+        return x.reshape(len(pixels), count * count, -1)
+
+
+class TextTower(nnx.Module):
+    """It takes its tokens' embeddings, since their table is twice the size of all the rest."""
+
+    def __init__(self, config: TextConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        width = config.hidden_size
+        self.positions = nnx.Param(jnp.zeros((config.max_position_embeddings, width)))
+        self.layers = _blocks(config, dtype, rngs)
+        self.final_norm = _norm(config, rngs)
+        self.head = _linear(width, config.projection_size or width, dtype, rngs)
+
+    def __call__(self, tokens: Float[Array, "b length width"]) -> Float[Array, "b projection"]:
+        """A unit vector for each text. Padding is not masked, and the last place is read out."""
+        x = tokens + self.positions[...]
+        for layer in self.layers:
+            x = layer(x)
+        return _unit(self.head(self.final_norm(x[:, -1])))
+
+
+class Block(nnx.Module):
+    def __init__(self, config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.attention_norm, self.attention = _norm(config, rngs), Attention(config, dtype, rngs)
+        self.mlp_norm, self.mlp = _norm(config, rngs), Mlp(config, dtype, rngs)
+
+    def __call__(self, x: Float[Array, "b n width"]) -> Float[Array, "b n width"]:
+        normed = self.attention_norm(x)
+        x = x + self.attention(normed, normed)
+        return x + self.mlp(self.mlp_norm(x))
+
+
+class AttentionPool(nnx.Module):
+    """One learnt query attends to the patches. Held to a box, it describes that box."""
+
+    def __init__(self, config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.probe = nnx.Param(jnp.zeros((1, 1, config.hidden_size)))
+        self.attention = Attention(config, dtype, rngs)
+        self.mlp_norm, self.mlp = _norm(config, rngs), Mlp(config, dtype, rngs)
+
+    def __call__(
+        self, patches: Float[Array, "b patches width"], shares: Float[Array, "b boxes patches"]
+    ) -> Float[Array, "b boxes width"]:
+        probe = jnp.tile(self.probe[...], (len(patches), 1, 1))
+        x = self.attention(probe, patches, bias=jnp.log(shares)[:, None]).astype(jnp.float32)
+        return x + self.mlp(self.mlp_norm(x))
+
+
+class Attention(nnx.Module):
+    def __init__(self, config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.heads, width = config.num_attention_heads, config.hidden_size
+        self.query, self.key, self.value, self.out = (
+            _linear(width, width, dtype, rngs) for _ in range(4)
+        )
+
+    def __call__(
+        self, x: Float[Array, "b q width"], seen: Float[Array, "b k width"], bias: Array | float = 0
+    ) -> Float[Array, "b q width"]:
+        q, k, v = (
+            y.reshape(*y.shape[:2], self.heads, -1)
+            for y in (self.query(x), self.key(seen), self.value(seen))
+        )
+        logits = jnp.einsum("bqhd,bkhd->bhqk", q, k, preferred_element_type=jnp.float32)
+        weights = jax.nn.softmax(logits * q.shape[-1] ** -0.5 + bias).astype(v.dtype)
+        mixed = jnp.einsum("bhqk,bkhd->bqhd", weights, v)
+        return self.out(mixed.reshape(*mixed.shape[:2], -1))
+
+
+class Mlp(nnx.Module):
+    def __init__(self, config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+        self.activation = config.hidden_act
+        self.up = _linear(config.hidden_size, config.intermediate_size, dtype, rngs)
+        self.down = _linear(config.intermediate_size, config.hidden_size, dtype, rngs)
+
+    def __call__(self, x: Float[Array, "*n width"]) -> Float[Array, "*n width"]:
+        return self.down(ACTIVATIONS[self.activation](self.up(x)))
+
+
+def _blocks(config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.List:
+    return nnx.List(Block(config, dtype, rngs) for _ in range(config.num_hidden_layers))
+
+
+def _linear(inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.Linear:
+    return nnx.Linear(inputs, outputs, dtype=dtype, param_dtype=dtype, rngs=rngs)
+
+
+def _norm(config: TowerConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    return nnx.LayerNorm(config.hidden_size, epsilon=config.layer_norm_eps, rngs=rngs)
+
+
+def _unit(x: Float[Array, "*n width"]) -> Float[Array, "*n width"]:
+    x = x.astype(jnp.float32)
+    return x / jnp.linalg.norm(x, axis=-1, keepdims=True)

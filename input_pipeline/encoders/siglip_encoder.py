@@ -1,0 +1,88 @@
+"""SigLIP as an encoder of photos and of texts, in JAX."""
+
+import contextlib
+import functools
+import hashlib
+import io
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+from tqdm import tqdm
+
+from input_pipeline.encoders import siglip
+from input_pipeline.encoders.placement import Placement
+from input_pipeline.encoders.pretrained import digest
+from input_pipeline.encoders.regions import patch_shares
+from input_pipeline.encoders.siglip_files import SiglipFiles
+from input_pipeline.encoders.siglip_tokenizer import Tokenizer
+from input_pipeline.errors import log
+from input_pipeline.json_files import write_whole
+from input_pipeline.readers.numpy_files import load_arrays
+
+
+class SiglipEncoder:
+    def __init__(self, folder: Path, placement: Placement | None = None) -> None:
+        self._files, self._placement = SiglipFiles(folder), placement or Placement()
+        self.side, self.device = self._files.vision.image_size, str(self._placement)
+        self.batch_size = self._placement.count * (4 if self._placement.is_cpu else 32)
+        self.text = TextTower(self._files, self._placement) if self._files.text else None
+
+    def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> Any:
+        shares = patch_shares(boxes.reshape(-1, 4), self._files.vision.patches_a_side)
+        shares = shares.astype(np.float32).reshape(*boxes.shape[:2], -1)
+        return self._placement.run(self._tower, self.batch_size, pixels, shares)
+
+    @functools.cached_property
+    def _tower(self) -> siglip.VisionTower:
+        return self._files.vision_tower(self._placement.dtype, self._placement.replicate)
+
+
+class TextTower:
+    """Embeds texts where a photo's features can be compared with them."""
+
+    def __init__(self, files: SiglipFiles, placement: Placement) -> None:
+        self._files, self._placement = files, placement
+        self._batch_size = placement.count * (16 if placement.is_cpu else 64)
+        self.logit_scale = math.exp(files.tensor("logit_scale").item())
+
+    def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """[texts, width], of unit length."""
+        return self._embed(self._tower, texts, None)
+
+    def embed_names(self, prompts: Sequence[str], what: str) -> np.ndarray:
+        """`embed`, kept in Hugging Face's cache, since three texts cost as much as a photo."""
+        key = hashlib.sha256(json.dumps([digest(self._files.folder), *prompts]).encode())
+        folder = Path(huggingface_hub.constants.HF_ASSETS_CACHE, "tcic-jax", "default", "default")
+        cache = folder.expanduser() / f"prompts-{key.hexdigest()}.npy"
+        with contextlib.suppress(ValueError, OSError):
+            return load_arrays(cache)[""]
+        log.info(f"Embedding the names of {what}, which is done once on each machine.")
+        embeddings = self._embed(self._load_tower(), prompts, what)  # and its memory is freed
+        content = io.BytesIO()
+        np.save(content, embeddings)
+        with contextlib.suppress(OSError):  # the cache may be read-only
+            cache.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(cache, content.getvalue())
+        return embeddings
+
+    def _embed(self, tower: siglip.TextTower, texts: Sequence[str], what: str | None) -> np.ndarray:
+        size, parts = self._batch_size, []
+        for start in tqdm(range(0, len(texts), size), what, leave=False, disable=not what or None):
+            tokens = self._files.token_embeddings(self._tokenizer(texts[start : start + size]))
+            parts.append(np.asarray(self._placement.run(tower, size, tokens)))
+        return np.concatenate(parts)
+
+    def _load_tower(self) -> siglip.TextTower:
+        return self._files.text_tower(self._placement.dtype, self._placement.replicate)
+
+    _tower = functools.cached_property(_load_tower)
+
+    @functools.cached_property
+    def _tokenizer(self) -> Tokenizer:
+        assert self._files.text is not None
+        return Tokenizer(self._files.folder, self._files.text.max_position_embeddings)

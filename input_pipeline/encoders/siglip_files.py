@@ -1,0 +1,147 @@
+"""Reads a SigLIP from a folder as transformers writes it: its settings, and one tower's weights."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import safetensors
+from flax import nnx
+from jax.typing import DTypeLike
+
+from input_pipeline.encoders.siglip import (
+    ACTIVATIONS,
+    TextConfig,
+    TextTower,
+    TowerConfig,
+    VisionConfig,
+    VisionTower,
+)
+from input_pipeline.errors import UserError
+from input_pipeline.json_files import read_json
+
+Config = TypeVar("Config", bound=TowerConfig)
+
+# From the path of one of our parameters to transformers' name for it, applied in order.
+_RENAMES = (
+    (r"\.(kernel|scale)$", ".weight"),
+    (r"^positions", "embeddings.position_embedding.weight"),
+    (r"^patch_embedding", "embeddings.patch_embedding"),
+    (r"^(layers\.\d+)\.attention_norm", r"\1.layer_norm1"),
+    (r"^(layers\.\d+)\.mlp_norm", r"\1.layer_norm2"),
+    (r"^(layers\.\d+)\.attention\.(q|k|v|out)[a-z]*", r"\1.self_attn.\2_proj"),
+    (r"^layers", "encoder.layers"),
+    (r"^head\.attention\.(query|key|value)\.", "head.attention.in_proj_"),
+    (r"^head\.attention\.out", "head.attention.out_proj"),
+    (r"^head\.mlp_norm", "head.layernorm"),
+    (r"mlp\.up", "mlp.fc1"),
+    (r"mlp\.down", "mlp.fc2"),
+)
+_PACKED = ("query", "key", "value")  # in this order, in the pooling head's one tensor
+
+
+class SiglipFiles:
+    """
+    Attributes:
+      text: None where the folder holds only the vision tower.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._file_of: dict[str, Path] = {}
+        for path in sorted(folder.glob("*.safetensors")):
+            with self._opened(path) as file:
+                self._file_of |= dict.fromkeys(file.keys(), path)
+        config = read_json(folder / "config.json")
+        self.vision = self._vision_config(config.get("vision_config", config))
+        self.text = None
+        if self.vision.vision_use_head and "logit_scale" in self._file_of:
+            self.text = self._config(TextConfig, config.get("text_config", {}))
+
+    def vision_tower(self, dtype: DTypeLike, place: Callable[[np.ndarray], Any]) -> VisionTower:
+        """`place` puts each weight on the devices as it is read."""
+        has_prefix = any(name.startswith("vision_model.") for name in self._file_of)
+        tower = nnx.eval_shape(lambda: VisionTower(self.vision, dtype, nnx.Rngs(0)))
+        return self._filled(tower, "vision_model." * has_prefix, "post_layernorm", place)
+
+    def text_tower(self, dtype: DTypeLike, place: Callable[[np.ndarray], Any]) -> TextTower:
+        config = self.text
+        assert config is not None
+        tower = nnx.eval_shape(lambda: TextTower(config, dtype, nnx.Rngs(0)))
+        return self._filled(tower, "text_model.", "final_layer_norm", place)
+
+    def token_embeddings(self, ids: np.ndarray) -> np.ndarray:
+        """[*ids.shape, width]. Only these rows of the table are read."""
+        name = "text_model.embeddings.token_embedding.weight"
+        distinct, places = np.unique(ids, return_inverse=True)
+        with self._opened(self._path_of(name)) as file:
+            table = file.get_slice(name)
+            rows = np.concatenate([table[row : row + 1] for row in distinct.tolist()])
+        return rows.astype(np.float32)[places]
+
+    def tensor(self, name: str) -> np.ndarray:
+        # Opened each time, since the pages read from an open file count as the process's memory.
+        with self._opened(self._path_of(name)) as file:
+            return file.get_tensor(name)
+
+    def refusal(self, cause: object) -> UserError:
+        return UserError(
+            f"{self.folder} cannot be loaded as the encoder ({cause}). Check --encoder."
+        )
+
+    def _filled(self, tower: Any, prefix: str, final_norm: str, place: Callable) -> Any:
+        structure, shapes = nnx.split(tower)
+
+        def weight(keys: Any, wanted: jax.ShapeDtypeStruct) -> Any:
+            path = jax.tree_util.keystr(keys, simple=True, separator=".").removesuffix(".value")
+            name = path.replace("final_norm", final_norm)
+            for pattern, replacement in _RENAMES:
+                name = re.sub(pattern, replacement, name)
+            values = self._in_our_layout(path, self.tensor(prefix + name))
+            if values.shape != wanted.shape:
+                raise self.refusal(f"{prefix}{name} is not of the size that config.json gives")
+            return place(np.ascontiguousarray(values, wanted.dtype))
+
+        return nnx.merge(structure, jax.tree.map_with_path(weight, shapes))
+
+    def _in_our_layout(self, path: str, values: np.ndarray) -> np.ndarray:
+        if packed := re.match(rf"head\.attention\.({'|'.join(_PACKED)})", path):
+            values = np.split(values, 3)[_PACKED.index(packed[1])]
+        if values.ndim == 4:  # a convolution's [out, channel, y, x]
+            values = values.transpose(0, 2, 3, 1).reshape(len(values), -1)
+        return values.T if path.endswith(".kernel") else values
+
+    def _vision_config(self, settings: dict[str, Any]) -> VisionConfig:
+        processor = read_json(self.folder / "preprocessor_config.json")
+        scaling = {
+            key: tuple(np.broadcast_to(processor[key], 3).tolist())
+            for key in ("image_mean", "image_std")
+            if processor.get(key) is not None
+        }
+        if processor.get("do_normalize") is False:
+            scaling = {"image_mean": (0, 0, 0), "image_std": (1, 1, 1)}
+        return self._config(VisionConfig, settings | scaling)
+
+    def _config(self, kind: type[Config], settings: dict[str, Any]) -> Config:
+        names = {field.name for field in dataclasses.fields(kind)}
+        config = kind(**{name: settings[name] for name in names & settings.keys()})
+        if config.hidden_act not in ACTIVATIONS:
+            raise self.refusal(f"its activation is {config.hidden_act}, which SigLIP does not use")
+        return config
+
+    def _path_of(self, name: str) -> Path:
+        if name not in self._file_of:
+            raise self.refusal(f"it has no weights for {name}")
+        return self._file_of[name]
+
+    @contextlib.contextmanager
+    def _opened(self, path: Path) -> Iterator[Any]:
+        try:
+            with safetensors.safe_open(path, "numpy") as file:
+                yield file
+        except safetensors.SafetensorError as error:
+            raise self.refusal(f"{path.name}: {error}") from error
