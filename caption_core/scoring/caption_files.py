@@ -15,6 +15,7 @@ from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
 from input_pipeline.readers.captions import read_captions
 from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.columns import ColumnError, ColumnNames, is_id_head
 from input_pipeline.readers.tables.entries import Entries, read_entries
@@ -186,6 +187,17 @@ class CaptionFiles:
                 "Say which column to score with --caption-column."
             )
         log.warning(f"warning: {problem}. Check that they are a system's.")
+
+
+def read_scored_files(
+    references: Sequence[Path],
+    results: Sequence[Path],
+    options: ReadingOptions,
+    reference_column: str | None = None,
+) -> tuple[list[list[CaptionedImage]], list[Results]]:
+    columns = ColumnNames(options.image_column, options.caption_column)
+    files = CaptionFiles(options.encoding, columns, reference_column, options.match_by)
+    return files.read(references, results)
 
 
 def read_references(path: Path, encoding: str) -> list[CaptionedImage]:

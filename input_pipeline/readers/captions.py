@@ -6,6 +6,7 @@ from pathlib import Path
 
 from input_pipeline.errors import UserError, log
 from input_pipeline.readers import tfds_captions
+from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.columns import ColumnNames
 from input_pipeline.readers.tables.entries import read_entries
@@ -32,6 +33,22 @@ def read_captions(
                 report.leave_out("exact repeats of an image's entry", entry)
     _check_repeats(list(distinct))
     return [_tidied(entry, tokenizer, report) for entry in distinct]
+
+
+def read_captions_files(
+    files: Sequence[str], options: ReadingOptions, report: ReadingReport
+) -> list[CaptionedImage]:
+    names = ColumnNames(options.image_column, options.caption_column)
+    images = read_captions(files, options.encoding, names, report)
+    names.check_found(", ".join(files))
+    return images
+
+
+def read_split_list(
+    path: Path, options: ReadingOptions, report: ReadingReport
+) -> list[CaptionedImage]:
+    names = ColumnNames(options.image_column, role="splits")
+    return read_entries(path, options.encoding, names, report).images
 
 
 def _read_file(

@@ -1,0 +1,43 @@
+"""What a user can say about how captions are read, as a record and as the flags that fill it."""
+
+import argparse
+import dataclasses
+from typing import Literal, Self
+
+
+@dataclasses.dataclass(frozen=True)
+class ReadingOptions:
+    """None is needed until a refusal names it. `add_reading_flags` says what each means."""
+
+    encoding: str = "utf-8"
+    image_column: str | None = None
+    caption_column: str | None = None
+    match_by: Literal["name", "id", "stem"] | None = None
+    sidecar_ending: str | None = None
+    caption_per: Literal["line", "file"] | None = None
+    shared_opening: Literal["keep", "drop"] | None = None
+
+    @classmethod
+    def from_flags(cls, args: argparse.Namespace) -> Self:
+        return cls(**{field.name: getattr(args, field.name) for field in dataclasses.fields(cls)})
+
+
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group(
+        "reading captions (a refusal names the one to use)"
+    ).add_argument
+    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="of text files (utf-8)")
+    for what in ("image", "caption"):
+        add(f"--{what}-column", metavar="NAME|N", help=f"the {what}s' column, by name or from 1")
+    add("--match-by", choices=("name", "id", "stem"), help="what other files call images by")
+    add("--sidecar-ending", metavar="ENDING", help="of the text file beside each photo")
+    add("--caption-per", choices=("line", "file"), help="what one caption is in such a file")
+    add("--shared-opening", choices=("keep", "drop"), help="a sentence that starts every caption")
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError("give one such as utf-8, cp1252 or utf-16") from None
+    return name
