@@ -11,16 +11,28 @@ from caption_core.modeling.model import weights_of
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, prepare
+from tests.photos import studio
 from tests.support import PACKAGES, read_log
 
-pytestmark = pytest.mark.parametrize(
-    "stored", sorted(Path(__file__).parent.glob("v*")), ids=lambda path: path.name
-)
+V1, V2 = (Path(__file__).parent / name for name in ("v1", "v2"))
 
 
+def expected_of(stored, name="expected.json"):
+    return json.loads((stored / name).read_text())
+
+
+def assert_hypotheses(captioner, images, expected):
+    found = captioner.hypotheses(images, count=2)
+    assert [[text for text, _ in row] for row in found] == expected["captions"]
+    scores = [[score for _, score in row] for row in found]
+    np.testing.assert_allclose(scores, expected["log_probabilities"], atol=1e-3)
+
+
+@pytest.mark.parametrize("stored", [V1, V2], ids=["v1", "v2"])
 def test_the_feature_file_still_gives_the_dataset(stored, tmp_path):
     files = {"--captions": stored / "captions.json", "--features": stored / "features.h5"}
-    prepare.main([f"{flag}={path}" for flag, path in {**files, "--out": tmp_path / "new"}.items()])
+    files |= {"--out": tmp_path / "new", "--min-count": 2}
+    prepare.main([f"{flag}={value}" for flag, value in files.items()])
     old, new = Dataset(stored / "dataset"), Dataset(tmp_path / "new")
     assert (old.ids, old.schema.vocabulary) == (new.ids, new.schema.vocabulary)
     for index in range(len(old)):
@@ -31,34 +43,51 @@ def test_the_feature_file_still_gives_the_dataset(stored, tmp_path):
 
 
 @pytest.mark.parametrize("family", PACKAGES)
-def test_a_run_captions_and_resumes(stored, tmp_path, family):
-    expected = json.loads((stored / "expected.json").read_text())[family]
-    run = shutil.copytree(stored / family, tmp_path / "run")
-    captioner, dataset = PACKAGES[family].load(run), Dataset(stored / "dataset")
+def test_a_first_run_captions(family):
+    expected, captioner = expected_of(V1)[family], PACKAGES[family].load(V1 / family)
     assert sorted(weights_of(captioner.model)) == expected["weights"]
-    assert captioner.caption(dataset.examples("test")) == expected["captions"]
+    assert captioner.caption(Dataset(V1 / "dataset").examples("test")) == expected["captions"]
 
-    config, log = captioner.config, read_log(run)
-    config.data.path, config.rl.steps = str(dataset.path), 3
+
+@pytest.mark.parametrize(("family", "name"), [("tcic", "tcic"), ("sfa", "sfa"), ("sfa", "export")])
+def test_a_run_or_export_captions_features_and_photos(family, name, monkeypatch):
+    expected, captioner = expected_of(V2)[name], PACKAGES[family].load(V2 / name)
+    assert captioner.stage == expected["stage"]
+    assert_hypotheses(captioner, Dataset(V2 / "dataset").examples("test"), expected)
+    studio.use_mean_colours(monkeypatch)
+    assert_hypotheses(captioner, sorted((V2 / "photos").iterdir()), expected)
+
+
+def test_a_run_under_way_goes_on_under_the_command_that_began_it(tmp_path, command):
+    expected = expected_of(V2)["under_way"]
+    run = shutil.copytree(V2 / "under_way", tmp_path / "run")
+    flags = [*expected["flags"], f"--config.data.path={V2 / 'dataset'}", "--workdir", run]
+    command("tcic", "--config", expected["recipe"], *flags)
+    losses = [line["loss"] for line in read_log(run) if line["stage"] == "xe" and "loss" in line]
+    np.testing.assert_allclose(losses, expected["xe_losses"], rtol=2e-3)
+    assert read_log(run)[-1]["stage"] == "rl"
+
+
+@pytest.mark.parametrize(("stored", "family"), [(V1, "tcic"), (V1, "sfa"), (V2, "sfa")])
+def test_a_finished_run_trains_further(stored, tmp_path, family):
+    run = shutil.copytree(stored / family, tmp_path / "run")
+    config, log = PACKAGES[family].load(run).config, read_log(run)
+    config.data.path, config.rl.steps = str(stored / "dataset"), 3
     PACKAGES[family].train(config, run)
     assert read_log(run)[: len(log)] == log
     assert [record["step"] for record in read_log(run)[len(log) :]] == [3, 3]
 
 
-def test_an_export_captions_as_it_did(stored):
-    expected = json.loads((stored / "expected_of_export.json").read_text())
-    images = Dataset(stored / "dataset").examples("test")
-    found = PACKAGES["sfa"].load(stored / "export").hypotheses(images, count=2)
-    assert [[text for text, _ in row] for row in found] == expected["captions"]
-    scores = [[score for _, score in row] for row in found]
-    np.testing.assert_allclose(scores, expected["log_probabilities"], atol=1e-3)
+def test_a_first_export_captions_as_it_did():
+    images, expected = Dataset(V1 / "dataset").examples("test"), "expected_of_export.json"
+    assert_hypotheses(PACKAGES["sfa"].load(V1 / "export"), images, expected_of(V1, expected))
 
 
-def test_a_run_with_averaging_and_decay_goes_on_as_it_would_have(stored, tmp_path):
-    expected = json.loads((stored / "expected_of_export.json").read_text())
-    run = shutil.copytree(stored / "averaged", tmp_path / "run")
+def test_a_run_with_averaging_and_decay_goes_on_as_it_would_have(tmp_path):
+    expected = expected_of(V1, "expected_of_export.json")
+    run = shutil.copytree(V1 / "averaged", tmp_path / "run")
     config = PACKAGES["sfa"].load(run).config
-    config.data.path, config.xe.steps = str(stored / "dataset"), 36
+    config.data.path, config.xe.steps = str(V1 / "dataset"), 36
     PACKAGES["sfa"].train(config, run)
     average = Checkpoints(RunFolder(run)).latest().optimizer["average.output.bias"]
     np.testing.assert_allclose(average, expected["average_output_bias_at_step_36"], atol=1e-3)

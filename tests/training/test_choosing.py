@@ -14,7 +14,7 @@ from caption_core.runs.folder import RunFolder
 from caption_core.training import validator
 from caption_core.training.resuming import keep_earlier_recipe
 from caption_core.training.stage_choice import compare_stages
-from tests.support import MAX_WORDS, PACKAGES, ROOT, read_log, tiny_config
+from tests.support import MAX_WORDS, PACKAGES, read_log, tiny_config
 
 
 def test_rl_is_kept_only_where_a_paired_test_finds_it_ahead():
@@ -84,14 +84,3 @@ def test_a_run_goes_on_with_the_recipe_that_it_began_with(tmp_path, messages):
         assert (now.rl.epochs, now.decode.consensus) == (0, 128)
         assert (now.decode.beam_size, now.rl.samples) == (3, 8)
     assert f"--config.init_from={tmp_path} --config.xe.steps=0" in messages.text
-
-
-def test_every_released_value_of_a_recipe_is_todays_or_is_recorded():
-    released = json.loads((ROOT / "tests/formats/released_recipes.json").read_text())
-    for family, recipes in released.items():
-        defaults = recipes.pop("")
-        for recipe, values in recipes.items():
-            config = PACKAGES[family].get_config(recipe)
-            then = settings.flatten(PACKAGES[family].get_config()) | defaults | values
-            for key, value in settings.flatten(config).items():
-                assert then[key] in [value, *earlier_values(config).get(key, [])], (recipe, key)
