@@ -35,7 +35,8 @@ class Settings(NamedTuple):
 
 
 class Detector:
-    def __init__(self, folder: Path, recipe: Settings, device: Any) -> None:
+    def __init__(self, folder: Path, recipe: Settings, device: Any = None) -> None:
+        self.device = device = str(torch.accelerator.current_accelerator(True) or "cpu")
         model, self._processor = load_model(
             transformers.AutoModelForObjectDetection, folder, "detector"
         )
