@@ -1,75 +1,116 @@
-"""Runs photos through the annotator in batches, and decodes the next batch meanwhile."""
+"""Runs photos through the annotator in batches, and decodes the next ones meanwhile."""
 
+import collections
+import contextlib
+import functools
+import hashlib
 import itertools
 import os
-import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from input_pipeline.encoders.pretrained import require_extra
 from input_pipeline.errors import log
-from input_pipeline.photos.extractor import Extractor
-from input_pipeline.photos.pixels import decode
+from input_pipeline.photos.annotator import PhotoAnnotator, Scaled
+from input_pipeline.photos.levels import Range, black_and_white, spread
+from input_pipeline.photos.pixels import decode, may_be_deep
 from input_pipeline.readers.photo_files import Photo
+from input_pipeline.readers.records import Arrays
 
-if TYPE_CHECKING:
-    from input_pipeline.photos.annotator import PhotoAnnotator, Scaled
+_DECODERS = min(8, os.cpu_count() or 1)  # each holds one photo at full size
+_NEVER_DEEP = re.compile(r"\.(jpe?g|jfif|webp|bmp|gif|hei[cf]|avif)$", re.IGNORECASE)
 
-_MAX_DECODERS = 8  # each holds one photo at full size
+Item, Result = TypeVar("Item"), TypeVar("Result")
 
 
 class Annotated(NamedTuple):
     name: str
-    checksum: int = 0  # of its file
+    digest: str = ""  # of its file
     arrays: Mapping[str, np.ndarray] = {}
     error: str = ""  # why it has no arrays
     notices: Sequence[str] = ()  # the choices that were made in reading it
 
 
-def load_annotator(
-    recipe: Extractor, fields: Collection[str], copies: Mapping[str, str | None]
-) -> "PhotoAnnotator":
-    require_extra()
-    from input_pipeline.photos.annotator import PhotoAnnotator
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
 
-    return PhotoAnnotator(recipe, fields, copies)
+
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], ahead: int = 2 * _DECODERS
+) -> Iterator[Result]:
+    """`map`, which works up to `ahead` items ahead of its reader."""
+    with contextlib.ExitStack() as stack:
+        threads, waiting = ThreadPoolExecutor(_DECODERS), iter(items)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        submitted = (threads.submit(function, item) for item in waiting)
+        coming = collections.deque(itertools.islice(submitted, ahead))
+        while coming:
+            coming.extend(itertools.islice(submitted, 1))
+            yield coming.popleft().result()
 
 
 def annotate(
-    annotator: "PhotoAnnotator", photos: Iterable[Photo | Image.Image], batch_size: int | None
+    annotator: PhotoAnnotator,
+    photos: Iterable[Photo | Image.Image],
+    batch_size: int | None,
+    is_stored: Callable[[str], bool] = lambda _: False,
 ) -> Iterator[list[Annotated]]:
-    """Batches of results, in the order of `photos`. Each kind of notice is logged once."""
+    """Batches of results, in the order of `photos`. Each kind of notice is logged once.
 
-    def scale(photo: Photo | Image.Image) -> tuple[Annotated, "Scaled | None"]:
-        if isinstance(photo, Image.Image):
-            photo = Photo("", lambda image=photo: image)  # type: ignore[misc]
+    A photo whose digest `is_stored` is not decoded, and gets no arrays.
+    """
+
+    def scale(photo: Photo | Image.Image) -> tuple[Annotated, Scaled | None]:
+        name, notices = photo.name if isinstance(photo, Photo) else "", list[str]()
         try:
-            content = photo.read()
-            checksum = zlib.crc32(content) if isinstance(content, bytes) else 0
-            notices: list[str] = []
-            pixels = decode(content, notices.append, annotator.recipe.version == 1)
-            return Annotated(photo.name, checksum, notices=notices), annotator.scale(pixels)
+            content = photo.read() if isinstance(photo, Photo) else photo
+            digest = digest_of(content) if isinstance(content, bytes) else ""
+            if is_stored(digest):
+                return Annotated(name, digest), None
+            levels = functools.partial(annotator.extractor.levels_of, notices.append)
+            scaled = annotator.scale(decode(content, notices.append, levels))
         except ValueError as error:
-            return Annotated(photo.name, error=str(error)), None
+            return Annotated(name, error=str(error)), None
+        return Annotated(name, digest, notices=notices), scaled
+
+    def begin(batch: list[tuple[Annotated, Scaled | None]]) -> Iterator[Annotated]:
+        _tell([result for result, _ in batch], told)
+        whole = [scaled for _, scaled in batch if scaled is not None]
+        arrays: Iterator[Arrays] = annotator(whole) if whole else iter(())
+        return (
+            one if scaled is None else one._replace(arrays=next(arrays)) for one, scaled in batch
+        )
 
     told: set[str] = set()
-    waiting, size = iter(photos), batch_size or annotator.batch_size
-    with ThreadPoolExecutor(min(_MAX_DECODERS, os.cpu_count() or 1)) as decoders:
-        coming = decoders.map(scale, itertools.islice(waiting, size))
-        while batch := list(coming):
-            coming = decoders.map(scale, itertools.islice(waiting, size))
-            _tell([result for result, _ in batch], told)
-            whole = [scaled for _, scaled in batch if scaled is not None]
-            arrays = iter(annotator(whole) if whole else ())
-            yield [
-                result if result.error else result._replace(arrays=next(arrays))
-                for result, _ in batch
-            ]
+    size = batch_size or annotator.batch_size
+    begun: Iterator[Annotated] | None = None
+    for batch in _filled(in_threads(scale, photos, 2 * size), size):
+        # An accelerator works on this batch while the last one is named and stored.
+        last, begun = begun, begin(batch)
+        if last:
+            yield list(last)
+    if begun:
+        yield list(begun)
+
+
+def _filled(
+    photos: Iterable[tuple[Annotated, Scaled | None]], size: int
+) -> Iterator[list[tuple[Annotated, Scaled | None]]]:
+    """Lists with `size` photos to encode, and those between them that need no encoding."""
+    batch, room = [], size
+    for photo in photos:
+        batch.append(photo)
+        room -= photo[1] is not None
+        if not room:
+            yield batch
+            batch, room = [], size
+    if batch:
+        yield batch
 
 
 def _tell(photos: Iterable[Annotated], told: set[str]) -> None:
@@ -79,3 +120,27 @@ def _tell(photos: Iterable[Annotated], told: set[str]) -> None:
                 told.add(notice)
                 with tqdm.external_write_mode():
                     log.warning(f"{photo.name or 'A photo'} has {notice}.")
+
+
+def collection_levels(names: Collection[str], photos: Iterable[Photo]) -> dict[str, list[float]]:
+    """One black and one white for each type of deep value, so that a dark photo stays dark."""
+    spreads: dict[str, list[Range]] = {}
+
+    def note(values: np.ndarray, no_data: float | None) -> Range:
+        spreads.setdefault(values.dtype.name, []).append(spread(values, no_data))
+        return 0, 1
+
+    def look(photo: Photo) -> None:
+        with contextlib.suppress(ValueError):  # it is named when it is encoded
+            if not _NEVER_DEEP.search(photo.name) and may_be_deep(content := photo.read()):
+                decode(content, levels=note)
+
+    if not all(map(_NEVER_DEEP.search, names)):
+        looked = tqdm(in_threads(look, photos), "depths", len(names), False, disable=None, delay=2)
+        collections.deque(looked, maxlen=0)
+    levels = {}
+    for kind, found in sorted(spreads.items()):
+        lows, highs = zip(*found, strict=True)
+        black, white = levels[kind] = list(black_and_white(min(lows), max(highs)))
+        log.info(f"In all {len(found):,} {kind} photos, {black:,g} is black and {white:,g} white.")
+    return levels

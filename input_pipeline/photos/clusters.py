@@ -16,7 +16,7 @@ import numpy as np
 
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import UserError
-from input_pipeline.json_files import Location
+from input_pipeline.json_files import Location, write_whole
 from input_pipeline.photos.naming import cell_labels, scene_probabilities
 from input_pipeline.readers.records import FIXED_LABELS
 
@@ -67,6 +67,11 @@ class Clusters:
         content = io.BytesIO()
         np.savez(content, allow_pickle=False, **self.tables)
         return {_asset_name(self.digest): content.getvalue()}
+
+    def save(self, folder: Location) -> None:
+        (folder / ASSETS_FOLDER).mkdir(exist_ok=True)
+        for name, content in self.assets.items():
+            write_whole(folder / ASSETS_FOLDER / name, content)
 
     @classmethod
     def among(cls, assets: Mapping[str, bytes], digest: str, where: object) -> "Clusters":

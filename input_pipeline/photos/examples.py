@@ -1,8 +1,8 @@
-"""Gives new photos the arrays that `extract` and `prepare` gave a run's training photos."""
+"""Makes an `Example` of a photo, and gives new photos what a run's training photos got."""
 
 import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -11,22 +11,27 @@ from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import Schema
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
-from input_pipeline.photos.batches import annotate, load_annotator
+from input_pipeline.photos import annotator as annotators
+from input_pipeline.photos.batches import annotate
 from input_pipeline.photos.clusters import Clusters
 from input_pipeline.photos.extractor import Extractor
-from input_pipeline.readers import validation
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import is_learned
-
-if TYPE_CHECKING:
-    from input_pipeline.photos.annotator import PhotoAnnotator
 
 
 class Seen(NamedTuple):
     name: str
     example: Example | None
     error: str  # why it has no example
+
+
+def example_of(arrays: Mapping[str, np.ndarray], clusters: Mapping[str, Clusters]) -> Example:
+    """Of the annotator's `arrays`, for training and captioning alike. `clusters` are by field."""
+    found = {**arrays, **{f: of.assign(arrays["features"], f) for f, of in clusters.items()}}
+    return Example(
+        found["features"], found["boxes"], found.get("labels"), scenes=found.get("scenes")
+    )
 
 
 def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) -> Extractor:
@@ -66,10 +71,10 @@ class PhotoReader:
         self._schema, self._inputs, self._folder, self._copies = schema, inputs, folder, copies
 
     @functools.cached_property
-    def _annotator(self) -> "PhotoAnnotator":
+    def _annotator(self) -> annotators.PhotoAnnotator:
         recipe = recipe_for_photos(self._schema, self._inputs, self._folder)
         fields = {"features", "scenes"}.intersection(self._inputs)
-        annotator = load_annotator(recipe, fields, self._copies)
+        annotator = annotators.PhotoAnnotator(recipe, fields, self._copies)
         for field, names in annotator.names.items():
             is_ours = field == "scenes" or self._schema.sources.get(field) == recipe.source
             if is_ours and self._schema.names[field] != names:
@@ -93,13 +98,7 @@ class PhotoReader:
     ) -> Iterator[Seen]:
         """A run that cannot caption photos is refused at once; photos are read when reached."""
         return (
-            Seen(photo.name, None if photo.error else self._example(photo.arrays), photo.error)
+            Seen(one.name, None if one.error else example_of(one.arrays, self._clusters), one.error)
             for batch in annotate(self._annotator, photos, batch_size)
-            for photo in batch
+            for one in batch
         )
-
-    def _example(self, arrays: Mapping[str, np.ndarray]) -> Example:
-        features = arrays["features"]
-        found = {**arrays, **{f: c.assign(features, f) for f, c in self._clusters.items()}}
-        boxes = validation.as_shares(found["boxes"], validation.image_size(found["size"]))
-        return Example(features, boxes, found["labels"], scenes=found.get("scenes"))

@@ -2,23 +2,26 @@
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.errors import UserError
+from input_pipeline.photos.levels import Notify, Range, own_levels, spread
 
 NAME = "tcic-jax extract"
-VERSION = 2  # 1 read deep and many-band files as Pillow has them
+VERSION = 2
 DETECTOR = "facebook/detr-resnet-50"
 ENCODER = "google/siglip2-base-patch16-224"
-ENCODER_OF_VERSION_1 = "google/siglip-base-patch16-224"
 GRID = 7
 FAST_SIZE = 224
 
 
 @dataclasses.dataclass(frozen=True)
 class Extractor:
-    """Regions come from a detector or a grid. A recipe for scenes alone has neither."""
+    """Regions come from a detector or a grid. One for scenes alone has neither."""
 
     encoder: Pretrained
     detector: Pretrained | None = None
@@ -28,26 +31,27 @@ class Extractor:
     max_detections: int = 15
     grid: int = 0  # cells a side
     clusters: str = ""  # their digest, where the encoder cannot name scenes and cells
+    # The collection's black and white, for each type of value that has more than 8 bits.
+    levels: Mapping[str, list[float]] = dataclasses.field(default_factory=dict)
     version: int = VERSION
 
     @property
     def source(self) -> dict[str, Any]:
         """As in `Schema.sources`."""
         fields = dataclasses.asdict(self)
-        own = {key: fields.pop(key) for key in ("version", "encoder", "grid", "clusters")}
+        own = {key: fields.pop(key) for key in ("version", "encoder", "grid", "clusters", "levels")}
         used = {key: value for key, value in own.items() if value}
         return {"name": NAME, **used, **(fields if self.detector else {})}
 
     @classmethod
     def of(cls, source: Any, field: str, where: object) -> "Extractor":
-        """The recipe in `source`, which made the `field` of the run or dataset `where`."""
+        """The one in `source`, which made the `field` of the run or dataset `where`."""
         if not is_recipe(source):
             origin = json.dumps(source) if source else "files that do not say what made them"
             raise UserError(
-                f"{where} has {field} from {origin}, not from `python -m input_pipeline.extract`, "
-                f"so the same {field} cannot be made for new photos. Train on the output of "
-                "extract; or make them with the original's own extractor, and use "
-                "`prepare --like` and `evaluate --data`."
+                f"{where} has {field} from {origin}, not from `fit` or `extract`, so the same "
+                f"{field} cannot be made for new photos. Train with `fit`; or make them with the "
+                "original's own extractor, and use `prepare --like` and `evaluate --data`."
             )
         if source["version"] > VERSION:
             raise UserError(
@@ -57,6 +61,30 @@ class Extractor:
         fields = {key: value for key, value in source.items() if key != "name"}
         encoder, detector = fields.pop("encoder"), fields.pop("detector", None)
         return cls(Pretrained(**encoder), Pretrained(**detector) if detector else None, **fields)
+
+    def makes_the_same_as(self, other: "Extractor") -> bool:
+        """Wherever their models lie."""
+
+        def by_digest(extractor: Extractor) -> dict[str, Any]:
+            models = {"encoder": extractor.encoder, "detector": extractor.detector}
+            return extractor.source | {role: m and m.sha256 for role, m in models.items()}
+
+        return by_digest(self) == by_digest(other)
+
+    def levels_of(self, notify: Notify, values: np.ndarray, no_data: float | None) -> Range:
+        """A deep photo's black and white."""
+        kind = values.dtype.name
+        if kind in self.levels:
+            black, white = self.levels[kind]
+            if spread(values, no_data)[1] > white:
+                notify(f"values above the collection's white of {white:,g}, which are cut there")
+            return black, white
+        if self.version == 1:
+            highest = float(np.nan_to_num(values).max())
+            whites = (65535,) if kind == "uint16" else (1, 255, 65535, highest)
+            return 0, next(white for white in whites if white >= highest)
+        notify(f"{kind} values, for which the extractor has no scale, so each photo gets its own")
+        return own_levels(values, no_data)
 
 
 def is_recipe(source: Any) -> bool:

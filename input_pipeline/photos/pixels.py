@@ -3,64 +3,87 @@
 import contextlib
 import functools
 import io
+import struct
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from input_pipeline.photos import bands, levels
+from input_pipeline.photos import bands
+from input_pipeline.photos.levels import Levels, Notify, eight_bit, own_levels
 from input_pipeline.readers.records import Size
 
 MAX_PIXELS = 150_000_000
 # Pillow knows many more, some of which it hands to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF", "BMP", "GIF", "PPM")
-_QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations
+_TURNS: dict[object, Image.Transpose] = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_QUARTER_TURNS = [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
 _TOO_LARGE = f"it is past the limit of {MAX_PIXELS:,} pixels"
 
 
 def decode(
-    photo: bytes | Image.Image, notify: levels.Notify = lambda _: None, version_1: bool = False
+    photo: bytes | Image.Image, notify: Notify = lambda _: None, levels: Levels = own_levels
 ) -> Image.Image:
-    """Raises ValueError, with the cause. `notify` hears of each choice that was made for the user.
-
-    `version_1` reads deep and many-band files as the first recipes did: as Pillow has them.
-    """
+    """Raises ValueError, with the cause. `notify` hears of each choice made for the user."""
     with _reading():
-        reads_bands = bands.is_installed() and not version_1
-        content = photo if isinstance(photo, bytes) and reads_bands else b""
+        content = photo if isinstance(photo, bytes) else b""
         image = photo if isinstance(photo, Image.Image) else None
         if content.startswith(bands.TIFF_MAGIC):
-            image = bands.read_tiff(content, MAX_PIXELS, notify)
+            image = bands.read_tiff(content, MAX_PIXELS, notify, levels)
         if image is None:
-            assert isinstance(photo, bytes)
-            image = _open(io.BytesIO(photo))
+            image = _open(io.BytesIO(content))
         if image.width * image.height > MAX_PIXELS:
             raise ValueError(_TOO_LARGE)
         if not image.width * image.height:
             raise ValueError("it has no pixels")
         image.load()
+        turn = _turn(image)
         if bands.is_deep_png(content):
-            header, image = image.info, bands.read_deep_png(content, notify)
-            image.info["exif"] = header.get("exif", b"")
-        image = ImageOps.exif_transpose(image)
-        if image.mode.startswith(("I", "F")):  # which Pillow's own conversion would clip at 255
-            values = np.asarray(image)
-            image = Image.fromarray(
-                levels.eight_bit_of_version_1(values, image.mode.startswith("I;16"))
-                if version_1
-                else levels.eight_bit(values, notify)
-            )
-        return _as_rgb(image)
+            image = bands.read_deep_png(content, levels)
+        elif _is_deep(image):  # which Pillow's own conversion would clip at 255
+            image = Image.fromarray(eight_bit(np.asarray(image), levels))
+        image = _as_rgb(image)
+        return image if turn is None else image.transpose(turn)
+
+
+def may_be_deep(content: bytes) -> bool:
+    """Whether `decode` may need levels, from the header alone. Raises ValueError."""
+    if content.startswith(bands.TIFF_MAGIC) or bands.is_deep_png(content):
+        return True
+    with _reading():
+        return _is_deep(_open(io.BytesIO(content)))
 
 
 def upright_size(path: Path) -> Size:
-    """The size that `decode` gives, from the header alone. Raises ValueError, with the cause."""
-    with _reading(), _open(path) as image:
-        is_turned = image.getexif().get(ExifTags.Base.Orientation) in _QUARTER_TURNS
-        # Pillow turns a TIFF's size itself.
-        return image.size[::-1] if is_turned and image.format != "TIFF" else image.size
+    """The size that `decode` gives. Raises ValueError, with the cause."""
+    with _reading():
+        if path.suffix.lower() in (".tif", ".tiff"):  # many of which Pillow cannot open
+            return decode(path.read_bytes()).size
+        with _open(path) as image:
+            is_turned = _turn(image) in _QUARTER_TURNS and image.format != "TIFF"
+            return image.size[::-1] if is_turned else image.size
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    """Pillow's `exif_transpose` also writes the other tags anew, and fails on a sloppy one."""
+    try:
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation))
+    except (SyntaxError, struct.error):  # tags that no viewer can read either
+        return None
 
 
 def _open(file: Path | io.BytesIO) -> Image.Image:
@@ -71,10 +94,9 @@ def _open(file: Path | io.BytesIO) -> Image.Image:
 def _formats() -> tuple[str, ...]:
     # Pillow's warning starts below our limit, at sizes that phones produce.
     warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-    with contextlib.suppress(ImportError):  # it comes with the photos extra
-        import pillow_heif
+    import pillow_heif
 
-        pillow_heif.register_heif_opener()
+    pillow_heif.register_heif_opener()
     Image.init()
     return tuple(name for name in _FORMATS if name in Image.OPEN)
 

@@ -1,4 +1,4 @@
-"""Synthetic photos, and a stand-in for the pretrained models that needs no PyTorch."""
+"""Synthetic photos, and a stand-in for the pretrained models."""
 
 import contextlib
 import io
@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image
 
 from input_pipeline import extract
+from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.encoders.regions import grid_boxes
 from input_pipeline.errors import log
-from input_pipeline.photos import batches, examples, extractor
+from input_pipeline.photos import annotator, options
 from input_pipeline.readers.records import FIXED_LABELS
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220)}
@@ -42,12 +43,12 @@ class MeanColours:
     def __init__(self):
         self.seen = 0
 
-    def load(self, recipe, fields, copies):
-        self.recipe, self._fields, self.top_scores = recipe, fields, []
+    def load(self, extractor, fields, copies):
+        self.extractor, self._fields, self.top_scores = extractor, fields, []
         self.names = {"labels": LABELS} if "features" in fields else {}
         self.names |= {"scenes": tuple(COLOURS)} if "scenes" in fields else {}
-        by_text = [field for field in self.names if field == "scenes" or recipe.grid]
-        self.unnamed = by_text if recipe.encoder.model == NO_TEXT else []
+        by_text = [field for field in self.names if field == "scenes" or extractor.grid]
+        self.unnamed = by_text if extractor.encoder.model == NO_TEXT else []
         self.names = {f: names for f, names in self.names.items() if f not in self.unnamed}
         return self
 
@@ -56,38 +57,36 @@ class MeanColours:
 
     def __call__(self, photos):
         self.seen += len(photos)
-        return [self._arrays(photo) for photo in photos]
+        return (self._arrays(photo) for photo in photos)
 
     def _arrays(self, photo):
         colour = np.asarray(photo).mean(axis=(0, 1)) + 1
         labels, boxes = [0, 1], [(0, 0, 1, 1), (0, 0, 0.5, 0.5)]
-        if side := self.recipe.grid:
+        if side := self.extractor.grid:
             labels, boxes = [0, *[2] * side**2], [boxes[0], *grid_boxes(side)]
-        elif self.recipe.detector:
+        elif self.extractor.detector:
             self.top_scores.append(float(colour.argmax() != 2))
             if colour.argmax() != 2:
                 labels += [2, 3 + colour.argmax()]
                 boxes += [(0.3, 0.1, 0.6, 0.6), (0.2, 0.5, 0.7, 0.9)]
-        boxes = np.float32(boxes) * np.float32(photo.size * 2)
-        means = [photo.resize((1, 1), Image.Resampling.BOX, tuple(b.tolist())) for b in boxes]
+        pixels = np.float32(boxes) * np.float32(photo.size * 2)
+        means = [photo.resize((1, 1), Image.Resampling.BOX, tuple(b.tolist())) for b in pixels]
         arrays = {
             "features": np.float16([np.asarray(mean)[0, 0] / 64 for mean in means]),
-            "boxes": boxes,
+            "boxes": np.float32(boxes),
             "labels": np.int32(labels),
             "size": np.int32(photo.size),
             "scenes": np.float32(colour / colour.sum()),
         }
-        kept = ["features", "boxes", "size"] if "features" in self._fields else []
-        kept += [*self.names, *["features"] * bool(self.unnamed)]
-        return {field: arrays[field] for field in kept}
+        return {field: arrays[field] for field in ["features", "boxes", "size", *self.names]}
 
 
 def use_mean_colours(patch):
-    annotator = MeanColours()
-    for module in (batches, extract, examples):
-        patch.setattr(module, "load_annotator", annotator.load)
-    patch.setattr(extractor.Pretrained, "find", lambda name: extractor.Pretrained(name, "0", name))
-    return annotator
+    stand_in = MeanColours()
+    patch.setattr(annotator, "PhotoAnnotator", stand_in.load)
+    patch.setattr(Pretrained, "find", lambda name: Pretrained(name, "0", name))
+    patch.setattr(options, "require_extra", lambda: None)
+    return stand_in
 
 
 def command(main, *arguments, status=0):

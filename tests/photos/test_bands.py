@@ -2,34 +2,26 @@
 
 import io
 
+import imagecodecs
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 from input_pipeline.photos import bands
 from input_pipeline.photos.pixels import decode
-from tests.conftest import skip_or_fail
 from tests.photos.studio import draw, run_extract, stored
-
-pytestmark = pytest.mark.extras
 
 RGB = np.asarray(draw())
 GREY = np.repeat(RGB[..., :1], 3, axis=2)
 RGB_12, RGB_16 = RGB.astype(np.uint16) * 16, RGB.astype(np.uint16) * 257
 INFRARED = np.random.default_rng(0).integers(1, 4000, (*RGB.shape[:2], 10), np.uint16)
 BANDS = np.dstack([RGB_12, INFRARED])
+PALETTE = np.tile(np.uint16(65535 - 257 * np.arange(256)), (3, 1))
 BANDED = {"photometric": "minisblack", "planarconfig": "contig"}
 
 
-@pytest.fixture(autouse=True)
-def _readers():
-    if not bands.is_installed():
-        skip_or_fail("Deep and many-band files need the photos extra")
-
-
 def tiff(values, **options):
-    import tifffile
-
     content = io.BytesIO()
     tifffile.imwrite(content, values, **options)
     return content.getvalue()
@@ -45,11 +37,15 @@ def read(content):
     [
         (RGB, {}, RGB, ""),
         (RGB_16, {"compression": "lzw"}, RGB, ""),
-        (RGB_12, {}, RGB, "12-bit values in a 16-bit file"),
-        (RGB_12, {"byteorder": ">", "tile": (16, 16)}, RGB, "12-bit"),
-        (RGB_12[..., 0], {}, GREY, "12-bit"),
-        (RGB_12[..., 0], {"photometric": "miniswhite"}, 255 - GREY, "12-bit"),
-        (RGB_12 // 4, {}, RGB, "10-bit"),
+        (RGB_12, {}, RGB, ""),
+        (RGB, {"byteorder": ">", "bigtiff": True}, RGB, ""),
+        (RGB, {"compression": "webp", "compressionargs": {"lossless": True}}, RGB, ""),
+        (RGB[..., 0], {"colormap": PALETTE, "byteorder": ">", "bigtiff": True}, 255 - GREY, ""),
+        (RGB[..., 0] > 128, {"photometric": "minisblack"}, 255 * (GREY > 128), ""),
+        (RGB_12, {"byteorder": ">", "tile": (16, 16)}, RGB, ""),
+        (RGB_12[..., 0], {}, GREY, ""),
+        (RGB_12[..., 0], {"photometric": "miniswhite"}, 255 - GREY, ""),
+        (RGB_12 // 4, {}, RGB, ""),
         (np.float32(RGB / 255), {"photometric": "rgb"}, RGB, ""),
         (BANDS, BANDED, RGB, "13 bands, of which the first three"),
         (BANDS, {}, RGB, "13 bands"),
@@ -57,7 +53,7 @@ def read(content):
         (BANDS[..., :4], {}, RGB, "4 bands"),  # whose infrared is marked as alpha
         (BANDS[..., :2], BANDED, GREY, "2 bands"),
         (np.stack([RGB, 255 - RGB]), {}, RGB, "several pages"),
-        (np.rot90(RGB_12), {"extratags": [(274, "H", 1, 6)]}, RGB, "12-bit"),
+        (np.rot90(RGB_12), {"extratags": [(274, "H", 1, 6)]}, RGB, ""),
     ],
 )
 def test_a_tiff_shows_its_picture_and_says_what_was_chosen(values, options, expected, notice):
@@ -66,12 +62,13 @@ def test_a_tiff_shows_its_picture_and_says_what_was_chosen(values, options, expe
     assert notice in said if notice else not said
 
 
-def test_a_deep_png_keeps_its_low_bits():
-    import imagecodecs
+def test_a_jpeg_inside_a_tiff_keeps_its_colours():
+    assert np.abs(read(tiff(RGB, compression="jpeg"))[0] - RGB).mean() < 5
 
-    found, said = read(imagecodecs.png_encode(RGB_12))
+
+def test_a_deep_png_keeps_its_low_bits():
+    found, _ = read(imagecodecs.png_encode(RGB_12))
     np.testing.assert_allclose(found, RGB, atol=1)
-    assert "12-bit" in said
 
 
 @pytest.mark.parametrize(
@@ -88,9 +85,8 @@ def test_missing_data_does_not_set_the_scale(missing, options, shown):
 
 def test_signed_values_are_stretched():
     ramp = np.linspace(-1000, 400, 256).astype(np.int16)[None].repeat(8, axis=0)
-    found, said = read(tiff(ramp))
+    found, _ = read(tiff(ramp))
     np.testing.assert_allclose(found[0, :, 0], np.arange(256), atol=1)
-    assert "stretched" in said
 
 
 def test_true_alpha_is_white():
@@ -120,7 +116,7 @@ def test_extract_gives_each_notice_once_and_counts_its_photos(tmp_path, annotato
     for name in "ab":
         (photos / f"{name}.tif").write_bytes(tiff(BANDS, **BANDED))
     summary, messages = run_extract(photos, tmp_path / "f.h5")
-    assert messages.count("12-bit") == messages.count("a.tif has 13 bands") == 1
-    assert "2 with 12-bit values in a 16-bit file, with 4,095 as white: a.tif, b.tif" in summary
+    assert messages.count("4,095 white") == messages.count("a.tif has 13 bands") == 1
+    assert "green and blue: a.tif, b.tif" in summary
     arrays = stored(tmp_path / "f.h5")
     np.testing.assert_allclose(arrays["a_features"], arrays["plain_features"], atol=0.02)

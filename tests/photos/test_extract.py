@@ -49,7 +49,7 @@ def test_a_bad_file_is_named_and_skipped(tmp_path, annotator, monkeypatch):
     assert "huge.jpg: its 20,001 bytes are past the limit" in messages
     (photos / "good.png").unlink()
     assert "No photo" in run_extract(photos, tmp_path / "none.h5", status=2)[1]
-    assert not list(tmp_path.glob("none*"))
+    assert not list(tmp_path.glob("*none*"))
 
 
 def test_photos_with_one_stem_stay_apart_across_shards_and_in_a_dataset(tmp_path, annotator):
@@ -72,19 +72,22 @@ def test_boxes_of_a_tiny_photo_are_still_pixels(tmp_path, annotator):
     assert prepared(tmp_path, ["dot.png"], tmp_path / "f.h5")[0].boxes[0].tolist() == [0, 0, 1, 1]
 
 
-KILLED_IN_MID_WRITE = """
-import os, pathlib, signal, sys, h5py, pytest
+KILLED = """
+import os, signal, sys, h5py, pytest
 from input_pipeline import extract
+from input_pipeline.photos import encoded
 from tests.photos.studio import use_mean_colours
 
-def write_bytes(path, content, write=pathlib.Path.write_bytes):
-    if annotator.seen == 6 and sys.argv[1] == "batch":
-        write(path, content[: len(content) // 2])
+def add(store, batch, add=encoded.EncodedPhotos.add):
+    if len(store) == 4 and sys.argv[1] == "batch":
+        for name in ("features.bin", "others.bin", "photos.jsonl"):
+            with (store.folder / name).open("ab") as file:
+                file.write(b'\\n["4.png", "tor')
         os.kill(os.getpid(), signal.SIGKILL)
-    write(path, content)
+    add(store, batch)
 
-annotator = use_mean_colours(pytest.MonkeyPatch())
-pathlib.Path.write_bytes = write_bytes
+use_mean_colours(pytest.MonkeyPatch())
+encoded.EncodedPhotos.add = add
 h5py.File.close = lambda _: os.kill(os.getpid(), signal.SIGKILL)
 extract.main(sys.argv[2:])
 """
@@ -93,8 +96,7 @@ extract.main(sys.argv[2:])
 @pytest.mark.parametrize(("moment", "left"), [("batch", 3), ("feature file", 0)])
 def test_a_kill_in_mid_write_loses_no_finished_batch(tmp_path, annotator, moment, left):
     photos, out = write_photos(tmp_path / "photos", NAMES), tmp_path / "f.h5"
-    killed = start_python("-c", KILLED_IN_MID_WRITE, moment, "--photos", photos, "--out", out)
-    finish(killed, -signal.SIGKILL)
+    finish(start_python("-c", KILLED, moment, "--photos", photos, "--out", out), -signal.SIGKILL)
     assert not out.exists()
     run_extract(photos, out)
     assert annotator.seen == left
@@ -103,26 +105,38 @@ def test_a_kill_in_mid_write_loses_no_finished_batch(tmp_path, annotator, moment
     assert sorted(path.name for path in tmp_path.iterdir()) == ["f.h5", "photos", "whole.h5"]
 
 
-def test_a_resume_follows_the_folder_and_keeps_to_its_options(tmp_path, annotator, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def test_a_second_extraction_to_one_file_is_refused(tmp_path, annotator, monkeypatch):
+    photos, out = write_photos(tmp_path / "photos", NAMES), tmp_path / "f.h5"
+    write, refusals = extract.write_feature_file, []
 
+    def write_after_a_rival(*arguments):
+        refusals.append(run_extract(photos, out, status=2)[1])
+        write(*arguments)
+
+    monkeypatch.setattr(extract, "write_feature_file", write_after_a_rival)
+    run_extract(photos, out)
+    assert "Another command is writing" in refusals[0]
+    assert len(keys_of(out)) == annotator.seen == len(NAMES)
+
+
+def test_a_resume_follows_the_folder_and_keeps_to_its_options(tmp_path, annotator, monkeypatch):
     photos, out = write_photos(tmp_path / "photos", NAMES), tmp_path / "f.h5"
     with monkeypatch.context() as patch:
-        patch.setattr(extract, "write_feature_file", interrupt)
+        patch.setattr(extract, "write_feature_file", Mock(side_effect=KeyboardInterrupt))
         run_extract(photos, out, status=130)
-    for options in (["--detector-size", 400], ["--grid", 2], ["--scenes-only"], ["--shard", "1/2"]):
-        assert "same options" in run_extract(photos, out, *options, status=2)[1]
+    for options in (["--detector-size", 400], ["--grid", 2], ["--scenes-only"], ["--encoder", "b"]):
+        assert f"another {options[0]}" in run_extract(photos, out, *options, status=2)[1]
 
-    last_batch = min(tmp_path.glob("f.h5.partial/*.npz"), key=lambda path: path.stat().st_size)
-    last_batch.write_bytes(last_batch.read_bytes()[:-50])  # as after a power cut
+    features = next(tmp_path.rglob("features.bin"))
+    features.write_bytes(features.read_bytes()[:-1] + b"\xff")  # as after a power cut
     draw("blue").save(photos / "0.png")
     (photos / "1.png").unlink()
+    (photos / "3.png").rename(photos / "three.png")
     draw("green").save(photos / "2.jpg")  # which changes every key
     run_extract(photos, out)
     assert annotator.seen == len(NAMES) + 3
-    run_extract(photos, tmp_path / "whole.h5")
-    np.testing.assert_equal(stored(out), stored(tmp_path / "whole.h5"))
+    whole = extract.extract_features(photos, tmp_path / "whole.h5")
+    np.testing.assert_equal(stored(out), stored(whole))
 
 
 def test_an_extraction_under_way_keeps_its_grid_when_the_default_changes(
@@ -130,7 +144,7 @@ def test_an_extraction_under_way_keeps_its_grid_when_the_default_changes(
 ):
     photos, out = write_photos(tmp_path / "photos", NAMES), tmp_path / "f.h5"
     with monkeypatch.context() as patch:
-        patch.setattr("input_pipeline.photos.extractor.GRID", 2)
+        patch.setattr("input_pipeline.photos.options.GRID", 2)
         patch.setattr(extract, "write_feature_file", Mock(side_effect=KeyboardInterrupt))
         run_extract(photos, out, status=130)
     run_extract(photos, out)
@@ -159,12 +173,10 @@ def test_mistakes_are_refused_before_any_photo_is_read(tmp_path, annotator):
     photos, out = write_photos(tmp_path / "photos", NAMES[:2]), tmp_path / "f.h5"
     (tmp_path / "empty").mkdir()
     mine = write_lines(tmp_path / "mine.h5", ["mine"])
-    write_photos(tmp_path / "other.h5.partial", ["mine.png"])
     for cause, *arguments in [
         ("does not exist", tmp_path / "absent", out),
         ("holds no photos", tmp_path / "empty", out),
         ("nothing is overwritten", photos, mine),
-        ("in the way", photos, tmp_path / "other.h5"),
         ("from 1 to N", photos, out, "--shard", "0/2"),
         ("only 2 photos", photos, out, "--shard", "1/3"),
         ("128 to 1344", photos, out, "--detector-size", "9000"),

@@ -3,11 +3,11 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import ExifTags, Image
 
 from input_pipeline.photos.pixels import decode, upright_size
-from tests.conftest import skip_or_fail
 from tests.photos.studio import draw
 
 PHOTO = draw()
@@ -36,20 +36,9 @@ def assert_shows(content, expected):
     assert np.abs(np.asarray(found, int) - np.asarray(expected.convert("RGB"))).mean() < 5
 
 
-def need_heic():
-    try:
-        import pillow_heif
-    except ImportError:
-        skip_or_fail("HEIC needs the photos extra")
-    pillow_heif.register_heif_opener()
-
-
-@pytest.mark.parametrize(
-    "kind", ["JPEG", "PNG", "WEBP", "TIFF", pytest.param("HEIF", marks=pytest.mark.extras)]
-)
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])
 def test_every_format_comes_out_upright(kind, tmp_path):
-    if kind == "HEIF":
-        need_heic()
+    pillow_heif.register_heif_opener()
     assert_shows(encoded(PHOTO, kind), PHOTO)
     for orientation, as_stored in AS_STORED.items():
         exif = Image.Exif()
@@ -59,6 +48,14 @@ def test_every_format_comes_out_upright(kind, tmp_path):
         assert_shows(Image.open(io.BytesIO(content)), PHOTO)
         (tmp_path / "photo").write_bytes(content)
         assert upright_size(tmp_path / "photo") == PHOTO.size
+
+
+def test_sloppy_tags_do_not_stop_a_photo():
+    # An orientation of 6, and a resolution that is text where it should be a fraction.
+    tags = struct.pack("<HHIIHHI4s", 274, 3, 1, 6, 282, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    assert_shows(encoded(Image.fromarray(np.rot90(np.asarray(PHOTO))), "JPEG", exif=exif), PHOTO)
+    assert_shows(encoded(PHOTO, "PNG", exif=b"Exif\0\0not tags"), PHOTO)
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "TIFF"])

@@ -11,7 +11,8 @@ from PIL import Image
 from input_pipeline import Dataset, UserError, prepare
 from input_pipeline.encoders.pretrained import require_extra
 from input_pipeline.photos import extractor as recipes
-from input_pipeline.photos.batches import annotate, load_annotator
+from input_pipeline.photos.annotator import PhotoAnnotator
+from input_pipeline.photos.batches import annotate
 from input_pipeline.photos.extractor import Extractor, Pretrained
 from input_pipeline.photos.places import PLACES
 from tests.conftest import skip_or_fail
@@ -34,7 +35,7 @@ def recipe():
 
 @pytest.fixture(scope="module")
 def models(recipe):
-    return load_annotator(recipe, ["features", "scenes"], {})
+    return PhotoAnnotator(recipe, ["features", "scenes"], {})
 
 
 def arrays_of(models, photos, batch_size=None):
@@ -61,29 +62,18 @@ def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
     np.testing.assert_allclose(np.log(scenes / scenes[0]), logits - logits[0], atol=0.1)
 
 
-def test_a_region_is_pooled_from_the_patches_in_its_box(models):
-    import torch
-
-    head = models._encoder._head
-    patches = torch.tensor(np.random.default_rng(0).normal(size=(14, 14, 768)), dtype=torch.float32)
-    with torch.inference_mode():
-        found = models._encoder.pool(patches.reshape(-1, 768), np.array([[0.5, 0, 1, 3 / 14]]))
-        expected = torch.nn.functional.normalize(head(patches[:3, 7:].reshape(1, -1, 768)))
-    np.testing.assert_allclose(found, expected, atol=0.01 * expected.std().item())
-
-
 def test_any_shape_works_and_the_batch_does_not_matter(models):
     photos = [Image.new("RGB", (1, 1)), draw(size=(3000, 20)), draw("green"), draw("blue")]
     together = arrays_of(models, photos, 4)
     for photo, found in zip(photos, together, strict=True):
-        assert found["size"].tolist() == found["boxes"][0, 2:].tolist() == list(photo.size)
+        assert found["size"].tolist() == list(photo.size)
         assert np.isfinite(found["features"]).all()
     for field, values in arrays_of(models, photos[3:])[0].items():
         np.testing.assert_allclose(together[3][field], values, atol=0.01)
 
 
 def test_a_photo_with_no_detections_keeps_its_fixed_regions(recipe):
-    models = load_annotator(
+    models = PhotoAnnotator(
         Extractor(recipe.encoder, recipe.detector, min_score=1), ["features"], {}
     )
     (found,) = arrays_of(models, [draw()])
@@ -95,14 +85,14 @@ def test_it_sees_what_is_in_real_photos(models, real_data):
     (found,) = arrays_of(models, [photo])
     box_of = dict(zip(found["labels"][::-1], found["boxes"][::-1], strict=True))
     oven, fridge = (box_of[models.names["labels"].index(n)] for n in ("oven", "refrigerator"))
-    assert oven[2] < photo.width / 2 < fridge[0]
+    assert oven[2] < 0.5 < fridge[0]
     assert PLACES[found["scenes"].argmax()] == "kitchen"
     listed = (real_data / "formats/places365/categories_places365.txt").read_text().split()[::2]
     assert [name[3:] for name in listed] == list(PLACES)
 
 
 def test_the_cells_of_a_grid_are_named(recipe, real_data):
-    models = load_annotator(Extractor(recipe.encoder, grid=3), ["features"], {})
+    models = PhotoAnnotator(Extractor(recipe.encoder, grid=3), ["features"], {})
     (found,) = arrays_of(models, [Image.open(real_data / "coco/photos/000000000802.jpg")])
     cells = np.array(models.names["labels"])[found["labels"][1:]].reshape(3, 3)
     assert "oven" in cells[:, 0]

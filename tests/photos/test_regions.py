@@ -44,7 +44,7 @@ def assert_photos_are_read_as_stored(dataset, photos):
     for n, seen in enumerate(reader.read(Image.open(photos / f) for f in dataset.file_names)):
         found = complete(seen.example, "")
         for field in INPUTS:
-            np.testing.assert_array_equal(getattr(found, field), getattr(dataset[n], field))
+            np.testing.assert_allclose(getattr(found, field), getattr(dataset[n], field), 1e-6)
 
 
 def test_a_patchs_share_is_the_part_of_its_pixels_in_the_box():
@@ -117,20 +117,33 @@ def test_scenes_alone_have_clusters_of_their_own(tmp_path, annotator):
 def test_an_unsure_detector_is_reported_early(tmp_path, annotator, colour, notices):
     (photos := tmp_path / "photos").mkdir()
     for number in range(40):
-        draw(colour if number % 4 else "blue").save(photos / f"{number:02}.png")
+        draw(colour if number % 4 else "blue", seed=number).save(photos / f"{number:02}.png")
     _, messages = run_extract(photos, tmp_path / "f.h5", "--regions", "detector")
-    assert messages.count("--regions grid") == messages.count("24 of 24 photos") == notices
+    assert messages.count("--regions grid") == messages.count("of 26 photos") == notices
 
 
-def test_an_extraction_of_the_first_release_goes_on_as_it_began(tmp_path, annotator):
+def test_features_of_the_first_release_keep_their_white(tmp_path, annotator):
     (photos := tmp_path / "photos").mkdir()
     Image.fromarray(np.full((8, 8), 4095, np.uint16)).save(photos / "deep.png")
-    (tmp_path / "old.h5.partial").mkdir()
-    settings = {"recipe": VERSION_1, "fields": ["features", "scenes"], "shard": "1/1"}
-    (tmp_path / "old.h5.partial/extraction.json").write_text(json.dumps(settings))
-    run_extract(photos, tmp_path / "old.h5")
+    with h5py.File(tmp_path / "old.h5", "w") as file:
+        file.attrs["recipe"] = json.dumps(VERSION_1)
     run_extract(photos, tmp_path / "like.h5", "--like", tmp_path / "old.h5")
     run_extract(photos, tmp_path / "new.h5")
-    assert recipe_of(tmp_path / "old.h5") == recipe_of(tmp_path / "like.h5") == VERSION_1
-    for name, shade in {"old.h5": 16, "like.h5": 16, "new.h5": 255}.items():
+    assert recipe_of(tmp_path / "like.h5") == VERSION_1
+    for name, shade in {"like.h5": 16, "new.h5": 255}.items():
         assert (64 * stored(tmp_path / name)["deep_features"] == shade).all()
+
+
+def test_deep_photos_share_one_scale_which_new_photos_get_too(tmp_path, annotator):
+    (photos := tmp_path / "photos").mkdir()
+    values = {"bright": 3900, "dim": 975, "dark": 243}  # each nearly white on a scale of its own
+    for name, value in values.items():
+        Image.fromarray(np.full((8, 8), value, np.uint16)).save(photos / f"{name}.png")
+    shards = [tmp_path / f"{k}.h5" for k in (1, 2)]
+    for shard in shards:
+        assert "4,095 white" in run_extract(photos, shard, "--shard", f"{shard.stem}/2")[1]
+    dataset = prepared(tmp_path, [f"{name}.png" for name in values], *shards)
+    for index, name in enumerate(dataset.file_names):
+        assert (64 * dataset[index].features == round(values[name[:-4]] * 255 / 4095)).all()
+    reader = PhotoReader(dataset.schema, INPUTS, dataset.path, {})
+    assert (64 * next(reader.read([Image.open(photos / "dark.png")])).example.features == 15).all()

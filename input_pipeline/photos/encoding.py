@@ -1,0 +1,154 @@
+"""Encodes the photos that a store does not hold yet, and shows how far it is."""
+
+import collections
+import dataclasses
+import math
+import time
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from tqdm import tqdm
+
+from input_pipeline.errors import UserError, log, some_of
+from input_pipeline.photos import annotator as annotators
+from input_pipeline.photos.batches import annotate
+from input_pipeline.photos.clusters import MAX_PHOTOS, Clusters
+from input_pipeline.photos.encoded import EncodedPhotos
+from input_pipeline.photos.extractor import Extractor
+from input_pipeline.photos.options import PhotoOptions
+from input_pipeline.readers.photo_files import Photo
+
+_SURE = 0.8  # a detector's score
+_PHOTOS_TO_JUDGE_BY = 24
+_SECONDS_BETWEEN_LINES = 30
+
+
+class Encoded(NamedTuple):
+    digests: dict[str, str]  # of the photos that the store now holds, by name
+    skipped: list[str]
+    summary: str
+
+
+def choose_extractor(
+    store: EncodedPhotos, options: PhotoOptions, scenes_only: bool = False
+) -> tuple[Extractor, Clusters | None]:
+    """That which has begun to fill the store, or else the one that `options` ask for."""
+    like = options.extractor_like("scenes" if scenes_only else "features") if options.like else None
+    if not store.header:
+        return like or (options.new_extractor(scenes_only), None)
+    begun = store.extractor
+    others = options.disagreements(begun)
+    others += ["--like"] * bool(like and not like[0].makes_the_same_as(begun))
+    others += ["--scenes-only"] * (scenes_only == ("features" in store.header["fields"]))
+    if others:
+        raise UserError(
+            f"{store.folder} holds photos that were encoded with another {' and '.join(others)}. "
+            "Give the same options to go on with them, or start in a new place."
+        )
+    return like or (begun, store.clusters)
+
+
+def encode(
+    store: EncodedPhotos,
+    extractor: Extractor,
+    photos: Iterable[Photo],
+    total: int,
+    options: PhotoOptions,
+    scenes_only: bool = False,
+    needs_clusters: str = "",
+) -> Encoded:
+    """`needs_clusters` is the refusal for an encoder that would have to find clusters here."""
+    fields = ["scenes"] if scenes_only else ["features", "scenes"]
+    annotator = annotators.PhotoAnnotator(extractor, fields, options.copies(extractor))
+    if annotator.unnamed and not extractor.clusters and needs_clusters:
+        raise UserError(f"{extractor.encoder.model} {needs_clusters}")
+    facts = {"fields": fields, "names": annotator.names, "unnamed": annotator.unnamed}
+
+    digests: dict[str, str] = {}
+    skipped: list[str] = []
+    noticed = collections.defaultdict(list)
+    progress, doubt = _Progress(total, annotator.device), ""
+    for batch in annotate(annotator, photos, options.batch_size, store.holds):
+        for photo in batch:
+            if photo.error:
+                skipped.append(photo.name)
+                progress.note(f"skipped {photo.name}: {photo.error}")
+            else:
+                digests[photo.name] = photo.digest
+            for notice in photo.notices:
+                noticed[notice].append(photo.name)
+        if new := [photo for photo in batch if photo.arrays]:
+            store.describe(extractor, **facts)
+            store.add(new)
+        progress.update(len(digests) + len(skipped), len(new))
+        can_judge = len(annotator.top_scores) >= min(_PHOTOS_TO_JUDGE_BY, total - len(skipped))
+        if can_judge and not doubt and (doubt := _doubt(annotator.top_scores)):
+            progress.note(doubt)
+    lines = [f"{len(digests):,} photos{progress.finish()}"]
+    lines += [f"{len(them):,} with {what}: {some_of(them, 3)}" for what, them in noticed.items()]
+    lines += [f"Skipped {len(skipped):,}: {some_of(skipped)}"] if skipped else []
+    return Encoded(digests, skipped, "\n".join(lines))
+
+
+def settle_clusters(
+    store: EncodedPhotos, digests: Collection[str], given: Clusters | None
+) -> Clusters | None:
+    """For an encoder that cannot name regions or scenes: the `given` clusters, or these photos'."""
+    if not (fields := store.header["unnamed"]):
+        return None
+    if given is None:
+        named = " and ".join("regions" if field == "labels" else field for field in fields)
+        log.info(
+            f"{store.extractor.encoder.model} has no SigLIP text tower to name {named} with, so "
+            "they are numbered clusters of these photos' features."
+        )
+        sample = sorted(digests)[:: math.ceil(len(digests) / MAX_PHOTOS)]
+        given = Clusters.fit((store.arrays(digest)["features"] for digest in sample), fields)
+    given.save(store.folder)
+    names = store.header["names"] | {field: given.names[field] for field in fields}
+    store.describe(dataclasses.replace(store.extractor, clusters=given.digest), names=names)
+    return given
+
+
+def _doubt(top_scores: Sequence[float]) -> str:
+    """What to tell the user, if the detector has been unsure on most photos."""
+    unsure = sum(score < _SURE for score in top_scores)
+    if 2 * unsure <= len(top_scores):
+        return ""
+    return (
+        f"The detector is unsure on {unsure:,} of {len(top_scores):,} photos so far: nothing in "
+        f"them scores {_SURE}. It may name things that are not there. --regions grid needs no "
+        "detector, and is quicker: stop this, and start again with that in a new place."
+    )
+
+
+class _Progress:
+    """A bar on a terminal, and now and then a line in a log file or a notebook."""
+
+    def __init__(self, total: int, device: str) -> None:
+        log.info(f"Encoding {total:,} photos on {device}.")
+        self._bar = tqdm(desc="photos", total=total, unit="photo", disable=None)
+        self._total, self._encoded = total, 0
+        self._start = self._last_line = time.monotonic()
+
+    def note(self, message: str) -> None:
+        with tqdm.external_write_mode():
+            log.warning(message)
+
+    def update(self, done: int, encoded: int) -> None:
+        self._encoded += encoded
+        self._bar.update(done - self._bar.n)
+        is_due = time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES
+        if self._bar.disable and encoded and is_due:
+            self._last_line = time.monotonic()
+            left = tqdm.format_interval((self._total - done) / self._rate())
+            log.info(
+                f"{done:,} of {self._total:,} photos, {self._rate():.1f} a second, {left} left"
+            )
+
+    def finish(self) -> str:
+        self._bar.close()
+        return f", at {self._rate():.2f} a second" if self._encoded else ""
+
+    def _rate(self) -> float:
+        return self._encoded / (time.monotonic() - self._start)
