@@ -4,15 +4,14 @@ import collections
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import torch
 import torchvision
 import transformers
 from PIL import Image
 
-from input_pipeline.encoders.torch_loading import load_model
+from input_pipeline.encoders.torch_loading import best_device, load_model, running
 from input_pipeline.readers.records import FIXED_LABELS, Size
 
 _STRIDE = 32
@@ -35,20 +34,19 @@ class Settings(NamedTuple):
 
 
 class Detector:
-    def __init__(self, folder: Path, recipe: Settings, device: Any = None) -> None:
-        self.device = device = str(torch.accelerator.current_accelerator(True) or "cpu")
-        model, self._processor = load_model(
-            transformers.AutoModelForObjectDetection, folder, "detector"
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self.device, self._settings = best_device(), settings
+        self._model, self._processor = load_model(
+            transformers.AutoModelForObjectDetection, folder, "detector", self.device
         )
-        self._model, self._recipe, self._device = model.to(device), recipe, device
-        classes = dict(sorted(model.config.id2label.items()))
+        classes = dict(sorted(self._model.config.id2label.items()))
         self.labels = tuple(dict.fromkeys([*FIXED_LABELS, *classes.values()]))
         self._label_of = {number: self.labels.index(name) for number, name in classes.items()}
 
     def input_size(self, size: Size) -> Size:
-        """About the area of the recipe's square, in the photo's proportions."""
+        """About the area of the settings' square, in the photo's proportions."""
         stretch = math.sqrt(min(max(size[0] / size[1], 1 / _LONGEST_ASPECT), _LONGEST_ASPECT))
-        side = self._recipe.detector_size
+        side = self._settings.detector_size
         width, height = (round(side * s / _STRIDE) for s in (stretch, 1 / stretch))
         return width * _STRIDE, height * _STRIDE
 
@@ -63,13 +61,14 @@ class Detector:
         return [found[row] for row in range(len(photos))]
 
     def _detect(self, photos: list[Image.Image]) -> Iterator[Detections]:
-        recipe, processor = self._recipe, self._processor
+        settings, processor = self._settings, self._processor
         pixels = processor(images=photos, do_resize=False, return_tensors="pt")["pixel_values"]
-        with torch.inference_mode():
-            outputs = self._model(pixel_values=pixels.to(self._device))
-        for found in processor.post_process_object_detection(outputs, recipe.min_score):
+        with running():
+            outputs = self._model(pixel_values=pixels.to(self.device))
+        for found in processor.post_process_object_detection(outputs, settings.min_score):
             boxes, scores, classes = (found[key].cpu() for key in ("boxes", "scores", "labels"))
             boxes = boxes.clamp(0, 1)
-            kept = torchvision.ops.nms(boxes, scores, recipe.max_overlap)[: recipe.max_detections]
+            kept = torchvision.ops.nms(boxes, scores, settings.max_overlap)
+            kept = kept[: settings.max_detections]
             labels = [self._label_of[number] for number in classes[kept].tolist()]
             yield Detections(boxes[kept].numpy(), labels, max(scores.tolist(), default=0.0))

@@ -29,8 +29,12 @@ class Encoder(Protocol):
         """
 
 
+def is_siglip(folder: Path) -> bool:
+    return read_json(folder / "config.json").get("model_type") in _SIGLIPS
+
+
 def load_encoder(folder: Path) -> Encoder:
-    if read_json(folder / "config.json").get("model_type") in _SIGLIPS:
+    if is_siglip(folder):
         from input_pipeline.encoders.siglip_encoder import SiglipEncoder
 
         return SiglipEncoder(folder)

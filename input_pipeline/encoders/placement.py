@@ -1,6 +1,7 @@
 """Runs a tower on all of this host's devices, each on its own rows of a batch."""
 
 import contextlib
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -22,6 +23,7 @@ class Placement:
         self.count, self.is_cpu = len(devices), devices[0].platform == "cpu"
         self.dtype = dtype or fastest_dtype(devices[0])
         self._kind = devices[0].device_kind
+        self._have_run: set[tuple[int, ...]] = set()
         mesh = Mesh(np.array(devices), ("rows",))
         self.whole = NamedSharding(mesh, PartitionSpec())
         self.by_rows = NamedSharding(mesh, PartitionSpec("rows"))
@@ -33,13 +35,16 @@ class Placement:
         with _out_of_memory_hint("The encoder does not fit: choose a smaller one with --encoder."):
             return jax.device_put(weight, self.whole)
 
-    def run(self, tower: nnx.Module, batch_size: int, *inputs: np.ndarray) -> Any:
+    def run(self, tower: nnx.Module, *inputs: np.ndarray) -> Any:
+        """The tower's outputs, which may still be under way."""
         rows = len(inputs[0])
-        each = 1 << (-(-rows // self.count) - 1).bit_length()
-        padding = each * self.count - rows
+        padding = self.count * _compiled_size(math.ceil(rows / self.count)) - rows
         padded = [np.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1), "edge") for x in inputs]
         with _out_of_memory_hint("Lower --batch-size."):
             outputs = apply(tower, *jax.device_put(padded, self.by_rows))
+            if (shape := padded[-1].shape) not in self._have_run:
+                outputs.block_until_ready()  # so that a lack of memory shows here
+                self._have_run.add(shape)
             return outputs[:rows] if padding else outputs
 
 
@@ -55,6 +60,11 @@ def fastest_dtype(device: jax.Device) -> DTypeLike:
     if generation.isdigit() and int(generation) >= _VOLTA:
         return jnp.bfloat16 if int(generation) >= _AMPERE else jnp.float16
     return jnp.float32
+
+
+def _compiled_size(rows: int) -> int:
+    """1, 2, 4, or a multiple of 8: few programs are compiled, and few rows are wasted."""
+    return next((size for size in (1, 2, 4) if size >= rows), rows + -rows % 8)
 
 
 @contextlib.contextmanager

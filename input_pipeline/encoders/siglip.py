@@ -135,12 +135,12 @@ class Attention(nnx.Module):
         self, x: Float[Array, "b q width"], seen: Float[Array, "b k width"], bias: Array | float = 0
     ) -> Float[Array, "b q width"]:
         q, k, v = (
-            y.reshape(*y.shape[:2], self.heads, -1)
+            y.reshape(*y.shape[:2], self.heads, -1).swapaxes(1, 2)
             for y in (self.query(x), self.key(seen), self.value(seen))
         )
-        logits = jnp.einsum("bqhd,bkhd->bhqk", q, k, preferred_element_type=jnp.float32)
+        logits = jnp.einsum("bhqd,bhkd->bhqk", q, k, preferred_element_type=jnp.float32)
         weights = jax.nn.softmax(logits * q.shape[-1] ** -0.5 + bias).astype(v.dtype)
-        mixed = jnp.einsum("bhqk,bkhd->bqhd", weights, v)
+        mixed = jnp.einsum("bhqk,bhkd->bhqd", weights, v).swapaxes(1, 2)
         return self.out(mixed.reshape(*mixed.shape[:2], -1))
 
 

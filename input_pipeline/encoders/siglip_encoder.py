@@ -33,9 +33,8 @@ class SiglipEncoder:
         self.text = TextTower(self._files, self._placement) if self._files.text else None
 
     def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> Any:
-        shares = patch_shares(boxes.reshape(-1, 4), self._files.vision.patches_a_side)
-        shares = shares.astype(np.float32).reshape(*boxes.shape[:2], -1)
-        return self._placement.run(self._tower, self.batch_size, pixels, shares)
+        shares = patch_shares(boxes, self._files.vision.patches_a_side)
+        return self._placement.run(self._tower, pixels, shares)
 
     @functools.cached_property
     def _tower(self) -> siglip.VisionTower:
@@ -51,8 +50,12 @@ class TextTower:
         self.logit_scale = math.exp(files.tensor("logit_scale").item())
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
-        """[texts, width], of unit length."""
+        """[texts, width], of unit length. A text that does not fit is cut."""
         return self._embed(self._tower, texts, None)
+
+    def fits(self, text: str) -> bool:
+        """Whether the tower reads all of it."""
+        return self._tokenizer.fits(text)
 
     def embed_names(self, prompts: Sequence[str], what: str) -> np.ndarray:
         """`embed`, kept in Hugging Face's cache, since three texts cost as much as a photo."""
@@ -74,7 +77,7 @@ class TextTower:
         size, parts = self._batch_size, []
         for start in tqdm(range(0, len(texts), size), what, leave=False, disable=not what or None):
             tokens = self._files.token_embeddings(self._tokenizer(texts[start : start + size]))
-            parts.append(np.asarray(self._placement.run(tower, size, tokens)))
+            parts.append(np.asarray(self._placement.run(tower, tokens)))
         return np.concatenate(parts)
 
     def _load_tower(self) -> siglip.TextTower:

@@ -11,7 +11,11 @@ import transformers
 from input_pipeline.errors import UserError, some_of
 
 
-def load_model(auto_class: Any, folder: Path, role: str) -> tuple[Any, Any]:
+def best_device() -> str:
+    return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+
+
+def load_model(auto_class: Any, folder: Path, role: str, device: str) -> tuple[Any, Any]:
     """The model and its image processor."""
     with loading(folder, role):
         model, report = auto_class.from_pretrained(
@@ -21,7 +25,14 @@ def load_model(auto_class: Any, folder: Path, role: str) -> tuple[Any, Any]:
         if missing := sorted(key for key in report["missing_keys"] if "pooler." not in key):
             raise ValueError(f"it has no weights for {some_of(missing, 2)}")
         processor = transformers.AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    return model, processor
+    with _out_of_memory_hint(f"The {role} does not fit."):
+        return model.to(device), processor
+
+
+@contextlib.contextmanager
+def running() -> Iterator[None]:
+    with torch.inference_mode(), _out_of_memory_hint("Lower --batch-size."):
+        yield
 
 
 @contextlib.contextmanager
@@ -33,7 +44,7 @@ def loading(folder: Path, role: str) -> Iterator[None]:
     settings.disable_progress_bar()
     try:
         yield
-    except torch.OutOfMemoryError:
+    except UserError:
         raise
     except Exception as error:  # from transformers, timm, safetensors or the tokenizer
         cause = str(error).strip().partition("\n")[0]
@@ -46,3 +57,14 @@ def loading(folder: Path, role: str) -> Iterator[None]:
         settings.set_verbosity(level)
         if has_bars:
             settings.enable_progress_bar()
+
+
+@contextlib.contextmanager
+def _out_of_memory_hint(advice: str) -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise UserError(
+            f"PyTorch ran out of GPU memory. {advice} If JAX is using the same GPU, it holds 75% "
+            "of it, unless it is started with XLA_PYTHON_CLIENT_PREALLOCATE=false."
+        ) from None
