@@ -1,0 +1,158 @@
+"""How well a caption fits its photo, by SigLIP. It needs no reference captions."""
+
+import collections
+import os
+import re
+from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from input_pipeline.encoders.loading import is_siglip, load_encoder
+from input_pipeline.encoders.pretrained import Pretrained
+from input_pipeline.encoders.regions import grid_boxes, squeeze
+from input_pipeline.errors import UserError, some_of
+from input_pipeline.photos.extractor import ENCODER
+from input_pipeline.photos.pixels import decode
+from input_pipeline.readers.photo_files import photo_at
+
+PhotoLike = str | os.PathLike[str] | Image.Image
+
+_TEXTS_AT_ONCE = 256
+_TEXTS_KEPT = 20_000  # from one call to the next: 60 MB
+_MAX_DECODERS = 8  # each holds one photo at full size
+# Where a long text is cut, the best first: after a sentence, after a word, anywhere.
+_CUTS = (r"[.!?]\s+|[\u3002\uff01\uff1f]", r"\s+", r".")
+
+
+def match(
+    photos: Sequence[PhotoLike], captions: Sequence[str], encoder: str | os.PathLike[str] = ENCODER
+) -> list[float]:
+    """For each photo and the caption in the same place, the cosine of their SigLIP embeddings.
+
+    Photos are paths or PIL images. `encoder` names another SigLIP, on the Hub or in a folder.
+    """
+    if isinstance(photos, str | os.PathLike | Image.Image) or isinstance(captions, str):
+        raise UserError("match takes two lists. For one pair, call match([photo], [caption]).")
+    photos, captions = list(photos), list(captions)
+    _check_pairs(photos, captions)
+    return Matcher(os.fspath(encoder))(photos, captions) if photos else []
+
+
+class Matcher:
+    """`match`, with its model kept loaded. A tower is loaded when it is first needed.
+
+    Attributes:
+      model: What `encoder` names. `copy` may give another place for a `Pretrained`'s files.
+      name: The model's, for a signature. It holds no path.
+    """
+
+    def __init__(self, encoder: str | Pretrained = ENCODER, copy: str | None = None) -> None:
+        self.model = Pretrained.find(encoder) if isinstance(encoder, str) else encoder
+        self.name = f"{Path(self.model.model).name}@{self.model.sha256[:8]}"
+        folder = self.model.folder("encoder", copy)
+        if not can_match(folder):
+            raise UserError(
+                f"{self.model} is not a SigLIP with its text tower, so it cannot match captions "
+                f"with photos. Name one that is, such as {ENCODER}."
+            )
+        self._encoder = load_encoder(folder)
+        assert self._encoder.text is not None
+        self._text = self._encoder.text
+        self._known: collections.OrderedDict[str, np.ndarray] = collections.OrderedDict()
+
+    def __call__(self, photos: Sequence[PhotoLike], captions: Sequence[str]) -> list[float]:
+        _check_pairs(photos, captions)
+        keys = [_identity(photo) for photo in photos]
+        distinct = dict(zip(keys, photos, strict=True))
+        embedding_of = dict(zip(distinct, self._embed_photos([*distinct.values()]), strict=True))
+        return self.of_embeddings([embedding_of[key] for key in keys], captions)
+
+    def of_embeddings(
+        self, photos: Sequence[np.ndarray] | np.ndarray, captions: Sequence[str]
+    ) -> list[float]:
+        """For photos that `model` has encoded already: each one's first feature, at any length."""
+        rows_of = collections.defaultdict(list)
+        for row, caption in enumerate(captions):
+            rows_of[_plain(caption)].append(row)
+        matches = [0.0] * len(captions)
+        texts = sorted(rows_of, key=lambda text: text not in self._known)  # before they are dropped
+        starts = range(0, len(texts), _TEXTS_AT_ONCE)
+        for start in tqdm(starts, "Matching", leave=False, disable=None, delay=2):
+            some = texts[start : start + _TEXTS_AT_ONCE]
+            for text, embedding in zip(some, self._embed_texts(some), strict=True):
+                for row in rows_of[text]:
+                    photo = np.asarray(photos[row], np.float32)
+                    matches[row] = float(photo @ embedding / np.linalg.norm(photo))
+        return matches
+
+    def _embed_photos(self, photos: Sequence[PhotoLike]) -> list[np.ndarray]:
+        def read(photo: PhotoLike) -> np.ndarray:
+            try:
+                content = photo if isinstance(photo, Image.Image) else photo_at(Path(photo)).read()
+                return np.asarray(squeeze(decode(content), (self._encoder.side,) * 2))
+            except ValueError as error:
+                raise UserError(f"{photo} cannot be matched: {error}. Leave it out.") from None
+
+        size, embeddings = self._encoder.batch_size, list[np.ndarray]()
+        starts = range(0, len(photos), size)
+        with ThreadPoolExecutor(min(_MAX_DECODERS, os.cpu_count() or 1)) as decoders:
+            coming = decoders.map(read, photos[:size])
+            for start in tqdm(starts, "Encoding", leave=False, disable=None, delay=2):
+                pixels = np.stack(list(coming))
+                coming = decoders.map(read, photos[start + size : start + 2 * size])
+                whole = np.tile(grid_boxes(1), (len(pixels), 1, 1))
+                embeddings += list(np.array(self._encoder.encode(pixels, whole))[:, 0])
+        return embeddings
+
+    def _embed_texts(self, texts: Sequence[str]) -> list[np.ndarray]:
+        """A text in several parts gets their mean, and so the mean of their matches."""
+        parts_of = {text: self._parts(text) for text in texts if text not in self._known}
+        if parts := list(dict.fromkeys(part for own in parts_of.values() for part in own)):
+            embedding_of = dict(zip(parts, self._text.embed(parts), strict=True))
+            for text, own in parts_of.items():
+                self._known[text] = np.mean([embedding_of[part] for part in own], axis=0)
+        embeddings = [self._known[text] for text in texts]
+        while len(self._known) > _TEXTS_KEPT:
+            self._known.popitem(last=False)
+        return embeddings
+
+    def _parts(self, text: str) -> list[str]:
+        """Halves, and halves of those, until the text tower can read each whole."""
+        if self._text.fits(text):
+            return [text]
+        places = ([cut.end() for cut in re.finditer(kind, text[:-1])] for kind in _CUTS)
+        place = min(next(filter(None, places)), key=lambda place: abs(2 * place - len(text)))
+        return [*self._parts(text[:place].strip()), *self._parts(text[place:].strip())]
+
+
+def can_match(folder: Path) -> bool:
+    """Whether the pretrained model in `folder` is a SigLIP with both its towers."""
+    return is_siglip(folder) and load_encoder(folder).text is not None
+
+
+def _plain(caption: str) -> str:
+    return " ".join(caption.lower().split())
+
+
+def _identity(photo: PhotoLike) -> Hashable:
+    return id(photo) if isinstance(photo, Image.Image) else os.path.realpath(photo)
+
+
+def _check_pairs(photos: Sequence[PhotoLike], captions: Sequence[str]) -> None:
+    """Before any photo is encoded."""
+    if len(photos) != len(captions):
+        raise UserError(
+            f"There are {len(photos):,} photos and {len(captions):,} captions. Give a photo for "
+            "each caption: one that is repeated is encoded once."
+        )
+    for photo, caption in zip(photos, captions, strict=True):
+        if not isinstance(photo, str | os.PathLike | Image.Image) or not isinstance(caption, str):
+            kinds = f"{type(photo).__name__} and {type(caption).__name__}"
+            raise UserError(f"A pair is a path or a PIL image, and a string, but one is {kinds}.")
+    paths = dict.fromkeys(Path(photo) for photo in photos if not isinstance(photo, Image.Image))
+    if missing := [path for path in paths if not path.is_file()]:
+        raise UserError(f"These photos are not files: {some_of(missing, 3)}. Check their paths.")
