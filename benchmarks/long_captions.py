@@ -21,6 +21,7 @@ from caption_core import NgramTable, beam_search, cider_reward, with_weights
 from caption_core.modeling.model import weights_of
 from caption_core.runtime.devices import Devices
 from input_pipeline import Batch
+from input_pipeline.process import tune_process
 from input_pipeline.text.vocabulary import END, SPECIAL_WORDS
 
 _PACKAGES = {"tcic_small": tcic_jax, "sfa_small": sfa_jax}
@@ -35,6 +36,7 @@ def main() -> None:
     parser.add_argument("--images", type=int, default=8, help="in a batch (8)")
     parser.add_argument("--only", default="", metavar="TEXT", help="the rows whose name holds this")
     args = parser.parse_args()
+    tune_process(cache=False)
     table = NgramTable.build(coco_captions(1000))
     print(f"{args.images} images with one caption each. Seconds are CPU time.")
     for words in args.words:

@@ -14,6 +14,7 @@ from caption_core.runtime.devices import Devices
 from caption_core.training.stage import Stage
 from caption_core.training.trainer import first_weights
 from input_pipeline import Dataset
+from input_pipeline.process import tune_process
 
 
 def characters(captions: list[str]) -> list[int]:
@@ -32,6 +33,7 @@ def main() -> None:
     parser.add_argument("--config", default="tcic_flickr8k")
     parser.add_argument("--repeats", type=int, default=20)
     args = parser.parse_args()
+    tune_process(cache=False)
     config, dataset, devices = tcic_jax.get_config(args.config), Dataset(args.data), Devices()
     config.rl.reward.cider, config.data.loader = 1.0, "numpy"
     weights = first_weights(config, tcic_jax.FAMILY, dataset)

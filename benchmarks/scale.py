@@ -13,19 +13,19 @@ from benchmarks.speed.worker import Worker, process_peak_bytes
 from benchmarks.stored import write_dataset
 from benchmarks.synthetic import CAPTIONS, TRAINING_IMAGES, coco_captions
 from caption_core import NgramTable
-from caption_core.runtime.compilation_cache import keep_compiled_programs
 from caption_core.runtime.devices import Devices
 from caption_core.training.stage import Stage
 from caption_core.training.trainer import first_weights
 from input_pipeline import Dataset
 from input_pipeline.data.order import STAGES
+from input_pipeline.process import tune_process
 
 _WIDTH, _TIMED_STEPS = 32, 20
 
 
 def measure(path: Path) -> str:
     """The model is small, so that whatever grows with the data shows."""
-    keep_compiled_programs()
+    tune_process()
     config, family = tcic_jax.get_config("transformer_coco"), tcic_jax.FAMILY
     config.model.update(width=64, feed_forward=128, encoder_layers=1)
     config.data.loader = "numpy"

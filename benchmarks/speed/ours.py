@@ -21,6 +21,7 @@ from caption_core import Family, NgramTable, beam_search, cider_reward, with_wei
 from caption_core.family import get_config
 from caption_core.modeling.model import weights_of
 from caption_core.runtime.devices import Devices
+from input_pipeline.process import tune_process
 from input_pipeline.text.vocabulary import END
 
 _RECIPES = {
@@ -48,6 +49,7 @@ def recipe_of(model: str, dtype: str) -> tuple[ConfigDict, Family]:
 
 
 def contender(work: Work, table: NgramTable) -> Contender:
+    tune_process(cache=False)  # compilation is timed
     devices = Devices(count=1)
     table = devices.replicate(table)
     if work.task == "reward":

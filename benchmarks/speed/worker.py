@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.work import Contender
-from input_pipeline.allocator import keep_freed_memory
+from input_pipeline.process import keep_freed_memory
 
 _LEAST_SECONDS = 0.5  # a quick call is repeated for this long, and its times averaged
 _held: list[Contender] = []

@@ -19,6 +19,7 @@ from caption_core.runs.orbax_files import Arrays, Damaged
 from caption_core.runs.progress import Progress
 from caption_core.runtime.devices import is_lead_host, wait_for_all_hosts
 from input_pipeline import UserError
+from input_pipeline.data import exports
 from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log
 from input_pipeline.json_files import Location, read_json, write_json
@@ -92,22 +93,59 @@ class Checkpoints:
 
         Until a run has chosen, the higher greedy CIDEr decides.
         """
-        entries = self._entries("best")
-        found: dict[str, Best] = {}
-        for entry in reversed(entries):
-            wanted = stage in (None, entry.stage) and entry.stage not in found
-            if wanted and (stored := _read(entry, ["weights"], "Passing over it.")):
-                items, notes = stored
-                step = entry.order[1]
-                found[entry.stage] = Best(items["weights"], entry.stage, step, notes["score"])
-        if not found:
+        if exports.is_export(self._run.path):
+            found = [Best(exports.read_weights(self._run.path), **self._run.document()["weights"])]
+        else:
+            stages = [name for name in self.best_steps() if stage in (None, name)]
+            found = [b for name in stages if (b := self._best_of(name) or self._last_of(name))]
+        if not (found := [best for best in found if stage in (None, best.stage)]):
             raise UserError(
                 f"{self._run} has no whole, validated weights from {stage or 'either'} stage. "
                 "Train it further, choose another --stage, or restore best/ from a copy."
             )
-        if len(found) > 1 and (choice := self.choice()):
-            return found[choice["stage"]]
-        return max(reversed(found.values()), key=lambda best: best.score)
+        choice = self.choice() if len(found) > 1 else None
+        if choice and choice["steps"] == {best.stage: best.step for best in found}:
+            return next(best for best in found if best.stage == choice["stage"])
+        return max(found, key=lambda best: best.score)
+
+    def _best_of(self, stage: str) -> Best | None:
+        """The latest of the stage's best weights that are whole, in best/ or in a checkpoint."""
+        checkpoints = {entry.order: entry for entry in self._entries("checkpoints")}
+        for entry in reversed(self._entries("best", stage)):
+            if stored := _read(entry, ["weights"], "Training mends it."):
+                return Best(stored[0]["weights"], stage, entry.order[1], stored[1]["score"])
+            if entry.order in checkpoints and (best := _as_best(checkpoints[entry.order])):
+                return best
+        return None
+
+    def _last_of(self, stage: str) -> Best | None:
+        entries = reversed(self._entries("checkpoints", stage))
+        has_lost = any(entry.is_finished for entry in self._entries("best", stage))
+        return next(filter(None, map(_as_best, entries)), None) if has_lost else None
+
+    def mend_best(self, progress: Progress) -> None:
+        """After `rewind`, put what is left in the place of damaged best weights.
+
+        If nothing is left of the current stage's, `progress` forgets them and validates anew.
+        """
+        wait_for_all_hosts("rewound")
+        for stage, step in list(progress.best_steps.items()):
+            entries = self._entries("best", stage)
+            damaged = [entry for entry in entries if not _read(entry, ["weights"], "")]
+            if not damaged and entries and entries[-1].order[1] == step:
+                continue
+            best = self._best_of(stage)
+            wait_for_all_hosts("read")
+            for entry in damaged if is_lead_host() else ():
+                orbax_files.set_aside(entry.path)
+            del progress.best_steps[stage]
+            if best:
+                progress.best_steps[stage] = best.step
+                if any(entry.order[1] == best.step for entry in damaged):
+                    self.save_best(best)
+            if stage == progress.stage and not (best and best.step == step):
+                progress.best_score, progress.validated_step = best.score if best else -1.0, 0
+        wait_for_all_hosts("mended")
 
     def best_steps(self) -> dict[str, int]:
         """By stage, for the stages that have validated."""
@@ -152,11 +190,7 @@ class Checkpoints:
                 orbax_files.set_aside(entry.path)
             else:
                 self._remove(entry.path)
-        for kind in ("checkpoints", "best"):
-            (self._run.path / kind).mkdir(exist_ok=True)
-            for path in entries_of(self._run.path / kind):
-                if ".orbax-checkpoint-tmp" in path.name:  # an older release's unfinished save
-                    self._remove(path)
+        (self._run.path / "checkpoints").mkdir(exist_ok=True)
 
     def _remove(self, path: Location) -> None:
         orbax_files.remove(path, empty_first=not self._run.is_plain_disk)
@@ -168,18 +202,18 @@ class Checkpoints:
         # The older checkpoint may yet be resumed, and needs the best weights of its own time.
         oldest = checkpoints[-_KEPT:][0].order
         for stage in STAGES:
-            earlier = [e for e in self._entries("best") if e.stage == stage and e.order <= oldest]
+            earlier = [entry for entry in self._entries("best", stage) if entry.order <= oldest]
             for entry in earlier[:-1]:
                 self._remove(entry.path)
 
     def _path(self, kind: str, stage: str, step: int) -> Location:
         return self._run.path / kind / f"{stage}-{step:07}"
 
-    def _entries(self, kind: str) -> list[_Entry]:
+    def _entries(self, kind: str, stage: str = "|".join(STAGES)) -> list[_Entry]:
         return sorted(
             _Entry((STAGES.index(match[1]), int(match[2])), path, orbax_files.is_finished(path))
             for path in entries_of(self._run.path / kind)
-            if (match := re.fullmatch(rf"({'|'.join(STAGES)})-(\d+)", path.name))
+            if (match := re.fullmatch(rf"({stage})-(\d+)", path.name))
         )
 
 
@@ -190,9 +224,20 @@ def _read(
     try:
         return orbax_files.read(entry.path, names)
     except Damaged as error:
-        if entry.is_finished:
+        if entry.is_finished and otherwise:
             log.warning(f"{error} {otherwise}")
         return None
+
+
+def _as_best(checkpoint: _Entry) -> Best | None:
+    """The weights that a validation at its step sees. If none found them best, they score -1."""
+    if not (stored := _read(checkpoint, ["weights", "optimizer"], "Passing over it.")):
+        return None
+    (items, notes), stage, step = stored, checkpoint.stage, checkpoint.order[1]
+    log.warning(f"Using the weights of {checkpoint.path}.")
+    weights = {k: items["optimizer"].get(f"average.{k}", v) for k, v in items["weights"].items()}
+    is_best = notes["best_steps"].get(stage) == step
+    return Best(weights, stage, step, notes["best_score"] if is_best else -1.0)
 
 
 def _optimizer_name(path: jax.tree_util.KeyPath) -> str:

@@ -1,44 +1,21 @@
 """A run's config.json, which a user may have edited by hand."""
 
+from collections.abc import Collection
 from typing import Any
 
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
+from caption_core.config.installed import entry_point_of
 from caption_core.family import Family
+from caption_core.runs.upgrade import upgrade
 from input_pipeline import UserError
-from input_pipeline.data.order import STAGES
 from input_pipeline.errors import some_of
 from input_pipeline.json_files import Location, check_format, read_json
 
 FORMAT = "tcic-jax run"
-VERSION = 1
+VERSION = 2
 _FIELDS = {"family": str, "dataset_fingerprint": str, "synthetic_data": bool, "config": dict}
-
-# The keys that every run has stored, by section. Never add to these: an older run lacks a newer
-# key, and takes its default. One of these can only be missing because it was deleted.
-_STAGE_KEYS = """accumulation average batch_size beta2 clip_norm decay_epochs decay_rate epochs
-    epsilon learning_rate schedule steps warmup weight_decay"""
-_FIRST_KEYS = {
-    "": "checkpoint_every dtype eval_every family init_from log_every parallelism patience seed",
-    "data.": "buckets captions_per_image loader max_words path",
-    "decode.": "batch_size beam_size length_penalty rl_length_penalty",
-    **{f"{stage}.": _STAGE_KEYS for stage in STAGES},
-    "rl.": f"{_STAGE_KEYS} baseline reward_end_token samples",
-}
-_FIRST_KEYS_OF_FAMILY = {
-    "tcic": {
-        "loss.": "alignment_weight label_smoothing reconstruction_weight",
-        "model.": """activation_dropout attention_dropout decoder_layers dropout encoder_layers
-            feed_forward graph_mask group_embeddings heads label_embeddings relation_ends
-            relations themes width""",
-    },
-    "sfa": {
-        "loss.": "first_head_weight label_smoothing",
-        "model.": """attended_scenes attention_size concepts dropout embedding_size hidden_size
-            mean_feature project_regions scene_temperature scenes""",
-    },
-}
 
 
 def edited(path: Location, problem: object) -> UserError:
@@ -54,24 +31,48 @@ def read_document(path: Location) -> dict[str, Any]:
     return document
 
 
+def document_of(
+    family: Family, config: ConfigDict, fingerprint: str, synthetic: bool
+) -> dict[str, Any]:
+    return {
+        "format": FORMAT,
+        "version": VERSION,
+        "family": family.name,
+        "program": family.program,
+        "dataset_fingerprint": fingerprint,
+        "synthetic_data": synthetic,
+        "trained_as": model_record(config),
+        "config": config.to_dict(),
+    }
+
+
 def model_record(config: ConfigDict) -> str:
     """The settings that the weights were trained for. Some, such as heads, change no shape."""
     model = settings.flatten(config.model, "model.")
     return " ".join(f"{key}={model[key]}" for key in sorted(model) if not key.endswith("dropout"))
 
 
-def config_of(path: Location, document: dict[str, Any], family: Family) -> ConfigDict:
-    values = settings.flatten(document["config"])
-    sections = _FIRST_KEYS | _FIRST_KEYS_OF_FAMILY.get(family.name, {})
-    keys = [section + name for section, names in sections.items() for name in names.split()]
+def config_of(path: Location, document: dict[str, Any], family: Family | None) -> ConfigDict:
+    """The run's full config; without its family, the keys that all families share."""
+    config = family.defaults() if family else settings.base_config(document["family"], {}, {})
+    keys = settings.flatten(config)
+    values = upgrade(settings.flatten(document["config"]), document["version"], keys)
     try:
-        config = settings.assign(family.defaults(), values)
-        if missing := [key for key in keys if key not in values]:
+        settings.assign(config, {k: v for k, v in values.items() if family or k in keys})
+        if missing := [key for key in _our_keys(document["family"], keys) if key not in values]:
             raise UserError(f"it lacks {some_of(missing)}.")
         settings.check_config(config)
     except UserError as error:
         raise edited(path, error) from None
-    now = model_record(config).split()
-    if changed := [was for was in str(document.get("trained_as", "")).split() if was not in now]:
+    now, before = model_record(config).split(), str(document.get("trained_as", "")).split()
+    if family and (changed := [was for was in before if was not in now]):
         raise edited(path, f"the weights were trained with {some_of(changed)}.")
     return config
+
+
+def _our_keys(family: str, keys: Collection[str]) -> list[str]:
+    """Those that `upgrade` answers for. A key that someone else's family adds takes its default."""
+    entry = entry_point_of(family)
+    is_ours = entry and entry.dist and entry.dist.name == "tcic-jax"
+    ours = entry.load().defaults() if entry and is_ours else settings.base_config(family, {}, {})
+    return [key for key in settings.flatten(ours) if key in keys]

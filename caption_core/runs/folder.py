@@ -1,13 +1,14 @@
 """A run's folder, and its config.json."""
 
 import contextlib
+import copy
+import functools
 import os
 import pathlib
 import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-import filelock
 from etils import epath
 from ml_collections import ConfigDict
 
@@ -16,7 +17,8 @@ from caption_core.config.installed import program_of
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, weights_of
 from caption_core.runs import config_file
-from input_pipeline import Dataset, Schema, UserError
+from input_pipeline import Dataset, Schema, UserError, outputs
+from input_pipeline.data import exports
 from input_pipeline.data.remote import is_url
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
@@ -26,7 +28,8 @@ from input_pipeline.toy import build_toy_world
 
 _TOY_FOLDER = "synthetic_data"
 _HUB = "hf://"
-_EXPORTED_FILES = ("config.json", "choice.json", f"{ASSETS_FOLDER}/*", "best/*")
+_FIT_FILE = "fit.json"  # `fit` writes it first, and its data before the run begins
+_PATH_KEYS = ("data.path", "init_from")
 # Mounted cloud storage, which looks local but has no locks or appends.
 _CLOUD_MOUNTS: tuple[str, ...] = ("/content/drive/", "/content/gdrive/", "/gcs/")
 
@@ -54,10 +57,13 @@ def fetched(workdir: str | os.PathLike[str]) -> "RunFolder":
     from input_pipeline.hub import download
 
     name, _, revision = str(workdir).removeprefix(_HUB).strip("/").partition("@")
-    folder = download(name, revision or None, _EXPORTED_FILES, "give the folder of a copy")
-    if not (folder / ASSETS_FOLDER / "schema.json").exists():
+    otherwise = "give the folder of a copy"
+    folder = download(name, revision or None, ["config.json", exports.CHECKSUMS], otherwise)
+    if f'"{config_file.FORMAT}"' not in "".join(f.read_text() for f in folder.glob("config.json")):
         raise UserError(f"{workdir} is not an export of tcic-jax. Check the name.")
-    return RunFolder(folder)
+    is_flat = exports.is_export(folder)
+    files = ["*.json", exports.ARRAYS] if is_flat else ["*.json", f"{ASSETS_FOLDER}/*", "best/*"]
+    return RunFolder(download(name, folder.name, files, otherwise))
 
 
 class RunFolder:
@@ -80,6 +86,11 @@ class RunFolder:
     def __str__(self) -> str:
         return str(self.path)
 
+    @functools.cached_property
+    def contents(self) -> Location:
+        """What holds assets/, to read from. An export's checksums are checked on the way."""
+        return exports.unpacked(self.path)
+
     @property
     def has_begun(self) -> bool:
         """Whether training has saved a checkpoint to resume from."""
@@ -91,18 +102,29 @@ class RunFolder:
         return f"--config.init_from={shlex.quote(str(self))}"
 
     def read(self, family: Family) -> Stored:
-        if not self._config_file.exists():
-            raise UserError(f"{self} holds no run: it has no config.json. Check --workdir.")
-        stored = self._read_config_file()
+        stored = self.document()
         if stored["family"] != family.name:
             raise UserError(
                 f"{self} is a run of {stored['family']}, not of {family.name}. "
                 f"Use {program_of(stored['family'], str(stored.get('program', '')))}, or pass its "
                 "family= in Python."
             )
-        config = config_file.config_of(self._config_file, stored, family)
-        schema = Schema.load(self.path)
+        config, schema = self.config(family), Schema.load(self.contents)
         return Stored(config, schema, stored["dataset_fingerprint"], stored["synthetic_data"])
+
+    def config(self, family: Family | None) -> ConfigDict:
+        """Up to date, and with whole paths. Without the family, only the keys that all share."""
+        config = config_file.config_of(self._config_file, self.document(), family)
+        paths = {key: settings.flatten(config)[key] for key in _PATH_KEYS}
+        inside = {k: str(self.path / v[2:]) for k, v in paths.items() if v.startswith("./")}
+        return settings.assign(config, inside)
+
+    def document(self) -> dict[str, Any]:
+        """config.json."""
+        if not self._config_file.exists():
+            raise UserError(f"{self} holds no run: it has no config.json. Check --workdir.")
+        _ = self.contents  # so that damage to an export is not taken for an edit
+        return config_file.read_document(self._config_file)
 
     def outline_for(
         self, family: Family, stored: Stored, weights: Mapping[str, Any]
@@ -126,39 +148,35 @@ class RunFolder:
                 )
         return outline
 
-    def _read_config_file(self) -> dict[str, Any]:
-        return config_file.read_document(self._config_file)
-
     def write(self, family: Family, config: ConfigDict, dataset: Dataset) -> None:
         """Record the config, and all that captioning needs of the dataset."""
-        document = {
-            "format": config_file.FORMAT,
-            "version": config_file.VERSION,
-            "family": family.name,
-            "program": family.program,
-            "dataset_fingerprint": dataset.fingerprint,
-            "synthetic_data": dataset.synthetic,
-            "trained_as": config_file.model_record(config),
-            "config": config.to_dict(),
-        }
-        self._write(document, dataset.path)
-
-    def write_like(self, run: "RunFolder", config: ConfigDict) -> None:
-        """Record what another run records, under this config."""
-        self._write(run._read_config_file() | {"config": config.to_dict()}, run.path)
-
-    def _write(self, document: dict[str, Any], origin: Location) -> None:
+        # A path inside the run is stored from there, so that the run can move.
+        paths, here = {k: settings.flatten(config)[k] for k in _PATH_KEYS}, f"{self}/"
+        inside = {k: f"./{v.removeprefix(here)}" for k, v in paths.items() if v.startswith(here)}
+        config = settings.assign(copy.deepcopy(config), inside)
+        document = config_file.document_of(family, config, dataset.fingerprint, dataset.synthetic)
         write_json(self._config_file, document, indent=1)
         (self.path / ASSETS_FOLDER).mkdir(exist_ok=True)
-        for source in (origin / ASSETS_FOLDER).iterdir():
+        for source in (dataset.path / ASSETS_FOLDER).iterdir():
             if not source.is_dir() and not source.name.startswith("."):
                 write_whole(self.path / ASSETS_FOLDER / source.name, source.read_bytes())
+
+    def write_like(self, run: "RunFolder", config: ConfigDict) -> None:
+        write_json(self._config_file, run.document() | {"config": config.to_dict()}, indent=1)
+        (self.path / ASSETS_FOLDER).mkdir(exist_ok=True)
+        for source in (run.path / ASSETS_FOLDER).iterdir():
+            write_whole(self.path / ASSETS_FOLDER / source.name, source.read_bytes())
 
     def check_is_ours(self) -> None:
         """Training may use a new folder, an empty one, or a run."""
         if self._config_file.exists():
-            self._read_config_file()
-        elif self.path.exists():
+            self.document()
+            if exports.is_export(self.path):
+                raise UserError(
+                    f"{self} is an export, which has nothing to resume from. Start a new "
+                    f"--workdir with {self.as_init_from}."
+                )
+        elif self.path.exists() and not (self.path / _FIT_FILE).exists():
             names = sorted(path.name for path in self.path.iterdir())
             if others := [n for n in names if not n.startswith(".") and n != _TOY_FOLDER]:
                 raise UserError(
@@ -174,23 +192,14 @@ class RunFolder:
             "Free some space if the disk is full. If it is read-only, choose another --workdir; "
             "to resume, copy the run there first.",
         )
-        # A marker file in the lock's place could outlive a killed trainer.
-        lock = filelock.FileLock(self.path / ".lock", timeout=0, fallback_to_soft=False)
-        try:
-            if not self.is_plain_disk:
-                raise OSError("cloud storage has no locks")
-            lock.acquire()
-        except filelock.Timeout:
-            raise UserError(
-                f"Another trainer is at work in {self}. Stop it, or choose another --workdir. "
-                "Evaluating works meanwhile."
-            ) from None
-        except OSError as error:
-            log.warning(f"{self} cannot be locked ({error}): run only one trainer in it.")
-        try:
+        busy = (
+            f"Another trainer is at work in {self}. Stop it, or choose another --workdir. "
+            "Evaluating works meanwhile."
+        )
+        if not self.is_plain_disk:
+            log.warning(f"{self} cannot be locked: run only one trainer in it.")
+        with outputs.locked(self.path, busy) if self.is_plain_disk else contextlib.nullcontext():
             yield
-        finally:
-            lock.release()
 
     def open_dataset(self, path: str | os.PathLike[str]) -> Dataset:
         """The dataset that a `data.path` names. The toy world is generated inside the run."""

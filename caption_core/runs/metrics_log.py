@@ -6,7 +6,8 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from tensorboard.compat.proto import event_pb2, summary_pb2, tensor_pb2, types_pb2
+from tensorboard.compat.proto import event_pb2
+from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from caption_core.runs.folder import RunFolder, entries_of
@@ -29,34 +30,43 @@ class MetricsLog:
         self, run: RunFolder, progress: Progress, callbacks: Sequence[Callback] = ()
     ) -> None:
         self._can_append, self._callbacks = run.is_plain_disk, callbacks
-        self._lines_file = run.path / "metrics.jsonl"
-        kept = _lines_up_to(self._lines_file, progress)
-        self.lines = len(kept)
-        write_whole(self._lines_file, b"".join(kept))
-
-        folder = run.path / "tensorboard"
-        folder.mkdir(exist_ok=True)
-        for earlier in entries_of(folder):
+        self._lines_file, self._folder = run.path / "metrics.jsonl", run.path / "tensorboard"
+        self._lines = _lines_up_to(self._lines_file, progress)
+        self._folder.mkdir(exist_ok=True)
+        for earlier in entries_of(self._folder):
             if earlier.name.startswith("events.out.tfevents."):
                 earlier.unlink()
-        self._events_file = folder / f"events.out.tfevents.{int(time.time())}.run"
-        header = event_pb2.Event(wall_time=time.time(), file_version="brain.Event:2")
-        write_whole(self._events_file, _frame([header, *(_event(json.loads(x)) for x in kept)]))
+        self._stored = 0
+        self._store_whole()
+
+    @property
+    def lines(self) -> int:
+        return len(self._lines)
 
     def write(self, record: Record) -> None:
         """`record` has a stage and a step, numbers, and perhaps a list of "captions"."""
         record = {**record, "time": round(time.time(), 2)}
         line = (json.dumps(record, ensure_ascii=False) + "\n").encode()
-        events = _frame([_event(record)])
-        for path, addition in ((self._lines_file, line), (self._events_file, events)):
-            if self._can_append:
+        self._lines.append(line)
+        if self._can_append:
+            for path, addition in ((self._lines_file, line), (self._events_file, _events([line]))):
                 with writing(path), path.open("ab") as file:
                     file.write(addition)
-            else:
-                write_whole(path, path.read_bytes() + addition)
-        self.lines += 1
         for callback in self._callbacks:
             callback(json.loads(line))  # a copy each, which it is free to change
+
+    def flush(self) -> None:
+        """Call before a checkpoint. Storage that cannot append gets its lines only then."""
+        if not self._can_append and self._stored < self.lines:
+            self._store_whole()
+
+    def _store_whole(self) -> None:
+        write_whole(self._lines_file, b"".join(self._lines))
+        # TensorBoard follows a series of files, but not one that is replaced.
+        self._events_file = self._folder / f"events.out.tfevents.{int(time.time())}.{self.lines:08}"
+        with writing(self._events_file):
+            self._events_file.write_bytes(_events(self._lines[self._stored :], first=True))
+        self._stored = self.lines
 
 
 def _lines_up_to(path: Location, progress: Progress) -> list[bytes]:
@@ -94,25 +104,18 @@ def _event(record: Record) -> event_pb2.Event:
     event = event_pb2.Event(wall_time=record["time"], step=record["step"])
     for name, value in record.items():
         tag = f"{record['stage']}/{name}"
-        if name == "captions":
-            event.summary.value.append(_text(tag, value))
+        if name == "captions":  # TensorBoard renders Markdown; indented, users' text stays text
+            block = "\n".join("    " + " ".join(line.split()) for line in value)
+            event.summary.MergeFrom(text_pb(tag, block))
         elif name not in ("stage", "step", "time") and value is not None:
             event.summary.value.add(tag=tag, simple_value=value)
     return event
 
 
-def _text(tag: str, lines: list[str]) -> summary_pb2.Summary.Value:
-    # TensorBoard renders Markdown; indented, users' text stays text.
-    block = "\n".join("    " + " ".join(line.split()) for line in lines)
-    tensor = tensor_pb2.TensorProto(dtype=types_pb2.DT_STRING, string_val=[block.encode()])
-    value = summary_pb2.Summary.Value(tag=tag, tensor=tensor)
-    value.metadata.plugin_data.plugin_name = "text"
-    return value
-
-
-def _frame(events: Iterable[event_pb2.Event]) -> bytes:
-    buffer = io.BytesIO()
-    writer = RecordWriter(buffer)
-    for event in events:
+def _events(lines: Iterable[bytes], first: bool = False) -> bytes:
+    """By TensorBoard's RecordWriter: its EventFileWriter imports TensorFlow, where installed."""
+    header = [event_pb2.Event(wall_time=time.time(), file_version="brain.Event:2")] * first
+    writer = RecordWriter(content := io.BytesIO())
+    for event in [*header, *(_event(json.loads(line)) for line in lines)]:
         writer.write(event.SerializeToString())
-    return buffer.getvalue()
+    return content.getvalue()

@@ -12,6 +12,7 @@ import logging
 import pathlib
 import re
 import shutil
+import sys
 import tempfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -155,14 +156,25 @@ def _plain_name(path: Location) -> Iterator[Location]:
 
 @contextlib.contextmanager
 def _quiet_orbax() -> Iterator[None]:
-    """Without Orbax's own log, which repeats our errors as tracebacks."""
-    orbax_log = logging.getLogger("absl")
+    """Without Orbax's own log, which repeats our errors as tracebacks.
+
+    When one array fails, Orbax closes its event loop on the others, and each reports that from a
+    thread of TensorStore's, at any later time. So after a failure, that one report stays hidden.
+    """
+    orbax_log, report = logging.getLogger("absl"), sys.unraisablehook
     level = orbax_log.level
     orbax_log.setLevel(logging.CRITICAL)
+    sys.unraisablehook = lambda e: None if str(e.exc_value) == "Event loop is closed" else report(e)
+    logging.getLogger("asyncio").addFilter(_is_not_of_orbax)
     try:
         yield
+        sys.unraisablehook = report
     finally:
         orbax_log.setLevel(level)
+
+
+def _is_not_of_orbax(record: logging.LogRecord) -> bool:
+    return not re.search("orbax|tensorstore", record.getMessage())
 
 
 def _checksum(items: Mapping[str, Arrays], notes: Mapping[str, Any]) -> int:
@@ -175,9 +187,8 @@ def _checksum(items: Mapping[str, Arrays], notes: Mapping[str, Any]) -> int:
 def _is_storage_fault(error: BaseException) -> bool:
     if isinstance(error, OSError):
         return not isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError)
-    # TensorFlow, which epath uses for buckets, has a class for each of TensorStore's codes.
-    if _STORAGE_FAULT.search(str(error)) or type(error).__module__.startswith("tensorflow"):
-        return type(error).__name__ != "NotFoundError"
+    if _STORAGE_FAULT.search(str(error)):
+        return True
     return error.__cause__ is not None and _is_storage_fault(error.__cause__)
 
 

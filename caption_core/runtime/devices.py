@@ -12,8 +12,8 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from input_pipeline import UserError
-from input_pipeline.allocator import keep_freed_memory
 from input_pipeline.data.batch import local_rows
+from input_pipeline.process import open_devices
 
 AXIS = "data"
 _BATCHES_AHEAD = 2
@@ -107,22 +107,6 @@ class Devices:
     def _stack(self, x: np.ndarray) -> jax.Array:
         local_mesh = Mesh(np.array(self._local), (AXIS,))
         return jax.device_put(x, NamedSharding(local_mesh, PartitionSpec(AXIS)))
-
-
-def open_devices() -> list[jax.Device]:
-    """Start JAX's backend, if nothing has yet. It fails on a TPU that another process holds."""
-    # A CPU's step then takes its scratch space in the calling thread: see `keep_freed_memory`.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
-    try:
-        devices = jax.devices()
-    except RuntimeError as error:
-        raise UserError(
-            f"JAX cannot start: {error}\nIf a training run or a notebook holds the accelerator, "
-            "stop it, or set JAX_PLATFORMS=cpu to work on the CPU beside it."
-        ) from None
-    if devices[0].platform == "cpu":
-        keep_freed_memory()
-    return devices
 
 
 def is_lead_host() -> bool:

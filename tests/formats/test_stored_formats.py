@@ -1,5 +1,6 @@
 """What earlier releases stored still opens. These synthetic files are never regenerated."""
 
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -7,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from caption_core.config import settings
 from caption_core.modeling.model import weights_of
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.upgrade import upgrade
 from input_pipeline import Dataset, prepare
 from tests.photos import studio
 from tests.support import PACKAGES, read_log
@@ -91,3 +94,25 @@ def test_a_run_with_averaging_and_decay_goes_on_as_it_would_have(tmp_path):
     PACKAGES["sfa"].train(config, run)
     average = Checkpoints(RunFolder(run)).latest().optimizer["average.output.bias"]
     np.testing.assert_allclose(average, expected["average_output_bias_at_step_36"], atol=1e-3)
+
+
+@pytest.mark.parametrize("family", PACKAGES)
+def test_no_setting_of_a_stored_run_depends_on_todays_defaults(family):
+    keys = settings.flatten(PACKAGES[family].get_config())
+    for stored in (V1, V2):
+        document = RunFolder(stored / family).document()
+        values = upgrade(settings.flatten(document["config"]), document["version"], keys)
+        assert values.keys() == keys.keys()
+        assert values["data.loader"] == "numpy"
+
+
+def test_a_key_that_another_family_has_added_takes_its_default():
+    def defaults():
+        config = PACKAGES["tcic"].get_config()
+        with config.unlocked():
+            config.model.gate, config.model.balance_themes = 0.5, True
+        return config
+
+    family = dataclasses.replace(PACKAGES["tcic"].FAMILY, defaults=defaults)
+    model = RunFolder(V1 / "tcic").config(family).model
+    assert (model.gate, model.balance_themes) == (0.5, False)

@@ -6,7 +6,6 @@ import pathlib
 import shlex
 import shutil
 
-import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
@@ -16,7 +15,6 @@ from caption_core.runs import folder, orbax_files
 from caption_core.runs.checkpoints import Best, Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.progress import Progress
-from caption_core.runtime import compilation_cache
 from input_pipeline import UserError
 from input_pipeline.json_files import write_whole
 from tests.support import train_arguments
@@ -168,16 +166,3 @@ def test_a_read_only_run_is_refused_before_the_work(sfa_run, tiny_dataset, monke
     assert "--out" in command("sfa", "evaluate", "--workdir", sfa_run, status=2)
     error = command("sfa", *train_arguments("sfa", tiny_dataset, sfa_run), status=2)
     assert f"{sfa_run} could not be written (Read-only" in error
-
-
-@pytest.mark.parametrize("case", ["one host", "several hosts", "no home to write in"])
-def test_the_default_compilation_cache(case, tmp_path, monkeypatch):
-    home, chosen = tmp_path / "home", []
-    home.touch() if case == "no home to write in" else home.mkdir()
-    monkeypatch.setattr(pathlib.Path, "home", lambda: home)
-    monkeypatch.setattr(type(jax.config), "values", {"jax_compilation_cache_dir": None})
-    monkeypatch.setattr(jax.distributed, "is_initialized", lambda: case == "several hosts")
-    monkeypatch.setattr(compilation_cache.compilation_cache, "set_cache_dir", chosen.append)
-    monkeypatch.setattr(compilation_cache.compilation_cache, "reset_cache", lambda: None)
-    compilation_cache.keep_compiled_programs()
-    assert chosen == [str(home / ".cache/tcic-jax")] * (case == "one host")
