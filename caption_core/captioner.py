@@ -21,7 +21,7 @@ from caption_core.modeling.model import CaptionModel, with_weights
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder, fetched
 from caption_core.runs.ngrams import read_ngrams
-from caption_core.runtime.compilation_cache import keep_compiled_programs
+from caption_core.runs.stored_captions import Decoding
 from caption_core.runtime.devices import Devices, open_devices
 from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
@@ -54,10 +54,10 @@ def load(
     """
     settings.check_value("stage", stage, settings.optional(settings.one_of(*STAGES)))
     settings.check_value("The consensus", consensus, settings.optional(settings.CONSENSUS))
-    keep_compiled_programs()
     open_devices()  # or its failure would come from the middle of reading a checkpoint
     paths = [workdir] if isinstance(workdir, str | os.PathLike) else workdir
     copies = {"detector": detector, "encoder": encoder}
+    copies = {kind: copy and str(Path(copy).expanduser()) for kind, copy in copies.items()}
     return Captioner([fetched(path) for path in paths], stage, family, copies, consensus)
 
 
@@ -122,22 +122,15 @@ class Captioner:
         weights = jax.device_put(self._devices.fetch(self._weights[0]))
         return with_weights(self._outlines[0], weights)
 
-    def search_settings(
-        self, beam_size: int | None = None, length_penalty: float | None = None
-    ) -> tuple[int, float]:
-        """The given values, or the run's own for its stage. Greedy decoding has no penalty."""
-        decode = self.config.decode
-        beam_size = decode.beam_size if beam_size is None else beam_size
-        if length_penalty is None and self.stage == "rl":
-            length_penalty = decode.rl_length_penalty
-        length_penalty = decode.length_penalty if length_penalty is None else length_penalty
-        settings.check_value("The beam size", beam_size, settings.BEAM_SIZE)
-        settings.check_value("The length penalty", length_penalty, settings.NOT_NEGATIVE)
-        if beam_size == 1:
-            return beam_size, 0.0
-        words = self.config.data.max_words
-        settings.check_length_penalty("The length penalty", length_penalty, words)
-        return beam_size, length_penalty
+    def decoding(
+        self, beam_size: int | None = None, length_penalty: float | None = None, **given: Any
+    ) -> Decoding:
+        """The given settings, checked, and for None the run's own for its stage."""
+        given |= {"beam_size": beam_size, "length_penalty": length_penalty}
+        return Decoding.of_run(self.config, self.stage, consensus=self.consensus, **given)
+
+    def search_settings(self, beam_size: int | None = None) -> tuple[int, float]:
+        return self.decoding(beam_size)[:2]
 
     def constraints(self, no_repeat_ngram_size: int | None = None, **others: Any) -> Constraints:
         """`caption`'s constraints, checked against this model, with the run's own as defaults."""
@@ -172,7 +165,7 @@ class Captioner:
           min_words: The fewest words in a caption, counting the prefix.
           logit_callback: A constraint of your own: see `Constraints`.
         """
-        search = self.search_settings(beam_size, length_penalty)
+        search = self.decoding(beam_size, length_penalty)[:2]
         constraints = self.constraints(
             no_repeat_ngram_size,
             prefix=prefix,
@@ -202,7 +195,7 @@ class Captioner:
         """
         settings.check_value("The count", count, settings.BEAM_SIZE)
         beam_size = max(count, self.config.decode.beam_size) if beam_size is None else beam_size
-        search = self.search_settings(beam_size, length_penalty)
+        search = self.decoding(beam_size, length_penalty)[:2]
         if count > beam_size:
             raise UserError(f"A beam of {beam_size} cannot give {count} captions. Widen the beam.")
         rules = self._rules(self.constraints(**constraints))

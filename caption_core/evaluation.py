@@ -9,13 +9,7 @@ from caption_core.captioner import Captioner
 from caption_core.config import settings
 from caption_core.decoding.constraints import Constraints
 from caption_core.runs.folder import RunFolder
-from caption_core.runs.stored_captions import (
-    Decoding,
-    digest,
-    n_best_file,
-    results_file,
-    scores_file,
-)
+from caption_core.runs.stored_captions import Decoding, EvaluationFiles, digest, results_file
 from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
 from caption_core.scoring.diversity import SAMPLES, Diversity, diversity_of
@@ -25,8 +19,9 @@ from caption_core.scoring.references import References, dataset_images, dataset_
 from caption_core.scoring.scorecard import Scorecard, score_captions
 from caption_core.scoring.style import Style, style_of
 from caption_core.scoring.yardsticks import Yardsticks, measure_yardsticks
-from input_pipeline import Dataset, UserError
+from input_pipeline import Dataset, Example, UserError
 from input_pipeline.json_files import Location, check_writable, write_json
+from input_pipeline.outputs import new_file
 
 
 @dataclasses.dataclass
@@ -64,7 +59,7 @@ def evaluate(
     split: str,
     beam_size: int | None = None,
     length_penalty: float | None = None,
-    out: Location | None = None,
+    out: Path | None = None,
     *,
     constraints: Constraints | None = None,
     n_best: int | None = None,
@@ -73,23 +68,22 @@ def evaluate(
     per_image: Path | None = None,
     yardsticks: bool = False,
     diversity: bool = False,
+    captions: list[str] | None = None,
 ) -> Evaluation:
     """Writes COCO results JSON to `out` or into the run, and scores and n-best lists beside it.
 
     The arguments are the flags of the `evaluate` command; a search setting left at None is the
     run's own. Decoding can take long, so all that can be refused is refused before it.
+    `captions` are the split's, where the caller has decoded them already with these settings.
     """
     captioner.schema.check_same_source(dataset.schema, captioner.inputs, dataset.path)
     if n_best is not None:
         beam_size = _beam_size_for(n_best, beam_size, captioner)
-    beam_size, length_penalty = captioner.search_settings(beam_size, length_penalty)
     constraints = constraints or captioner.constraints()
-    search: dict[str, Any] = {"beam_size": beam_size, "length_penalty": length_penalty}
-    chosen = {"consensus": captioner.consensus, "constraints": constraints.name, **search}
-    decoding = Decoding.of_run(captioner.config, captioner.stage, **chosen)
+    decoding = captioner.decoding(beam_size, length_penalty, constraints=constraints.name)
     images, references = dataset.indices(split).tolist(), dataset_references(dataset, split)
-    out = out or _own_results_file(captioner, dataset, split, decoding)
-    _check_options(references, out, baseline, per_image, yardsticks)
+    results = out or _own_results_file(captioner, dataset, split, decoding)
+    _check_options(references, results, baseline, per_image, yardsticks)
     rival = _baseline_captions(baseline, dataset, references) if baseline else None
     if yardsticks or diversity:
         own = (captioner.runs[0], captioner.config.data.path, captioner.fingerprint)
@@ -97,37 +91,56 @@ def evaluate(
     if official:
         java_version()
 
-    captions = _caption(captioner, dataset, split, search | vars(constraints), n_best, out)
-    description = {
-        "split": split,
-        "images": len(images),
-        "images_scored": len(references.images),
-        "synthetic": dataset.synthetic,
-        "runs": len(captioner.runs),
-        "stage": captioner.stage,
-        "step": captioner.step,
-        **decoding._asdict(),
-        "captions_digest": digest(captions),
-    }
-    evaluation = Evaluation(dataset, images, captions, None, decoding, description, out)
-    if diversity:
-        samples = captioner.sample(dataset.examples(split), count=SAMPLES, **vars(constraints))
-        evaluation.diversity = diversity_of(captions, samples, training)
-    if not references.images:
-        return evaluation
+    with contextlib.ExitStack() as outputs:
+        files = EvaluationFiles.beside(results)
+        if out:
+            files = EvaluationFiles(*(outputs.enter_context(new_file(path)) for path in files))
+        elif is_lead_host():
+            check_writable(results.parent, "Free some space there, or give evaluate an --out.")
+        per_image = per_image and outputs.enter_context(new_file(per_image, "--per-image"))
 
-    scored = [text for index, text in zip(images, captions, strict=True) if dataset.captions(index)]
-    name = decoding.name(captioner.config.data.max_words, len(captioner.runs))
-    evaluation.scorecard = score_captions(
-        scored, references, baseline=rival, official=official, decoding=name
-    )
-    if yardsticks:
-        evaluation.yardsticks = measure_yardsticks(
-            [scored], references, dataset, training, official
+        lists = None
+        if captions is None:
+            options = {"beam_size": decoding.beam_size, "length_penalty": decoding.length_penalty}
+            options |= vars(constraints)
+            captions, lists = _decode(captioner, dataset.examples(split), n_best, options)
+        ids = [dataset.ids[index] for index in images]
+        if is_lead_host():
+            files.save_captions(
+                _by_image(ids, "caption", captions), lists and _by_image(ids, "hypotheses", lists)
+            )
+        description = {
+            "split": split,
+            "images": len(images),
+            "images_scored": len(references.images),
+            "synthetic": dataset.synthetic,
+            "runs": len(captioner.runs),
+            "stage": captioner.stage,
+            "step": captioner.step,
+            **decoding._asdict(),
+            "captions_digest": digest(captions),
+        }
+        evaluation = Evaluation(dataset, images, captions, None, decoding, description, results)
+        if diversity:
+            samples = captioner.sample(dataset.examples(split), count=SAMPLES, **vars(constraints))
+            evaluation.diversity = diversity_of(captions, samples, training)
+        if not references.images:
+            return evaluation
+
+        caption_of = dict(zip(ids, captions, strict=True))
+        scored = [caption_of[image.id] for image in references.images]
+        name = decoding.name(captioner.config.data.max_words, len(captioner.runs))
+        evaluation.scorecard = score_captions(
+            scored, references, baseline=rival, official=official, decoding=name
         )
-    _save(scores_file(out), evaluation.document(), indent=1)
-    if per_image:
-        _save(per_image, evaluation.scorecard.per_image)
+        if yardsticks:
+            evaluation.yardsticks = measure_yardsticks(
+                [scored], references, dataset, training, official
+            )
+        if is_lead_host():
+            files.save_scores(evaluation.document())
+        if per_image:
+            write_json(per_image, evaluation.scorecard.per_image)
     return evaluation
 
 
@@ -154,18 +167,12 @@ def _own_results_file(
     )
 
 
-def _save(path: Location, value: Any, indent: int | None = None) -> None:
-    if is_lead_host():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_json(path, value, indent)
-
-
 def _beam_size_for(n_best: int, beam_size: int | None, captioner: Captioner) -> int:
     settings.check_value("--n-best", n_best, settings.BEAM_SIZE)
     least = max(2, n_best)
     if beam_size is not None and beam_size < least:
         raise UserError(f"--n-best {n_best} needs a --beam-size of {least} or more. Raise that.")
-    return beam_size or max(least, captioner.search_settings()[0])
+    return beam_size or max(least, captioner.decoding().beam_size)
 
 
 def _check_options(
@@ -182,12 +189,10 @@ def _check_options(
                 f"Split {references.split} has no reference captions to score by. Leave {flag} "
                 "out, or choose another --split."
             )
-    written = {Path(str(path)).resolve() for path in (out, scores_file(out), n_best_file(out))}
+    written = {Path(str(path)).resolve() for path in EvaluationFiles.beside(out)}
     for flag, path in paths.items():
         if path and path.resolve() in written:
             raise UserError(f"{flag} is {path}, which evaluate would overwrite. Pass a new --out.")
-    if per_image and is_lead_host():
-        check_writable(per_image.parent)
 
 
 def _baseline_captions(path: Path, dataset: Dataset, references: References) -> list[str]:
@@ -198,27 +203,15 @@ def _baseline_captions(path: Path, dataset: Dataset, references: References) -> 
     return captions_of(results, references)
 
 
-def _caption(
-    captioner: Captioner,
-    dataset: Dataset,
-    split: str,
-    options: dict[str, Any],
-    n_best: int | None,
-    out: Location,
-) -> list[str]:
-    """The split's captions, which are saved. `options` are those of `Captioner.caption`."""
-    if is_lead_host():
-        check_writable(out.parent, "Free some space there, or give evaluate an --out elsewhere.")
-    examples, ids = dataset.examples(split), [dataset.ids[i] for i in dataset.indices(split)]
+def _decode(
+    captioner: Captioner, examples: list[Example], n_best: int | None, options: dict[str, Any]
+) -> tuple[list[str], list[Any] | None]:
+    """The captions, and the n-best lists if they are wanted."""
     if n_best is None:
-        captions = captioner.caption(examples, **options)
-    else:
-        lists = captioner.hypotheses(examples, count=n_best, **options)
-        captions = [found[0][0] for found in lists]
-        records = [[{"caption": c, "log_probability": p} for c, p in found] for found in lists]
-        _save(n_best_file(out), _by_image(ids, "hypotheses", records))
-    _save(out, _by_image(ids, "caption", captions))
-    return captions
+        return captioner.caption(examples, **options), None
+    beams = captioner.hypotheses(examples, count=n_best, **options)
+    lists = [[{"caption": c, "log_probability": p} for c, p in beam] for beam in beams]
+    return [beam[0][0] for beam in beams], lists
 
 
 def _by_image(ids: list[int | str], key: str, values: list[Any]) -> list[dict[str, Any]]:

@@ -33,7 +33,7 @@ def new_file(
     """Yield the file to write in place of `path`. Enter before the work, to refuse early.
 
     Its parent is the scratch folder, which may hold the caller's other files. With `resume` that
-    folder outlives a kill or an exception.
+    folder outlives a kill or an exception. If no file is written, none appears.
     """
     path = Path(path).expanduser().resolve()
     scratch = _beside(path)
@@ -43,6 +43,8 @@ def new_file(
         if path.exists() and not overwrite:
             raise _taken(path, flag)
         yield scratch / path.name
+        if not (scratch / path.name).exists():
+            return
         if path.exists() and not overwrite:
             raise _NotMovedError(path, scratch / path.name, "something else has taken the name")
         with writing(path):

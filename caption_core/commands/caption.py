@@ -1,10 +1,8 @@
 """Caption photos, or folders of them, with a run that was trained on the output of extract."""
 
 import argparse
-import contextlib
+import collections
 import itertools
-import json
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from caption_core.commands.flags import add_decoding_flags, constraint_options
+from caption_core.commands.row_files import Row, format_of, json_line, write_rows
 from input_pipeline import Example, UserError
 from input_pipeline.errors import log
 from input_pipeline.flags import path, positive
+from input_pipeline.outputs import new_file
 from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
 
 if TYPE_CHECKING:
@@ -40,47 +40,53 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top-p", type=float, metavar="P", help="sample among the top words that add up to P (1)")
     add("--seed", type=int, metavar="S", help="of the samples (0)")
     add("--json", action="store_true", help="print JSON Lines: file, and caption, samples or error")
-    add("--out", type=path, metavar="FILE", help="write them to a new file instead")
+    add("--out", type=path, metavar="FILE", help="a new NAME.csv or NAME.jsonl for them")
     add("--batch-size", type=positive, metavar="N", help="photos read at once (4; 32 on a GPU)")
     add("--detector", metavar="DIR", help="a copy of the run's detector, in place of a download")
     add("--encoder", metavar="DIR", help="a copy of its encoder")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
+    _check_search_or_sampling(args)
+    photos, counts = _find(args.photos), collections.Counter[str]()
+    if not args.out:
+        for row in _caption(photos, args, family, counts):
+            with tqdm.external_write_mode():
+                if args.json:
+                    print(json_line(row), end="", flush=True)
+                elif "error" not in row:
+                    for caption in row["samples"] if args.samples else [row["caption"]]:
+                        print(f"{row['file']}: {caption}", flush=True)
+        return
+    kind = format_of(args.out)
+    with new_file(args.out) as file:
+        write_rows(file, _caption(photos, args, family, counts), ["file", "caption", "error"])
+    written = (len(photos) - counts["error"]) * (args.samples or 1)
+    print(f"{args.out}: {written:,} captions and {counts['error']:,} errors, as {kind}")
+
+
+def _caption(
+    photos: list[Photo],
+    args: argparse.Namespace,
+    family: "Family",
+    counts: collections.Counter[str],
+) -> Iterator[Row]:
     from caption_core.captioner import load
 
-    if args.out and args.out.exists():
-        raise UserError(f"{args.out} exists, and nothing is overwritten. Choose another --out.")
-    _check_search_or_sampling(args)
-    photos = _find(args.photos)
     copies = {"detector": args.detector, "encoder": args.encoder}
     captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus, **copies)
     describe = _describer(captioner, args)
     describe([])  # which refuses bad options before any photo is read
     seen = captioner.photo_reader.read(photos, args.batch_size)
-
-    failures = 0
-    with contextlib.ExitStack() as opened:
-        out = sys.stdout
-        if args.out:
-            args.out.parent.mkdir(parents=True, exist_ok=True)
-            out = opened.enter_context(args.out.open("x", encoding="utf-8"))
-        progress = tqdm(seen, "photos", len(photos), False, unit="photo", disable=None, delay=2)
-        for row in _rows(describe, iter(progress)):
+    progress = tqdm(seen, "photos", len(photos), False, unit="photo", disable=None, delay=2)
+    for row in _rows(describe, iter(progress)):
+        if "error" in row:
+            counts["error"] += 1
             with tqdm.external_write_mode():
-                if "error" in row:
-                    failures += 1
-                    log.warning(f"skipped {row['file']}: {row['error']}")
-                if args.json or args.out:
-                    print(json.dumps(row, ensure_ascii=False), file=out, flush=True)
-                elif "error" not in row:
-                    for caption in row["samples"] if args.samples else [row["caption"]]:
-                        print(f"{row['file']}: {caption}", flush=True)
-    if failures == len(photos):
+                log.warning(f"skipped {row['file']}: {row['error']}")
+        yield row
+    if counts["error"] == len(photos):
         raise UserError("No photo could be read. Give JPEG, PNG, WebP, TIFF or HEIC files.")
-    if args.out:
-        written = (len(photos) - failures) * (args.samples or 1)
-        print(f"{args.out}: {written:,} captions and {failures:,} errors")
 
 
 def _find(places: Sequence[Path]) -> list[Photo]:

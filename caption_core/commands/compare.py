@@ -1,14 +1,16 @@
 """Score runs side by side, with their seeds pooled, and test their differences."""
 
 import argparse
+import contextlib
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from caption_core.commands.evaluate import add_yardstick_flags
-from caption_core.commands.flags import check_new_files
 from input_pipeline.errors import log
-from input_pipeline.json_files import check_writable, write_json, write_whole, writing
+from input_pipeline.flags import path
+from input_pipeline.json_files import write_json
+from input_pipeline.outputs import new_file
 
 if TYPE_CHECKING:
     from caption_core.comparison.comparison import Comparison
@@ -26,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--official", action="store_true", help="use Java's tokenizer, and add METEOR and SPICE")
     add_yardstick_flags(parser)
     add("--json", action="store_true", help="print every figure as JSON")
-    add("--out", type=Path, metavar="DIR", help="for Markdown, LaTeX, JSON and the learning curves")
+    add("--out", type=path, metavar="DIR", help="for Markdown, LaTeX, JSON and the learning curves")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
@@ -34,32 +36,32 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.comparison.rows import pool
     from caption_core.comparison.runs import Request, Run
 
-    runs = {str(run.folder): run for run in (Run(path, [family]) for path in args.runs)}
-    if args.out:
-        check_new_files("--out", *(args.out / name for name in _FILES))
-        check_writable(args.out)
+    runs = {str(run.folder): run for run in (Run(place, [family]) for place in args.runs)}
     request = Request(**{name: getattr(args, name) for name in Request._fields})
-    comparison = Comparison(pool(list(runs.values())), request)
-    if args.json:
-        print(json.dumps(comparison.document(), indent=1))
-    else:
-        print(*comparison.tables(), sep="\n", end="")
+    with contextlib.ExitStack() as outputs:
+        files = [outputs.enter_context(new_file(args.out / name)) for name in _FILES if args.out]
+        comparison = Comparison(pool(list(runs.values())), request)
+        if args.json:
+            print(json.dumps(comparison.document(), indent=1))
+        else:
+            print(*comparison.tables(), sep="\n", end="")
+        if args.out:
+            _write(comparison, *files)
     if args.out:
-        _write(comparison, args.out)
+        log.info(f"The comparison is in {args.out}.")
 
 
-def _write(comparison: "Comparison", out: Path) -> None:
+def _write(
+    comparison: "Comparison", markdown: Path, latex: Path, document: Path, *pictures: Path
+) -> None:
     from caption_core.comparison.curves import plot_curves
 
-    markdown, latex, document, *pictures = (out / name for name in _FILES)
     tables, scores = comparison.tables(), comparison.scores
-    write_whole(markdown, "\n".join(t.markdown() for t in tables).encode(errors="replace"))
-    write_whole(latex, "\n".join(t.latex() for t in tables).encode(errors="replace"))
+    markdown.write_text("\n".join(table.markdown() for table in tables), "utf-8", "replace")
+    latex.write_text("\n".join(table.latex() for table in tables), "utf-8", "replace")
     write_json(document, comparison.document(), indent=1)
     yardsticks = scores.labels[len(comparison.rows) :] if comparison.is_validation else []
     levels = {label: scores.estimators["CIDEr"].score(label).value for label in yardsticks}
     if figure := plot_curves(comparison.rows, levels):
         for picture in pictures:
-            with writing(picture):
-                figure.savefig(picture, dpi=150)
-    log.info(f"The tables{' and curves' if figure else ''} are in {out}.")
+            figure.savefig(picture, dpi=150)

@@ -2,16 +2,11 @@
 
 import argparse
 import json
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from caption_core.commands.flags import (
-    add_decoding_flags,
-    add_scoring_flags,
-    check_new_files,
-    constraint_options,
-)
+from caption_core.commands.flags import add_decoding_flags, add_scoring_flags, constraint_options
 from input_pipeline import UserError
+from input_pipeline.flags import path
 
 if TYPE_CHECKING:
     from caption_core.evaluation import Evaluation
@@ -25,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--split", default="val", help="train, val (the default) or test")
     add("--data", metavar="DATASET", help="another dataset, or the run's own where it has moved")
-    add("--out", type=Path, metavar="FILE", help="a new file for the captions (RUN/eval/...)")
+    add("--out", type=path, metavar="FILE", help="a new file for the captions (RUN/eval/...)")
     add("--n-best", type=int, metavar="N", help="also save each image's N best captions")
     add_scoring_flags(parser)
     add_yardstick_flags(parser)
@@ -41,14 +36,10 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.captioner import load
     from caption_core.evaluation import evaluate
     from caption_core.runs.folder import is_on_hub
-    from caption_core.runs.stored_captions import n_best_file, scores_file
+    from caption_core.runs.stored_captions import n_best_file
 
     if is_on_hub(args.workdir[0]) and not args.out:
         raise UserError("A model on the Hub has no folder for its captions. Add --out FILE.")
-    if args.out:
-        n_best = n_best_file(args.out) if args.n_best else None
-        check_new_files("--out", args.out, scores_file(args.out), n_best)
-    check_new_files("--per-image", args.per_image)
     captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
     try:
         dataset = captioner.runs[0].open_dataset(args.data or captioner.config.data.path)

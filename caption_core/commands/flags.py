@@ -1,10 +1,9 @@
 """The flags that several commands share."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
-from input_pipeline import UserError
+from input_pipeline.flags import path
 
 
 def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
@@ -35,12 +34,6 @@ def constraint_options(args: argparse.Namespace) -> dict[str, Any]:
 def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--official", action="store_true", help="use Java's tokenizer, and add METEOR and SPICE")
-    add("--baseline", type=Path, metavar="FILE", help="other results, for a paired test")
-    add("--per-image", type=Path, metavar="FILE", help="a new JSON file for each image's scores")
+    add("--baseline", type=path, metavar="FILE", help="other results, for a paired test")
+    add("--per-image", type=path, metavar="FILE", help="a new JSON file for each image's scores")
     add("--json", action="store_true", help="print the scores as JSON")
-
-
-def check_new_files(flag: str, *paths: Path | None) -> None:
-    for path in filter(None, paths):
-        if path.exists():
-            raise UserError(f"{path} exists, and nothing is overwritten. Choose another {flag}.")

@@ -1,15 +1,23 @@
 """The captions that `evaluate` keeps in a run's eval/: their files, and how they were decoded."""
 
+import contextlib
 import hashlib
 import json
+import operator
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
+from caption_core.config import settings
 from caption_core.decoding.constraints import Constraints
 from caption_core.runs.folder import RunFolder
-from input_pipeline.json_files import Location
+from input_pipeline import UserError
+from input_pipeline.json_files import Location, read_json, write_json
+
+# In a file of scores, these do not depend on --official, or only on the latest flags.
+_NEWEST = {"settings", "style", "diversity", "baseline", "notes"}
 
 
 class Decoding(NamedTuple):
@@ -22,13 +30,18 @@ class Decoding(NamedTuple):
     constraints: str = ""  # their name
 
     @classmethod
-    def of_run(cls, config: ConfigDict, stage: str, **changes: Any) -> "Decoding":
-        """A run's own settings for a stage's weights, with these `changes`."""
+    def of_run(cls, config: ConfigDict, stage: str, **given: Any) -> "Decoding":
+        """The `given` settings, checked, and for None the run's own for a stage's weights."""
         values = config.decode.to_dict()
         values["constraints"] = Constraints(config.decode.no_repeat_ngram_size).name
         if stage == "rl" and config.decode.rl_length_penalty is not None:
             values["length_penalty"] = config.decode.rl_length_penalty
-        return cls.of(values | changes)
+        values |= {key: value for key, value in given.items() if value is not None}
+        settings.check_value("The beam size", values["beam_size"], settings.BEAM_SIZE)
+        settings.check_value("The length penalty", values["length_penalty"], settings.NOT_NEGATIVE)
+        found, words = cls.of(values), config.data.max_words
+        settings.check_length_penalty("The length penalty", found.length_penalty, words)
+        return found
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Decoding":
@@ -63,6 +76,42 @@ class Decoding(NamedTuple):
     def _search(self, separator: str) -> str:
         beam = f"beam{self.beam_size}{separator}penalty{self.length_penalty:g}"
         return beam if self.beam_size > 1 else "greedy"
+
+
+class EvaluationFiles(NamedTuple):
+    """The files of one evaluation, which never describe other captions than those beside them."""
+
+    results: Location
+    scores: Location
+    n_best: Location
+
+    @classmethod
+    def beside(cls, results: Location) -> "EvaluationFiles":
+        return cls(results, scores_file(results), n_best_file(results))
+
+    def save_captions(self, results: list[Any], n_best: list[Any] | None) -> None:
+        if _read_if_whole(self.results) != results:
+            self.scores.unlink(missing_ok=True)
+            self.n_best.unlink(missing_ok=True)
+            write_json(self.results, results)
+        if n_best:
+            write_json(self.n_best, n_best)
+
+    def save_scores(self, scores: dict[str, Any]) -> None:
+        """What was measured before of the same captions stays: official scores and yardsticks."""
+        earlier = _read_if_whole(self.scores)
+        with contextlib.suppress(LookupError, TypeError, AttributeError):  # none, or damaged
+            signed = (re.findall(r"references:\w+", s["signature"]) for s in (earlier, scores))
+            if operator.eq(*signed) and earlier["settings"].items() <= scores["settings"].items():
+                is_better = "METEOR" in earlier and "METEOR" not in scores  # official ones
+                kept = {key: earlier[key] for key in earlier.keys() - _NEWEST if is_better}
+                scores = earlier | scores | kept
+        write_json(self.scores, scores, indent=1)
+
+
+def _read_if_whole(path: Location) -> Any:
+    with contextlib.suppress(UserError):
+        return read_json(path) if path.exists() else None
 
 
 def results_file(

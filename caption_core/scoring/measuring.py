@@ -17,7 +17,7 @@ from caption_core.scoring.metric import Metric
 from caption_core.scoring.references import References
 from caption_core.scoring.spice import spice
 from input_pipeline.errors import UserError, log
-from input_pipeline.text.languages import is_latin_script, uses_function_words, warn_of_unsegmented
+from input_pipeline.text.languages import is_latin_script, uses_function_words
 
 KEYS = (*BLEU_KEYS, "METEOR", "ROUGE_L", "CIDEr", "SPICE")
 # CIDEr weighs an n-gram by its rarity among the images scored.
@@ -67,7 +67,8 @@ def measure(
             "takes that from a larger set"
         )
     if warn:
-        _warn_of_language(systems, references, official and "METEOR" not in missing)
+        if official and "METEOR" not in missing:
+            _warn_of_language(references)
         _warn_of_gaps(missing, len((idf or references).images))
     kept = [{key: m[key] for key in KEYS if key in m and key not in missing} for m in measured]
     return Measurements(kept, missing)
@@ -103,11 +104,8 @@ def _add_english_metrics(
     return missing
 
 
-def _warn_of_language(systems: Captions, references: References, needs_english: bool) -> None:
-    tokenizer = references.tokenizer
-    warn_of_unsegmented(list(itertools.chain(*references.captions)), tokenizer, "references")
-    warn_of_unsegmented(list(itertools.chain(*systems)), tokenizer, "scored captions")
-    if needs_english and not uses_function_words(sample_tokens(references)):
+def _warn_of_language(references: References) -> None:
+    if not uses_function_words(sample_tokens(references)):
         log.warning(
             "warning: the references do not read as English, and METEOR, SPICE and Java's "
             "tokenizer know no other language. Leave --official out, unless they are English."

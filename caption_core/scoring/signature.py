@@ -1,6 +1,5 @@
 """One line that says how a score was made, to quote beside it."""
 
-import dataclasses
 import re
 from importlib import metadata
 
@@ -24,15 +23,9 @@ def signature(
 
 def _tokenizer_name(references: References, official: bool) -> str:
     tokenizer = references.tokenizer.for_scoring
-    if tokenizer.kind != "words":
-        return f"{tokenizer.kind}{tokenizer.version}"
-    if official:
+    if official and tokenizer.kind == "words":
         return "java-ptb"
-    # Where later rules change no token, as in English, the score compares with the first version's.
-    first = dataclasses.replace(tokenizer, version=1)
-    chunks = {chunk for texts in references.captions for text in texts for chunk in text.split()}
-    same = all(first.split(chunk) == tokenizer.split(chunk) for chunk in chunks)
-    return f"python-ptb{1 if same else tokenizer.version}"
+    return tokenizer.name_for(text for texts in references.captions for text in texts)
 
 
 def _version() -> str:

@@ -1,7 +1,6 @@
 """The COCO test server's zip: all of val2014 and all of test2014, as two results files."""
 
 import collections
-import io
 import json
 import re
 import zipfile
@@ -10,7 +9,6 @@ from pathlib import Path
 
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import some_of
-from input_pipeline.json_files import write_whole
 
 IMAGE_COUNTS = {"val": 40_504, "test": 40_775}
 
@@ -55,12 +53,10 @@ def check_ids(ids: Mapping[str, Sequence[int]]) -> list[str]:
 
 
 def write_submission(path: Path, name: str, captions: Mapping[str, Mapping[int, str]]) -> None:
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for part, caption_of in captions.items():
             results = [{"image_id": image, "caption": text} for image, text in caption_of.items()]
             archive.writestr(member_name(part, name), json.dumps(results))
-    write_whole(path, content.getvalue())
 
 
 def check_submission(path: Path, name: str) -> list[str]:

@@ -3,10 +3,13 @@
 import json
 import re
 
+import numpy as np
 import pytest
 
 from caption_core import Captioner, evaluation, score
 from caption_core.runs.folder import RunFolder
+from caption_core.scoring import measuring
+from caption_core.scoring.metric import Metric
 from input_pipeline import UserError
 from tests.support import PACKAGES, tiny_config, write_dataset
 
@@ -73,7 +76,7 @@ def test_mistakes_are_refused_before_decoding(evaluate, sfa_run, tmp_path, monke
         (["--official"], "Java"),
         (["--baseline", tmp_path / "short.json"], "split val: 126."),
         (["--baseline", own], "would overwrite"),
-        (["--per-image", own], "exists"),
+        (["--per-image", tmp_path / "short.json"], "exists"),
         (["--per-image", tmp_path / "a_scores.json", "--out", tmp_path / "a.json"], "overwrite"),
         (["--per-image", tmp_path / "new.json", "--split", "test"], "no reference captions"),
         (["--n-best", 3, "--beam-size", 2], "--beam-size of 3"),
@@ -82,13 +85,38 @@ def test_mistakes_are_refused_before_decoding(evaluate, sfa_run, tmp_path, monke
         assert cause in evaluate(*flags, status=2)
 
 
-def test_captions_are_saved_before_scoring(evaluate, sfa_run, tmp_path, monkeypatch):
+def test_the_same_command_works_after_an_interruption(evaluate, sfa_run, tmp_path, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(evaluation, "score_captions", interrupt)
-    evaluate("--out", tmp_path / "kept.json", status=130)
-    assert read(tmp_path / "kept.json") == read(sfa_run / "eval/val_results.json")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    flags = ["--out=~/a.json", "--per-image=~/b.json"]
+    with monkeypatch.context() as patch:
+        patch.setattr(evaluation, "score_captions", interrupt)
+        evaluate(*flags, status=130)
+    assert not list((tmp_path / "home").iterdir())
+    evaluate(*flags)
+    assert {p.name for p in (tmp_path / "home").iterdir()} == {"a.json", "a_scores.json", "b.json"}
+    assert read(tmp_path / "home/a.json") == read(sfa_run / "eval/val_results.json")
+
+
+def test_scores_stay_for_as_long_as_their_captions_do(evaluate, sfa_run, monkeypatch):
+    monkeypatch.setattr(evaluation, "java_version", lambda: 17)
+    monkeypatch.setattr(measuring, "java_tokens", lambda texts: [t.lower() for t in texts])
+    monkeypatch.setattr(measuring, "_ENGLISH_SCORERS", {"METEOR": stand_in_meteor})
+    scores, lists = sfa_run / "eval/val_scores.json", sfa_run / "eval/val_nbest.json"
+    official = json.loads(evaluate("--official", "--yardsticks", "--n-best=2", "--json"))
+    plain = json.loads(evaluate("--diversity", "--json"))
+    assert "METEOR" not in plain and plain["CIDEr"] != official["CIDEr"]
+    evaluate()
+    assert read(scores) == official | {"diversity": plain["diversity"]} and lists.exists()
+
+    monkeypatch.setattr(Captioner, "caption", lambda _, images, **__: ["a cow"] * len(images))
+    assert json.loads(evaluate("--json")) == read(scores) and not lists.exists()
+
+
+def stand_in_meteor(captions, _):
+    return Metric(np.ones((len(captions), 1)), lambda sums: 0 * sums[..., 0] + 0.25)
 
 
 def test_consensus_is_added_to_a_finished_run_and_goes_with_its_export(

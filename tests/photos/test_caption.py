@@ -1,5 +1,6 @@
 """`caption` and `export`, on runs that have learnt to name a photo's colour."""
 
+import csv
 import dataclasses
 import functools
 import json
@@ -94,6 +95,11 @@ def test_the_command_gives_a_row_for_each_photo(exported, annotator, tmp_path):
     run("--out", out, photos, green)
     assert "nothing is overwritten" in run("--out", out, green, status=2)[1]
     assert out.read_text() == lines
+    run("--out", tmp_path / "captions.CSV", photos, green)
+    with (tmp_path / "captions.CSV").open(encoding="utf-8-sig") as table:
+        found = [(row["file"], row["caption"]) for row in csv.DictReader(table) if not row["error"]]
+    assert found == [(row["file"], row["caption"]) for row in rows]
+    assert "NAME.csv" in run("--out", tmp_path / "captions.xlsx", green, status=2)[1]
     assert "does not exist" in run(green, tmp_path / "absent.png", status=2)[1]
     assert "No photo could be read" in run(broken["file"], status=2)[1]
 
