@@ -101,8 +101,8 @@ class Captioner:
             run.outline_for(family, description, member.weights)
             for run, description, member in zip(runs, stored, best, strict=True)
         ]
-        self._complete = Completer(runs[0].path, self.schema, self.inputs)
-        self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0].path, copies or {})
+        self._complete = Completer(runs[0].contents, self.schema, self.inputs)
+        self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0].contents, copies or {})
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus
         ranking = Consensus(self.consensus, decode.consensus_temperature)

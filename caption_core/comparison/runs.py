@@ -14,7 +14,6 @@ from caption_core.config import settings
 from caption_core.config.installed import program_of
 from caption_core.evaluation import evaluate
 from caption_core.family import Family, installed_family
-from caption_core.runs import config_file
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.stored_captions import Decoding, digest, results_file, scores_file
@@ -63,24 +62,14 @@ class Run:
 
     def __init__(self, path: RunPath, families: Sequence[Family]) -> None:
         self.folder, self._families = RunFolder(path), families
-        file = self.folder.path / "config.json"
-        if not file.exists():
-            raise UserError(f"{self.folder} holds no run: it has no config.json. Check the path.")
-        document = config_file.read_document(file)
+        document = self.folder.document()
         self.family: str = document["family"]
         self.fingerprint: str = document["dataset_fingerprint"]
         self._program = str(document.get("program", ""))
         self._code = next((f for f in families if f.name == self.family), None)
         self._code = self._code or installed_family(self.family)
-        # An older run lacks the newer keys, and takes their defaults.
-        stored = settings.flatten(document["config"])
-        if self._code:
-            self._config = self.folder.read(self._code).config
-        else:
-            self._config = settings.base_config(self.family, {}, {})
-            shared = settings.flatten(self._config).keys() & stored.keys()
-            settings.assign(self._config, {key: stored[key] for key in shared})
-        self.settings = stored | settings.flatten(self._config)
+        self._config = self.folder.config(self._code)
+        self.settings = settings.flatten(document["config"]) | settings.flatten(self._config)
         if self._program:  # which tells a family with its own reward from the family it is made of
             self.settings["program"] = self._program
         self.idle_keys = _idle_keys(self._config)
