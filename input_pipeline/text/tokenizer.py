@@ -18,7 +18,7 @@ UNKNOWN_TOKEN = "<unk>"
 
 _UNKNOWN_SPELLINGS = regex.compile(r"(<unk>|<unknown>|\[unk\])", regex.IGNORECASE)
 _MARKERS = ("<pad>", "<start>", "<end>")
-_PLAIN_MARKS = str.maketrans(
+PLAIN_MARKS = str.maketrans(
     {"\u2018": "'", "\u2019": "'", "\u2010": "-", "\u2011": "-", "\u00ad": None, "\ufeff": None}
 )
 _TURKISH_LETTER = regex.compile("[\u0131İğĞ]")
@@ -76,7 +76,7 @@ class Tokenizer:
     def split(self, caption: str) -> list[str]:
         """A caption's tokens. As words, "A dog's toy." is a, dog, 's, toy."""
         if self.kind != "whitespace":
-            caption = self._lower(caption.translate(_PLAIN_MARKS))
+            caption = self._lower(caption.translate(PLAIN_MARKS))
         rules = self.kind, self.version, self.sentence_ends
         chunks = unicodedata.normalize("NFC", caption).split()
         return [token for chunk in chunks for token in _split_chunk(chunk, *rules)]

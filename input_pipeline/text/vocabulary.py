@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 
 from input_pipeline.text.tokenizer import UNKNOWN_TOKEN, WORDS, Tokenizer
@@ -71,11 +72,10 @@ class Vocabulary:
         ids = (self._ids.get(token, UNKNOWN) for token in tokens)
         return [index if index < self.size else UNKNOWN for index in ids]
 
+    def tokens_of(self, ids: Iterable[int]) -> list[str]:
+        """Up to the first end or padding token."""
+        return [self.words[n] for n in itertools.takewhile(lambda n: n not in (END, PAD), ids)]
+
     def decode(self, ids: Iterable[int]) -> str:
-        """The caption that the ids spell, up to the first end or padding token."""
-        tokens = []
-        for index in ids:
-            if index in (END, PAD):
-                break
-            tokens.append(self.words[index])
-        return self.tokenizer.join(tokens)
+        """The plain caption that the ids spell, up to the first end or padding token."""
+        return self.tokenizer.join(self.tokens_of(ids))
