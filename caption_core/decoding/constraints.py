@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from caption_core.config import settings
+from caption_core.decoding.repeats import Repeats
 from caption_core.decoding.stepper import LogitCallback
 from caption_core.decoding.token_rules import TokenRules
 from input_pipeline import UserError, Vocabulary
@@ -34,6 +35,7 @@ class Constraints:
 
     Attributes:
       no_repeat_ngram_size: No run of this many words occurs twice in a caption; 0 allows any.
+        None allows the repeats that the training captions make.
       prefix: The words that every caption starts with.
       banned_words: Words, or phrases of several, that no caption holds.
       min_words: The fewest words in a caption, counting the prefix.
@@ -42,7 +44,7 @@ class Constraints:
         with -inf on the tokens that it rules out.
     """
 
-    no_repeat_ngram_size: int = 0
+    no_repeat_ngram_size: int | None = 0
     prefix: str = ""
     banned_words: Collection[str] = ()
     min_words: int = 0
@@ -50,7 +52,8 @@ class Constraints:
 
     def __post_init__(self) -> None:
         rules = {"prefix": _TEXT, "banned_words": _WORD_LIST, "logit_callback": _FUNCTION}
-        settings.check_values(self, {"no_repeat_ngram_size": _COUNT, "min_words": _COUNT, **rules})
+        counts = {"no_repeat_ngram_size": settings.optional(_COUNT), "min_words": _COUNT}
+        settings.check_values(self, counts | rules)
         for word in self.banned_words:
             settings.check_value("A banned word", word, _TEXT)
         # So that equal constraints compare equal, and have one name.
@@ -61,6 +64,7 @@ class Constraints:
         """For signatures and file names, such as "norepeat3,min6". It is "" for no constraint."""
         parts = {
             f"norepeat{self.no_repeat_ngram_size}": self.no_repeat_ngram_size,
+            "noloops": self.no_repeat_ngram_size is None,
             f"min{self.min_words}": self.min_words,
             f"prefix-{_digest(self.prefix)}": self.prefix,
             f"banned-{_digest(self.banned_words)}": self.banned_words,
@@ -68,7 +72,9 @@ class Constraints:
         }
         return ",".join(part for part, is_set in parts.items() if is_set)
 
-    def as_callback(self, vocabulary: Vocabulary, max_words: int) -> TokenRules | None:
+    def as_callback(
+        self, vocabulary: Vocabulary, max_words: int, repeats: Repeats | None = None
+    ) -> TokenRules | None:
         """The `logit_callback` for `greedy`, `sample` and `beam_search`; None for no constraint.
 
         It is a pytree. As an argument of a compiled function, it can change its words without a
@@ -77,7 +83,10 @@ class Constraints:
         Args:
           vocabulary: The model's.
           max_words: The search's length limit.
+          repeats: The training captions', for a `no_repeat_ngram_size` of None.
         """
+        if self.no_repeat_ngram_size is None and repeats is None:
+            raise UserError("no_repeat_ngram_size is None, which needs `repeats`. Give a number.")
         if not self.name:
             return None
         prefix, banned = self._prefix_tokens(vocabulary), self._banned_tokens(vocabulary)
@@ -97,7 +106,8 @@ class Constraints:
             banned_tokens=banned_tokens,
             banned_phrases=_phrase_table(phrases),
             logit_callback=own,
-            no_repeat_ngram_size=n if n < max_words else 0,
+            no_repeat_ngram_size=n if n and n < max_words else 0,
+            repeats=repeats if n is None else None,
         )
 
     def _prefix_tokens(self, vocabulary: Vocabulary) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from caption_core.decoding.repeats import Repeats
 from caption_core.decoding.stepper import DecodingState, LogitCallback, apply_callback
 from input_pipeline.text.vocabulary import END, PAD
 
@@ -23,6 +24,7 @@ class TokenRules:
       banned_phrases: Token sequences that are never completed, padded on the left.
       logit_callback: The user's own. It runs first, so it cannot undo the other rules.
       no_repeat_ngram_size: No n-gram of this length occurs twice; 0 allows any.
+      repeats: The repeats that are allowed. This rule gives way where the others leave no choice.
     """
 
     prefix: Int[Array | np.ndarray, " T"]
@@ -31,6 +33,7 @@ class TokenRules:
     banned_phrases: Int[Array | np.ndarray, "phrases length"]
     logit_callback: LogitCallback | None
     no_repeat_ngram_size: int = dataclasses.field(metadata={"static": True})
+    repeats: Repeats | None = None
 
     def __call__(self, log_probs: Float[Array, "B C V"], state: DecodingState) -> Array:
         if self.logit_callback is not None:
@@ -43,7 +46,19 @@ class TokenRules:
         if self.no_repeat_ngram_size:
             ngrams = _ngrams(state.tokens, self.no_repeat_ngram_size)
             log_probs = _ban_completions(log_probs, state, ngrams)
+        if self.repeats and self.repeats.size < state.tokens.shape[-1]:
+            loopless = _ban_loops(log_probs, state, self.repeats)
+            has_choice = (loopless > -jnp.inf).any(axis=-1, keepdims=True)
+            log_probs = jnp.where(has_choice, loopless, log_probs)
         return log_probs
+
+
+def _ban_loops(log_probs: Float[Array, "B C V"], state: DecodingState, repeats: Repeats) -> Array:
+    """Rule out the tokens that would complete a run which has reached its limit."""
+    runs = _ngrams(state.tokens, repeats.size)
+    times = (runs[..., :, None, :] == runs[..., None, :, :]).all(axis=-1).sum(axis=-1)
+    is_spent = times >= repeats.limit_of(runs)
+    return _ban_completions(log_probs, state, jnp.where(is_spent[..., None], runs, PAD))
 
 
 def _ngrams(tokens: Int[Array, "B C T"], n: int) -> Int[Array, "B C ngrams n"]:

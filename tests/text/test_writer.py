@@ -40,7 +40,7 @@ STYLES = {
     "lower": "a dog|the cat|two men/ in paris| on grass|, wet,/ at night| runs| is here",
     "titles": "Red|Blue|Old/ Chair| Table| Lamp/ with Arms| in Oak| of Steel",
     "capitals": "A RED|THE BLUE|AN OLD/ CHAIR| TABLE| LAMP/, OAK| IN A BOX| OF STEEL",
-    "chinese": "一只狗|两只猫|穿T恤的人/在草地上，|在New York，|看着《西游记》，/跑、跳|睡觉|玩球/。",
+    "chinese": "一只狗|两只猫|穿T恤的人/在草地上，|在New York，|看《西游》，/跑、跳|睡觉|玩球/。",
     "sentences": "A dog|Dr. Li|The cat/ runs.| sits, wet.| is in Rome!/ It| She| Nobody/ sleeps.",
 }
 TOKENIZERS = {"chinese": Tokenizer("characters"), "sentences": Tokenizer(sentence_ends=True)}
