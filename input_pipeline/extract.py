@@ -19,6 +19,7 @@ from input_pipeline.photos.encoded import EncodedPhotos
 from input_pipeline.photos.encoding import choose_extractor, encode, settle_clusters
 from input_pipeline.photos.examples import example_of
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
+from input_pipeline.process import tune_process
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.feature_file import write_feature_file
 from input_pipeline.readers.photo_files import Photo, feature_keys, photos_in
@@ -55,6 +56,7 @@ def extract_features(
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     with command_line():
+        tune_process()
         print(_extract(args.photos, args.out, args.scenes_only, args.shard, PhotoOptions.of(args)))
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from caption_core.commands import caption, compare, evaluate, explain, export, submit, train
 from input_pipeline.errors import command_line
+from input_pipeline.process import tune_process
 
 if TYPE_CHECKING:
     from caption_core.family import Family
@@ -74,17 +74,9 @@ def run_verb(
     args.callbacks = callbacks
     with command_line():
         chosen = family()
-        if args.verb != "train":
-            _share_the_accelerator()
+        if args.verb != "train":  # which must first join the other hosts
+            tune_process()
         _VERBS[args.verb].run(args, chosen)
-
-
-def _share_the_accelerator() -> None:
-    """Take GPU memory as it is needed, not 75% at once: a live run or PyTorch may want it too."""
-    from caption_core.runtime.devices import open_devices
-
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    open_devices()
 
 
 def _expand(word: str) -> list[str]:

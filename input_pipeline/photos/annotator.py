@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from input_pipeline.encoders.pretrained import require_extra
-from input_pipeline.encoders.regions import grid_boxes
+from input_pipeline.encoders.regions import grid_boxes, squeeze
 from input_pipeline.photos.extractor import Extractor
 from input_pipeline.photos.naming import cell_labels, scene_probabilities
 from input_pipeline.photos.places import PLACES, prompt
@@ -21,8 +21,6 @@ from input_pipeline.readers.records import FIXED_LABELS, Arrays, Size
 
 if TYPE_CHECKING:
     from input_pipeline.encoders.detector import Detections, Detector
-
-_DETECTOR_BATCH = 4  # on a CPU
 
 
 class Scaled(NamedTuple):
@@ -60,8 +58,6 @@ class PhotoAnnotator:
         if extractor.detector and has_regions:
             self._detector = _load_detector(extractor, copies.get("detector"))
             self.names["labels"] = self._detector.labels
-            if self._detector.device == "cpu":
-                self.batch_size = _DETECTOR_BATCH
 
         needed = ["labels"] * bool(self._grid) + ["scenes"] * ("scenes" in fields)
         tower = self._encoder.text
@@ -76,13 +72,12 @@ class PhotoAnnotator:
 
     def scale(self, photo: Image.Image) -> Scaled:
         """Safe to call from other threads."""
-
-        def resized(size: Size) -> Image.Image:
-            # One filter, whatever the encoder's own: stored features were made with this one.
-            return photo.resize(size, Image.Resampling.BICUBIC, reducing_gap=3)
-
-        for_detector = resized(self._detector.input_size(photo.size)) if self._detector else None
-        return Scaled(photo.size, np.asarray(resized((self._encoder.side,) * 2)), for_detector)
+        for_encoder, detector = (
+            squeeze(photo, (self._encoder.side, self._encoder.side)),
+            self._detector,
+        )
+        for_detector = squeeze(photo, detector.input_size(photo.size)) if detector else None
+        return Scaled(photo.size, np.asarray(for_encoder), for_detector)
 
     def __call__(self, photos: Sequence[Scaled]) -> Iterator[Arrays]:
         """Sets the encoder to work, and waits for it only when the first arrays are read."""

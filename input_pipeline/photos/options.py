@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from input_pipeline import flags
+from input_pipeline.data.exports import unpacked
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.encoders.pretrained import Pretrained, require_extra
 from input_pipeline.errors import UserError
@@ -75,13 +76,14 @@ class PhotoOptions:
                     f"{like} holds only scenes. Add --scenes-only, or leave out --like."
                 )
             return found, Clusters.among(assets, found.clusters, like) if found.clusters else None
-        if not (like / ASSETS_FOLDER).is_dir():
+        folder = unpacked(like)
+        if not (folder / ASSETS_FOLDER).is_dir():
             raise UserError(f"{like} is not a dataset or a run, nor a feature file. Check --like.")
-        sources = Schema.load(like).sources
+        sources = Schema.load(folder).sources
         if field not in sources:
             raise UserError(f"{like} has no {field}. Leave out --like.")
         found = Extractor.of(sources[field], field, like)
-        return found, Clusters.load(like, found.clusters) if found.clusters else None
+        return found, Clusters.load(folder, found.clusters) if found.clusters else None
 
     def disagreements(self, begun: Extractor) -> list[str]:
         """The flags that ask for something else than the extractor that has begun the work."""
