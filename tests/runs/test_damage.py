@@ -1,14 +1,19 @@
 """A run's own files, damaged or edited by hand."""
 
 import json
+import shutil
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
+import sfa_jax
+from caption_core.runs.checkpoints import Best, Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import MetricsLog
 from caption_core.runs.progress import Progress
-from tests.support import train_arguments
+from tests.runs.conftest import STORED
+from tests.support import finish, read_log, start_python, tiny_config, train_arguments
 
 GONE = object()
 
@@ -99,3 +104,61 @@ def test_a_name_stays_text_in_the_model_card(old_run, tmp_path, command):
     assert json.loads(code.content) == {"model": name}
     kinds = {child.type for token in tokens for child in token.children or ()}
     assert kinds <= {"text", "code_inline", "softbreak"}
+
+
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 3] ^= 1
+    path.write_bytes(content)
+
+
+def damage_weights(entry):
+    flip_a_bit(max(entry.glob("weights/d/*"), key=lambda path: path.stat().st_size))
+
+
+def test_damaged_best_weights_are_taken_from_their_checkpoint_and_mended(tmp_path, messages):
+    run = shutil.copytree(STORED.with_name("v2") / "tcic", tmp_path / "run")
+    checkpoints = Checkpoints(RunFolder(run))
+    whole = [checkpoints.best(stage) for stage in ("xe", "rl", None)]
+    for entry in (run / "best").iterdir():
+        damage_weights(entry)
+    np.testing.assert_equal([checkpoints.best(stage) for stage in ("xe", "rl", None)], whole)
+    assert f"Using the weights of {run / 'checkpoints/rl-0000002'}" in messages.text
+    checkpoints.mend_best(checkpoints.latest().progress)
+    messages.clear()
+    np.testing.assert_equal([checkpoints.best(stage) for stage in ("xe", "rl", None)], whole)
+    assert not messages.text
+
+
+def test_a_run_whose_best_weights_are_all_lost_captions_and_is_mended(
+    sfa_run, tiny_dataset, messages
+):
+    for entry in (sfa_run / "best").iterdir():
+        shutil.rmtree(entry) if entry.name.startswith("rl") else damage_weights(entry)
+    checkpoints = Checkpoints(RunFolder(sfa_run))
+    weights, optimizer, progress = checkpoints.latest()
+    progress.best_steps["rl"] = 1  # a step that no checkpoint holds
+    checkpoints.save_best(Best(weights, "rl", 1, 9.0))
+    checkpoints.save(weights, optimizer, progress)
+    damage_weights(sfa_run / "best/rl-0000001")
+    assert (sfa_jax.load(sfa_run).step, checkpoints.best().score) == (4, -1)
+
+    sfa_jax.train(tiny_config("sfa", tiny_dataset), sfa_run)
+    messages.clear()
+    assert checkpoints.best_steps() == {"rl": 4}
+    assert checkpoints.best().score == read_log(sfa_run)[-1]["CIDEr"]
+    assert not messages.text
+
+
+def test_orbax_shows_no_tracebacks(old_run):
+    for file in old_run.glob("best/*/weights/ocdbt*/d/*"):
+        file.write_bytes(file.read_bytes()[:1000])
+    program = (
+        "import gc, sys\n"
+        "from caption_core.runs import checkpoints, folder\n"
+        "for _ in range(3): checkpoints.Checkpoints(folder.RunFolder(sys.argv[1])).best()\n"
+        "gc.collect()"
+    )
+    errors = finish(start_python("-c", program, old_run))[1].splitlines()
+    assert errors
+    assert all(" is damaged (" in line or "Using the" in line for line in errors)

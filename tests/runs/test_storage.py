@@ -9,15 +9,17 @@ import shutil
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import sfa_jax
 from caption_core.runs import folder, orbax_files
 from caption_core.runs.checkpoints import Best, Checkpoints
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.metrics_log import MetricsLog
 from caption_core.runs.progress import Progress
-from input_pipeline import UserError
+from input_pipeline import Dataset, UserError
 from input_pipeline.json_files import write_whole
-from tests.support import train_arguments
+from tests.support import read_log, tiny_config, train_arguments
 
 WEIGHTS = {"kernel": np.arange(6, dtype=np.float32)}
 
@@ -166,3 +168,36 @@ def test_a_read_only_run_is_refused_before_the_work(sfa_run, tiny_dataset, monke
     assert "--out" in command("sfa", "evaluate", "--workdir", sfa_run, status=2)
     error = command("sfa", *train_arguments("sfa", tiny_dataset, sfa_run), status=2)
     assert f"{sfa_run} could not be written (Read-only" in error
+
+
+def test_a_run_moves_with_the_data_inside_it(tiny_dataset, tmp_path):
+    run = RunFolder(tmp_path / "run")
+    data = Dataset(shutil.copytree(tiny_dataset.path, run.path / "data"))
+    with pytest.raises(UserError, match="holds other files"):
+        run.check_is_ours()
+    (run.path / "fit.json").write_text("{}")
+    run.check_is_ours()
+    config = tiny_config("sfa", data, init_from=str(tmp_path / "run 2"))
+    run.write(sfa_jax.FAMILY, config, data)
+    assert config.data.path == str(run.path / "data")
+    moved = RunFolder(run.path.rename(tmp_path / "moved")).config(sfa_jax.FAMILY)
+    assert (moved.data.path, moved.init_from) == (str(tmp_path / "moved/data"), config.init_from)
+
+
+@pytest.mark.parametrize("can_append", [True, False])
+def test_tensorboard_follows_the_log(tmp_path, can_append):
+    run = RunFolder(tmp_path)
+    run.is_plain_disk = can_append
+    log, board = MetricsLog(run, Progress("xe")), EventAccumulator(str(tmp_path / "tensorboard"))
+    for first in (0, 3):
+        before = contents(tmp_path)
+        for step in range(first, first + 3):
+            log.write({"stage": "xe", "step": step, "loss": step / 2, "captions": ["*a* dog"]})
+        assert (contents(tmp_path) != before) == can_append
+        log.flush()
+        losses = [event.value for event in board.Reload().Scalars("xe/loss")]
+        assert losses == [line["loss"] for line in read_log(tmp_path)]
+        assert losses == [step / 2 for step in range(first + 3)]
+        after = contents(tmp_path)
+        assert all(after[name].startswith(content) for name, content in before.items())
+    assert board.Tensors("xe/captions")[0].tensor_proto.string_val == [b"    *a* dog"]
