@@ -109,12 +109,13 @@ class Matcher:
         return embeddings
 
     def _embed_texts(self, texts: Sequence[str]) -> list[np.ndarray]:
-        """A text in several parts gets their mean, and so the mean of their matches."""
+        """A text in several parts gets their mean by length, and so the mean of their matches."""
         parts_of = {text: self._parts(text) for text in texts if text not in self._known}
         if parts := list(dict.fromkeys(part for own in parts_of.values() for part in own)):
             embedding_of = dict(zip(parts, self._text.embed(parts), strict=True))
             for text, own in parts_of.items():
-                self._known[text] = np.mean([embedding_of[part] for part in own], axis=0)
+                lengths = np.array([len(part) or 1 for part in own], np.float32)
+                self._known[text] = lengths / lengths.sum() @ [embedding_of[part] for part in own]
         embeddings = [self._known[text] for text in texts]
         while len(self._known) > _TEXTS_KEPT:
             self._known.popitem(last=False)

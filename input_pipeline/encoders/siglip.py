@@ -1,6 +1,7 @@
 """SigLIP's two towers (Zhai et al., 2023). SigLIP 2 has the same layers, trained further.
 
 Products are taken in `dtype`. The residual stream, the norms and the softmax stay in float32.
+The weights start blank, and `siglip_files` fills them in.
 """
 
 import dataclasses
@@ -51,13 +52,13 @@ class TextConfig(TowerConfig):
 
 
 class VisionTower(nnx.Module):
-    def __init__(self, config: VisionConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: VisionConfig, dtype: DTypeLike) -> None:
         self.config, width = config, config.hidden_size
-        self.patch_embedding = _linear(3 * config.patch_size**2, width, dtype, rngs)
+        self.patch_embedding = Linear(3 * config.patch_size**2, width, dtype)
         self.positions = nnx.Param(jnp.zeros((config.patches_a_side**2, width)))
-        self.layers = _blocks(config, dtype, rngs)
-        self.final_norm = _norm(config, rngs)
-        self.head = AttentionPool(config, dtype, rngs) if config.vision_use_head else None
+        self.layers = _blocks(config, dtype)
+        self.final_norm = LayerNorm(config)
+        self.head = AttentionPool(config, dtype) if config.vision_use_head else None
 
     def __call__(
         self, pixels: UInt8[Array, "b side side 3"], shares: Float[Array, "b boxes patches"]
@@ -82,12 +83,12 @@ class VisionTower(nnx.Module):
 class TextTower(nnx.Module):
     """It takes its tokens' embeddings, since their table is twice the size of all the rest."""
 
-    def __init__(self, config: TextConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: TextConfig, dtype: DTypeLike) -> None:
         width = config.hidden_size
         self.positions = nnx.Param(jnp.zeros((config.max_position_embeddings, width)))
-        self.layers = _blocks(config, dtype, rngs)
-        self.final_norm = _norm(config, rngs)
-        self.head = _linear(width, config.projection_size or width, dtype, rngs)
+        self.layers = _blocks(config, dtype)
+        self.final_norm = LayerNorm(config)
+        self.head = Linear(width, config.projection_size or width, dtype)
 
     def __call__(self, tokens: Float[Array, "b length width"]) -> Float[Array, "b projection"]:
         """A unit vector for each text. Padding is not masked, and the last place is read out."""
@@ -98,9 +99,9 @@ class TextTower(nnx.Module):
 
 
 class Block(nnx.Module):
-    def __init__(self, config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
-        self.attention_norm, self.attention = _norm(config, rngs), Attention(config, dtype, rngs)
-        self.mlp_norm, self.mlp = _norm(config, rngs), Mlp(config, dtype, rngs)
+    def __init__(self, config: TowerConfig, dtype: DTypeLike) -> None:
+        self.attention_norm, self.attention = LayerNorm(config), Attention(config, dtype)
+        self.mlp_norm, self.mlp = LayerNorm(config), Mlp(config, dtype)
 
     def __call__(self, x: Float[Array, "b n width"]) -> Float[Array, "b n width"]:
         normed = self.attention_norm(x)
@@ -111,10 +112,10 @@ class Block(nnx.Module):
 class AttentionPool(nnx.Module):
     """One learnt query attends to the patches. Held to a box, it describes that box."""
 
-    def __init__(self, config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: TowerConfig, dtype: DTypeLike) -> None:
         self.probe = nnx.Param(jnp.zeros((1, 1, config.hidden_size)))
-        self.attention = Attention(config, dtype, rngs)
-        self.mlp_norm, self.mlp = _norm(config, rngs), Mlp(config, dtype, rngs)
+        self.attention = Attention(config, dtype)
+        self.mlp_norm, self.mlp = LayerNorm(config), Mlp(config, dtype)
 
     def __call__(
         self, patches: Float[Array, "b patches width"], shares: Float[Array, "b boxes patches"]
@@ -125,11 +126,9 @@ class AttentionPool(nnx.Module):
 
 
 class Attention(nnx.Module):
-    def __init__(self, config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: TowerConfig, dtype: DTypeLike) -> None:
         self.heads, width = config.num_attention_heads, config.hidden_size
-        self.query, self.key, self.value, self.out = (
-            _linear(width, width, dtype, rngs) for _ in range(4)
-        )
+        self.query, self.key, self.value, self.out = (Linear(width, width, dtype) for _ in range(4))
 
     def __call__(
         self, x: Float[Array, "b q width"], seen: Float[Array, "b k width"], bias: Array | float = 0
@@ -145,25 +144,38 @@ class Attention(nnx.Module):
 
 
 class Mlp(nnx.Module):
-    def __init__(self, config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: TowerConfig, dtype: DTypeLike) -> None:
         self.activation = config.hidden_act
-        self.up = _linear(config.hidden_size, config.intermediate_size, dtype, rngs)
-        self.down = _linear(config.intermediate_size, config.hidden_size, dtype, rngs)
+        self.up = Linear(config.hidden_size, config.intermediate_size, dtype)
+        self.down = Linear(config.intermediate_size, config.hidden_size, dtype)
 
     def __call__(self, x: Float[Array, "*n width"]) -> Float[Array, "*n width"]:
         return self.down(ACTIVATIONS[self.activation](self.up(x)))
 
 
-def _blocks(config: TowerConfig, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.List:
-    return nnx.List(Block(config, dtype, rngs) for _ in range(config.num_hidden_layers))
+class Linear(nnx.Module):
+    """Laid out as the published weights are, which XLA's CPU also likes best."""
+
+    def __init__(self, inputs: int, outputs: int, dtype: DTypeLike) -> None:
+        self.weight = nnx.Param(jnp.zeros((outputs, inputs), dtype))
+        self.bias = nnx.Param(jnp.zeros(outputs, dtype))
+
+    def __call__(self, x: Float[Array, "*n i"]) -> Float[Array, "*n o"]:
+        weight = self.weight[...]
+        return jnp.einsum("...i,oi->...o", x.astype(weight.dtype), weight) + self.bias[...]
 
 
-def _linear(inputs: int, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.Linear:
-    return nnx.Linear(inputs, outputs, dtype=dtype, param_dtype=dtype, rngs=rngs)
+class LayerNorm(nnx.Module):
+    def __init__(self, config: TowerConfig) -> None:
+        self.epsilon, width = config.layer_norm_eps, config.hidden_size
+        self.weight, self.bias = nnx.Param(jnp.ones(width)), nnx.Param(jnp.zeros(width))
+
+    def __call__(self, x: Float[Array, "*n width"]) -> Float[Array, "*n width"]:
+        return jax.nn.standardize(x, epsilon=self.epsilon) * self.weight[...] + self.bias[...]
 
 
-def _norm(config: TowerConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
-    return nnx.LayerNorm(config.hidden_size, epsilon=config.layer_norm_eps, rngs=rngs)
+def _blocks(config: TowerConfig, dtype: DTypeLike) -> nnx.List:
+    return nnx.List(Block(config, dtype) for _ in range(config.num_hidden_layers))
 
 
 def _unit(x: Float[Array, "*n width"]) -> Float[Array, "*n width"]:

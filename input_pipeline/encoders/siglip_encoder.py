@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import numpy as np
+from huggingface_hub import constants
 from tqdm import tqdm
 
 from input_pipeline.encoders import siglip
@@ -60,7 +60,7 @@ class TextTower:
     def embed_names(self, prompts: Sequence[str], what: str) -> np.ndarray:
         """`embed`, kept in Hugging Face's cache, since three texts cost as much as a photo."""
         key = hashlib.sha256(json.dumps([digest(self._files.folder), *prompts]).encode())
-        folder = Path(huggingface_hub.constants.HF_ASSETS_CACHE, "tcic-jax", "default", "default")
+        folder = Path(constants.HF_ASSETS_CACHE, "tcic-jax", "default", "default")
         cache = folder.expanduser() / f"prompts-{key.hexdigest()}.npy"
         with contextlib.suppress(ValueError, OSError):
             return load_arrays(cache)[""]

@@ -29,7 +29,6 @@ Config = TypeVar("Config", bound=TowerConfig)
 
 # From the path of one of our parameters to transformers' name for it, applied in order.
 _RENAMES = (
-    (r"\.(kernel|scale)$", ".weight"),
     (r"^positions", "embeddings.position_embedding.weight"),
     (r"^patch_embedding", "embeddings.patch_embedding"),
     (r"^(layers\.\d+)\.attention_norm", r"\1.layer_norm1"),
@@ -67,13 +66,13 @@ class SiglipFiles:
     def vision_tower(self, dtype: DTypeLike, place: Callable[[np.ndarray], Any]) -> VisionTower:
         """`place` puts each weight on the devices as it is read."""
         has_prefix = any(name.startswith("vision_model.") for name in self._file_of)
-        tower = nnx.eval_shape(lambda: VisionTower(self.vision, dtype, nnx.Rngs(0)))
+        tower = nnx.eval_shape(lambda: VisionTower(self.vision, dtype))
         return self._filled(tower, "vision_model." * has_prefix, place)
 
     def text_tower(self, dtype: DTypeLike, place: Callable[[np.ndarray], Any]) -> TextTower:
         config = self.text
         assert config is not None
-        tower = nnx.eval_shape(lambda: TextTower(config, dtype, nnx.Rngs(0)))
+        tower = nnx.eval_shape(lambda: TextTower(config, dtype))
         return self._filled(tower, "text_model.", place)
 
     def token_embeddings(self, ids: np.ndarray) -> np.ndarray:
@@ -106,6 +105,8 @@ class SiglipFiles:
         structure, shapes = nnx.split(tower)
         is_vision = isinstance(tower, VisionTower)
         final_norm = "post_layernorm" if is_vision else "final_layer_norm"
+        if f"{prefix}encoder.layers.{len(tower.layers)}.mlp.fc1.weight" in self._file_of:
+            raise self.refusal("it has more layers than config.json gives")
 
         def weight(keys: Any, wanted: jax.ShapeDtypeStruct) -> Any:
             path = jax.tree_util.keystr(keys, simple=True, separator=".").removesuffix(".value")
@@ -126,7 +127,7 @@ class SiglipFiles:
             values = _resized(values, self.vision.patches_a_side)
         if values.ndim == 4:  # a convolution's [out, channel, y, x]
             values = values.transpose(0, 2, 3, 1).reshape(len(values), -1)
-        return values.T if path.endswith(".kernel") else values
+        return values
 
     def _vision_config(self, settings: dict[str, Any]) -> VisionConfig:
         processor = self._processor_settings()

@@ -1,4 +1,4 @@
-"""Each kind of vision model, tiny and with random weights, loaded from a folder."""
+"""Each kind of vision model that PyTorch runs, tiny and with random weights."""
 
 import json
 
@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 from input_pipeline import UserError
-from input_pipeline.encoders.pretrained import require_extra
-from tests.conftest import skip_or_fail
-from tests.photos.studio import draw, run_extract, stored, write_photos
+from input_pipeline.encoders.loading import load_encoder
+from input_pipeline.encoders.regions import grid_boxes
 
-pytestmark = pytest.mark.extras
+pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("transformers")]
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 VIT = {**SIZES, "intermediate_size": 16, "image_size": 64, "patch_size": 8}
@@ -20,12 +19,6 @@ KINDS = {
     "vit": (VIT, "ViT", SQUARE),
     "dinov2_with_registers": ({**SIZES, "image_size": 64, "patch_size": 8}, "Bit", CROPPED),
     "clip_vision_model": (VIT, "CLIP", CROPPED),
-    "siglip_vision_model": (VIT, "Siglip", SQUARE),
-    "siglip2_vision_model": (
-        {**SIZES, "intermediate_size": 16, "num_patches": 64, "patch_size": 8},
-        "Siglip2",
-        {"max_num_patches": 64, "patch_size": 8},
-    ),
     "resnet": (
         {"embedding_size": 8, "hidden_sizes": [16], "depths": [1]},
         "ConvNext",
@@ -33,14 +26,6 @@ KINDS = {
     ),
     "vit_mae": ({**VIT, "mask_ratio": 0.0}, "ViT", SQUARE),
 }
-
-
-@pytest.fixture(autouse=True)
-def _extra():
-    try:
-        require_extra()
-    except UserError as error:
-        skip_or_fail(str(error))
 
 
 def save_model(kind, folder):
@@ -57,25 +42,22 @@ def save_model(kind, folder):
 
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "vit_mae"])
 def test_a_cells_feature_follows_its_own_pixels(kind, tmp_path):
-    (photos := tmp_path / "photos").mkdir()
-    photo = draw(size=(120, 60))
-    photo.save(photos / "plain.png")
-    photo.paste("yellow", (80, 20, 120, 40))
-    photo.save(photos / "marked.png")
-    model = save_model(kind, tmp_path / "model")
-    run_extract(photos, tmp_path / "f.h5", "--encoder", model, "--grid", 3)
-    arrays = stored(tmp_path / "f.h5")
-    changes = np.linalg.norm(arrays["marked_features"] - arrays["plain_features"], axis=1)
-    np.testing.assert_allclose(arrays["marked_boxes"][changes.argmax()], [80, 20, 120, 40], 1e-6)
+    encoder = load_encoder(save_model(kind, tmp_path))
+    assert encoder.side == 64
+    pixels = np.full((2, 64, 64, 3), (200, 30, 30), np.uint8)
+    pixels[1, 22:42, 43:] = (250, 250, 0)  # the sixth cell of nine
+    plain, marked = encoder.encode(pixels, np.stack([grid_boxes(3)] * 2))
+    assert np.linalg.norm(marked - plain, axis=1).argmax() == 5
+    np.testing.assert_allclose(np.linalg.norm(marked, axis=1), 1, 1e-5)
 
 
 def test_shuffled_patches_and_remote_code_are_refused(tmp_path):
-    photos, model = write_photos(tmp_path / "photos", ["a.png"]), tmp_path / "model"
-    arguments = [photos, tmp_path / "f.h5", "--encoder", save_model("vit_mae", model)]
-    assert "not a grid of the photo's patches" in run_extract(*arguments, status=2)[1]
+    with pytest.raises(UserError, match="not a grid of the photo's patches"):
+        load_encoder(save_model("vit_mae", tmp_path))
 
     classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
-    (model / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
-    (model / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    assert "code of its own" in run_extract(*arguments, status=2)[1]
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    with pytest.raises(UserError, match="code of its own"):
+        load_encoder(tmp_path)
     assert not (tmp_path / "ran").exists()

@@ -1,0 +1,93 @@
+"""`match`, with the tiny SigLIP, against the same sums in NumPy."""
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from PIL import Image
+
+from caption_core import matching
+from caption_core.matching import Matcher, match
+from input_pipeline import UserError
+from input_pipeline.encoders.siglip_encoder import SiglipEncoder, TextTower
+from tests.encoders import by_hand
+from tests.encoders.tiny import SIDE, random_weights
+
+PHOTOS = np.random.default_rng(1).integers(0, 256, (6, SIDE, SIDE, 3), np.uint8)
+EMBEDDINGS = [by_hand.photo_features(photo, np.array([[0, 0, 1, 1]]))[0] for photo in PHOTOS]
+
+
+@pytest.fixture
+def paths(tmp_path):
+    paths = [tmp_path / f"{number}.png" for number in range(len(PHOTOS))]
+    for photo, path in zip(PHOTOS, paths, strict=True):
+        Image.fromarray(photo).save(path)
+    return paths
+
+
+def inputs_of(monkeypatch, owner, name):
+    seen, method = [], getattr(owner, name)
+    monkeypatch.setattr(
+        owner, name, lambda self, x, *more: seen.extend(x) or method(self, x, *more)
+    )
+    return seen
+
+
+def test_each_pair_gets_its_cosine_and_nothing_is_encoded_twice(tiny, paths, monkeypatch):
+    monkeypatch.setattr(matching, "_TEXTS_AT_ONCE", 2)
+    photos_seen = inputs_of(monkeypatch, SiglipEncoder, "encode")
+    texts_seen = inputs_of(monkeypatch, TextTower, "embed")
+    image = Image.fromarray(PHOTOS[5])
+    photos = [*paths[:5], image, str(tiny / ".." / "0.png"), image]
+    texts = ["a dog", "two cats", "a bird", "a dog", "a bird", "two cats", "two cats", "a dog"]
+    expected = [
+        EMBEDDINGS[number] @ by_hand.text_embedding(tiny, text)
+        for number, text in zip([0, 1, 2, 3, 4, 5, 0, 5], texts, strict=True)
+    ]
+    found = match(photos, [*texts[:-1], " A  Dog\n"], tiny)
+    assert found == pytest.approx(expected, abs=2e-5)
+    assert {type(value) for value in found} == {float}
+    assert (len(photos_seen), len(texts_seen)) == (6, 3)
+
+
+def test_a_stream_of_stored_features_remembers_a_bounded_number_of_texts(tiny, monkeypatch):
+    monkeypatch.setattr(matching, "_TEXTS_KEPT", 2)
+    seen, matcher = inputs_of(monkeypatch, TextTower, "embed"), Matcher(str(tiny))
+    for text in ["a dog", "a dog", "a cat", "a dog", "a bird", "a dog"]:
+        expected = EMBEDDINGS[0] @ by_hand.text_embedding(tiny, text)
+        found = matcher.of_embeddings([np.float16(4 * EMBEDDINGS[0])], [text])
+        assert found == pytest.approx([expected], abs=1e-3)
+    assert seen == ["a dog", "a cat", "a bird", "a dog"]
+    assert matcher.name == f"tiny@{matcher.model.sha256[:8]}"
+
+
+@pytest.mark.parametrize(
+    ("parts", "between"),
+    [
+        (["a red dog on the grass.", "two blue cats sit on a green photo"], " "),
+        (["the red dog on the green grass", "the two cats on the blue grass"], " "),
+        (["一只狗在跑", "两只猫坐着"], ""),
+    ],
+)
+def test_a_long_text_gets_the_mean_of_its_parts_matches(tiny, parts, between):
+    each = [EMBEDDINGS[0] @ by_hand.text_embedding(tiny, part) for part in parts]
+    found = Matcher(str(tiny)).of_embeddings(EMBEDDINGS[:1], [between.join(parts)])
+    assert found == pytest.approx([np.average(each, weights=list(map(len, parts)))], abs=2e-5)
+
+
+def test_mistakes_are_named(tiny, paths):
+    paths[1].write_bytes(b"not a photo")
+    for photos, captions, cause in [
+        (paths[0], "a dog", "two lists"),
+        (paths[:2], ["a dog"], "2 photos and 1 captions"),
+        (paths[:1], [["a dog", "a cat"]], "PosixPath and list"),
+        ([tiny / "gone.jpg"], ["a dog"], "not files: .*gone.jpg"),
+        (paths[:2], ["a dog"] * 2, "1.png cannot be matched: it is damaged"),
+    ]:
+        with pytest.raises(UserError, match=cause):
+            match(photos, captions, tiny)
+    assert match([], [], tiny) == []
+
+    vision = {name: values for name, values in random_weights().items() if "vision" in name}
+    safetensors.numpy.save_file(vision, tiny / "model.safetensors")
+    with pytest.raises(UserError, match="not a SigLIP with its text tower"):
+        match(paths[:1], ["a dog"], tiny)
