@@ -10,7 +10,6 @@ from huggingface_hub.utils import tqdm
 
 from input_pipeline.errors import UserError
 
-_PRETRAINED_FILES = ("*.json", "*.safetensors", "*.model")
 _PRETRAINED_COPY = "give the folder of a copy with --detector or --encoder"
 
 
@@ -24,7 +23,7 @@ class _LateBar(tqdm):
 def download(
     model: str,
     revision: str | None,
-    files: Sequence[str] = _PRETRAINED_FILES,
+    files: Sequence[str],
     otherwise: str = _PRETRAINED_COPY,
 ) -> Path:
     """The folder of `model` at `revision`, or at its newest commit.

@@ -35,7 +35,7 @@ def repository(folder):
 
     def reply(request):
         path = request.url.path
-        if re.fullmatch("/api/models/lab/model(/revision/(main|v1))?", path):
+        if re.fullmatch("/api/models/lab/model(/revision/(main|v1|c+))?", path):
             names = [{"rfilename": name} for name in files]
             return http.Response(200, json={"id": "lab/model", "sha": commit, "siblings": names})
         if path == f"/api/models/lab/model/tree/{commit}":
@@ -89,7 +89,7 @@ def refusal(answer_with):
 
         answer_with(reply)
         with pytest.raises(UserError) as caught:
-            hub.download(model, None)
+            hub.download(model, None, ["*"])
         return str(caught.value)
 
     return refusal
@@ -125,7 +125,7 @@ def test_a_fault_on_this_machine_is_named(monkeypatch, error, cure):
 
     monkeypatch.setattr(hub.huggingface_hub, "snapshot_download", fail)
     with pytest.raises(UserError, match=cure) as caught:
-        hub.download("lab/model", None)
+        hub.download("lab/model", None, ["*"])
     assert "network" not in str(caught.value)
 
 
@@ -135,4 +135,4 @@ def test_the_progress_bar_serves_older_clients(monkeypatch, tmp_path):
         return thread_map(str, [tmp_path], tqdm_class=tqdm_class)[0]
 
     monkeypatch.setattr(hub.huggingface_hub, "snapshot_download", as_up_to_1_24)
-    assert hub.download("lab/model", None) == tmp_path
+    assert hub.download("lab/model", None, ["*"]) == tmp_path
