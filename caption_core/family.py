@@ -56,8 +56,7 @@ class Family:
 
 def get_config(recipe: str | os.PathLike[str] | None = None, *, family: Family) -> ConfigDict:
     """A locked config: a recipe by its name or path, or with no recipe the family's defaults."""
-    config = family.defaults()
-    return config if recipe is None else apply_recipe(config, recipe, family.recipes)
+    return apply_recipe(family.defaults(), recipe, family.recipes)
 
 
 def installed_family(name: str) -> Family | None:

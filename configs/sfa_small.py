@@ -8,7 +8,7 @@ import sfa_jax
 def get_config() -> ConfigDict:
     config = sfa_jax.get_config()
     config.update(patience=4, min_epoch_steps=32)
-    config.data.update(max_words=18, buckets=1)
+    config.data.update(max_words=None, buckets=1)
     config.model.update(hidden_size=192, embedding_size=96, attention_size=64, concepts=10)
     config.model.update(mean_feature=True, scene_temperature=2.0, dropout=0.5)
     config.model.standardise_features = True

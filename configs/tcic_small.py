@@ -8,7 +8,7 @@ import tcic_jax
 def get_config() -> ConfigDict:
     config = tcic_jax.get_config()
     config.update(patience=4, min_epoch_steps=32)
-    config.data.update(max_words=20, buckets=1)
+    config.data.update(max_words=None, buckets=1)
     config.model.update(width=128, feed_forward=256, heads=4, encoder_layers=1, themes=4)
     config.model.update(graph_mask="incident", dropout=0.3, standardise_features=True)
     config.loss.update(label_smoothing=0.1, reconstruction_weight=0.2, alignment_weight=2.0)

@@ -22,7 +22,7 @@ def test_each_recipe_is_valid_and_fits_data_of_cocos_size(recipe):
     sums = jax.eval_shape(
         lambda weights, batch: objective(with_weights(model, weights), batch, jax.random.key(0)),
         weights_of(model),
-        coco_batch(2, 36, 20, config.data.max_words),
+        coco_batch(2, 36, 20, config.data.max_words or 20),
     )
     assert sums.loss.shape == ()
     assert config.is_locked

@@ -19,7 +19,7 @@ _HEARTBEAT_SECONDS = 30
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--config", required=True, metavar="PATH_OR_NAME", help="a recipe")
+    add("--config", metavar="PATH_OR_NAME", help="a recipe; not needed to resume a --workdir")
     add(
         OVERRIDE,
         dest="overrides",
@@ -38,14 +38,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.config import settings
-    from caption_core.config.recipe_files import override
     from caption_core.family import get_config
+    from caption_core.runs.folder import RunFolder
     from caption_core.runtime.devices import is_lead_host
     from caption_core.training.trainer import train_and_evaluate
 
-    config = get_config(args.config, family=family)
+    if args.config:
+        config = get_config(args.config, family=family)
+    elif args.workdir and RunFolder(args.workdir).has_begun:
+        config = RunFolder(args.workdir).read(family).config
+    else:
+        raise UserError("Name a recipe with --config, or with --workdir a run that has begun.")
     changes = {k: parse_value(k, text, settings.key_type(config, k)) for k, text in args.overrides}
-    override(config, changes)
+    settings.assign(config, changes)
     _join_other_hosts(args)
     if not is_lead_host():
         log.setLevel(logging.ERROR)

@@ -1,12 +1,10 @@
 """Finds and reads recipes: Python files with a `get_config()`."""
 
-import dataclasses
-import json
 import os
 import runpy
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -17,13 +15,21 @@ from input_pipeline import UserError
 _PACKAGED = Path(__file__).parents[1] / "recipes"
 # A wheel holds the recipes inside this package; a checkout holds them beside it.
 _FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[2] / "configs"
-_ORIGIN = "_origin"  # an attribute of a config, beside its keys
 
 
-@dataclasses.dataclass(frozen=True)
-class _Origin:
-    values: dict[str, Any]  # as the recipe left them
-    earlier: dict[str, list[Any]]  # what earlier releases of the recipe had instead
+class Origin(NamedTuple):
+    """Where a config's values come from, but for those that were set afterwards."""
+
+    recipe: str  # one that we ship, or "" for the family's defaults
+    edits: list[str]  # the keys that a recipe of the user's own sets on top of that
+
+
+class _Tracked(ConfigDict):
+    """A config, or a section of one, that notes which keys are set, even to the value they had."""
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, value)
+        vars(self).get("_inherited", set()).discard(key)
 
 
 def recipe_names() -> list[str]:
@@ -31,12 +37,16 @@ def recipe_names() -> list[str]:
 
 
 def apply_recipe(
-    config: ConfigDict, recipe: str | os.PathLike[str], own: Mapping[str, Callable[[], ConfigDict]]
+    config: ConfigDict,
+    recipe: str | os.PathLike[str] | None,
+    own: Mapping[str, Callable[[], ConfigDict]],
 ) -> ConfigDict:
-    """Set in `config` the keys that a recipe gives, which may be only those that it changes.
+    """`config` with the keys that a recipe gives, which may be only those that it changes.
 
     `recipe` is a name from `own`, the name of a recipe that we ship, or a file's path.
     """
+    if recipe is None:
+        return _tracked(config, Origin("", []))
     given = own[str(recipe)]() if recipe in own else _run_file(recipe, [*own, *recipe_names()])
     values = settings.flatten(given)
     if values.get("family", config.family) != config.family:
@@ -45,10 +55,17 @@ def apply_recipe(
             f"Train it with {program_of(values['family'])}."
         )
     settings.assign(config, values)
-    shipped = {} if recipe in own else json.loads((_FOLDER / "earlier.json").read_bytes())
-    earlier = shipped.get(recipe) or earlier_values(given)
-    vars(config)[_ORIGIN] = _Origin(settings.flatten(config), earlier)
-    return config
+    if recipe in recipe_names() and recipe not in own:
+        return _tracked(config, Origin(str(recipe), []))
+    base = origin_of(given)
+    return _tracked(config, Origin(base.recipe if base else "", sorted(given_keys(given))))
+
+
+def _tracked(config: ConfigDict, origin: Origin | None = None) -> ConfigDict:
+    fields = config.items(preserve_field_references=True)
+    copy = _Tracked({k: _tracked(v) if isinstance(v, ConfigDict) else v for k, v in fields})
+    vars(copy).update(_inherited=set(copy), _origin=origin)
+    return copy.lock() if origin else copy
 
 
 def _run_file(recipe: str | os.PathLike[str], names: list[str]) -> ConfigDict:
@@ -69,23 +86,18 @@ def _run_file(recipe: str | os.PathLike[str], names: list[str]) -> ConfigDict:
     return config
 
 
-def override(config: ConfigDict, values: Mapping[str, Any]) -> None:
-    """Set keys of a recipe's config. They count as given, even where the recipe agrees."""
-    settings.assign(config, values)
-    for key in values:
-        getattr(config, _ORIGIN).values.pop(key, None)
+def origin_of(config: Mapping[str, Any]) -> Origin | None:
+    """None for a config that is not from `get_config`, such as a run's own."""
+    return getattr(config, "_origin", None)
 
 
-def given_keys(config: ConfigDict, defaults: ConfigDict) -> set[str]:
-    """The keys that the user has changed from the config's recipe, or else from the defaults."""
-    origin = getattr(config, _ORIGIN, None)
-    before = origin.values if origin else settings.flatten(defaults)
-    return {key for key, value in settings.flatten(config).items() if value != before.get(key, ...)}
-
-
-def earlier_values(config: ConfigDict) -> dict[str, list[Any]]:
-    """What earlier releases of the config's recipe had, for the keys that the user left alone."""
-    if not (origin := getattr(config, _ORIGIN, None)):
-        return {}
-    given = given_keys(config, config)
-    return {key: values for key, values in origin.earlier.items() if key not in given}
+def given_keys(config: Mapping[str, Any], prefix: str = "") -> set[str]:
+    """The keys that the user has set, anywhere. Without an origin, that is all of them."""
+    origin = origin_of(config)
+    given = set(origin.edits if origin else ())
+    for key, value in config.items():
+        if isinstance(value, ConfigDict | Mapping):
+            given |= given_keys(value, f"{prefix}{key}.")
+        elif key not in getattr(config, "_inherited", ()):
+            given.add(prefix + key)
+    return given

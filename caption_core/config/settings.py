@@ -19,7 +19,11 @@ RL_CHOICES = {
     "advantage": ("plain", "standardised"),
     "candidates": ("samples", "beam"),
 }
-_OPTIONAL = ("xe.steps", "rl.steps", "rl.reward.cider", "decode.rl_length_penalty")
+MOST_WORDS = 256
+_OPTIONAL = (
+    *("xe.steps", "rl.steps", "rl.reward.cider", "data.max_words"),
+    *("decode.rl_length_penalty", "decode.no_repeat_ngram_size"),
+)
 
 
 def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) -> ConfigDict:
@@ -64,7 +68,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
         "data": {
             "path": "",
             "loader": "tf.data",
-            "max_words": 20,
+            "max_words": config_dict.FieldReference(20),
             "captions_per_image": 5,
             "buckets": 8,
         },
@@ -85,7 +89,8 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
             "beam_size": 3,
             "length_penalty": 0.0,
             "rl_length_penalty": config_dict.placeholder(float),
-            "no_repeat_ngram_size": 0,
+            "no_repeat_ngram_size": config_dict.FieldReference(0),
+            "as_written": False,
             "consensus": 0,
             "consensus_temperature": 1.0,
             "batch_size": 128,
@@ -183,14 +188,14 @@ _RULES = {
     **dict.fromkeys(["min_epoch_steps", "eval_every", "patience"], NOT_NEGATIVE),
     "decode.length_penalty": NOT_NEGATIVE,
     **dict.fromkeys(["data.captions_per_image", "data.buckets"], POSITIVE),
-    "data.max_words": between(1, 256),
+    "data.max_words": optional(between(1, MOST_WORDS)),
     "data.loader": one_of(*LOADERS),
     **{f"rl.{key}": one_of(*choices) for key, choices in RL_CHOICES.items()},
     "rl.temperature": between(0.01, 100),
     "rl.reward.cider": optional(FINITE),
     **dict.fromkeys(["rl.reward.bleu4", "rl.reward.length"], FINITE),
     "decode.beam_size": BEAM_SIZE,
-    "decode.no_repeat_ngram_size": between(0, 256),
+    "decode.no_repeat_ngram_size": optional(between(0, MOST_WORDS)),
     "decode.consensus": CONSENSUS,
     "decode.consensus_temperature": POSITIVE,
     "decode.rl_length_penalty": optional(NOT_NEGATIVE),

@@ -1,35 +1,46 @@
-"""Which changes of config a run under way can take. Each is refused, or announced."""
-
-from typing import Any
+"""A run goes on from its own config. Each change to that is refused, or announced."""
 
 from ml_collections import ConfigDict
 
+from caption_core.config.recipe_files import Origin, given_keys, origin_of
 from caption_core.config.settings import assign, flatten, why_idle
 from caption_core.runs.folder import RunFolder, Stored
 from caption_core.runs.progress import Progress
 from caption_core.training.stage import Stage
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log
+from input_pipeline.json_files import read_json, write_json
 
 # These decide the weights' shapes, where they began, or which batch a step number stands for.
 _FIXED = ("seed", "min_epoch_steps", "model.", "data.max_words", "data.buckets")
 _OF_XE = ("xe.", "loss.", "data.captions_per_image")
+_ORIGIN = "recipe.json"
 
 
-def keep_earlier_recipe(
-    run: RunFolder, stored: ConfigDict, config: ConfigDict, earlier: dict[str, list[Any]]
-) -> None:
-    """Put back in `config` the values that its recipe had when the run began."""
-    before, now = flatten(stored), flatten(config)
-    kept = {key: before[key] for key in earlier if now[key] != before[key] in earlier[key]}
-    if kept:
-        assign(config, kept)
-        log.warning(
-            "The recipe has changed since this run began, and the run goes on as it began: "
-            + " ".join(f"{key}={value}" for key, value in kept.items())
-            + "\nFor today's recipe, repeat the command with a new --workdir. To start that from "
-            f"this run's weights and take only RL, add {run.as_init_from} --config.xe.steps=0"
-        )
+def keep_origin(run: RunFolder, origin: Origin) -> None:
+    write_json(run.path / _ORIGIN, origin._asdict())
+
+
+def resumed_config(run: RunFolder, stored: ConfigDict, config: ConfigDict) -> ConfigDict:
+    """`stored` with what the user sets in `config`, whatever its recipe says by now."""
+    before, now, given = flatten(stored), flatten(config), given_keys(config)
+    if (origin := origin_of(config)) and (began := _stored_origin(run)):
+        # Another recipe is meant whole, and a line that has left the user's file is an edit too.
+        given |= set(began.edits if began.recipe == origin.recipe else now)
+    if not now["data.path"]:
+        given.discard("data.path")
+    unset = {key for key in ("data.path", "data.max_words") if now[key] in ("", None)}
+    if kept := [key for key in now if key not in given | unset and now[key] != before.get(key)]:
+        values = " ".join(f"{key}={before.get(key)}" for key in kept)
+        log.info(f"The run keeps its own settings, where the recipe has others: {values}")
+    return assign(stored, {key: now[key] for key in now if key in given})
+
+
+def _stored_origin(run: RunFolder) -> Origin | None:
+    try:
+        return Origin(**read_json(run.path / _ORIGIN))
+    except (UserError, OSError, TypeError):  # then any recipe may be the run's own
+        return None
 
 
 def check_resume(

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 
 from caption_core.captioner import Captioner, load
 from caption_core.config import settings
-from caption_core.config.recipe_files import earlier_values, given_keys
+from caption_core.config.recipe_files import Origin, given_keys, origin_of
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
 from caption_core.modeling.model import weights_of
@@ -20,7 +20,6 @@ from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import Callback, MetricsLog
 from caption_core.runs.ngrams import keep_ngrams
 from caption_core.runs.progress import Progress
-from caption_core.runtime.compilation_cache import keep_compiled_programs
 from caption_core.runtime.devices import (
     Devices,
     all_hosts_agree,
@@ -28,20 +27,21 @@ from caption_core.runtime.devices import (
     wait_for_all_hosts,
 )
 from caption_core.training.loop import StageLoop
-from caption_core.training.resuming import check_resume, keep_earlier_recipe
+from caption_core.training.resuming import check_resume, keep_origin, resumed_config
 from caption_core.training.rewards import make_reward, try_own_reward
 from caption_core.training.stage import Stage
 from caption_core.training.stage_choice import choose_stage
-from caption_core.training.transfer import transfer_weights
+from caption_core.training.transfer import count_true_epochs, transfer_weights
 from caption_core.training.validator import FEWEST_TO_CHOOSE_BY, Validator, can_choose_by
 from input_pipeline import Dataset, UserError
 from input_pipeline.data.batch import Shape, collate
-from input_pipeline.data.lengths import warn_of_cut_captions
-from input_pipeline.data.order import STAGES
+from input_pipeline.data.lengths import caption_lengths, enough_words
+from input_pipeline.data.order import STAGES, captioned_images
 from input_pipeline.data.remote import locate
 from input_pipeline.errors import log, log_to_stderr
 
 _CALIBRATION_IMAGES = 256
+_FEWEST_DERIVED_WORDS = 20  # room for a prefix, however short the captions are
 
 
 def train(
@@ -55,7 +55,8 @@ def train(
 
     Args:
       config: From `get_config`, with any changes.
-      workdir: The run's folder. If it holds a run, that is resumed.
+      workdir: The run's folder. A run in it is resumed with its own settings, under those that
+        the caller has set in `config`.
       family: The kind of model.
       callbacks: Each is called with every new line of metrics.jsonl, as a dict, on the first host.
     """
@@ -67,39 +68,40 @@ def train_and_evaluate(
     workdir: str | os.PathLike[str],
     family: Family,
     callbacks: Sequence[Callback] = (),
+    *,
+    yardsticks: bool = False,
 ) -> tuple[Captioner, Evaluation]:
+    """`train`, and the scores of what it returns on the validation split."""
     log_to_stderr()
-    keep_compiled_programs()
-    given, earlier = given_keys(config, family.defaults()), earlier_values(config)
-    config = _resolve(config, family)
+    given, origin = given_keys(config), origin_of(config)
     run = RunFolder(workdir)
     run.check_is_ours()
-    if earlier and run.has_begun:
-        keep_earlier_recipe(run, run.read(family).config, config, earlier)
+    if resuming := run.has_begun:
+        config = resumed_config(run, run.read(family).config, config)
+    config = _resolve(config, family)
     if config.data.path != settings.TOY_WORLD:
         # Before the folder is made, so that a mistake leaves nothing behind.
-        _check_fit(config, family, run.open_dataset(config.data.path))
+        _fit_to_data(config, family, run.open_dataset(config.data.path))
     with run.locked() if is_lead_host() else contextlib.nullcontext():
         if not is_lead_host():
             wait_for_all_hosts("dataset")  # which the lead may have to generate
         dataset = run.open_dataset(config.data.path)
         if is_lead_host():
             wait_for_all_hosts("dataset")
-        _check_fit(config, family, dataset)
-        _train_stages(config, family, dataset, run, given, callbacks)
-        choose_stage(config, family, dataset, run)
+        _fit_to_data(config, family, dataset)
+        if config.init_from and not resuming and "min_epoch_steps" not in given:
+            count_true_epochs(config, dataset)
+        _train_stages(config, family, dataset, run, given, origin, callbacks)
+        captions = choose_stage(config, family, dataset, run)
         captioner = load(run.path, family=family)
-        return captioner, evaluate(captioner, dataset, "val")
+        scores = evaluate(captioner, dataset, "val", captions=captions, yardsticks=yardsticks)
+        return captioner, scores
 
 
 def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
     """A checked copy, with paths that hold from any folder."""
     config = settings.assign(family.defaults(), settings.flatten(config))
     settings.check_config(config)
-    for key in ("length_penalty", "rl_length_penalty"):
-        settings.check_length_penalty(
-            f"decode.{key}", config.decode[key] or 0, config.data.max_words
-        )
     settings.check_value("family", config.family, settings.one_of(family.defaults().family))
     if config.data.path not in ("", settings.TOY_WORLD):
         config.data.path = str(locate(config.data.path).resolve())
@@ -112,7 +114,15 @@ def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
     return config
 
 
-def _check_fit(config: ConfigDict, family: Family, dataset: Dataset) -> None:
+def _fit_to_data(config: ConfigDict, family: Family, dataset: Dataset) -> None:
+    """Fill in what `config` leaves to the data, and check that the two suit each other."""
+    captioned_images(dataset, "train")
+    if config.data.max_words is None:
+        enough = enough_words(caption_lengths(dataset, "train"))
+        config.data.max_words = min(max(enough, _FEWEST_DERIVED_WORDS), settings.MOST_WORDS)
+    for key in ("length_penalty", "rl_length_penalty"):
+        penalty = config.decode[key] or 0
+        settings.check_length_penalty(f"decode.{key}", penalty, config.data.max_words)
     dataset.schema.require(family.inputs(config, dataset.schema), dataset.path)
     family.outline(config, dataset.schema)
     family.objective(config)
@@ -125,6 +135,7 @@ def _train_stages(
     dataset: Dataset,
     run: RunFolder,
     given: set[str],
+    origin: Origin | None,
     callbacks: Sequence[Callback],
 ) -> None:
     """`given` are the keys that the user set."""
@@ -143,7 +154,7 @@ def _train_stages(
         check_resume(run, stored, config, dataset, stage, progress, given)
         log.info(f"Resuming from {progress.stage} step {progress.step:,}")
     else:
-        _warn_of_idle_settings(config, given)
+        _warn_of_idle_settings(config, family, given)
         weights, optimizer, progress = first_weights(config, family, dataset), None, Progress("xe")
     del checkpoint
 
@@ -153,6 +164,8 @@ def _train_stages(
     metrics_log = None
     if is_lead_host():
         run.write(family, config, dataset)
+        if origin:
+            keep_origin(run, origin)
         if config.decode.consensus:
             keep_ngrams(run, dataset)
         checkpoints.rewind(progress)
@@ -175,9 +188,10 @@ def _train_stages(
             del state
 
 
-def _warn_of_idle_settings(config: ConfigDict, given: set[str]) -> None:
+def _warn_of_idle_settings(config: ConfigDict, family: Family, given: set[str]) -> None:
+    defaults = settings.flatten(family.defaults())
     for key, value in settings.flatten(config).items():
-        if key in given and (reason := settings.why_idle(key, config)):
+        if key in given and value != defaults[key] and (reason := settings.why_idle(key, config)):
             log.warning(f"{key}={value} has no effect {reason}.")
 
 
@@ -213,7 +227,10 @@ def _describe(config: ConfigDict, family: Family, dataset: Dataset, devices: Dev
         f"{len(dataset.indices('train')):,} training images, "
         f"{schema.vocabulary.word_count:,} {schema.vocabulary.tokenizer.unit}"
     )
-    warn_of_cut_captions(dataset, config.data.max_words)
+    whole = (caption_lengths(dataset, "train") <= config.data.max_words).mean()
+    log.info(
+        f"data.max_words={config.data.max_words} keeps {whole:.1%} of the training captions whole"
+    )
     if not can_choose_by(dataset):
         log.warning(
             f"The validation split has fewer than {FEWEST_TO_CHOOSE_BY} captioned images, too few "

@@ -1,13 +1,24 @@
 """`init_from`: start from another run's weights, perhaps on another dataset."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from ml_collections import ConfigDict
 
 from caption_core.modeling.standardising import MEAN
 from caption_core.runs.checkpoints import Arrays
-from input_pipeline import Schema, UserError
+from input_pipeline import Dataset, Schema, UserError
+from input_pipeline.data.order import captioned_images
 from input_pipeline.errors import log, some_of
+
+
+def count_true_epochs(config: ConfigDict, dataset: Dataset) -> None:
+    """New weights need `min_epoch_steps`. Trained ones would only learn a few images by heart."""
+    if len(captioned_images(dataset, "train")) < config.min_epoch_steps * config.xe.batch_size:
+        log.info("init_from: each epoch is one pass over the images (min_epoch_steps=0)")
+        config.eval_every = config.eval_every or config.min_epoch_steps
+        config.min_epoch_steps = 0
 
 
 def transfer_weights(
@@ -18,6 +29,13 @@ def transfer_weights(
     named_axes: Mapping[str, tuple[str, int]],
 ) -> Arrays:
     """`fresh`, with all that `source` can give. Words, labels and the like match by name."""
+    made_by = [_extractor(each.sources["features"]) for each in (source_schema, schema)]
+    if made_by[0] != made_by[1]:
+        raise UserError(
+            f"init_from: that run read features from {source_schema.sources['features']}, and "
+            f"these are from {schema.sources['features']}, so its weights would misread them. "
+            "Extract these images as its own were, or leave init_from out."
+        )
     if MEAN in source and MEAN not in fresh:
         raise UserError(
             "init_from: that run's weights expect standardised features. "
@@ -53,9 +71,15 @@ def transfer_weights(
     if unused := sorted(source.keys() - fresh.keys()):
         report.append(f"not used: {some_of(unused)}")
     log.info("init_from: " + "; ".join(report))
-    if schema.sources["features"] != source_schema.sources["features"]:
-        log.warning("init_from: that run's features came from another extractor than these.")
     return weights
+
+
+def _extractor(source: Any) -> Any:
+    """What gives features their meaning. A pretrained model is its digest, wherever it lay."""
+    if not isinstance(source, Mapping):
+        return source
+    parts = {k: _extractor(v) for k, v in source.items() if k not in ("version", "clusters")}
+    return source.get("sha256") or parts
 
 
 def _names(schema: Schema, field: str) -> Sequence[str]:

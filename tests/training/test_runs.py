@@ -13,6 +13,7 @@ from caption_core import greedy
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.training import validator
+from caption_core.training.transfer import transfer_weights
 from caption_core.training.validator import Validation, Validator
 from input_pipeline import Example, UserError
 from tests.support import (
@@ -148,6 +149,20 @@ def test_init_from_matches_words_by_name(sfa_run, tiny_dataset, tmp_path, messag
     config.model.hidden_size = 8
     with pytest.raises(UserError, match=r"init_from: .* has shape"):
         sfa_jax.train(config, tmp_path / "narrow")
+
+
+def test_init_from_knows_an_extractor_by_its_digest(tiny_dataset):
+    def transfer(**changes):
+        encoder = {"model": "/a/siglip", "revision": None, "sha256": "12"}
+        ours, theirs = (
+            dataclasses.replace(tiny_dataset.schema, sources={"features": {"encoder": each}})
+            for each in (encoder, encoder | changes)
+        )
+        return transfer_weights({"w": np.zeros(2)}, ours, {"w": np.ones(2)}, theirs, {})
+
+    assert transfer(model="google/siglip", revision="abc")["w"].all()
+    with pytest.raises(UserError, match="would misread"):
+        transfer(sha256="34")
 
 
 def test_a_moved_run_captions_without_its_dataset(tiny_dataset, sfa_run, command):

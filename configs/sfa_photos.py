@@ -1,0 +1,12 @@
+"""SFA for thousands of photos of your own: about 10,000 captions and more."""
+
+from ml_collections import ConfigDict
+
+import sfa_jax
+
+
+def get_config() -> ConfigDict:
+    config = sfa_jax.get_config("sfa_flickr8k")
+    config.data.max_words = None
+    config.model.standardise_features = True
+    return config

@@ -1,0 +1,12 @@
+"""TCIC for thousands of photos of your own: about 10,000 captions and more."""
+
+from ml_collections import ConfigDict
+
+import tcic_jax
+
+
+def get_config() -> ConfigDict:
+    config = tcic_jax.get_config("tcic_flickr8k")
+    config.data.max_words = None
+    config.model.standardise_features = True
+    return config
