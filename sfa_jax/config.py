@@ -1,4 +1,4 @@
-"""SFA's settings. The defaults are the paper's."""
+"""SFA's settings. `defaults()` gives the paper's."""
 
 import dataclasses
 from typing import Any
@@ -30,7 +30,7 @@ class SFAConfig:
     dropout: float = 0.5
     dtype: Any = "float32"
     standardise_features: bool = False
-    unit_scenes: bool = False
+    unit_scenes: bool = True  # which needs no data to start well scaled
 
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]
@@ -59,6 +59,7 @@ class SFAConfig:
 def defaults() -> ConfigDict:
     loss = {"label_smoothing": 0.0, "first_head_weight": 0.3}
     config = settings.base_config("sfa", settings.model_defaults(SFAConfig), loss)
+    config.model.unit_scenes = False
     config.data.max_words = 16
     config.decode.update(beam_size=2, length_penalty=0.0)
     config.xe.update(epochs=30, batch_size=20, learning_rate=5e-4, schedule="step")

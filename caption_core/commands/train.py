@@ -42,6 +42,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.runs.folder import RunFolder
     from caption_core.runtime.devices import is_lead_host
     from caption_core.training.trainer import train_and_evaluate
+    from caption_core.training.validator import has_collapsed
 
     if args.config:
         config = get_config(args.config, family=family)
@@ -58,6 +59,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     _, evaluation = train_and_evaluate(config, workdir, family, args.callbacks)
     if is_lead_host():
         print_evaluation(evaluation)
+        if has_collapsed(evaluation.captions):
+            print("This model writes one caption for nearly every image: its training has failed.")
 
 
 def parse_value(key: str, text: str, kind: type) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import sys
 import time
 from typing import Any, NoReturn
@@ -22,6 +23,7 @@ from caption_core.training.stage import Stage
 from caption_core.training.step import Metrics, TrainState
 from caption_core.training.validator import Validator
 from input_pipeline import UserError
+from input_pipeline.data.stored_images import StoredImages
 from input_pipeline.errors import log, some_of
 
 MAX_SKIPS_IN_A_ROW = 5
@@ -53,6 +55,7 @@ class StageLoop:
         self._unread: list[Metrics] = []  # still on the devices
         self._stopwatch = _Stopwatch()
         self._saved_step = self.progress.step
+        self._last_loss, self._collapsed = 0.0, False
 
     def run(self) -> None:
         """Train to the end of the stage, which always leaves a validation and a checkpoint."""
@@ -69,6 +72,11 @@ class StageLoop:
                 self._stop(interrupts)
         if progress.step < self.stage.steps:
             log.info(f"{name}: stopped early, as {self.stage.patience} validations did no better")
+        if self._collapsed:
+            log.warning(
+                f"{name} ended with one caption for nearly every validation image. Unless the "
+                f"stage was very short, it has diverged: lower {name}.learning_rate in a new run."
+            )
 
     def _take_steps(self, interrupts: Interrupts) -> None:
         stage, progress = self.stage, self.progress
@@ -138,20 +146,24 @@ class StageLoop:
                 progress.skipped_in_a_row += 1
                 self._report_skip(step)
                 continue
-            progress.skipped_in_a_row = 0
+            progress.skipped_in_a_row, self._last_loss = 0, float(metrics["loss"])
             progress.unlogged_steps += 1
             for name, value in metrics.items():
                 progress.unlogged_sums[name] = progress.unlogged_sums.get(name, 0) + float(value)
 
     def _report_skip(self, step: int) -> None:
         name, plan = self.stage.name, self.stage.plan
-        images = some_of([plan.dataset.ids[index] for index in plan.images(step - 1)[0]], 10)
+        batch = plan.images(step - 1)[0]
+        is_fatal = self.progress.skipped_in_a_row >= MAX_SKIPS_IN_A_ROW
+        # One damaged image spoils the features' statistics, and so every batch.
+        _check_inputs(plan.dataset, plan.dataset.indices("train") if is_fatal else batch)
+        images = some_of([plan.dataset.ids[index] for index in batch], 10)
         problem = f"{name} step {step:,}: the loss or gradient is not finite (images {images})"
-        if self.progress.skipped_in_a_row >= MAX_SKIPS_IN_A_ROW:
+        if is_fatal:
             raise UserError(
-                f"{problem}, for the {MAX_SKIPS_IN_A_ROW}th time in a row. Lower "
-                f"{name}.learning_rate or set {name}.clip_norm, and resume: the checkpoints are "
-                "from before this."
+                f"{problem}, for the {MAX_SKIPS_IN_A_ROW}th time in a row. The run has diverged. "
+                f"Lower {name}.learning_rate or set {name}.clip_norm, and resume: the checkpoints "
+                "are from before this."
             )
         log.warning(f"{problem}; the update was skipped")
 
@@ -182,7 +194,8 @@ class StageLoop:
         self._read_metrics()
         name, progress = self.stage.name, self.progress
         weights = weights_to_validate(self.state)
-        cider, loss, captions = self.validator(weights)
+        cider, loss, captions, self._collapsed = self.validator(weights)
+        self._check_loss(loss)
         improved = cider > progress.best_score or not self.validator.can_choose
         if improved:
             self.checkpoints.save_best(
@@ -197,6 +210,16 @@ class StageLoop:
             f"{name} step {progress.step:,}: validation loss {loss:.3f}, "
             f"greedy validation CIDEr {100 * cider:.1f}{mark}"
         )
+
+    def _check_loss(self, validation_loss: float) -> None:
+        """Overfitting and RL raise the validation loss alone. A blow-up raises training's too."""
+        name, guessing = self.stage.name, math.log(self.stage.plan.dataset.schema.vocabulary.size)
+        if name == "xe" and min(validation_loss, self._last_loss) > 2 * guessing:
+            raise UserError(
+                f"xe step {self.progress.step:,}: the run has diverged. Its validation loss is "
+                f"{validation_loss:.3g}, where guessing would give {guessing:.3g}. Lower "
+                "xe.learning_rate or set xe.clip_norm, and start a new --workdir."
+            )
 
     def _save_if_healthy(self) -> None:
         """While updates are being skipped, the weights may be to blame."""
@@ -217,6 +240,22 @@ class StageLoop:
         if not all(np.isfinite(array).all() for array in arrays.values()):
             raise UserError(
                 f"{self.stage.name} step {self.progress.step:,}: the weights are not finite, and "
-                f"were not saved. Lower {self.stage.name}.learning_rate, and resume."
+                f"were not saved. The run has diverged: lower {self.stage.name}.learning_rate, and "
+                "resume."
             )
         return arrays
+
+
+def _check_inputs(dataset: StoredImages, images: np.ndarray) -> None:
+    """`prepare` stores only finite numbers, so any other is damage."""
+    damaged = [
+        dataset.file_names[index]
+        for index, example in zip(images, dataset.read(images), strict=True)
+        for array in (example.features, example.boxes, example.scenes, example.concept_scores)
+        if array is not None and not np.isfinite(array).all()
+    ]
+    if damaged:
+        raise UserError(
+            f"{dataset.path} is damaged: it holds numbers that are not finite for "
+            f"{some_of(damaged)}. Restore it from a copy, or prepare it again."
+        )

@@ -1,5 +1,7 @@
 """What training steers by: the CIDEr of greedy captions on the validation split, and its loss."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
@@ -24,11 +26,18 @@ class Validation(NamedTuple):
     cider: float
     loss: float  # cross-entropy for each token, with the label smoothing of training
     captions: list[str]  # a few, to read
+    collapsed: bool = False
 
 
 def can_choose_by(dataset: Dataset) -> bool:
     """Whether the validation split is large enough to tell better weights from worse."""
     return len(captioned_images(dataset, "val")) >= FEWEST_TO_CHOOSE_BY
+
+
+def has_collapsed(captions: Sequence[str]) -> bool:
+    """Whether a model writes one caption, whatever the image."""
+    enough = len(captions) >= FEWEST_TO_CHOOSE_BY
+    return enough and max(Counter(captions).values()) >= 0.9 * len(captions)
 
 
 class Validator:
@@ -69,7 +78,8 @@ class Validator:
         captions = list(map(self._dataset.schema.vocabulary.decode, tokens.tolist()))
         shown = zip(self._cider.images[:_CAPTIONS_SHOWN], captions, strict=False)
         named = [f"{self._dataset.file_names[index]}: {caption}" for index, caption in shown]
-        return Validation(self._cider.mean(captions), self._loss(weights), named)
+        cider, loss = self._cider.mean(captions), self._loss(weights)
+        return Validation(cider, loss, named, has_collapsed(captions))
 
     def _loss(self, weights: Weights) -> float:
         devices, totals = self._devices, np.zeros(2)

@@ -31,10 +31,10 @@ VARIANTS = {
     "incident": ("tcic", {"graph_mask": "incident", **OUR_SETTINGS}, {}),
     "up-down": ("sfa", {"concepts": 0, "scenes": "none", **UP_DOWN}, {"first_head_weight": 0}),
     "+VC": ("sfa", {"scenes": "none"}, {}),
-    "+Scene": ("sfa", {"concepts": 0, "scene_temperature": 2.0}, {}),
+    "+Scene": ("sfa", {"concepts": 0, "scene_temperature": 2.0, "unit_scenes": False}, {}),
     "+[VC,Scene]": ("sfa", {"scenes": "attended", "attended_scenes": 2}, {}),
-    "+VC+Scene": ("sfa", {}, {}),
-    "unit scenes": ("sfa", {"concepts": 0, "unit_scenes": True}, {}),
+    "+VC+Scene": ("sfa", {"unit_scenes": False}, {}),
+    "unit scenes": ("sfa", {"concepts": 0}, {}),
 }
 
 

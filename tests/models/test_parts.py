@@ -90,13 +90,18 @@ def test_products_and_their_derivatives_are_the_plain_ones(rows, monkeypatch):
 
 
 @pytest.mark.parametrize("concentration", [0.002, 1.0])
-def test_the_factored_query_starts_at_the_size_of_a_plain_one(concentration):
-    config = dataclasses.replace(SFA, scene_count=365, hidden_size=64, attention_size=64)
+@pytest.mark.parametrize(
+    ("changes", "calibrate"), [({}, False), ({}, True), ({"unit_scenes": False}, True)]
+)
+def test_the_factored_query_starts_at_the_size_of_a_plain_one(concentration, changes, calibrate):
+    sizes = {"scene_count": 365, "hidden_size": 64, "attention_size": 64}
+    config = dataclasses.replace(SFA, **sizes, **changes)
     random = np.random.default_rng(0)
     scenes = random.dirichlet(np.full(365, concentration), 200).astype(np.float32)
     hidden = random.normal(size=(200, 4, 64))
     factored = SFAModel(config, rngs=nnx.Rngs(0))
-    factored.calibrate(random_batch(200)._replace(scenes=scenes))
+    if calibrate:
+        factored.calibrate(random_batch(200)._replace(scenes=scenes))
     plain = SFAModel(dataclasses.replace(config, scenes="none"), rngs=nnx.Rngs(0))
     ratio = factored.factored_query(hidden, scenes).std() / plain.query(hidden).std()
     assert ratio == pytest.approx(1, abs=0.15)

@@ -1,0 +1,41 @@
+"""A run that goes wrong says so, and names the right cause."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+import sfa_jax
+from caption_core.decoding.driver import DecodingDriver
+from caption_core.training import validator
+from input_pipeline import Dataset, UserError
+from tests.support import tiny_config, train_arguments
+
+
+def test_a_loss_that_blows_up_and_stays_finite_stops_the_run(tiny_dataset, tmp_path):
+    with pytest.raises(UserError, match=r"xe step 8: the run has diverged.*xe\.learning_rate"):
+        sfa_jax.train(tiny_config("sfa", tiny_dataset, xe__learning_rate=30.0), tmp_path)
+    assert not list((tmp_path / "best").iterdir())
+
+
+def test_one_caption_for_every_image_is_a_failure(
+    sfa_run, tiny_dataset, monkeypatch, command, messages
+):
+    assert not validator.has_collapsed(["a dog", "a cat"] * 20)
+    monkeypatch.setattr(validator, "FEWEST_TO_CHOOSE_BY", 11)
+    monkeypatch.setattr(DecodingDriver, "decode", lambda *_: np.full((11, 3), 4))
+    printed = command("sfa", *train_arguments("sfa", tiny_dataset, sfa_run, rl__steps=5))
+    assert printed.endswith("its training has failed.\n")
+    assert "rl ended with one caption" in messages.text
+
+
+def test_damaged_features_are_not_blamed_on_the_learning_rate(tiny_dataset, tmp_path, monkeypatch):
+    def read(dataset, images):
+        for index, example in zip(images, real_read(dataset, images), strict=True):
+            damaged = dataclasses.replace(example, features=example.features * np.nan)
+            yield damaged if index == 7 else example
+
+    real_read = Dataset.read
+    monkeypatch.setattr(Dataset, "read", read)
+    with pytest.raises(UserError, match=r"is damaged: .* 00007\.jpg\. Restore"):
+        sfa_jax.train(tiny_config("sfa", tiny_dataset), tmp_path)
