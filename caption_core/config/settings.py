@@ -67,7 +67,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
         "patience": 5,
         "data": {
             "path": "",
-            "loader": "tf.data",
+            "loader": "numpy",
             "max_words": config_dict.FieldReference(20),
             "captions_per_image": 5,
             "buckets": 8,
