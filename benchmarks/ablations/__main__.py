@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks.ablations.studies import FAMILY_OF_STUDY
 from input_pipeline.errors import command_line
+from input_pipeline.process import tune_process
 
 _OVERRIDE = re.compile(r"--(config|tcic|sfa)\.([^=]+)=(.*)", re.DOTALL)
 
@@ -44,6 +45,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     with command_line():
         from benchmarks.ablations.experiment import Experiment  # here, as it imports JAX
 
+        tune_process()
         Experiment(args).run()
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from caption_core.commands.evaluate import print_evaluation
 from input_pipeline import UserError
 from input_pipeline.errors import log
+from input_pipeline.process import tune_process
 
 if TYPE_CHECKING:
     from caption_core.family import Family
@@ -53,6 +54,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     changes = {k: parse_value(k, text, settings.key_type(config, k)) for k, text in args.overrides}
     settings.assign(config, changes)
     _join_other_hosts(args)
+    tune_process(share_accelerator=False)
     if not is_lead_host():
         log.setLevel(logging.ERROR)
     workdir = args.workdir or Path("runs") / Path(args.config).stem

@@ -230,6 +230,8 @@ class StageLoop:
     def _save(self) -> None:
         self._read_metrics()
         weights = self._fetch_finite(self.state.weights)
+        if self.metrics_log is not None:
+            self.metrics_log.flush()
         self.checkpoints.save(
             weights, self.devices.fetch(self.state.optimizer_state), self.progress
         )

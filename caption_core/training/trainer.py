@@ -170,6 +170,7 @@ def _train_stages(
             keep_ngrams(run, dataset)
         checkpoints.rewind(progress)
         metrics_log = MetricsLog(run, progress, callbacks)
+    checkpoints.mend_best(progress)
 
     for stage in stages[STAGES.index(progress.stage) :]:
         if stage.name != progress.stage:
