@@ -9,4 +9,5 @@ def get_config() -> ConfigDict:
     config = tcic_jax.get_config("tcic_flickr8k")
     config.data.max_words = None
     config.model.standardise_features = True
+    config.decode.update(as_written=True, no_repeat_ngram_size=None)
     return config

@@ -66,6 +66,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
 
 
 def parse_value(key: str, text: str, kind: type) -> Any:
+    if kind is list:
+        return [word.strip() for word in text.split(",") if word.strip()]
     if kind is not str and text.lower() == "none":
         return None
     try:

@@ -19,6 +19,8 @@ _BEHAVED_AS = {
     "rl.reward.bleu4": 0.0,
     "rl.reward.length": 0.0,
     "decode.no_repeat_ngram_size": 0,
+    "decode.min_words": 0,
+    "decode.banned_words": [],
     "decode.as_written": False,
     "decode.consensus": 0,
     "decode.consensus_temperature": 1.0,

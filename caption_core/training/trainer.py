@@ -17,6 +17,7 @@ from caption_core.modeling.model import weights_of
 from caption_core.modeling.standardising import MEAN, feature_statistics
 from caption_core.runs.checkpoints import Arrays, Checkpoints
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.habits import keep_habits
 from caption_core.runs.metrics_log import Callback, MetricsLog
 from caption_core.runs.ngrams import keep_ngrams
 from caption_core.runs.progress import Progress
@@ -168,6 +169,7 @@ def _train_stages(
             keep_origin(run, origin)
         if config.decode.consensus:
             keep_ngrams(run, dataset)
+        keep_habits(run, config, dataset)
         checkpoints.rewind(progress)
         metrics_log = MetricsLog(run, progress, callbacks)
     checkpoints.mend_best(progress)
