@@ -4,6 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from input_pipeline.outputs import new_file
+
 if TYPE_CHECKING:
     from caption_core.family import Family
 
@@ -27,20 +29,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.report.explain import explain
-    from caption_core.report.report import prepare_destination
 
-    out = prepare_destination(args.out)  # before the work, not after it
-    report = explain(
-        args.workdir,
-        args.split,
-        photos=args.photos,
-        images=args.image or (),
-        limit=args.limit,
-        scenes=args.scene or (),
-        data=args.data,
-        stage=args.stage,
-        beam_size=args.beam_size,
-        family=family,
-    )
-    report.save(out)
-    print(f"{report}\nPage: {out} ({out.stat().st_size / 1e6:.1f} MB)")
+    with new_file(args.out) as file:
+        report = explain(
+            args.workdir,
+            args.split,
+            photos=args.photos,
+            images=args.image or (),
+            limit=args.limit,
+            scenes=args.scene or (),
+            data=args.data,
+            stage=args.stage,
+            beam_size=args.beam_size,
+            family=family,
+        )
+        size = file.write_bytes(report.page().encode())
+    print(f"{report}\nPage: {args.out} ({size / 1e6:.1f} MB)")

@@ -2,13 +2,12 @@
 
 import html
 import os
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from caption_core.report.contents import Contents, ShownRun
 from caption_core.report.page.assembly import page_of
 from input_pipeline import UserError
-from input_pipeline.json_files import check_writable, write_whole
+from input_pipeline.outputs import new_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,9 +38,14 @@ class Report:
         """Each image's CIDEr, on pycocoevalcap's scale; None where it has no references."""
         return list(self._run(run).scores)
 
+    def page(self) -> str:
+        """The page's HTML."""
+        return page_of(self._contents)
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the page."""
-        write_whole(prepare_destination(path, overwrite), page_of(self._contents).encode())
+        """Write the page. An existing file is refused, unless `overwrite` is set."""
+        with new_file(path, "path", overwrite=overwrite) as file:
+            file.write_bytes(self.page().encode())
 
     def draw_image(self, image: int | str = 0) -> "Figure":
         """The photo with its boxes, each run's caption, and the references."""
@@ -102,7 +106,7 @@ class Report:
             return f"<pre>{html.escape(repr(self))}\n{advice}</pre>"
         return (
             '<iframe sandbox="allow-scripts" style="width: 100%; height: 820px; border: 0" '
-            f'title="Report" srcdoc="{html.escape(page_of(self._contents))}"></iframe>'
+            f'title="Report" srcdoc="{html.escape(self.page())}"></iframe>'
         )
 
     def _run(self, run: int) -> ShownRun:
@@ -129,15 +133,3 @@ class Report:
             f"The report has no image {image!r}. Give a place from 0 to {len(names) - 1}, or one "
             f"of its names, such as {names[0]!r}."
         )
-
-
-def prepare_destination(path: str | os.PathLike[str], overwrite: bool = False) -> Path:
-    """Check that a page can be written to `path`, and that it would replace nothing unasked."""
-    path = Path(path).expanduser()
-    if path.exists() and not overwrite:
-        raise UserError(
-            f"{path} exists, and nothing is overwritten. Choose another --out, or in Python pass "
-            "overwrite=True."
-        )
-    check_writable(path.parent)
-    return path

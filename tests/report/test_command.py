@@ -97,7 +97,7 @@ def test_nothing_is_overwritten_unasked(command, world, report, tmp_path):
     out = tmp_path / "talk.html"
     out.write_text("mine")
     assert "exists" in command("sfa", "explain", "--workdir", world.sfa, "--out", out, status=2)
-    with pytest.raises(UserError, match="overwrite=True"):
+    with pytest.raises(UserError, match="already exists"):
         report.save(out)
     assert out.read_text() == "mine"
     report.save(out, overwrite=True)
