@@ -54,3 +54,4 @@ class Findings(NamedTuple):
     images: Sequence[ImageFindings]  # one for each of the study's examples
     themes: Sequence[Theme] = ()
     themes_note: str = ""  # how to read them
+    themes_warning: str = ""  # why there is little to read in them, if so

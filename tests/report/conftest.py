@@ -21,7 +21,7 @@ MARKUP = "</script><!--<img src=x onerror=alert(1)>$\\oops{$ $data"
 SHORT_MARKUP = "<i>$\\o{$"  # which fits where names are clipped
 FILE_MARKUP = "<img src=x onerror=alert(1)>&$_$"
 RED, BLUE = (200, 30, 30), (30, 30, 200)
-LAPTOP, PHONE = (1366, 768), (390, 844)
+LAPTOP, PHONE = (1366, 768), (390, 720)
 PATIENCE_MS = 120_000
 
 
@@ -142,6 +142,28 @@ def show(browser, tmp_path):
     for page in pages:
         page.close()
     assert not trouble
+
+
+def listed(page):
+    return page.locator(".entry").evaluate_all("entries => entries.map((entry) => entry.title)")
+
+
+def chosen_words(view):
+    return view.locator(".word[aria-selected=true]").all_text_contents()
+
+
+def outside_window(page, selector):
+    """Those of the elements that are not wholly in the window, or that the toolbar covers."""
+    assert page.locator(selector).count()
+    return page.locator(selector).evaluate_all(
+        """(elements) => elements.flatMap((element) => {
+            const { top, bottom, left, right, height } = element.getBoundingClientRect();
+            const toolbar = element.closest("#viewer")?.querySelector(".toolbar");
+            const inside = height && top >= (toolbar?.getBoundingClientRect().bottom ?? 0) - 1
+                && bottom <= innerHeight + 1 && left >= -1 && right <= innerWidth + 1;
+            return inside ? [] : `${element.className} is from ${top} to ${bottom}`;
+        })"""
+    )
 
 
 def token_ids(schema, caption):

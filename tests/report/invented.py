@@ -63,7 +63,7 @@ def report_of(cases, labels=LABELS, families=("tcic", "sfa")):
         return ImageFindings(own, scenes, list(zip(SCENES[1:], others, strict=True)))
 
     favourites = [Favourite(label, 3 - n / 2, 10) for n, label in enumerate(labels[-4:])]
-    places = [(place, 0) for place in range(min(8, len(cases)))]
+    places = [(place, 3) for place in range(min(8, len(cases)))]
     themes = {"tcic": [Theme(f"theme {n}", favourites, favourites, places) for n in (1, 2, 3)]}
     images, examples, captions = zip(*cases, strict=True)
     runs = []

@@ -1,5 +1,5 @@
 // What is wrong with the layout on the screen, as a list of sentences. It knows nothing of the
-// page's own classes, but that an excerpt may be cut and that a caption and the list may scroll.
+// page's own classes, but that an excerpt may be cut and that a caption, the references and the list may scroll.
 () => {
   const faults = [];
   const lines = [];
@@ -19,7 +19,7 @@
         const box = parent.getBoundingClientRect();
         const sideways = line.left < box.left - SLACK || line.right > box.right + SLACK;
         const upOrDown = line.top < box.top - SLACK || line.bottom > box.bottom + SLACK;
-        const mayScroll = matchMedia("screen").matches && (parent.matches("#list-box") || (parent.matches(".caption") && !sideways));
+        const mayScroll = matchMedia("screen").matches && (parent.matches("#list-box") || (parent.matches(".caption, .references ul") && !sideways));
         scrolls = mayScroll && (sideways || upOrDown);
         const bounds = style.overflow !== "visible" || style.backgroundColor !== "rgba(0, 0, 0, 0)" || parent.matches(".picture");
         if (!mayScroll && bounds && (sideways || upOrDown)) faults.push(`"${text}" leaves ${parent.localName}.${parent.className}`);

@@ -224,6 +224,13 @@ def test_graph_nodes_never_overlap_and_edges_join_neighbouring_columns(triplets)
         assert {abs(layout.objects[end][0] - column) for end in (subject, object_)} == {1}
 
 
+def test_a_shared_opening_pairs_with_itself():
+    long, short = "a woman and a woman in red".split(), "a woman in red".split()  # noqa: SIM905
+    assert align(long, short) == [(0, False), (1, False), *[(2, True)] * 3, (2, False), (3, False)]
+    assert align(short, long) == [(0, False), (1, False), (5, False), (6, False)]
+    assert align(long, long[:2]) == [(0, False), (1, False), *[(1, True)] * 5]
+
+
 def test_words_are_paired_across_a_change_of_length():
     short, long = ["a", "boy", "runs"], ["a", "group", "of", "people", "runs", "away"]
     assert align(short, long) == [(0, False), (1, True), (4, False)]

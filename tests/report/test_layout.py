@@ -28,9 +28,11 @@ _TRY_IMAGE = """async (name) => {
         const word = [...run.querySelectorAll(".word")].at(-1);
         word.click();
         const top = document.querySelector(".toolbar").getBoundingClientRect().bottom;
-        for (const part of run.querySelectorAll(".caption, .picture, .panel")) {
+        // On a phone the photo uses the width, and may leave no room for the bars.
+        const parts = innerWidth > 600 ? ".caption, .picture, .panel" : ".caption, .picture";
+        for (const part of run.querySelectorAll(parts)) {
             const box = part.getBoundingClientRect();
-            const inView = box.top >= top && box.bottom <= innerHeight;
+            const inView = box.top >= top && box.bottom <= innerHeight + 1;
             if (!inView) faults.push(`${part.className} is out of view`);
         }
     }

@@ -15,21 +15,22 @@ from playwright.sync_api import expect
 from caption_core.introspection.findings import Findings, ImageFindings
 from caption_core.report.report import Report
 from tests.report import invented
-from tests.report.conftest import BLUE, FILE_MARKUP, MARKUP, PHONE, RED, SHORT_MARKUP
+from tests.report.conftest import (
+    BLUE,
+    FILE_MARKUP,
+    MARKUP,
+    PHONE,
+    RED,
+    SHORT_MARKUP,
+    chosen_words,
+    listed,
+)
 
 pytestmark = pytest.mark.extras
 
 
 def at(report, place):
     return "#" + urlencode({"image": report.names[place]})
-
-
-def listed(page):
-    return page.locator(".entry").evaluate_all("entries => entries.map((entry) => entry.title)")
-
-
-def chosen_words(view):
-    return view.locator(".word[aria-selected=true]").all_text_contents()
 
 
 def bars_in(panel):

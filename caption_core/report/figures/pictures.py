@@ -19,6 +19,7 @@ from caption_core.report.photos import open_photo
 from input_pipeline import UserError
 
 _SHADE_CELLS = 192
+_SHARE_FULLY_LIT = 0.5  # of a word's attention, as on the page
 _MAX_BOXES_NAMED = 24
 _WORDS_IN_A_ROW = 5  # or more, to keep a long caption's figure square
 
@@ -53,7 +54,7 @@ class Picture(NamedTuple):
             axes.imshow(_shade(self.boxes, weights), extent=(0, 1, 1, 0), aspect=1 / self.aspect)
         tags, unnamed = Tags(axes), list(range(len(self.boxes)))
         for region, box in enumerate(self.boxes):
-            self._draw_box(axes, box, None if weights is None else weights[region] / weights.max())
+            self._draw_box(axes, box, None if weights is None else _strengths(weights)[region])
         if weights is not None:
             first = unnamed.pop(weights.argmax())
             box, name = self.boxes[first], style.clipped(self.names[first], 26)
@@ -126,13 +127,19 @@ def region_attention(run: ShownRun, reading: Reading) -> Attention:
     return regions
 
 
+def _strengths(weights: np.ndarray) -> np.ndarray:
+    """From 0 to 1: the heaviest is 1, unless the word gave little attention to any region."""
+    return weights / max(weights.max(), 1e-9) * min(weights.sum() / _SHARE_FULLY_LIT, 1)
+
+
 def _shade(boxes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """An RGBA overlay: clear where the weights of the boxes over a point sum highest, else dark."""
+    """A dark RGBA overlay, lit where the weights of the boxes over a point sum highest."""
     centres = (np.arange(_SHADE_CELLS) + 0.5) / _SHADE_CELLS
     across, down = ((boxes[:, [n]] <= centres) & (centres < boxes[:, [n + 2]]) for n in (0, 1))
     heat = (down.T * weights) @ across
     shade = np.full((*heat.shape, 4), 0.05)
-    shade[..., 3] = 0.75 * np.clip(1 - heat / max(0.85 * heat.max(), 1e-9), 0, 1)
+    light = np.minimum(heat / max(0.85 * heat.max(), 1e-9), 1)
+    shade[..., 3] = 0.75 * (1 - light * _strengths(weights).max())
     return shade
 
 

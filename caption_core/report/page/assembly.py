@@ -20,8 +20,8 @@ from caption_core.report.photos import open_photo
 
 # In the order that they run. They share one scope.
 _SCRIPTS = (
-    "elements", "store", "state", "picture", "bars", "caption", "graph", "matrix", "scenes",
-    "image_view", "search", "image_list", "themes", "keyboard", "fonts", "main",
+    "elements", "store", "state", "scrolling", "tags", "picture", "bars", "caption", "graph",
+    "matrix", "scenes", "image_view", "search", "image_list", "themes", "keyboard", "fonts", "main",
 )  # fmt: skip
 # Photos shrink as their number grows, so that the page stays one that a browser can open.
 _PIXELS_IN_ALL = 300e6

@@ -70,6 +70,7 @@ def _describe_run(run: ShownRun) -> Json:
         "settings": run.settings,
         "score": run.mean_score,
         "themesNote": run.findings.themes_note,
+        "themesWarning": run.findings.themes_warning,
         "themes": [theme._asdict() for theme in run.findings.themes],
     }
 
@@ -93,7 +94,11 @@ def _describe_reading(reading: Reading) -> Json:
         "candidates": reading.candidates,
         "candidateProbabilities": _thousandths(reading.candidate_probabilities),
         "attention": [
-            {**group._asdict(), "weights": _thousandths(group.weights)}
+            {
+                **group._asdict(),
+                "weights": _thousandths(group.weights),
+                "shares": _thousandths(group.weights.sum(axis=1)),
+            }
             for group in reading.attention
         ],
     }

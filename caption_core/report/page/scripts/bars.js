@@ -5,15 +5,30 @@ function bar(name, length, figure, attributes = {}) {
   return styled(make("li", attributes, make("span.name", { dir: "auto" }, name), make("span.figure", figure)), { length });
 }
 
-/** A group's heaviest items for the current word. `point` is told which one the mouse is on. */
-function attentionBars(reading, group, cursor, { point, rows, peak }) {
+/** Makes a bar mark `regions` in the picture, while the mouse is on it or from one click or tap to the next. */
+function markingRegions(row, regionsKey, regions) {
+  const isChosen = () => chosen[regionsKey] === regions;
+  row.onpointerenter = (event) => event.pointerType === "mouse" && preview({ [regionsKey]: regions });
+  row.onclick = () => {
+    choose({ [regionsKey]: isChosen() ? null : regions, at: cardOf(row).id });
+    bringIntoView(row.closest(".reading").querySelector(".picture"), row);
+  };
+  row.role = "button";
+  return following(row, isChosen, (pressed) => (row.ariaPressed = pressed));
+}
+
+/** A group's heaviest items for the current word. */
+function attentionBars(run, reading, group, cursor, { regionsKey, rows, peak }) {
+  const regionsOf = (item) => (group.over === "regions" ? `${item}` : `${run.relations[item][0]}-${run.relations[item][2]}`);
   return following(make(`div.panel.${group.over}`), cursor, (position, panel) => {
     const weights = weightsAt(group, position);
-    const bars = ranked(weights).slice(0, rows).map((item) =>
-      bar(group.names[item], weights[item] / peak, percent(weights[item]), { onpointerenter: () => point(item) }));
+    const bars = ranked(weights).slice(0, rows).map((item) => {
+      const row = bar(group.names[item], weights[item] / peak, percent(weights[item]));
+      return group.over === "items" || !run.boxes ? row : markingRegions(row, regionsKey, regionsOf(item));
+    });
     fill(panel,
-      make("h4", group.title, groupsCompete(reading) && make("span.share", percent(sum(weights)))),
-      bars.length ? make("ol.bars", { onpointerleave: () => point(null) }, bars) : make("p.note", "None in this image."));
+      make("h4", group.title, groupsCompete(reading) && make("span.share", percent(shareAt(group, position)))),
+      bars.length ? make("ol.bars", { onpointerleave: () => preview({}) }, bars) : make("p.note", "None in this image."));
   });
 }
 
@@ -35,19 +50,13 @@ function candidateBars(reading, cursor, rows) {
   });
 }
 
-/** The regions that an item stands for. */
-function regionsOf(run, group, item) {
-  if (item === null || group.over === "items") return [];
-  return group.over === "regions" ? [item] : [run.relations[item][0], run.relations[item][2]];
-}
-
 /** A picture and its bars, all following one cursor. The bars of all `compared` readings share a scale. */
-function readingView(image, run, reading, cursor, rows, compared = [reading]) {
-  const picture = pictureView(image, run, reading, cursor);
+function readingView(image, run, reading, cursor, { regionsKey, rows, compared = [reading] }) {
   const panels = reading.attention.map((group, n) => {
     const peak = largest(compared.map((each) => scaleOf(each, each.attention[n])));
-    const point = (item) => picture.point(regionsOf(run, group, item));
-    return attentionBars(reading, group, cursor, { point, rows, peak });
+    return attentionBars(run, reading, group, cursor, { regionsKey, rows, peak });
   });
-  return make("div.reading", picture.element, make("div.panels", panels, candidateBars(reading, cursor, rows)));
+  return make("div.reading",
+    pictureView(image, run, reading, cursor, regionsKey),
+    make("div.panels", panels, candidateBars(reading, cursor, rows)));
 }

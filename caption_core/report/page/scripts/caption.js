@@ -14,7 +14,7 @@ function wordsOf({ caption, words }, element) {
 /** Stripes under a word: how its attention divides among the groups, or else how sure the model was. */
 function underline(reading, position) {
   const parts = groupsCompete(reading)
-    ? reading.attention.map((group) => [group.over, sum(group.weights[position])])
+    ? reading.attention.map((group) => [group.over, group.shares[position]])
     : [["candidates", reading.probabilities[position]]];
   let end = 0;
   return parts.map(([kind, size]) => `var(--${kind}) 0 ${(end += size / 10)}%`).join();
@@ -27,13 +27,19 @@ function underlineLegend(reading) {
     : make("p.legend", "The longer the underline, the higher the word’s", key("candidates", "probability"));
 }
 
+/** Returns its card to the whole caption. The keyboard has Backspace for this, and is spared a stop for Tab. */
+function resetButton(isWhole, changes) {
+  const button = make("button.plain.reset", { tabindex: -1, onclick: () => choose(changes) }, "Whole caption");
+  return following(button, isWhole, (pressed) => (button.ariaPressed = pressed));
+}
+
 let captionsMade = 0;
 
 /**
  * One stop for Tab, within which the arrow keys move. The words are inline text, so that the browser
  * orders and wraps them as their language does.
  *
- * `changesFor(position)` gives the choices that select a word, or none for null. `changed` marks words.
+ * `changesFor(position)` gives the choices that select a word. `changed` marks words.
  */
 function captionView(reading, cursor, changesFor, changed = []) {
   const id = `caption-${captionsMade++}`;
@@ -48,12 +54,9 @@ function captionView(reading, cursor, changesFor, changed = []) {
     return styled(words[position], { underline: underline(reading, position) });
   });
 
-  function select(position, gesture) {
-    choose(changesFor(clamp(position, 0, words.length - 1)), gesture);
-    caption.closest("[data-together]")?.scrollIntoView({ block: "nearest", container: "nearest" });
-  }
+  const select = (position, gesture) => chooseAt(caption, changesFor(clamp(position, 0, words.length - 1)), gesture);
   const forward = () => (caption.matches(":dir(rtl)") ? -1 : 1);
-  const step = (by) => select(cursor() === null ? 0 : cursor() + by, id);
+  const step = (by) => select(cursor(chosen) === null ? 0 : cursor(chosen) + by, id);
   const caption = make("p.caption", {
     dir: "auto",
     role: "listbox",
@@ -66,14 +69,17 @@ function captionView(reading, cursor, changesFor, changed = []) {
       ArrowLeft: () => step(-forward()),
       Home: () => select(0, id),
       End: () => select(Infinity, id),
-      Backspace: () => choose(changesFor(null)),
     }),
   }, text);
   caption.classList.toggle("unspaced", text.filter(([gap]) => gap).length < words.length / 3);
 
-  return following(caption, cursor, (current) => {
-    words.forEach((word, position) => word.setAttribute("aria-selected", position === current));
-    caption.setAttribute("aria-activedescendant", words[current]?.id ?? "");
+  return following(caption, () => `${cursor()} ${cursor(chosen)}`, () => {
+    const [current, kept] = [cursor(), cursor(chosen)];
+    words.forEach((word, position) => {
+      word.setAttribute("aria-selected", position === kept);
+      word.classList.toggle("previewed", position === current && position !== kept);
+    });
+    caption.setAttribute("aria-activedescendant", words[kept]?.id ?? "");
     // After layout, since the caption may not be in the page yet.
     if (current !== null) requestAnimationFrame(() => reveal(words[current], caption));
   });

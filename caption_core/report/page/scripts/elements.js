@@ -36,7 +36,7 @@ function reveal(child, box) {
 
 /** A handler for `keydown`, from each key's name to its action. */
 const onKeys = (actions) => (event) => {
-  if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!Object.hasOwn(actions, event.key) || event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   event.preventDefault();
   event.stopPropagation();
   actions[event.key]();

@@ -9,7 +9,8 @@ const currentRank = () => listing().places.indexOf(currentPlace());
 const pageStart = () => PAGE_SIZE * Math.floor(Math.max(currentRank(), 0) / PAGE_SIZE);
 
 function openImage(place, changes = {}) {
-  choose({ image: report.images[place].name, ...(place !== currentPlace() && noWords()), ...changes });
+  choose({ image: report.images[place].name, ...(place !== currentPlace() && nothingWithin()), at: detailInView(), ...changes });
+  showChosen();
 }
 
 function openRank(rank) {
@@ -22,11 +23,11 @@ const stepImages = (by) => () => openRank(currentRank() + by);
 function entryView(place) {
   const entry = report.images[place];
   const image = detailsOf(place);
-  const matches = listing().terms.map((term) => matchView(findTerm(term, entry)));
+  const matches = listing().terms.map((term) => matchView(findTerm(term, entry, listing().run)));
   const figures = entry.scores.map((score, n) => score !== null && make(`span.figure.run-${n}`, points(score)));
   const row = make("li.entry", { id: `entry-${place}`, role: "option", title: entry.name, onclick: () => openImage(place) },
     thumbnail(image, image.runs[0].boxes),
-    matches.length ? make("span", matches) : make("span.excerpt", { dir: "auto" }, entry.captions[0]),
+    matches.length ? make("span", matches) : make("span.excerpt", { dir: "auto" }, entry.captions[listing().run]),
     make("span.facts", make("span.excerpt", entry.name), figures));
   return following(row, () => place === currentPlace(), (isCurrent) => {
     row.setAttribute("aria-selected", isCurrent);
@@ -36,8 +37,11 @@ function entryView(place) {
 
 function startList() {
   const [search, sort, pages, list] = ["search", "sort", "pages", "list"].map(byId);
-  const relist = (changes, gesture) => choose({ ...changes, image: null, ...noWords() }, gesture);
-  fill(sort, [...ORDERS].map(([value, [label]]) => make("option", { value }, label)));
+  function relist(changes, gesture) {
+    choose({ ...changes, image: null, ...nothingWithin() }, gesture);
+    scrollTo(0, 0);
+  }
+  fill(sort, [...ORDERS].map(([value, { label }]) => make("option", { value }, label)));
   search.oninput = () => relist({ search: search.value }, "typing");
   sort.onchange = () => relist({ sort: sort.value });
   pages.onchange = () => openRank(Number(pages.value));

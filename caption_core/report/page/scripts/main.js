@@ -42,11 +42,21 @@ function startViewer() {
     ? `This page has no image named ${view.image}.`
     : "No image matches. The search finds whole words in captions, references and file names. Type dog* for words that start so, or label:dog for labels and scenes.");
   following(byId("image"), () => currentPlace() ?? whyNone(), (place, element) => {
-    const hadFocus = element.contains(document.activeElement);
+    const focused = cardOf(document.activeElement)?.id;
     byId("image-name").textContent = report.images[place]?.name ?? "";
     fill(element, typeof place === "number" ? imageView(place) : make("p.card.note", place));
-    if (hadFocus) element.querySelector(".caption")?.focus({ preventScroll: true });
+    if (focused) (byId(focused)?.querySelector(".caption") ?? element.querySelector(".caption"))?.focus({ preventScroll: true });
   });
+}
+
+/** A link, a reload and Back each open on what the address chooses. */
+function startHistory() {
+  history.scrollRestoration = "manual";
+  addEventListener("popstate", () => {
+    followAddress();
+    showChosen();
+  });
+  if (view.image || view.at) showChosen();
 }
 
 document.body.classList.toggle("paired", paired);
@@ -56,3 +66,4 @@ startTabs();
 startList();
 startViewer();
 startKeyboard();
+startHistory();

@@ -2,13 +2,15 @@
 
 // As many as fit on a phone. A longer caption is shown in equal parts.
 const MAX_COLUMNS = 16;
+// These scripts can be written downwards. Other words are turned on their side.
+const UPRIGHT = /[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{scx=Hangul}]/u;
 
 function matrixView(reading, cursor, changesFor) {
   const count = reading.words.length;
   const size = Math.ceil(count / Math.ceil(count / MAX_COLUMNS));
   const firstShown = () => size * Math.floor(cursor() / size);
   const parts = count > size && make("p.parts", make("span.note", "Words"), pageStarts(count, size).map((start) => following(
-    make("button.plain", { onclick: () => choose(changesFor(start)) }, `${start + 1}–${Math.min(start + size, count)}`),
+    make("button.plain", { onclick: (event) => chooseAt(event.target, changesFor(start)) }, `${start + 1}–${Math.min(start + size, count)}`),
     firstShown, (first, button) => button.setAttribute("aria-pressed", first === start))));
   const tables = following(make("div.matrices"), firstShown, (first, element) => {
     const positions = [...reading.words.keys()].slice(first, first + size);
@@ -19,7 +21,8 @@ function matrixView(reading, cursor, changesFor) {
 
 function tableOf(reading, group, positions, cursor) {
   const peak = scaleOf(reading, group);
-  const words = positions.map((position) => make("th", { scope: "col" }, make("span", reading.words[position])));
+  const heading = (word) => make("th", { scope: "col" }, make(UPRIGHT.test(word) ? "span.upright" : "span", word));
+  const words = positions.map((position) => heading(reading.words[position]));
   const rows = group.names.map((name, item) => make("tr",
     make("th", { scope: "row", dir: "auto" }, name),
     positions.map((position) => {

@@ -5,6 +5,9 @@ const BOXES_MARKED = 3;
 // With more regions than this, naming every box would hide the picture.
 const MAX_BOXES_NAMED = 24;
 const CLOSEST_CROP = 0.2;
+// The regions' share of a word's attention, in thousandths: from which they get full light, and are worth a mark.
+const SHARE_FULLY_LIT = 500;
+const LEAST_SHARE_MARKED = 50;
 
 function boxElement([left, top, right, bottom]) {
   return styled(make("div.box"), { left, top, width: right - left, height: bottom - top });
@@ -35,8 +38,8 @@ function thumbnail(image, boxes, region = null) {
   return styled(make("div.thumbnail", frameOf(image, "", drawn)), crop);
 }
 
-/** Leaves the photo clear where the weights of the boxes over a point sum highest, and darkens the rest. */
-function paintShade(canvas, boxes, weights) {
+/** Darkens the photo, and lights it where the weights of the boxes over a point sum highest, up to `light` (0 to 1). */
+function paintShade(canvas, boxes, weights, light) {
   const heat = new Float32Array(SHADE_CELLS ** 2);
   boxes.forEach((box, region) => {
     const [left, top, right, bottom] = box.map((edge) => Math.round((edge * SHADE_CELLS) / 1000));
@@ -47,37 +50,41 @@ function paintShade(canvas, boxes, weights) {
   // Light saturates a little below the peak, which is often just a corner where many boxes meet.
   const full = 0.85 * largest(heat) || 1;
   const pixels = new ImageData(SHADE_CELLS, SHADE_CELLS);
-  heat.forEach((value, cell) => pixels.data.set([10, 14, 26, 190 * (1 - value / full)], 4 * cell));
+  heat.forEach((value, cell) => pixels.data.set([10, 14, 26, 190 * (1 - light * Math.min(1, value / full))], 4 * cell));
   canvas.getContext("2d").putImageData(pixels, 0, 0);
 }
 
-/** Returns the element, and `point(regions)`, which singles some boxes out until it is given none. */
-function pictureView(image, run, reading, cursor) {
+/** The regions that the address singles out under `regionsKey`, as in "3" or "3-5", are marked in place of the heaviest. */
+function pictureView(image, run, reading, cursor, regionsKey) {
   const group = groupOver(reading, "regions");
   const boxes = (run.boxes ?? []).map(boxElement);
   const shade = make("canvas", { width: SHADE_CELLS, height: SHADE_CELLS });
   const frame = frameOf(image, reading.caption, image.photo && shade, boxes);
   const tags = make("div.tags");
-  const element = make("div.picture", frame, tags, !run.boxes && make("p.lacking", "This dataset has no boxes."));
+  const remark = make("p.remark", !run.boxes && "This dataset has no boxes.");
   const namesAll = (!image.photo || !group) && boxes.length <= MAX_BOXES_NAMED;
 
-  function draw(pointed) {
+  function draw() {
     if (!run.boxes) return;
+    const pointed = (view[regionsKey] ?? "").split("-").map(parseFloat).filter((region) => region in boxes);
     const weights = group ? weightsAt(group, cursor()) : boxes.map(() => 0);
+    const share = group ? shareAt(group, cursor()) : 1000;
+    const slight = share < LEAST_SHARE_MARKED && !pointed.length;
     const order = ranked(weights);
-    const heaviest = order.slice(0, BOXES_MARKED).filter((region) => weights[region] > weights[order[0]] / 4);
+    const heaviest = order.slice(0, slight ? 0 : BOXES_MARKED).filter((region) => weights[region] > weights[order[0]] / 4);
     const marked = pointed.length ? [...new Set(pointed)] : heaviest;
     const first = pointed.length ? pointed : heaviest.slice(0, 1);
     const fullest = group && largest(rivalsOf(reading, group).flatMap((rival) => weightsAt(rival, cursor())));
     const lit = Boolean(group) && cursor() !== null && !pointed.length;
     frame.classList.toggle("lit", lit);
-    if (lit && image.photo) paintShade(shade, run.boxes, weights);
+    if (lit && image.photo) paintShade(shade, run.boxes, weights, Math.min(1, share / SHARE_FULLY_LIT));
+    fill(remark, slight && `Only ${percent(share)} of the attention is on ${group.title.toLowerCase()}.`);
     boxes.forEach((box, region) => {
       box.classList.toggle("first", first.includes(region));
       box.classList.toggle("marked", marked.includes(region));
       styled(box, { strength: weights[region] / (fullest || 1) });
     });
-    fill(tags, [...new Set([...marked, ...(namesAll ? order : [])])].map((region) => {
+    fill(tags, [...new Set([...marked, ...(namesAll && !slight ? order : [])])].map((region) => {
       const figure = marked.includes(region) && make("b", percent(weights[region]));
       const tag = make(first.includes(region) ? "span.tag.first" : "span.tag", make("bdi", run.regions[region]), figure);
       return Object.assign(tag, { box: boxes[region], optional: !marked.includes(region) });
@@ -85,35 +92,6 @@ function pictureView(image, run, reading, cursor) {
     placeTags(tags);
   }
   new ResizeObserver(() => placeTags(tags)).observe(tags);
-  following(styled(element, { aspect: image.aspect }), cursor, () => draw([]));
-  return { element, point: draw };
-}
-
-/**
- * Puts each tag as near to its box's corner as it can be, inside the picture and clear of the tags
- * before it, and of the heaviest box if that is small. One that finds no room is hidden; an optional
- * one looks for room only on its own box.
- */
-function placeTags(layer) {
-  const area = layer.getBoundingClientRect();
-  if (!area.width) return;
-  // Lengths are kept as shares of the picture, so that the arrangement holds at a printed page's size.
-  styled(layer, { pixel: `${100 / area.width}cqw` });
-  const measured = [...layer.children].map((tag) => [tag, tag.getBoundingClientRect(), tag.box.getBoundingClientRect()]);
-  const placed = [];
-  for (const [tag, { width, height }, box] of measured) {
-    const left = clamp(box.left, area.left, area.right - width);
-    // Above a small box, which it would hide.
-    const wanted = clamp(box.height < 4 * height && !tag.optional ? box.top - height : box.top, area.top, area.bottom - height);
-    const beside = placed.filter((other) => left < other.right && other.left < left + width);
-    const isFree = (y) => y >= area.top && y <= area.bottom - height && beside.every((other) => y >= other.bottom || y + height <= other.top);
-    const top = [wanted, ...beside.flatMap((other) => [other.bottom + 1, other.top - height - 1])]
-      .filter((y) => isFree(y) && (!tag.optional || (y + height > box.top && y < box.bottom)))
-      .sort((a, b) => Math.abs(a - wanted) - Math.abs(b - wanted))[0];
-    tag.style.visibility = top === undefined ? "hidden" : "";
-    if (top === undefined) continue;
-    styled(tag, { x: left - area.left, y: top - area.top });
-    placed.push({ left, top, right: left + width, bottom: top + height });
-    if (tag.matches(".first:first-child") && box.height < 2 * height) placed.push(box);
-  }
+  const picture = styled(make("div.picture", frame, tags, remark), { aspect: image.aspect });
+  return following(picture, () => `${cursor()} ${view[regionsKey]}`, draw);
 }

@@ -9,7 +9,7 @@ function attentionMoved(group, other) {
 }
 
 function scenesView(image, run, letter) {
-  const keys = { scene: `scene${letter}`, own: `word${letter}Detected`, other: `word${letter}Instead` };
+  const keys = { scene: `scene${letter}`, own: `word${letter}Detected`, other: `word${letter}Instead`, regions: `regions${letter}Compared` };
   const differs = (other) => other.reading.caption !== run.reading.caption;
   const current = () =>
     run.otherScenes.find((other) => other.name === view[keys.scene]) ?? run.otherScenes.find(differs) ?? run.otherScenes[0];
@@ -18,7 +18,8 @@ function scenesView(image, run, letter) {
     const words = wordsOf(other.reading, (word, n) => (other.toOwn[n][1] ? make("mark", word) : word));
     const moved = run.reading.attention.map((group, n) =>
       `${percent(attentionMoved(group, other.reading.attention[n]))} among ${group.title.toLowerCase()}`);
-    const button = make("button.choice", { onclick: () => choose({ [keys.scene]: other.name, [keys.own]: null, [keys.other]: null }) },
+    const onclick = () => chooseAt(button, { [keys.scene]: other.name, [keys.own]: null, [keys.other]: null, [keys.regions]: null });
+    const button = make("button.choice", { onclick },
       make("b", other.name),
       differs(other) ? make("span", { dir: "auto" }, words) : make("span.note", "The same caption"),
       make("span.note.moved", `Attention moved: ${moved.join(", ")}`));
@@ -40,12 +41,14 @@ function comparisonView(image, run, other, keys) {
     { title: "Instead", name: other.name, reading: other.reading, pairs: other.toOwn, key: keys.other },
   ];
   const parting = run.reading.words.findIndex((word, n) => word !== other.reading.words[n]);
-  return sides.map(({ title, name, reading, pairs, key }, n) => {
-    const cursor = () => cursorOf(key, reading)() ?? (parting < 0 ? null : Math.min(parting, reading.words.length - 1));
-    const changesFor = (position) => ({ [key]: position, [sides[1 - n].key]: pairs[position]?.[0] ?? null });
+  const firstDifference = ({ words }) => (parting < 0 ? null : Math.min(parting, words.length - 1));
+  const cursors = sides.map(({ key, reading }) => (state = view) => (key in state ? cursorOf(key, reading)(state) : firstDifference(reading)));
+  const reset = resetButton(() => cursors[0](chosen) === null, { [keys.own]: "all", [keys.other]: "all", [keys.regions]: null });
+  return [reset, sides.map(({ title, name, reading, pairs, key }, n) => {
+    const changesFor = (position) => ({ [key]: position, [sides[1 - n].key]: pairs[position][0], [keys.regions]: null });
     return make("div.side",
       make("h4", title, make("span.hint", name)),
-      captionView(reading, cursor, changesFor, pairs.map(([, changed]) => changed)),
-      readingView(image, run, reading, cursor, ROWS_COMPARED, [run.reading, other.reading]));
-  });
+      captionView(reading, cursors[n], changesFor, pairs.map(([, changed]) => changed)),
+      readingView(image, run, reading, cursors[n], { regionsKey: keys.regions, rows: ROWS_COMPARED, compared: [run.reading, other.reading] }));
+  })];
 }

@@ -5,23 +5,32 @@ const SPACED = String.raw`[[\p{L}\p{M}\p{N}]--[\p{sc=Han}\p{scx=Hiragana}\p{scx=
 const WORD_EDGE = `(?:(?<!${SPACED})|(?!${SPACED}))`;
 const CONTEXT = 24; // characters shown on each side of a match
 
-/** A search's words and "quoted phrases". `*` stands for more letters, and `label:` looks in labels and scenes. */
-function termsOf(search) {
-  return [...search.normalize("NFC").matchAll(/(label:)?(?:"([^"]+)"?|([^\s"]+))/gi)].map(([, label, phrase, word]) => {
-    const pieces = (phrase ?? word).split(/\*+/).map((piece) => piece.replace(/[\\^$.+?()[\]{}|]/g, "\\$&"));
-    return { inLabels: Boolean(label), pattern: new RegExp(WORD_EDGE + pieces.join(`${SPACED}*`) + WORD_EDGE, "iv") };
-  });
+const QUOTES = /[“”„‟«»「」『』＂]/g;
+const TERM = /(label[:：]\s*)?(?:"([^"]+)"?|([^\s",;，；、،]+))/gi;
+const MARKS_AT_ENDS = /^[[\s\p{P}]--\*]+|[[\s\p{P}]--\*]+$/gv;
+
+/** Either apostrophe finds both, `*` stands for more letters, and marks may stand between a phrase's words. */
+function patternOf(text) {
+  const source = (text.replace(MARKS_AT_ENDS, "") || text)
+    .replace(/[\\^$.+?()[\]{}|]/g, "\\$&")
+    .replace(/['’]/g, "['’]")
+    .replace(/\*+/g, `${SPACED}*`)
+    .replace(/\s+/g, String.raw`[\s\p{P}]+`);
+  return new RegExp(WORD_EDGE + source + WORD_EDGE, "iv");
 }
 
-/** A term's first match in an image, and the kind of text that holds it; or null. */
-function findTerm({ inLabels, pattern }, image) {
+/** A search's words and "quoted phrases", with any keyboard's marks. `label:` looks in labels and scenes. */
+function termsOf(search) {
+  const plain = search.normalize("NFC").replace(QUOTES, '"').replaceAll("＊", "*");
+  return [...plain.matchAll(TERM)].map(([, label, phrase, word]) => ({ inLabels: Boolean(label), pattern: patternOf(phrase ?? word) }));
+}
+
+/** A term's first match in an image, and the kind of text that holds it; or null. The caption of `run` is tried first. */
+function findTerm({ inLabels, pattern }, image, run = 0) {
+  const captions = image.captions.map((text, number) => [paired ? `Caption ${letterOf(number)}` : "Caption", text]);
   const texts = inLabels
     ? image.labels.map((text) => ["Label", text])
-    : [
-      ...image.captions.map((text, number) => [paired ? `Caption ${letterOf(number)}` : "Caption", text]),
-      ...image.references.map((text) => ["Reference", text]),
-      ["File", image.name],
-    ];
+    : [...(run ? captions.reverse() : captions), ...image.references.map((text) => ["Reference", text]), ["File", image.name]];
   for (const [source, text] of texts) {
     const match = pattern.exec(text.normalize("NFC"));
     if (match) return { source, match };
@@ -37,13 +46,13 @@ function matchView({ source, match }) {
     after.slice(0, CONTEXT).join(""), after.length > CONTEXT && "…"));
 }
 
-/** From each order's name in the address, to its label and the key that it sorts by, lowest first. */
+/** From each order's name in the address, to its label, the key that it sorts by, lowest first, and whose captions it lists. */
 function availableOrders() {
-  const orders = new Map([["", ["Dataset order", () => 0]]]);
+  const orders = new Map([["", { label: "Dataset order", key: () => 0, run: 0 }]]);
   // An image without references has no score, and goes last.
   const scored = (key) => ({ scores }) => (scores[0] === null ? Number.MAX_VALUE : key(scores));
   report.runs.forEach((run, n) => {
-    const add = (name, label, key) => orders.set(name + letterOf(n), [paired ? `${letterOf(n)}: ${label}` : label, key]);
+    const add = (name, label, key) => orders.set(name + letterOf(n), { label: paired ? `${letterOf(n)}: ${label}` : label, key, run: n });
     if (run.score !== null) {
       add("highest", "Highest CIDEr", scored((scores) => -scores[n]));
       add("lowest", "Lowest CIDEr", scored((scores) => scores[n]));
@@ -61,11 +70,11 @@ let lastListing = {};
 function listing() {
   const [search, order] = [view.search ?? "", ORDERS.has(view.sort) ? view.sort : ""];
   if (search !== lastListing.search || order !== lastListing.order) {
-    const [terms, [, key]] = [termsOf(search), ORDERS.get(order)];
+    const [terms, { key, run }] = [termsOf(search), ORDERS.get(order)];
     const places = [...report.images.keys()]
       .filter((place) => terms.every((term) => findTerm(term, report.images[place])))
       .sort((a, b) => key(report.images[a]) - key(report.images[b]));
-    lastListing = { search, order, terms, places };
+    lastListing = { search, order, run, terms, places };
   }
   return lastListing;
 }

@@ -2,7 +2,7 @@
 // drawn from it. So a link, a reload and Back all give the same view. Controls only call `choose`.
 
 let chosen = readAddress();
-/** What is drawn: the choices, and over them the word that the mouse is on. */
+/** What is drawn: the choices, and over them the word or bar that the mouse is on. */
 let view = chosen;
 let lastGesture = null;
 
@@ -41,13 +41,13 @@ function following(element, read, draw) {
   return element;
 }
 
-/** Reads the position of the word that `key` chooses in a caption: null for the whole caption. */
-const cursorOf = (key, reading) => () => (Object.hasOwn(reading.words, +view[key]) ? +view[key] : null);
+/** Reads the position of the word that `key` chooses in a caption, in the view or another state. Null for the whole caption. */
+const cursorOf = (key, reading) => (state = view) => (parseInt(state[key]) in reading.words ? parseInt(state[key]) : null);
 
-/** The changes that take back every chosen word, which would mean nothing in another image. */
-const noWords = () => Object.fromEntries(Object.keys(chosen).filter((key) => key.startsWith("word")).map((key) => [key, null]));
+/** The changes that take back every choice within an image, which would mean nothing in another. */
+const nothingWithin = () => Object.fromEntries(Object.keys(chosen).filter((key) => /^(word|regions|at$)/.test(key)).map((key) => [key, null]));
 
-addEventListener("popstate", () => {
+function followAddress() {
   [chosen, lastGesture] = [readAddress(), null];
   preview({});
-});
+}

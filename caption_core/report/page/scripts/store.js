@@ -16,10 +16,13 @@ function weightsAt(group, position) {
   return group.names.map((_, item) => sum(group.weights.map((row) => row[item])) / group.weights.length);
 }
 
+/** The sum of those weights. It is stored, since many small weights each round to nothing. */
+const shareAt = (group, position) => (position === null ? sum(group.shares) / group.shares.length : group.shares[position]);
+
 /** Whether the groups divide one distribution between them, rather than each having its own. */
 function groupsCompete(reading) {
   const groups = reading.attention;
-  return groups.length > 1 && sum(groups.map((group) => sum(group.weights[0]))) < 1500;
+  return groups.length > 1 && sum(groups.map((group) => group.shares[0])) < 1500;
 }
 
 /** The groups that divide one distribution with `group`, itself among them. */

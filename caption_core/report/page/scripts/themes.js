@@ -14,8 +14,9 @@ function themesView(run, number) {
       const image = detailsOf(place);
       const { boxes, regions } = image.runs[number];
       const onclick = () => {
-        openImage(place, { tab: null, search: null });
-        focusList();
+        const letter = letterOf(number);
+        openImage(place, { ...nothingWithin(), tab: null, search: null, [`regions${letter}`]: region, at: `run${letter}` });
+        byId("list").focus({ preventScroll: true });
       };
       return make("button.sample", { title: report.images[place].name, onclick },
         thumbnail(image, boxes, region), make("span.name", regions[region]));
@@ -30,6 +31,7 @@ function themesView(run, number) {
   });
   return make("section",
     make("h2", runBadge(number), `Themes of ${run.name}`),
+    run.themesWarning && make("p.notice", run.themesWarning),
     make("p.note", run.themesNote),
     make("div.theme-cards", cards));
 }
