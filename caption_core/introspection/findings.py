@@ -19,7 +19,8 @@ class Reading(NamedTuple):
     """A caption, and what the model saw as it chose each word."""
 
     caption: str
-    words: Sequence[str]
+    words: Sequence[str]  # as the model knows them
+    spellings: Sequence[str]  # as they stand in the caption, between its spaces and marks
     probabilities: np.ndarray  # [words]
     candidates: Sequence[Sequence[str]]  # at each position, the likeliest words
     candidate_probabilities: np.ndarray  # [words, candidates]

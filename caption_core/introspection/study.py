@@ -16,6 +16,7 @@ from caption_core.introspection.findings import Attention, Findings, ImageFindin
 from caption_core.modeling.model import CaptionModel, Memory, ban_tokens
 from input_pipeline import Batch, Dataset, Example, Schema
 from input_pipeline.data.batch import Shape, collate
+from input_pipeline.text.alignment import align
 from input_pipeline.text.vocabulary import END
 
 _CANDIDATES = 5
@@ -91,8 +92,10 @@ class Study:
             words = [written(token) for token in row]
             candidates = [[written(token) for token in place] for place in top_tokens.tolist()]
             attention = probe.describe(self, example, weights)
+            aligned = align(caption, vocabulary.tokenizer)
+            spellings = aligned.spellings if aligned else words
             readings.append(
-                Reading(caption, words, chosen, candidates, top_probabilities, attention)
+                Reading(caption, words, spellings, chosen, candidates, top_probabilities, attention)
             )
         return readings
 

@@ -196,7 +196,7 @@ def _run_names(captioners: Sequence[Captioner]) -> list[str]:
 
 
 def _describe_search(captioner: Captioner, beam_size: int | None) -> str:
-    beam_size, _ = captioner.search_settings(beam_size)
+    beam_size = captioner.decoding(beam_size).beam_size
     search = f"beam {beam_size}" if beam_size > 1 else "greedy"
     search += " with consensus" * (beam_size > 1 and captioner.consensus > 0)
     return f"{captioner.stage.upper()} step {captioner.step:,}, {search}"

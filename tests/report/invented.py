@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import h5py
 import numpy as np
+import regex
 from PIL import Image
 
 from caption_core.introspection.findings import (
@@ -30,7 +31,8 @@ LONG = " ".join(["the cardiomediastinal silhouette is within normal limits for s
 
 
 def reading_of(caption, groups, random, competing):
-    words = list(caption) if caption == CHINESE else caption.split()
+    spellings = list(caption) if caption == CHINESE else regex.findall(r"[^\s,.]+| \K\.", caption)
+    words = [word.lower() for word in spellings]
     weights = [random.gamma(0.2, size=(len(words), len(names))) + 1e-6 for *_, names in groups]
     totals = [each.sum(axis=1, keepdims=True) for each in weights]
     attention = [
@@ -39,7 +41,7 @@ def reading_of(caption, groups, random, competing):
     ]
     chances = -np.sort(-random.dirichlet(np.ones(5), len(words)))
     candidates = [[word, *sorted(set(words) - {word})[:4]] for word in words]
-    return Reading(caption, words, chances[:, 0], candidates, chances, attention)
+    return Reading(caption, words, spellings, chances[:, 0], candidates, chances, attention)
 
 
 def report_of(cases, labels=LABELS, families=("tcic", "sfa")):

@@ -296,6 +296,15 @@ def test_five_thousand_images_with_no_attention_boxes_or_scores(show, report):
     assert listed(page)[0] == "2550.jpg"
 
 
+def test_a_caption_keeps_its_case_and_marks(show, awkward_cases):
+    image, example, _ = awkward_cases[0]
+    caption = "A red, checked cloth in Paris."
+    card = show(invented.report_of([(image, example, caption)], families=["tcic"])).locator(".run")
+    assert card.locator(".caption").text_content() == caption
+    card.get_by_role("option", name="Paris", exact=True).click()
+    assert card.locator(".taken .name").text_content() == "paris"
+
+
 def test_words_run_as_their_language_writes_them(show, awkward):
     def edges():
         boxes = [word.bounding_box() for word in caption.locator(".word").all()]

@@ -81,7 +81,7 @@ def test_a_link_opens_on_its_finding(show, pair, size):
 def test_on_a_phone_the_photo_uses_the_width(show, cases, pair):
     page = show(pair, size=PHONE)
     for name in ("grid", "usual"):
-        page.evaluate("name => choose({ image: name })", name)
+        page.locator(".entry").get_by_text(name, exact=True).tap()
         page.tap("#runA .word >> nth=2")
         assert page.locator("#runA .frame").bounding_box()["width"] > 0.9 * PHONE[0]
         assert outside_window(page, "#runA .caption, #runA .picture") == []
@@ -92,7 +92,7 @@ def test_no_tag_covers_what_it_names(show, cases, size):
     names = ["grid", "corner", "usual", "grid with no photo"]
     page = show(invented.report_of([cases[name] for name in names], families=["sfa"]), size=size)
     for name, card in itertools.product(names, ["#runA", ".side >> nth=0"]):
-        page.evaluate("name => choose({ image: name })", name)
+        page.locator(".entry").get_by_text(name, exact=True).tap()
         own, heaviest = np.array(page.locator(card).evaluate(_COVERED)).T
         assert len(own) >= 16
         if name == "usual":  # a box may be so large that a tag has nowhere else to go
@@ -158,7 +158,7 @@ def test_a_sample_or_a_bar_marks_its_region(show, pair, size):
 @sizes
 @pytest.mark.parametrize("run", "AB")
 def test_the_worst_captions_are_listed_and_stand_by_their_references(show, pair, run, size):
-    report = with_readings(pair, 1, lambda r: r._replace(caption=r.caption.upper()))
+    report = with_readings(pair, 1, lambda r: r._replace(caption=f"{r.caption}!"))
     page, number = show(report, size=size), "AB".index(run)
     page.select_option("#sort", label=f"{run}: Lowest CIDEr")
     order = np.argsort(report.scores(number))

@@ -90,6 +90,7 @@ def _describe_reading(reading: Reading) -> Json:
     return {
         "caption": reading.caption,
         "words": reading.words,
+        "spellings": reading.spellings,
         "probabilities": _thousandths(reading.probabilities),
         "candidates": reading.candidates,
         "candidateProbabilities": _thousandths(reading.candidate_probabilities),

@@ -1,14 +1,15 @@
 // A caption whose words can be pointed at and chosen.
 
 /** The caption's text, with `element(word, position)` in place of each word. */
-function wordsOf({ caption, words }, element) {
+function wordsOf({ caption, spellings }, element) {
   let end = 0;
-  return words.map((word, position) => {
-    // The caption says what lies between its words: nothing, in "man's" or in Chinese.
-    const gap = caption.slice(end).match(/^\s*/)[0];
+  const parts = spellings.map((word, position) => {
+    // The caption says what lies between its words: a space, a comma, or nothing, as in Chinese.
+    const gap = caption.slice(end, caption.indexOf(word, end));
     end += gap.length + word.length;
     return [gap, element(word, position)];
   });
+  return [...parts, [caption.slice(end)]];
 }
 
 /** Stripes under a word: how its attention divides among the groups, or else how sure the model was. */
@@ -71,7 +72,7 @@ function captionView(reading, cursor, changesFor, changed = []) {
       End: () => select(Infinity, id),
     }),
   }, text);
-  caption.classList.toggle("unspaced", text.filter(([gap]) => gap).length < words.length / 3);
+  caption.classList.toggle("unspaced", text.filter(([gap]) => gap.includes(" ")).length < words.length / 3);
 
   return following(caption, () => `${cursor()} ${cursor(chosen)}`, () => {
     const [current, kept] = [cursor(), cursor(chosen)];
