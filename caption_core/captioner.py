@@ -20,8 +20,9 @@ from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, with_weights
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder, fetched
+from caption_core.runs.habits import read_habits
 from caption_core.runs.ngrams import read_ngrams
-from caption_core.runs.stored_captions import Decoding
+from caption_core.runs.stored_captions import Decoding, constraints_of_run
 from caption_core.runtime.devices import Devices, open_devices
 from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
@@ -103,6 +104,7 @@ class Captioner:
         ]
         self._complete = Completer(runs[0].contents, self.schema, self.inputs)
         self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0].contents, copies or {})
+        self._habits = read_habits(runs[0], self.config, self.schema.vocabulary)
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus
         ranking = Consensus(self.consensus, decode.consensus_temperature)
@@ -132,11 +134,9 @@ class Captioner:
     def search_settings(self, beam_size: int | None = None) -> tuple[int, float]:
         return self.decoding(beam_size)[:2]
 
-    def constraints(self, no_repeat_ngram_size: int | None = None, **others: Any) -> Constraints:
-        """`caption`'s constraints, checked against this model, with the run's own as defaults."""
-        if no_repeat_ngram_size is None:
-            no_repeat_ngram_size = self.config.decode.no_repeat_ngram_size
-        constraints = Constraints(no_repeat_ngram_size, **others)
+    def constraints(self, **given: Any) -> Constraints:
+        """`caption`'s constraints, checked against this model, and for None the run's own."""
+        constraints = constraints_of_run(self.config, **given)
         self._rules(constraints)
         return constraints
 
@@ -148,8 +148,8 @@ class Captioner:
         length_penalty: float | None = None,
         no_repeat_ngram_size: int | None = None,
         prefix: str = "",
-        banned_words: Collection[str] = (),
-        min_words: int = 0,
+        banned_words: Collection[str] | None = None,
+        min_words: int | None = None,
         logit_callback: LogitCallback | None = None,
     ) -> list[str]:
         """One caption for each image. An option left at None is the run's `decode` setting.
@@ -167,7 +167,7 @@ class Captioner:
         """
         search = self.decoding(beam_size, length_penalty)[:2]
         constraints = self.constraints(
-            no_repeat_ngram_size,
+            no_repeat_ngram_size=no_repeat_ngram_size,
             prefix=prefix,
             banned_words=banned_words,
             min_words=min_words,
@@ -176,7 +176,7 @@ class Captioner:
         if not (examples := self.examples(images)):
             return []
         tokens = self._driver.decode(self._weights, examples, *search, self._rules(constraints))
-        return [self.schema.vocabulary.decode(row) for row in tokens.tolist()]
+        return [self._habits.write(row) for row in tokens.tolist()]
 
     def hypotheses(
         self,
@@ -203,7 +203,7 @@ class Captioner:
             return []
         found = self._driver.n_best(self._weights, examples, *search, beam_size, rules)
         tokens, log_probs = found.tokens[:, :count], found.log_probabilities[:, :count]
-        decode = self.schema.vocabulary.decode
+        decode = self._habits.write
         return [
             [(decode(row), score) for row, score in zip(*beam, strict=True) if score > -np.inf]
             for beam in zip(tokens.tolist(), log_probs.tolist(), strict=True)
@@ -237,7 +237,7 @@ class Captioner:
         if not (examples := self.examples(images)):
             return []
         drawn = self._driver.sample(self._weights, examples, count, temperature, top_p, seed, rules)
-        return [list(map(self.schema.vocabulary.decode, rows)) for rows in drawn.tolist()]
+        return [list(map(self._habits.write, rows)) for rows in drawn.tolist()]
 
     def log_probability(self, images: Iterable[AnyImage], captions: Iterable[str]) -> list[float]:
         """log p(caption | image) for each pair: the natural log, summed over the caption's words.
@@ -277,7 +277,8 @@ class Captioner:
         return [self._example(image, f"Image {n}") for n, image in enumerate(found)]
 
     def _rules(self, constraints: Constraints) -> TokenRules | None:
-        return constraints.as_callback(self.schema.vocabulary, self.config.data.max_words)
+        words = self.config.data.max_words
+        return constraints.as_callback(self.schema.vocabulary, words, self._habits.repeats)
 
     def _target(self, caption: str, where: str) -> list[int]:
         if not isinstance(caption, str):

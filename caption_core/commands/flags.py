@@ -13,13 +13,12 @@ def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     add("--beam-size", type=int, metavar="N", help="1 is greedy")
     add("--length-penalty", type=float, metavar="X", help="higher gives longer captions")
     add("--consensus", type=int, metavar="N", help="samples that rank the beam; 0 is none")
-    add("--no-repeat-ngram-size", type=int, metavar="N", help="no N words in a row occur twice")
-    add("--min-words", type=int, default=0, metavar="N", help="the fewest words in a caption")
+    add("--no-repeat-ngram-size", type=int, metavar="N", help="no N words twice; 0 allows any")
+    add("--min-words", type=int, metavar="N", help="the fewest words in a caption")
     add(
         "--banned-words",
         nargs="+",
         action="extend",
-        default=[],
         metavar="WORD",
         help="words, or phrases in quotes, that no caption holds",
     )

@@ -33,7 +33,7 @@ class Decoding(NamedTuple):
     def of_run(cls, config: ConfigDict, stage: str, **given: Any) -> "Decoding":
         """The `given` settings, checked, and for None the run's own for a stage's weights."""
         values = config.decode.to_dict()
-        values["constraints"] = Constraints(config.decode.no_repeat_ngram_size).name
+        values["constraints"] = constraints_of_run(config).name
         if stage == "rl" and config.decode.rl_length_penalty is not None:
             values["length_penalty"] = config.decode.rl_length_penalty
         values |= {key: value for key, value in given.items() if value is not None}
@@ -76,6 +76,12 @@ class Decoding(NamedTuple):
     def _search(self, separator: str) -> str:
         beam = f"beam{self.beam_size}{separator}penalty{self.length_penalty:g}"
         return beam if self.beam_size > 1 else "greedy"
+
+
+def constraints_of_run(config: ConfigDict, **given: Any) -> Constraints:
+    """The `given` ones, and for None the run's own."""
+    own = {key: config.decode[key] for key in ("no_repeat_ngram_size", "min_words", "banned_words")}
+    return Constraints(**own | {key: value for key, value in given.items() if value is not None})
 
 
 class EvaluationFiles(NamedTuple):

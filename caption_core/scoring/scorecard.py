@@ -83,15 +83,16 @@ def score_captions(
         if key in missing or key in systems[0]
     }
     intervals, comparisons = _uncertainty(systems, references.canonical_order)
+    styles = [style_of(each, references.tokenizer, english, references.captions) for each in texts]
     return Scorecard(
         scores,
         missing,
-        style_of(captions, references.tokenizer, english),
+        styles[0],
         signature(references, official, decoding, idf),
         intervals,
         _per_image(captions, references, systems[0], list(scores)),
         comparisons,
-        style_of(baseline, references.tokenizer, english) if baseline else None,
+        styles[1] if baseline else None,
     )
 
 

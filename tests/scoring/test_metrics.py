@@ -48,7 +48,14 @@ def test_long_captions_get_pycocoevalcaps_scores():
 
 
 def test_style():
-    assert style_of(["A dog runs.", "a DOG runs", "A man with a.", ""]) == (2.5, 3, 0.75, 0.25)
+    assert style_of(["A dog runs.", "a DOG runs", "A man with a.", ""]) == (
+        2.5,
+        3,
+        0.75,
+        0.25,
+        0.0,
+        None,
+    )
 
 
 @pytest.mark.extras
