@@ -7,7 +7,8 @@ import numpy as np
 
 from benchmarks.synthetic import CAPTIONS, COCO_SCHEMA, coco_captions, coco_example
 from input_pipeline import Dataset
-from input_pipeline.data import store
+from input_pipeline.data import store, twins
+from input_pipeline.data.features import digest
 from input_pipeline.json_files import write_json
 
 _DISTINCT_IMAGES = 500  # the rest repeat these, with captions of their own
@@ -39,6 +40,13 @@ def write_dataset(
         counts = {"region": regions, "relation": relations, "caption": np.full(images, CAPTIONS)}
         for name, count in {**counts, "token": np.array(list(map(len, tokens)))}.items():
             writer.append(f"{name}_spans", np.stack([count.cumsum() - count, count.cumsum()], 1))
+        writer.append("feature_starts", regions.cumsum() - regions)
+        features = [example.features.astype(np.float16) for example in examples]
+        repeated = np.arange(images, dtype=np.int32) % _DISTINCT_IMAGES
+        writer.append("digests", np.array(list(map(digest, features)), np.uint64)[repeated])
+        sketches = random.normal(0, 0.09, (images, twins.SKETCH_SIZE)).astype(np.float16)
+        writer.append("sketches", sketches)
+        writer.append("twins", np.arange(images, dtype=np.int32))
         writer.append("tokens", np.concatenate(tokens))
 
         dataclasses.replace(COCO_SCHEMA, feature_size=width).save(writer.folder)
@@ -46,6 +54,7 @@ def write_dataset(
             "ids": list(range(images)),
             "file_names": [f"synthetic_{number}" for number in range(images)],
             "splits": ["val"] * validation + ["train"] * (images - validation),
+            "sizes": [None] * images,
         }
         write_json(writer.folder / "images.json", index)
         spell = COCO_SCHEMA.vocabulary.decode

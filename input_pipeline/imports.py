@@ -6,15 +6,12 @@ import importlib
 import importlib.metadata
 import os
 import re
-import sys
 from collections.abc import Callable
 from typing import Any
 
 import lazy_loader
 
 from input_pipeline.errors import UserError
-
-GCS_BLOCK_SIZE = "GCS_READ_CACHE_BLOCK_SIZE_MB"
 
 
 class VersionError(UserError, ImportError):
@@ -51,8 +48,6 @@ def configure_tensorflow() -> None:
         os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
     # oneDNN announces itself at any log level, and TensorFlow computes nothing for us.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    if "tensorflow" not in sys.modules:
-        os.environ.setdefault(GCS_BLOCK_SIZE, "0")  # or each read from gs:// fetches 64 MB
 
 
 @functools.cache
@@ -62,8 +57,8 @@ def import_tensorflow() -> Any:
         tf = importlib.import_module("tensorflow")
     except ImportError as error:
         raise UserError(
-            f"The tf.data loader and uploaded datasets need TensorFlow ({error}). Install it, or "
-            "use a local dataset and set data.loader=numpy."
+            f"This needs TensorFlow, which is not installed ({error}). Run: pip install "
+            "tensorflow. To train without it, set data.loader=numpy."
         ) from None
     # The accelerators are JAX's. This fails only where the program has already used TensorFlow.
     with contextlib.suppress(RuntimeError):

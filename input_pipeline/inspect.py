@@ -4,20 +4,18 @@ import argparse
 from collections.abc import Sequence
 
 from input_pipeline.building.summary import summarise
-from input_pipeline.data import store
 from input_pipeline.data.dataset import Dataset
-from input_pipeline.data.remote import locate
 from input_pipeline.errors import command_line
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m input_pipeline.inspect", description=__doc__)
     parser.add_argument("dataset", metavar="DATASET", help="what prepare or upload wrote")
-    parser.add_argument("--verify", action="store_true", help="also read every file, for damage")
+    parser.add_argument("--verify", action="store_true", help="also check all features for damage")
     args = parser.parse_args(argv)
     with command_line():
-        verdict = [store.verify(locate(args.dataset))] if args.verify else []
-        print(summarise(Dataset(args.dataset)), *verdict, sep="\n")
+        dataset = Dataset(args.dataset)
+        print(summarise(dataset), *[dataset.verify()] if args.verify else [], sep="\n")
 
 
 if __name__ == "__main__":

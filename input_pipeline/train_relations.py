@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from input_pipeline.data import store
+from input_pipeline import outputs
 from input_pipeline.errors import UserError, command_line
 from input_pipeline.flags import path, positive
 from input_pipeline.imports import require_flax
 from input_pipeline.json_files import write_json
+from input_pipeline.process import tune_process
 from input_pipeline.readers import relation_annotations as annotations
 from input_pipeline.readers.relation_annotations import Triplet, read_annotations
 
@@ -22,8 +23,10 @@ _MAX_TABLE = 10**8
 
 def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
-    with command_line():
-        print(_train(args))
+    tune_process()
+    with command_line(), outputs.new_folder(args.out) as folder:
+        summary = _train(args, folder)
+    print(summary)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -42,9 +45,8 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _train(args: argparse.Namespace) -> str:
+def _train(args: argparse.Namespace, folder: Path) -> str:
     require_flax()
-    store.check_destination(args.out)
     if args.max_labels**2 * args.max_predicates > _MAX_TABLE:
         raise UserError(
             f"--max-labels squared times --max-predicates is past the limit of {_MAX_TABLE:,}. "
@@ -62,11 +64,10 @@ def _train(args: argparse.Namespace) -> str:
     }
     tested_on = test_file.name if test_file else "held-out images"
     triplets = sum(map(len, test))
-    with store.new_folder(args.out) as folder:
-        model.save(folder)
-        scores = {given: shares._asdict() for given, shares in accuracy.items()}
-        report = {"tested_on": tested_on, "triplets": triplets, "accuracy": scores}
-        write_json(folder / "scores.json", report, indent=1)
+    model.save(folder)
+    scores = {given: shares._asdict() for given, shares in accuracy.items()}
+    report = {"tested_on": tested_on, "triplets": triplets, "accuracy": scores}
+    write_json(folder / "scores.json", report, indent=1)
     lines = [
         f"{args.out}: {len(model.labels):,} labels and {len(model.predicates):,} predicates, from "
         f"{sum(map(len, training)):,} triplets in {len(training):,} images",

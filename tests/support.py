@@ -1,16 +1,21 @@
 """Small synthetic batches, datasets, models and configs."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import subprocess
 import sys
+import uuid
+import zlib
 from pathlib import Path
 
+import fsspec
 import jax
 import numpy as np
 import optax
 from flax import nnx
+from fsspec.implementations.memory import MemoryFileSystem
 
 import sfa_jax
 import tcic_jax
@@ -18,6 +23,8 @@ from caption_core.config import settings
 from caption_core.modeling.model import weights_of, with_weights
 from input_pipeline import Batch, Example
 from input_pipeline.building.build import build_dataset
+from input_pipeline.building.options import CaptionOptions
+from input_pipeline.data import store
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
 from input_pipeline.text.vocabulary import END, UNKNOWN
 from sfa_jax.objective import SFAObjective
@@ -146,8 +153,38 @@ def write_dataset(
         {name: value for name, value in names.items() if name in fields},
     )
     return build_dataset(
-        Path(path), [e.image for e in entries], stream, min_count=2, synthetic=True
+        Path(path), [e.image for e in entries], stream, CaptionOptions(min_count=2), synthetic=True
     )
+
+
+def edit_dataset(folder, name, change):
+    """Let `change` alter the value of one of a dataset's JSON files, and mend the checksums."""
+    value = json.loads((folder / name).read_bytes())
+    change(value)
+    (folder / name).write_text(json.dumps(value))
+    manifest = json.loads((folder / store.MANIFEST).read_bytes())
+    manifest["checksums"][name] = zlib.crc32((folder / name).read_bytes())
+    (folder / store.MANIFEST).write_text(json.dumps(store.sealed(manifest)))
+
+
+class MockBucket(MemoryFileSystem):
+    """Takes over az://, whose real client is not installed, so nothing can leave the machine."""
+
+    protocol = "az"
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(str(path).removeprefix("az://"))
+
+
+@contextlib.contextmanager
+def mock_bucket():
+    """The URL of an empty bucket in memory."""
+    fsspec.register_implementation("az", MockBucket, clobber=True)
+    url = f"az://bucket-{uuid.uuid4().hex}"
+    MockBucket().mkdir(url)
+    yield url
+    MockBucket().rm(url, recursive=True)
 
 
 _TINY_SETTINGS = {

@@ -23,7 +23,7 @@ from caption_core.training.stage import Stage
 from caption_core.training.step import Metrics, TrainState
 from caption_core.training.validator import Validator
 from input_pipeline import UserError
-from input_pipeline.data.stored_images import StoredImages
+from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import log, some_of
 
 MAX_SKIPS_IN_A_ROW = 5
@@ -248,7 +248,7 @@ class StageLoop:
         return arrays
 
 
-def _check_inputs(dataset: StoredImages, images: np.ndarray) -> None:
+def _check_inputs(dataset: Dataset, images: np.ndarray) -> None:
     """`prepare` stores only finite numbers, so any other is damage."""
     damaged = [
         dataset.file_names[index]

@@ -3,7 +3,9 @@
 import dataclasses
 import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+import os
+import shutil
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,137 +13,122 @@ import numpy as np
 from tqdm import tqdm
 
 from input_pipeline import concepts
+from input_pipeline.building import words
+from input_pipeline.building.options import DEFAULTS, CaptionOptions
 from input_pipeline.building.same_schema import Original
-from input_pipeline.data import store
+from input_pipeline.building.splits import settle_splits
+from input_pipeline.building.words import Tokens
+from input_pipeline.data import store, twins
 from input_pipeline.data.dataset import Dataset
+from input_pipeline.data.features import digest
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import write_json, write_whole
 from input_pipeline.photos.extractor import is_grid
 from input_pipeline.readers.image_names import identity
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ReadingReport, Size
-from input_pipeline.readers.validation import caption_words, checked
+from input_pipeline.readers.validation import checked
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier
-from input_pipeline.text.languages import warn_of_unsegmented
-from input_pipeline.text.tokenizer import WORDS, Tokenizer
 from input_pipeline.text.vocabulary import Vocabulary
-
-Tokens = list[list[list[str]]]  # by image, then by caption
 
 
 def build_dataset(
     destination: Path,
     images: Sequence[CaptionedImage],
     features: FeatureStream,
+    options: CaptionOptions = DEFAULTS,
     *,
-    min_count: int = 5,
-    tokenizer: Tokenizer = WORDS,
-    stopwords: Collection[str] | None = None,
-    concept_words: Collection[str] | None = None,
     relation_model: RelationClassifier | None = None,
     like: Original | None = None,
     report: ReadingReport | None = None,
+    grow: bool = False,
     synthetic: bool = False,
 ) -> Dataset:
-    """Write a dataset of the `images` that `features` holds, which it must hold once at most."""
-    report = report or ReadingReport()
+    """`write_dataset`, into a new folder."""
+    report = report or options.new_report()
+    with store.new_dataset(destination) as writer:
+        write_dataset(
+            writer, images, features, options, report, relation_model, like, grow, synthetic
+        )
+    return Dataset(destination)
+
+
+def write_dataset(
+    writer: store.ArrayWriter,
+    images: Sequence[CaptionedImage],
+    features: FeatureStream,
+    options: CaptionOptions,
+    report: ReadingReport,
+    relation_model: RelationClassifier | None,
+    like: Original | None,
+    grow: bool = False,
+    synthetic: bool = False,
+) -> None:
+    """Write the `images` that `features` holds, which it must hold once at most.
+
+    Those whose split is "" get one by `settle_splits`, which explains `grow`.
+    """
     # One order, whatever order the files were in and however they spell the names.
     images = sorted(images, key=lambda i: (identity(i.file_name), i.file_name, str(i.id)))
-    warn_of_unsegmented([c for image in images for c in image.captions], tokenizer, "captions")
-    tokens = [_tokenize_captions(image, tokenizer) for image in images]
-    vocabulary = _build_vocabulary(images, tokens, min_count, tokenizer, like)
-    if concept_words is not None and set(concept_words).isdisjoint(vocabulary.words):
+    tokenizer = words.tokenizer_for(images, options, like, report)
+    tokens = [words.tokenize(image, tokenizer, report) for image in images]
+    stopwords = words.listed_words(options.stopwords, options.encoding, tokenizer)
+    nouns = words.listed_words(options.concepts, options.encoding, tokenizer)
+    if nouns is not None and nouns.isdisjoint(words.words_of(tokens, [True] * len(tokens))):
         raise UserError("No word of --concepts is in the captions. Give a list of their nouns.")
     if like and not relation_model and "relations" not in features.sources:
         relation_model = like.relation_model
     features = relation_model.annotate(features) if relation_model else features
     features = like.conform(features) if like else features
 
-    with store.new_dataset(destination) as writer:
-        written = _write_regions(
-            writer, images, features, like.schema.feature_size if like else None
-        )
-        if not written.rows:
-            first = report.left_out.get("bad rows", ["It is empty."])[0]
-            raise UserError(f"{features.where} has no row that can be used. {first}")
-        if len(written.rows) < len(images):
-            images, tokens = [images[n] for n in written.rows], [tokens[n] for n in written.rows]
-            vocabulary = _build_vocabulary(images, tokens, min_count, tokenizer, like)
-        _write_tokens(writer, tokens, vocabulary)
-        sources, names = dict(features.sources), dict(features.names)
-        if "boxes" in sources and "relations" not in sources:
-            sources["relations"], names["relations"] = spatial.SOURCE, spatial.PREDICATES
-        if relation_model:
-            relation_model.save(writer.folder / ASSETS_FOLDER)
+    written = _write_regions(writer, images, features, like.schema.feature_size if like else None)
+    if not written.rows:
+        first = report.left_out.get("bad rows", ["It is empty."])[0]
+        raise UserError(f"{features.where} has no row that can be used. {first}")
+    images, tokens = [images[n] for n in written.rows], [tokens[n] for n in written.rows]
+    same_photo = twins.find_twins(written.sketches)
+    writer.append("twins", same_photo.astype(np.int32))
+    splits = settle_splits(images, same_photo.tolist(), options, report, grow)
 
-        if like is None:
-            allowed = concept_words or concepts.content_words(vocabulary, stopwords)
-            found = _learn_concepts(written.pooled, _is_training(images), tokens, set(allowed))
-        else:
-            found = _concepts_like(written.pooled, like)
-        if found:
-            writer.append("concepts", found.best)
-            writer.append("concept_scores", found.scores)
-            found.classifier.save(writer.folder)
-            sources["concepts"], names["concepts"] = found.classifier.source, found.names
-        Schema(vocabulary, written.pooled.shape[1], sources, names, tokenizer.version).save(
-            writer.folder
-        )
-
-        for name, asset in features.assets.items():
-            write_whole(writer.folder / ASSETS_FOLDER / name, asset)
-
-        index = {
-            "ids": [image.id for image in images],
-            "file_names": [image.file_name for image in images],
-            "splits": [image.split for image in images],
-            "sizes": written.sizes,
-        }
-        write_json(writer.folder / "images.json", index)
-        write_json(writer.folder / "captions.json", [image.captions for image in images])
-        write_json(writer.folder / store.REPORT, vars(report), indent=1)
-        content = [index["splits"], tokens, vocabulary.size, sources, names, written.digests]
-        if like:
-            content.append(vocabulary.words)  # which no longer follow from the captions
-        fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-        writer.finish(fingerprint=fingerprint, synthetic=synthetic)
-    return Dataset(destination)
-
-
-def _tokenize_captions(image: CaptionedImage, tokenizer: Tokenizer) -> list[list[str]]:
-    try:
-        tokens = [caption_words(caption, tokenizer) for caption in image.captions]
-    except ValueError as error:
-        raise UserError(f"{image}: {error}") from None
-    if not all(tokens):
-        raise UserError(f"{image} has a caption with no words. Mend or remove that caption.")
-    return tokens
-
-
-def _is_training(images: Sequence[CaptionedImage]) -> np.ndarray:
-    return np.array([image.split == "train" and bool(image.captions) for image in images], bool)
-
-
-def _build_vocabulary(
-    images: Sequence[CaptionedImage],
-    tokens: Tokens,
-    min_count: int,
-    tokenizer: Tokenizer,
-    like: Original | None,
-) -> Vocabulary:
-    def words_of(chosen: np.ndarray) -> Iterator[str]:
-        return (w for index in np.flatnonzero(chosen) for words in tokens[index] for w in words)
-
+    training = (np.array(splits) == "train") & [bool(image.captions) for image in images]
     if like:
-        return like.schema.vocabulary.extended(words_of(np.ones(len(images), bool)))
-    training = _is_training(images)
-    vocabulary = Vocabulary.build(words_of(training), words_of(~training), min_count, tokenizer)
-    if training.any() and not vocabulary.word_count:
-        raise UserError(
-            f"No word occurs {min_count} times in the training captions. Lower --min-count."
-        )
-    return vocabulary
+        vocabulary = like.schema.vocabulary.extended(words.words_of(tokens, [True] * len(tokens)))
+        found = _concepts_like(written.pooled, like)
+    else:
+        vocabulary = words.build_vocabulary(tokens, training, options.min_count, tokenizer, report)
+        allowed = nouns or concepts.content_words(vocabulary, stopwords)
+        found = _learn_concepts(written.pooled, training, tokens, allowed)
+    _write_tokens(writer, tokens, vocabulary)
+
+    sources, names = dict(features.sources), dict(features.names)
+    if "boxes" in sources and "relations" not in sources:
+        sources["relations"], names["relations"] = spatial.SOURCE, spatial.PREDICATES
+    if relation_model:
+        relation_model.save(writer.folder / ASSETS_FOLDER)
+    if found:
+        writer.append("concepts", found.best)
+        writer.append("concept_scores", found.scores)
+        found.classifier.save(writer.folder)
+        sources["concepts"], names["concepts"] = found.classifier.source, found.names
+    Schema(vocabulary, written.pooled.shape[1], sources, names, features.scale).save(writer.folder)
+    for name, asset in features.assets.items():
+        write_whole(writer.folder / ASSETS_FOLDER / name, asset)
+
+    index = {
+        "ids": [image.id for image in images],
+        "file_names": [image.file_name for image in images],
+        "splits": splits,
+        "sizes": written.sizes,
+    }
+    write_json(writer.folder / "images.json", index)
+    write_json(writer.folder / "captions.json", [image.captions for image in images])
+    write_json(writer.folder / store.REPORT, vars(report), indent=1)
+    content = [splits, tokens, vocabulary.size, sources, names, written.contents]
+    if like:
+        content.append(vocabulary.words)  # which no longer follow from the captions
+    fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    writer.finish(fingerprint=fingerprint, synthetic=synthetic)
 
 
 def _spans(lengths: Sequence[int]) -> np.ndarray:
@@ -150,10 +137,10 @@ def _spans(lengths: Sequence[int]) -> np.ndarray:
 
 
 def _write_tokens(writer: store.ArrayWriter, tokens: Tokens, vocabulary: Vocabulary) -> None:
-    captions = [words for of_image in tokens for words in of_image]
-    ids = (index for words in captions for index in vocabulary.encode(words))
+    captions = [caption for of_image in tokens for caption in of_image]
+    ids = (index for caption in captions for index in vocabulary.encode(caption))
     writer.append("tokens", np.fromiter(ids, np.int32))
-    writer.append("token_spans", _spans([len(words) for words in captions]))
+    writer.append("token_spans", _spans([len(caption) for caption in captions]))
     writer.append("caption_spans", _spans([len(of_image) for of_image in tokens]))
 
 
@@ -162,8 +149,9 @@ class _Written(NamedTuple):
 
     rows: list[int]  # the images that had features
     pooled: np.ndarray
+    sketches: np.ndarray
     sizes: list[Size | None]
-    digests: list[str]
+    contents: list[str]  # a digest of all its arrays
 
 
 def _write_regions(
@@ -176,39 +164,59 @@ def _write_regions(
     row_of = {image.id: row for row, image in enumerate(images)}
     pooled = np.zeros((0, 0), np.float16)
     sizes: dict[int, Size | None] = {}
-    digests: dict[int, str] = {}
-    region_spans, relation_spans = np.zeros((2, len(images), 2), np.int64)
-    scenes = np.zeros((len(images), len(features.names.get("scenes", ()))), np.float32)
+    contents: dict[int, str] = {}
+    arrays = {
+        "region_spans": np.zeros((len(images), 2), np.int64),
+        "relation_spans": np.zeros((len(images), 2), np.int64),
+        "feature_starts": np.zeros(len(images), np.int64),
+        "digests": np.zeros(len(images), np.uint64),
+        "sketches": np.zeros((len(images), twins.SKETCH_SIZE), np.float16),
+    }
+    if "scenes" in features.names:
+        arrays["scenes"] = np.zeros((len(images), len(features.names["scenes"])), np.float32)
+    regions = 0
     entries = tqdm(features.entries, "features", len(images), unit="image", disable=None)
-    for image, example, size in entries:
+    for image, example, size, start in entries:
         row = row_of[image.id]
         where = f"{features.where}, image {image.id} ({image.file_name})"
         example = checked(example, width, features.names, where)
-        if not digests:
+        if not contents:
             width = example.features.shape[1]
             pooled = np.zeros((len(images), width), np.float16)
         if example.relations is None and example.boxes is not None:
             relations = spatial.spatial_relations(example.boxes, is_grid(features.sources["boxes"]))
             example = dataclasses.replace(example, relations=relations)
 
-        digest = hashlib.sha256()
-        for name in ("features", "boxes", "labels", "relations"):
+        if features.file is None:
+            start, _ = writer.append("features", example.features)
+        arrays["feature_starts"][row] = start
+        arrays["region_spans"][row] = regions, regions + len(example.features)
+        regions += len(example.features)
+        for name in ("boxes", "labels"):
             if (values := getattr(example, name)) is not None:
-                spans = relation_spans if name == "relations" else region_spans
-                spans[row] = writer.append(name, values)
-                digest.update(values.tobytes())
+                writer.append(name, values)
+        if example.relations is not None:
+            arrays["relation_spans"][row] = writer.append("relations", example.relations)
         if example.scenes is not None:
-            scenes[row] = example.scenes
-            digest.update(example.scenes.tobytes())
-        pooled[row] = concepts.pool(example.features)
-        sizes[row], digests[row] = size, digest.hexdigest()
+            arrays["scenes"][row] = example.scenes
+        arrays["digests"][row] = digest(example.features)
+        singles = example.features.astype(np.float32)
+        arrays["sketches"][row] = twins.sketch(singles, example.boxes)
+        pooled[row] = concepts.pool(singles)
+        parts = (example.features, example.boxes, example.labels, example.relations, example.scenes)
+        content = hashlib.sha256(b"".join(part.tobytes() for part in parts if part is not None))
+        sizes[row], contents[row] = size, content.hexdigest()
 
-    rows = sorted(digests)
-    writer.append("region_spans", region_spans[rows])
-    writer.append("relation_spans", relation_spans[rows])
-    if scenes.size:
-        writer.append("scenes", scenes[rows])
-    return _Written(rows, pooled[rows], [sizes[n] for n in rows], [digests[n] for n in rows])
+    if features.file is not None:
+        try:
+            os.link(features.file, writer.folder / store.FEATURES)
+        except OSError:  # another disk, or one without links
+            shutil.copyfile(features.file, writer.folder / store.FEATURES)
+    rows = sorted(contents)
+    for name, array in arrays.items():
+        writer.append(name, array[rows])
+    in_order = [sizes[n] for n in rows], [contents[n] for n in rows]
+    return _Written(rows, pooled[rows], arrays["sketches"][rows], *in_order)
 
 
 class _Concepts(NamedTuple):
@@ -227,8 +235,8 @@ def _learn_concepts(
         return None
     column_of = {name: column for column, name in enumerate(names)}
     present = np.zeros((len(words_of_images), len(names)), bool)
-    for row, words in enumerate(words_of_images):
-        present[row, [column_of[word] for word in words if word in column_of]] = True
+    for row, used in enumerate(words_of_images):
+        present[row, [column_of[word] for word in used if word in column_of]] = True
     classifier, *out_of_fold = concepts.fit_out_of_fold(pooled[training], present)
     best, scores = classifier.predict(pooled)
     best[training], scores[training] = out_of_fold

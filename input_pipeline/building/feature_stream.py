@@ -12,7 +12,7 @@ import numpy as np
 
 from input_pipeline.building.image_sizes import Sizes
 from input_pipeline.data.batch import Example
-from input_pipeline.data.schema import INPUTS
+from input_pipeline.data.schema import INPUTS, FeatureScale, same_source
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.photos.extractor import is_recipe
 from input_pipeline.readers import sgb, validation
@@ -51,7 +51,7 @@ class Join:
     """Making one checks all that can be checked without reading every row.
 
     `extras` may hold a file of "boxes", "graphs" and "scenes"; each replaces what the features
-    came with.
+    came with. Features are given the scale `like`, or else one that suits them.
 
     Attributes:
       images: Those that every file has.
@@ -65,6 +65,7 @@ class Join:
         extras: Mapping[str, RowFile],
         sizes: Sizes,
         report: ReadingReport,
+        like: FeatureScale | None,
     ) -> None:
         self._matcher, self._sizes, self._report = matcher, sizes, report
         self._where = some_of([file.path for file in features])
@@ -77,7 +78,13 @@ class Join:
         if not self._positions:
             raise UserError("No image is in all of the files. Check that they belong together.")
         self.images = [matcher.images[position] for position in self._positions]
-        self._layout, image_bytes = _common_layout(features)
+        self._layout, image_bytes, sample = _common_layout(features)
+        self._scale = validation.measure_scale(sample, like)
+        if self._scale.factor != 1:
+            report.choices.append(
+                f"Features are multiplied by {self._scale.factor:.4g}, which brings them near 1. "
+                "A run does the same to new ones."
+            )
         self.stored_bytes = image_bytes * len(self.images)
 
         self._sources = dict.fromkeys(self._layout.fields, features[0].source)
@@ -95,7 +102,9 @@ class Join:
 
     def stream(self) -> FeatureStream:
         entries = _read_ahead(self._entries())
-        return FeatureStream(self._where, entries, self._sources, self._names, self._assets)
+        return FeatureStream(
+            self._where, entries, self._sources, self._names, self._assets, scale=self._scale
+        )
 
     def _find_rows(self, kind: str, files: Sequence[RowFile]) -> dict[int, list[Row]]:
         """Each image's rows, by its position."""
@@ -173,7 +182,11 @@ class Join:
             if size is None:
                 raise UserError(f"{row}: its boxes are in pixels, with no size. {_SIZE_ADVICE}")
             fields["boxes"] = validation.as_shares(fields["boxes"], size)
-        example = validation.stored_form(Example(**fields, schema=None), None, self._own_names)
+        example = validation.stored_form(
+            Example(**fields, schema=None), None, self._own_names, self._scale
+        )
+        if not fields["features"].any():
+            raise ValueError("its features are all zero. Extract this image again.")
         return ImageFeatures(self._matcher.images[position], example, size)
 
     def _size(self, position: int, is_needed: bool) -> Size | None:
@@ -213,15 +226,20 @@ def _read_ahead(entries: Iterator[ImageFeatures]) -> Iterator[ImageFeatures]:
             yield from ready
 
 
-def _common_layout(files: Sequence[RowFile]) -> tuple[_Layout, int]:
-    """The layout of most rows in a sample, so that one bad row cannot set it; and their size."""
-    layouts, image_bytes = [], []
+def _common_layout(files: Sequence[RowFile]) -> tuple[_Layout, int, list[np.ndarray]]:
+    """The layout of most rows in a sample, so that one bad row cannot set it.
+
+    Also gives the bytes that a row will take, and the sample's features.
+    """
+    layouts, image_bytes, sample = [], [], []
     for file in files:
         seen: collections.Counter[_Layout] = collections.Counter()
         for row in file.rows[:: -(-len(file.rows) // _SAMPLED_ROWS)]:
             with contextlib.suppress(ValueError):
                 arrays = row.read()
                 seen[_Layout.of(arrays)] += 1
+                if len(sample) < _SAMPLED_ROWS:
+                    sample.append(arrays["features"])
                 # Features are stored in 2 bytes, the rest in 4; text and concepts add a little.
                 others = sum(a.size for name, a in arrays.items() if name != "features")
                 image_bytes.append(2 * arrays["features"].size + 4 * others + 4096)
@@ -237,14 +255,14 @@ def _common_layout(files: Sequence[RowFile]) -> tuple[_Layout, int]:
     for file, layout in layouts[1:]:
         if layout != expected:
             cause = f"has {layout}, and {first.path} has {expected}"
-        elif file.source != first.source:
+        elif not same_source(file.source, first.source):
             cause = f"was made by {file.source}, and {first.path} by {first.source}"
         elif any(file.names.get(field) != first.names.get(field) for field in layout.fields):
             cause = f"numbers its labels or scenes unlike {first.path}"
         else:
             continue
         raise UserError(f"{file.path} {cause}. Use one extractor throughout.")
-    return expected, sum(image_bytes) // len(image_bytes)
+    return expected, sum(image_bytes) // len(image_bytes), sample
 
 
 def _read_agreeing(rows: Sequence[Row]) -> Arrays:

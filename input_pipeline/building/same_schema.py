@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from input_pipeline.building.options import CaptionOptions
 from input_pipeline.concepts import ConceptClassifier
-from input_pipeline.data.schema import ASSETS_FOLDER, Schema
+from input_pipeline.data.exports import unpacked
+from input_pipeline.data.schema import ASSETS_FOLDER, Schema, same_source
 from input_pipeline.errors import UserError
 from input_pipeline.readers.records import FeatureStream, ImageFeatures
 from input_pipeline.relations import spatial
@@ -21,12 +23,6 @@ _FLAG_OF_INPUT = {
 }
 
 
-def read_schema(folder: Path) -> Schema:
-    if not (folder / ASSETS_FOLDER).is_dir():
-        raise UserError(f"{folder} is not a dataset or a run. Give --like the folder of one.")
-    return Schema.load(folder)
-
-
 @dataclasses.dataclass(frozen=True)
 class Original:
     """The dataset or run that --like names."""
@@ -38,11 +34,24 @@ class Original:
 
     @classmethod
     def load(cls, folder: Path) -> "Original":
-        schema = read_schema(folder)
-        classifier = ConceptClassifier.load(folder) if "concepts" in schema.sources else None
+        contents = unpacked(folder)
+        if not (contents / ASSETS_FOLDER).is_dir():
+            raise UserError(f"{folder} is not a dataset or a run. Give --like the folder of one.")
+        schema = Schema.load(contents)
+        classifier = ConceptClassifier.load(contents) if "concepts" in schema.sources else None
         learned = is_learned(schema.sources.get("relations"))
-        relation_model = RelationClassifier.load(folder / ASSETS_FOLDER) if learned else None
+        relation_model = RelationClassifier.load(contents / ASSETS_FOLDER) if learned else None
         return cls(folder, schema, classifier, relation_model)
+
+    def check_options(self, options: CaptionOptions) -> None:
+        tokenizer = self.schema.vocabulary.tokenizer
+        own = {"tokens": tokenizer.kind, "sentence_ends": tokenizer.sentence_ends}
+        for name in (*own, "min_count", "stopwords", "concepts"):
+            if getattr(options, name) not in (None, own.get(name)):
+                raise UserError(
+                    f"--like keeps the tokens, words and concepts of {self.folder}. "
+                    f"Leave out --{name.replace('_', '-')}."
+                )
 
     def conform(self, features: FeatureStream) -> FeatureStream:
         """Refuse inputs from another source, and number the rest as the original does."""
@@ -55,7 +64,7 @@ class Original:
                     f"{self.folder} has {field}, and the new data has none. "
                     f"Give {_FLAG_OF_INPUT[field]}, as for the original."
                 )
-            if sources.get(field, source) != source:
+            if not same_source(sources.get(field, source), source):
                 raise UserError(
                     f"{self.folder} has {field} from {source or 'an unnamed source'}, and the new "
                     f"data from {sources[field] or 'an unnamed source'}. Make both the same way."

@@ -1,39 +1,63 @@
-"""Gives every image a split: that of a list, of its captions file, or else a seeded one."""
+"""Gives every image a split: that of a list, of its captions file, of its twin, or a seeded one."""
 
+import collections
 import dataclasses
 import hashlib
-import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from input_pipeline.errors import UserError
-from input_pipeline.readers.captions import in_two_splits
+from input_pipeline.building.options import CaptionOptions
+from input_pipeline.errors import UserError, some_of
+from input_pipeline.readers.captions import in_two_splits, read_captions_files, read_split_list
 from input_pipeline.readers.image_names import Matcher, identity
 from input_pipeline.readers.records import (
     SPLIT_OF_NAME,
+    SPLITS,
     CaptionedImage,
     ReadingReport,
     split_in_name,
     split_named,
 )
-from input_pipeline.readers.tables.columns import ColumnNames
-from input_pipeline.readers.tables.entries import read_entries
 
 # Fixed shares, or adding images would move others.
 HELD_OUT_SHARE = 0.1
 
 
-def apply_split_files(
-    matcher: Matcher,
-    arguments: Sequence[str],
-    encoding: str,
-    names: ColumnNames,
-    report: ReadingReport,
+def read_images(
+    files: Sequence[str], options: CaptionOptions, report: ReadingReport
 ) -> list[CaptionedImage]:
-    """Each argument is a path, or SPLIT=PATH. Images that no file lists are left out."""
+    """The images of these captions files. The split is "" where the user has given none."""
+    return with_given_splits(read_captions_files(files, options, report), options, report)
+
+
+def with_given_splits(
+    images: Sequence[CaptionedImage], options: CaptionOptions, report: ReadingReport
+) -> list[CaptionedImage]:
+    """Apply --splits. Within a split, either all images that remain have captions or none has."""
+    if options.splits:
+        images = _apply_lists(Matcher(images, options.match_by, report), options, report)
+    if options.val_fraction and any(image.split == "val" for image in images):
+        raise UserError("The data has a val split of its own. Leave out --val-fraction.")
+    captioned = {image.split for image in images if image.captions}
+    if "test" in captioned:
+        captioned.add("")
+    kept = []
+    for image in images:
+        if image.captions:
+            kept.append(image)
+        elif image.split in captioned:
+            report.leave_out("images with no captions", image.file_name)
+        else:
+            kept.append(dataclasses.replace(image, split=image.split or "test"))
+    return kept
+
+
+def _apply_lists(
+    matcher: Matcher, options: CaptionOptions, report: ReadingReport
+) -> list[CaptionedImage]:
     listed: dict[int | str, CaptionedImage] = {}  # by position, or by name if it has no captions
-    files = [_read_split_file(argument, encoding, names, report) for argument in arguments]
-    for argument, entries in zip(arguments, files, strict=True):
+    for argument in map(str, options.splits):
+        entries = _read_list(argument, options, report)
         position_of = matcher.match((entry.file_name for entry in entries), argument)
         if not position_of and any(entry.split != "test" for entry in entries):
             raise matcher.nothing_matches([entry.file_name for entry in entries], argument)
@@ -42,10 +66,19 @@ def apply_split_files(
             if first.split != entry.split:
                 raise in_two_splits(entry, first.split, first.where, entry.split)
 
+    unlisted = [i.file_name for n, i in enumerate(matcher.images) if n not in listed and i.captions]
+    if unlisted and not (options.add_unlisted or options.skip_unlisted):
+        raise UserError(
+            f"--splits does not list {len(unlisted):,} of the {len(matcher.images):,} images: "
+            f"{some_of(unlisted, 3)}. Pass --add-unlisted to use them too, or --skip-unlisted to "
+            "leave them out."
+        )
     images = []
     for position, image in enumerate(matcher.images):
         if position in listed:
             images.append(dataclasses.replace(image, split=listed.pop(position).split))
+        elif options.add_unlisted:
+            images.append(image)
         else:
             report.leave_out("images that --splits does not list", image.file_name)
     # Test captions are often withheld, and then the list alone says which images to caption.
@@ -59,16 +92,17 @@ def apply_split_files(
     return images
 
 
-def _read_split_file(
-    argument: str, encoding: str, names: ColumnNames, report: ReadingReport
+def _read_list(
+    argument: str, options: CaptionOptions, report: ReadingReport
 ) -> list[CaptionedImage]:
+    """`argument` is a path, or SPLIT=PATH."""
     prefix, equals, rest = argument.partition("=")
     given = SPLIT_OF_NAME.get(prefix.lower()) if equals else None
     path = Path(rest if given else argument).expanduser()
-    entries = read_entries(path, encoding, dataclasses.replace(names, role="splits"), report).images
+    entries = read_split_list(path, options, report)
     if not given and all(entry.split for entry in entries):
         return entries
-    if not (split := given or _split_of_path(path)):
+    if not (split := given or split_in_name(path.name) or split_named(path.parent.name)):
         raise UserError(
             f"The name of {path} does not say which split it lists. "
             f"Give it as train={path}, val=... or test=..."
@@ -76,75 +110,71 @@ def _read_split_file(
     return [dataclasses.replace(entry, split=split) for entry in entries]
 
 
-def _split_of_path(path: Path) -> str:
-    """By its own name, or as in train/metadata.csv by its folder's."""
-    return split_in_name(path.name) or split_named(path.parent.name)
-
-
-def note_named_splits(captions_files: Sequence[str], report: ReadingReport) -> None:
-    """For a drawn split. A name alone is not trusted: Karpathy's trains on most of val2014."""
-    splits = [_split_of_path(Path(file)) for file in captions_files]
-    if not set(splits) - {"", "train"}:
-        return
-    arguments = (
-        shlex.quote(file if split else f"train={file}")
-        for file, split in zip(captions_files, splits, strict=True)
-    )
-    report.split_notes.append(
-        "The captions files' names suggest splits of their own, which were NOT kept: their val or "
-        f"test images may now train. To keep them, add: --splits {' '.join(arguments)}"
-    )
-
-
-def complete_splits(
+def settle_splits(
     images: Sequence[CaptionedImage],
-    seed: int,
+    twins: Sequence[int],
+    options: CaptionOptions,
     report: ReadingReport,
-    drawn: Collection[str] = ("val", "test"),
-) -> list[CaptionedImage]:
-    """Give images without a split one of `drawn`, or train.
+    grow: bool = False,
+) -> list[str]:
+    """Each image's split. `twins` gives, for each, the first image that is the same photo.
 
-    Within a split, all images have captions or none has.
+    Where some images have a split, the others train, so that given val and test splits stay as
+    they are. With `grow`, they are drawn all the same.
     """
-    captioned = {image.split for image in images if image.captions}
-    completed = []
-    for image in images:
-        if not image.captions and (
-            image.split in captioned or (not image.split and "test" in captioned)
-        ):
-            report.leave_out("images with no captions", image.file_name)
-        elif image.split:
-            completed.append(image)
-        elif image.captions:
-            report.split_seed = seed
-            draw = _draw(image, str(seed))
-            split = "val" if draw < HELD_OUT_SHARE else "test" if draw < 2 * HELD_OUT_SHARE else ""
-            completed.append(dataclasses.replace(image, split=split if split in drawn else "train"))
-        else:
-            completed.append(dataclasses.replace(image, split="test"))
-    return completed
+    given = collections.defaultdict(set)
+    for image, first in zip(images, twins, strict=True):
+        if image.split and image.captions:
+            given[first].add(image.split)
+    # A photo that is in two splits already is kept out of val and test from here on.
+    split_of = {first: min(splits, key=SPLITS.index) for first, splits in given.items()}
+    new = {first for i, first in zip(images, twins, strict=True) if not i.split} - split_of.keys()
+    has_val = any(image.split == "val" for image in images)
+    if new and (grow or not any(image.split for image in images)):
+        report.split_seed = options.split_seed
+        is_closed = {
+            "val": options.val_fraction and not has_val,
+            "test": any(image.split == "test" and not image.captions for image in images),
+        }
+        for first in new:
+            tenth = int(_draw(images[first], str(options.split_seed)) / HELD_OUT_SHARE)
+            if (split := {0: "val", 1: "test"}.get(tenth, "train")) and not is_closed.get(split):
+                split_of[first] = split
+        if sum(split_of.get(first, "train") == "train" for first in new | given.keys()) < 2:
+            split_of = {first: split for first, split in split_of.items() if first not in new}
+    elif new:
+        count = sum(first in new for first in twins)
+        report.split_notes.append(f"{count:,} images were given no split, and so they train.")
+    splits = [i.split or split_of.get(n, "train") for i, n in zip(images, twins, strict=True)]
+    return splits if "val" in splits else _take_val(images, twins, splits, options, report)
 
 
-def take_validation(
-    images: Sequence[CaptionedImage], fraction: float, seed: int, report: ReadingReport
-) -> list[CaptionedImage]:
-    """Move that share of the training images to val, whatever order they come in."""
-    if any(image.split == "val" for image in images):
-        raise UserError("The data has a val split of its own. Leave out --val-fraction.")
-    training = [image for image in images if image.split == "train"]
-    count = max(1, round(fraction * len(training)))
-    if count >= len(training):
+def _take_val(
+    images: Sequence[CaptionedImage],
+    twins: Sequence[int],
+    splits: list[str],
+    options: CaptionOptions,
+    report: ReadingReport,
+) -> list[str]:
+    """Move a share of the training photos to val, whatever order they come in."""
+    training = [n for n, split in enumerate(splits) if split == "train" and images[n].captions]
+    photos, seed = {twins[n] for n in training}, options.split_seed
+    fraction = options.val_fraction or HELD_OUT_SHARE
+    count = max(1, round(fraction * len(photos)))
+    if count >= len(photos):
+        if not options.val_fraction:
+            return splits
         raise UserError(
             f"--val-fraction {fraction:g} would leave none of the {len(training):,} training "
             "images to train on. Lower it, or check the splits."
         )
-    training.sort(key=lambda image: (_draw(image, f"val {seed}"), image.file_name))
-    moved = {image.id for image in training[:count]}
+    chosen = set(sorted(photos, key=lambda n: (_draw(images[n], f"val {seed}"), n))[:count])
+    moved = {n for n in training if twins[n] in chosen}
     report.split_notes.append(
-        f"val is {count:,} of the {len(training):,} training images "
-        f"(--val-fraction {fraction:g}, seed {seed}); test is left as it was."
+        f"Training needs a val split, so val is {len(moved):,} of the {len(training):,} training "
+        f"images (--val-fraction {fraction:g}, --split-seed {seed})."
     )
-    return [dataclasses.replace(i, split="val") if i.id in moved else i for i in images]
+    return ["val" if n in moved else split for n, split in enumerate(splits)]
 
 
 def _draw(image: CaptionedImage, seed: str) -> float:

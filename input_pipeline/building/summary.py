@@ -1,12 +1,13 @@
 """What a dataset holds, how its files were read, and what was left out of it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from input_pipeline.building.text_summary import text_facts, text_notices
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.store import REPORT
 from input_pipeline.errors import some_of
-from input_pipeline.json_files import read_json
 from input_pipeline.readers.records import SPLITS, ReadingReport
 from input_pipeline.text.vocabulary import UNKNOWN
 
@@ -15,8 +16,7 @@ _BAD_ROWS_SHOWN = 10
 
 
 def summarise(dataset: Dataset) -> str:
-    path = dataset.path / REPORT
-    report = vars(ReadingReport()) | (read_json(path) if path.exists() else {})
+    report = vars(ReadingReport()) | dataset.report
     lines = [
         f"{dataset.path}: {len(dataset):,} {'synthetic ' * dataset.synthetic}images",
         "",
@@ -24,13 +24,15 @@ def summarise(dataset: Dataset) -> str:
         *_split_notice(report["split_seed"]),
         *report["split_notes"],
         *_lacking_splits(dataset),
+        *_twins(dataset),
         "",
         *_inputs(dataset),
         *text_notices(dataset),
         "",
+        *_section("Chosen", report["choices"]),
         *_section("Read", report["notes"]),
         *_section("Changed", [f"{what}: {count:,}" for what, count in report["changed"].items()]),
-        *_left_out(report["left_out"], path),
+        *_left_out(report["left_out"], dataset.path / REPORT),
     ]
     return "\n".join(lines)
 
@@ -56,6 +58,20 @@ def _split_notice(seed: int | None) -> list[str]:
         f"The split was drawn by image (seed {seed}), "
         "so scores on it are not comparable with published scores."
     ]
+
+
+def _twins(dataset: Dataset) -> list[str]:
+    def named(pairs: Sequence[Sequence[int]]) -> str:
+        return some_of([" = ".join(dataset.file_names[n] for n in pair) for pair in pairs], 2)
+
+    repeats = [(n, first) for n, first in enumerate(dataset.twins.tolist()) if n != first]
+    if not repeats:
+        return []
+    lines = [f"Images that are the same photo as another: {len(repeats):,} ({named(repeats)})."]
+    for split, other in (("val", "train"), ("test", "train"), ("test", "val")):
+        if pairs := dataset.twins_across(split, other):
+            lines.append(f"  In {split}, with a twin in {other}: {len(pairs):,} ({named(pairs)}).")
+    return lines + ["  Each is in the same split as its twin."] * (len(lines) == 1)
 
 
 def _inputs(dataset: Dataset) -> list[str]:
@@ -103,5 +119,5 @@ def _lacking_splits(dataset: Dataset) -> list[str]:
     if "train" not in captioned:
         return ["It has no captioned train images to train on. A trained run can caption it."]
     if "val" not in captioned:
-        return ["Training needs captioned val images: prepare it with --val-fraction 0.1."]
+        return ["It has no captioned val images, which training needs."]
     return []

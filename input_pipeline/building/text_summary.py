@@ -1,9 +1,6 @@
 """What `prepare` and `inspect` say about a dataset's captions."""
 
-import dataclasses
-
 import numpy as np
-import regex
 
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.lengths import caption_lengths, enough_words
@@ -11,7 +8,6 @@ from input_pipeline.text.function_words import FUNCTION_WORDS
 from input_pipeline.text.languages import uses_function_words
 
 _IMAGES_SAMPLED = 1000
-_PARAGRAPH_SHARE = 0.25
 
 
 def text_facts(dataset: Dataset) -> dict[str, str]:
@@ -35,25 +31,12 @@ def text_notices(dataset: Dataset) -> list[str]:
     images = range(0, len(dataset), 1 + len(dataset) // _IMAGES_SAMPLED)
     captions = [caption for index in images for caption in dataset.captions(index)]
     tokenizer = dataset.schema.vocabulary.tokenizer
-    with_ends = dataclasses.replace(tokenizer, sentence_ends=True)
-    notices = []
-    if with_ends != tokenizer and tokenizer.kind != "whitespace":
-        paragraphs = sum(_has_inner_stop(with_ends.split(caption)) for caption in captions)
-        if paragraphs > _PARAGRAPH_SHARE * len(captions):
-            notices.append(
-                f"{paragraphs / len(captions):.0%} of the captions have several sentences. To "
-                "train a model that writes their full stops, prepare with --sentence-ends."
-            )
     concepts = dataset.schema.names.get("concepts")
     tokens = (token for caption in captions for token in tokenizer.split(caption))
     if concepts and not uses_function_words(tokens, FUNCTION_WORDS):
-        notices.append(
+        return [
             "Only English and Chinese function words are kept out of SFA's concepts, and these "
             f"captions have few. The first concepts are: {', '.join(concepts[:8])}. List any "
             "that name nothing in a file for --stopwords."
-        )
-    return notices
-
-
-def _has_inner_stop(tokens: list[str]) -> bool:
-    return any(regex.fullmatch(r"\p{STerm}", token) for token in tokens[:-1])
+        ]
+    return []

@@ -1,23 +1,161 @@
 """A prepared dataset, opened for reading."""
 
-import contextlib
-from collections.abc import Collection, Generator
+import functools
+import json
+import os
+from collections.abc import Collection, Generator, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from input_pipeline.data.batch import Batch, local_rows
-from input_pipeline.data.loaders import LOADERS, tensor_batches
+from input_pipeline.data import store
+from input_pipeline.data.batch import Batch, Example, local_rows
+from input_pipeline.data.loaders import LOADERS, as_tf_dataset
 from input_pipeline.data.order import BatchPlan
-from input_pipeline.data.stored_images import StoredImages
+from input_pipeline.data.remote import locate, reaching
+from input_pipeline.data.schema import Schema
+from input_pipeline.data.twins import find_twins
+from input_pipeline.data.upgrade import upgraded
 from input_pipeline.errors import UserError
 
 
-class Dataset(StoredImages):
-    """The folder that `prepare` writes, or the URL that `upload` copied it to.
+class Dataset:
+    """The folder that `prepare` writes, or the URL of a copy.
 
-    `dataset[i]` is image i. `batches` and `as_tf_dataset` feed training.
+    `dataset[i]` is image i's `Example`. `batches` and `as_tf_dataset` feed training. An image's
+    features are checked against their checksum as they are read, and all else as the dataset opens.
+
+    Attributes:
+      schema: The vocabulary, and what the other indices stand for.
+      fingerprint: A digest of the content, the same wherever the folder is moved.
+      synthetic: Whether the data is generated, rather than real.
+      ids, file_names, splits, sizes: One for each image. A size is width and height, or None.
     """
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = locate(path)
+        with reaching(self.path):
+            self.manifest, open_features = upgraded(store.read_manifest(self.path))
+            self._files = store.read_checked(self.path, self.manifest["checksums"])
+            self.schema = Schema.load(self.path)
+        self.arrays = {
+            name: store.as_array(self._files[f"{name}.bin"], layout, self.path / f"{name}.bin")
+            for name, layout in self.manifest["arrays"].items()
+        }
+        self.fingerprint: str = self.manifest["fingerprint"]
+        self.synthetic: bool = self.manifest["synthetic"]
+        images = self._json("images.json")
+        self.ids: list[int | str] = images["ids"]
+        self.file_names: list[str] = images["file_names"]
+        self.splits = np.asarray(images["splits"])
+        self.sizes: list[list[int] | None] = images["sizes"]
+        width = self.schema.feature_size
+        self._features = open_features(self.path, self.arrays, width, self.file_names)
+
+    def _json(self, name: str) -> Any:
+        try:
+            return json.loads(self._files[name].tobytes())
+        except ValueError as error:
+            raise store.damaged(self.path / name, str(error)) from None
+
+    @functools.cached_property
+    def report(self) -> dict[str, Any]:
+        """What `prepare` chose, changed and left out."""
+        return self._json(store.REPORT) if store.REPORT in self._files else {}
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __getitem__(self, index: int) -> Example:
+        return next(self.read([range(len(self))[index]]))
+
+    def read(self, indices: Sequence[int] | np.ndarray) -> Iterator[Example]:
+        """These images, in order. From a bucket, many are fetched at once."""
+        return map(self._example, indices, self._features.read(indices))
+
+    def _example(self, index: int, features: np.ndarray) -> Example:
+        arrays = self.arrays
+        regions = slice(*arrays["region_spans"][index].tolist())
+        places = {
+            **dict.fromkeys(["boxes", "labels"], regions),
+            "relations": slice(*arrays["relation_spans"][index].tolist()),
+            **dict.fromkeys(["scenes", "concepts", "concept_scores"], index),
+        }
+        fields = {name: arrays[name][place] for name, place in places.items() if name in arrays}
+        return Example(features, **fields, schema=self.schema)
+
+    def verify(self) -> str:
+        """Check all features now. Returns the verdict, or refuses a damaged dataset."""
+        for _ in self._features.read(self.arrays["feature_starts"].argsort()):
+            pass
+        if None in self.manifest["checksums"].values():
+            return f"Not verified: {self.path} has no checksums. To add them, prepare it again."
+        return "Verified: every file matches its checksums."
+
+    @property
+    def digests(self) -> np.ndarray:
+        """A 64-bit digest of each image's features."""
+        return self._features.identities["digests"]
+
+    @property
+    def sketches(self) -> np.ndarray:
+        """A short vector for each image, by which `find` knows it in another dataset."""
+        return self._features.identities["sketches"]
+
+    @property
+    def twins(self) -> np.ndarray:
+        """For each image, the first that is the same photo. Most often that is itself."""
+        return self._features.identities["twins"]
+
+    def twins_across(self, split: str, other: str = "train") -> list[tuple[int, int]]:
+        """The images of `split` that are in `other` under another name, each with that twin."""
+        twins = self.twins.tolist()
+        in_other = {twins[index]: index for index in np.flatnonzero(self.splits == other).tolist()}
+        own = np.flatnonzero(self.splits == split).tolist()
+        return [(index, in_other[twins[index]]) for index in own if twins[index] in in_other]
+
+    def find(self, sketches: np.ndarray) -> np.ndarray:
+        """For each image, which of another dataset's `sketches` is of the same photo, or -1."""
+        first = find_twins(np.concatenate([sketches, self.sketches]))[len(sketches) :]
+        return np.where(first < len(sketches), first, -1)
+
+    def indices(self, split: str) -> np.ndarray:
+        """The images of "train", "val" or "test"."""
+        indices = np.flatnonzero(self.splits == split)
+        if not len(indices):
+            present = ", ".join(np.unique(self.splits))
+            raise UserError(f"{self.path} has no images in split {split!r}. It has: {present}.")
+        return indices
+
+    def examples(self, split: str) -> list[Example]:
+        return list(self.read(self.indices(split)))
+
+    def captions(self, index: int) -> list[str]:
+        """An image's reference captions, as their authors wrote them."""
+        return self._captions[index]
+
+    @functools.cached_property
+    def _captions(self) -> list[list[str]]:
+        return self._json("captions.json")
+
+    def tokens(self, index: int) -> list[np.ndarray]:
+        """An image's reference captions, as word ids."""
+        first, last = self.arrays["caption_spans"][index].tolist()
+        spans = self.arrays["token_spans"][first:last].tolist()
+        return [self.arrays["tokens"][start:stop] for start, stop in spans]
+
+    def padded_tokens(self, images: list[int], chosen: np.ndarray, width: int) -> np.ndarray:
+        """[images, C, width] of each image's `chosen` [images, C] captions, where it has them."""
+        first, last = self.arrays["caption_spans"][images].T[..., None]
+        spans = self.arrays["token_spans"].take(first + chosen, axis=0, mode="clip")
+        places = spans[..., :1] + np.arange(width)
+        real = (places < spans[..., 1:]) & (first + chosen < last)[..., None]
+        return np.where(real, self.arrays["tokens"].take(places, mode="clip"), 0)
+
+    def counts(self, what: str) -> np.ndarray:
+        """Each image's number of "region", "relation" or "caption"; each caption's of "token"."""
+        spans = self.arrays[f"{what}_spans"]
+        return spans[:, 1] - spans[:, 0]
 
     def batches(
         self,
@@ -35,7 +173,7 @@ class Dataset(StoredImages):
         multiple: int = 1,
         host: int = 0,
         hosts: int = 1,
-        loader: str = "tf.data",
+        loader: str = "numpy",
     ) -> Generator[Batch, None, None]:
         """Shuffled batches of captioned images, epoch after epoch, each a function of its step.
 
@@ -53,7 +191,7 @@ class Dataset(StoredImages):
           multiple: Masked rows fill the global batch up to a multiple of this.
           host: Which slice of each global batch to give.
           hosts: How many slices there are.
-          loader: "tf.data" or "numpy". Both give the same batches.
+          loader: "numpy", or "tf.data", which passes the same batches through TensorFlow.
         """
         if loader not in LOADERS:
             raise UserError(f"There is no loader {loader!r}. Choose from: {', '.join(LOADERS)}.")
@@ -63,7 +201,7 @@ class Dataset(StoredImages):
         )
         steps = range(start_step, 2**62 if stop_step is None else stop_step)
         rows = local_rows(batch_size, multiple, host, hosts)
-        return _writable(LOADERS[loader](plan, steps, rows))
+        return LOADERS[loader](plan, steps, rows)
 
     def as_tf_dataset(
         self,
@@ -83,7 +221,7 @@ class Dataset(StoredImages):
         host: int = 0,
         hosts: int = 1,
     ) -> Any:
-        """What `batches` gives, as a `tf.data.Dataset` of `Batch`es with no Python in its graph.
+        """What `batches` gives, as a `tf.data.Dataset` of `Batch`es.
 
         It ends at `stop_step`, or if that is None, at the end of epoch number `epochs`. Each epoch
         has an order of its own, which `repeat` would not give. See `batches` for the rest.
@@ -93,10 +231,4 @@ class Dataset(StoredImages):
             self, split, batch_size, stage, seed, captions_per_image, max_words, fields, buckets
         )
         steps = range(start_step, epochs * plan.steps_per_epoch if stop_step is None else stop_step)
-        return tensor_batches(plan, local_rows(batch_size, multiple, host, hosts)).of(steps)
-
-
-def _writable(batches: Generator[Batch, None, None]) -> Generator[Batch, None, None]:
-    with contextlib.closing(batches):
-        for batch in batches:
-            yield Batch(*(np.require(array, requirements="W") for array in batch))
+        return as_tf_dataset(plan, steps, local_rows(batch_size, multiple, host, hosts))

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from input_pipeline.data.stored_images import StoredImages
+from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import log
 
 _TOLERATED_SHARE = 0.02
 
 
-def caption_lengths(dataset: StoredImages, split: str) -> np.ndarray:
+def caption_lengths(dataset: Dataset, split: str) -> np.ndarray:
     """The number of tokens in each of the split's captions."""
     return dataset.counts("token")[np.repeat(dataset.splits == split, dataset.counts("caption"))]
 
@@ -18,7 +18,7 @@ def enough_words(lengths: np.ndarray) -> int:
     return int(np.sort(lengths)[-1 - int(_TOLERATED_SHARE * len(lengths))])
 
 
-def warn_of_cut_captions(dataset: StoredImages, max_words: int) -> None:
+def warn_of_cut_captions(dataset: Dataset, max_words: int) -> None:
     lengths = caption_lengths(dataset, "train")
     if len(lengths) and max_words < (enough := enough_words(lengths)):
         log.warning(

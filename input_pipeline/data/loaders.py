@@ -1,19 +1,18 @@
-"""Two ways to load one host's rows of a plan's batches, ahead of the training loop."""
+"""Loads one host's rows of a plan's batches, ahead of the training loop."""
 
 import collections
 from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import numpy as np
+
 from input_pipeline.data.batch import Batch
 from input_pipeline.data.order import BatchPlan
-from input_pipeline.data.remote import reaching
 from input_pipeline.imports import import_tensorflow
 
 _WORKERS = 2
 _BATCHES_AHEAD = 4
-# The order is worked out for this many steps at a time, so a long stage starts as soon as a short.
-_STEPS_A_TABLE = 4096
 
 
 def numpy_loader(plan: BatchPlan, steps: range, rows: range) -> Generator[Batch, None, None]:
@@ -27,19 +26,29 @@ def numpy_loader(plan: BatchPlan, steps: range, rows: range) -> Generator[Batch,
             yield ahead.popleft().result()
 
 
-def tensor_batches(plan: BatchPlan, rows: range) -> Any:
-    import_tensorflow()
-    from input_pipeline.data.tf_batches import TensorBatches
+def as_tf_dataset(plan: BatchPlan, steps: range, rows: range) -> Any:
+    """The same batches, as a `tf.data.Dataset`."""
+    tf = import_tensorflow()
+    blanks = [plan.blank(shape, rows) for shape in plan.shapes]
 
-    return TensorBatches(plan, rows)
+    def spec(*arrays: np.ndarray) -> Any:
+        axes = zip(*(array.shape for array in arrays), strict=True)
+        return tf.TensorSpec([a[0] if len(set(a)) == 1 else None for a in axes], arrays[0].dtype)
+
+    return tf.data.Dataset.from_generator(
+        lambda: numpy_loader(plan, steps, rows), output_signature=Batch(*map(spec, *blanks))
+    ).apply(tf.data.experimental.assert_cardinality(len(steps)))
 
 
 def tf_data_loader(plan: BatchPlan, steps: range, rows: range) -> Generator[Batch, None, None]:
-    """The arrays are read-only views of TensorFlow's."""
-    batches = tensor_batches(plan, rows)
-    with reaching(plan.dataset.path):
-        for first in range(0, len(steps), _STEPS_A_TABLE):
-            yield from batches.of(steps[first : first + _STEPS_A_TABLE]).as_numpy_iterator()
+    failure, step = import_tensorflow().errors.OpError, steps.start
+    try:
+        for batch in as_tf_dataset(plan, steps, rows).as_numpy_iterator():
+            yield Batch(*map(np.array, batch))  # TensorFlow's own are read-only
+            step += 1
+    except failure:
+        plan.batch(step, rows)  # raises the error as it was before TensorFlow wrapped it
+        raise
 
 
-LOADERS = {"tf.data": tf_data_loader, "numpy": numpy_loader}
+LOADERS = {"numpy": numpy_loader, "tf.data": tf_data_loader}

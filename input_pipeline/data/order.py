@@ -6,20 +6,35 @@ a step number is all the data state that a checkpoint needs.
 
 import dataclasses
 import functools
+from collections.abc import Iterator
+from typing import Protocol
 
 import numpy as np
 
-from input_pipeline.data.batch import Batch, Shape, collate
+from input_pipeline.data.batch import Batch, Example, Shape, collate
 from input_pipeline.data.buckets import make_buckets
-from input_pipeline.data.stored_images import StoredImages
+from input_pipeline.data.schema import Schema
 from input_pipeline.errors import UserError
+from input_pipeline.json_files import Location
 from input_pipeline.text.vocabulary import END, PAD, UNKNOWN
 
 STAGES = ("xe", "rl")
 _EPOCH_STREAM, _CAPTION_STREAM = range(2)
 
 
-def captioned_images(dataset: StoredImages, split: str) -> np.ndarray:
+class Images(Protocol):
+    """What a plan needs of a `Dataset`."""
+
+    path: Location
+    schema: Schema
+
+    def indices(self, split: str) -> np.ndarray: ...
+    def counts(self, what: str) -> np.ndarray: ...
+    def read(self, indices: list[int]) -> Iterator[Example]: ...
+    def padded_tokens(self, images: list[int], chosen: np.ndarray, width: int) -> np.ndarray: ...
+
+
+def captioned_images(dataset: Images, split: str) -> np.ndarray:
     indices = dataset.indices(split)
     indices = indices[dataset.counts("caption")[indices] > 0]
     if not len(indices):
@@ -34,7 +49,7 @@ def captioned_images(dataset: StoredImages, split: str) -> np.ndarray:
 class BatchPlan:
     """The batches of one stage. `Dataset.batches` describes the settings."""
 
-    dataset: StoredImages
+    dataset: Images
     split: str
     batch_size: int
     stage: str
@@ -102,17 +117,9 @@ class BatchPlan:
             chosen[:, : order.shape[1]] = order
         return mine, chosen, shape
 
-    def table(self, steps: range, rows: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each step: its [rows] images or -1, [rows, C] captions, and regions and relations."""
-        slots = self.shapes[0].captions[0] or self.shapes[0].references[0]
-        images = np.full((len(steps), len(rows)), -1, np.int64)
-        captions = np.zeros((*images.shape, slots), np.int32)
-        sizes = np.zeros((len(steps), 2), np.int64)
-        for place, step in enumerate(steps):
-            mine, chosen, shape = self._choose(step, rows)
-            images[place, : len(mine)], captions[place, : len(mine)] = mine, chosen
-            sizes[place] = shape.regions, shape.relations
-        return images, captions, sizes
+    def blank(self, shape: Shape, rows: range) -> Batch:
+        """A batch of no images."""
+        return collate([], rows, shape, self.dataset.schema, self.inputs)
 
     def batch(self, step: int, rows: range | None = None) -> Batch:
         """These `rows` of a step's global batch; by default, all."""

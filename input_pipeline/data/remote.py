@@ -1,16 +1,25 @@
-"""Files that only TensorFlow's file systems reach, such as those in a gs:// bucket."""
+"""Paths in buckets, which `etils.epath` and fsspec reach."""
 
 import contextlib
-import dataclasses
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from input_pipeline.errors import UserError, log
-from input_pipeline.imports import GCS_BLOCK_SIZE, import_tensorflow
+from etils.epath import backend, gpath
+
+from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
+
+_SCHEMES = ("gs", "s3", "az", "hf")  # those that epath knows
+
+
+class BucketError(UserError, OSError):
+    """Each kind of bucket has errors of its own, and few of them are `OSError`s."""
+
+
+class _BucketPath(gpath.PosixGPath):
+    _backend = backend.fsspec_backend  # left alone, epath goes through any TensorFlow that it finds
 
 
 def is_url(path: object) -> bool:
@@ -18,80 +27,29 @@ def is_url(path: object) -> bool:
 
 
 def locate(path: str | os.PathLike[str]) -> Location:
-    """A `RemotePath` for a URL, and a `Path` for all else."""
-    if not is_url(path):
-        return Path(path).expanduser()
-    import_tensorflow()
-    if str(path).startswith("gs://") and GCS_BLOCK_SIZE not in os.environ:
-        log.warning(
-            "warning: TensorFlow was imported first, and will fetch 64 MB for each image that it "
-            f"reads from {path}. Set {GCS_BLOCK_SIZE}=0 before importing it."
-        )
-    return RemotePath(str(path).rstrip("/"))
+    """An `epath.Path` for a URL. All else is a `Path`: epath takes a local /gs/ for a bucket."""
+    text = os.fspath(path).removeprefix("file://")
+    if not is_url(text):
+        return Path(text).expanduser()
+    scheme, _, rest = text.partition("://")
+    scheme = "gs" if scheme == "gcs" else scheme
+    if scheme not in _SCHEMES:
+        known = ", ".join(f"{name}://" for name in _SCHEMES)
+        raise UserError(f"{path} cannot be reached. Give a local path, or one in {known}.")
+    return _BucketPath(f"{scheme}://{rest}")
 
 
 @contextlib.contextmanager
 def reaching(path: object) -> Iterator[None]:
-    """Turn the errors of TensorFlow's file systems into messages that name `path`."""
-    errors = import_tensorflow().errors
-    failure = errors.OpError  # a loader may be closed at exit, when the module is already emptied
+    """If `path` is in a bucket, turn the bucket's errors into a message that names it."""
     try:
         yield
-    except failure as error:
-        cause = re.sub(r"\{\{.*?\}\} ?|\s*\[\[.*| ?\[Op:.*", "", error.message, flags=re.DOTALL)
-        if isinstance(error, errors.DataLossError | errors.InvalidArgumentError):
-            raise UserError(f"{path} is damaged ({cause}). Copy the dataset again.") from None
-        raise UserError(
-            f"TensorFlow cannot reach {path} ({cause}). Check the name, the network and your "
-            "access to it."
-        ) from None
-
-
-@dataclasses.dataclass(frozen=True, order=True)
-class RemotePath:
-    """As much of `pathlib.Path` as a dataset needs. epath knows only four of the schemes."""
-
-    url: str
-
-    def __str__(self) -> str:
-        return self.url
-
-    def __fspath__(self) -> str:
-        return self.url
-
-    def __truediv__(self, name: str) -> "RemotePath":
-        return RemotePath(f"{self.url}/{name.rstrip('/')}")
-
-    @property
-    def name(self) -> str:
-        return self.url.rpartition("/")[2]
-
-    def resolve(self) -> "RemotePath":
-        return self
-
-    def exists(self) -> bool:
-        return self._call("exists")
-
-    def is_dir(self) -> bool:
-        return self._call("isdir")
-
-    def is_file(self) -> bool:
-        return self.exists() and not self.is_dir()
-
-    def iterdir(self) -> Iterator["RemotePath"]:
-        return (self / name for name in self._call("listdir"))
-
-    def read_bytes(self) -> bytes:
-        if not self.exists():
-            raise FileNotFoundError(f"{self} is missing")
-        with self.open("rb") as file:
-            return file.read()
-
-    @contextlib.contextmanager
-    def open(self, mode: str) -> Iterator[Any]:
-        with reaching(self), self._call("GFile", mode) as file:
-            yield file
-
-    def _call(self, function: str, *arguments: str) -> Any:
-        with reaching(self):
-            return getattr(import_tensorflow().io.gfile, function)(self.url, *arguments)
+    except (UserError, FileNotFoundError):
+        raise
+    except Exception as error:
+        if not is_url(path):
+            raise
+        raise BucketError(
+            f"{path} cannot be reached ({type(error).__name__}: {error!s:.300}). Check the name, "
+            "the network and your access to it."
+        ) from error

@@ -1,12 +1,13 @@
 """What a dataset's numbers mean. A run keeps a copy, and so captions without its dataset."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from pathlib import PureWindowsPath
+from typing import Any, NamedTuple
 
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location, read_json, write_json
-from input_pipeline.text.tokenizer import TOKENIZER_VERSION, Tokenizer
+from input_pipeline.text.tokenizer import Tokenizer
 from input_pipeline.text.vocabulary import Vocabulary
 
 # In datasets and runs alike: the schema, and the models that annotate a new image.
@@ -23,6 +24,43 @@ INPUTS = {
 }
 
 
+class FeatureScale(NamedTuple):
+    """How large a dataset's features are.
+
+    Attributes:
+      factor: The power of two that they were multiplied by. It is 1 for those of ordinary size.
+      peak: The largest of a typical image's stored features, or 0 if that was not measured.
+    """
+
+    factor: float = 1.0
+    peak: float = 0.0
+
+
+UNSCALED = FeatureScale()
+
+
+def same_source(first: Any, second: Any) -> bool:
+    """A pretrained model is known by its digest, whatever it is called and wherever it lies."""
+    return _with_models(first, _digest_alone) == _with_models(second, _digest_alone)
+
+
+def _digest_alone(model: dict[str, Any]) -> str:
+    return model["sha256"]
+
+
+def _without_path(model: dict[str, Any]) -> dict[str, Any]:
+    is_local = not model.get("revision")  # a Windows path splits at both kinds of slash
+    return model | {"model": PureWindowsPath(model["model"]).name} if is_local else model
+
+
+def _with_models(source: Any, change: Callable[[dict[str, Any]], Any]) -> Any:
+    if not isinstance(source, dict):
+        return source
+    if {"model", "sha256"} <= source.keys():
+        return change(source)
+    return {key: _with_models(value, change) for key, value in source.items()}
+
+
 @dataclasses.dataclass(frozen=True)
 class Schema:
     """
@@ -32,14 +70,14 @@ class Schema:
       sources: For each input that is present, a JSON record of what made it.
       names: What the indices stand for, in those of labels, relations, scenes and concepts
         that are present.
-      tokenizer_version: Of the rules that split the captions.
+      feature_scale: What new features must be multiplied by, to be like the stored ones.
     """
 
     vocabulary: Vocabulary
     feature_size: int
     sources: Mapping[str, Any]
     names: Mapping[str, tuple[str, ...]] = dataclasses.field(repr=False)
-    tokenizer_version: int = TOKENIZER_VERSION
+    feature_scale: FeatureScale = UNSCALED
 
     def count(self, field: str) -> int:
         """How many labels, predicates ("relations"), scenes or concepts there are; 0 if absent."""
@@ -63,8 +101,10 @@ class Schema:
                 cause = f"has no {field}"
             elif field == "features" and other.feature_size != self.feature_size:
                 cause = f"has features of width {other.feature_size}, not {self.feature_size}"
-            elif other.sources[field] != self.sources[field]:
+            elif not same_source(other.sources[field], self.sources[field]):
                 cause = f"has {field} from {other.sources[field]}, not {self.sources[field]}"
+            elif field == "features" and other.feature_scale.factor != self.feature_scale.factor:
+                cause = "has features of another scale: prepare it with --like the run"
             elif other.names.get(field) != self.names.get(field):
                 cause = f"numbers its {field} differently"
             else:
@@ -73,20 +113,35 @@ class Schema:
                 f"{where} {cause}. The run can only caption data made like its training data."
             )
 
+    def for_export(self) -> "Schema":
+        """Less what captioning does not need: the words that the model lacks, and local paths."""
+        vocabulary = dataclasses.replace(self.vocabulary, words=self.vocabulary.known_words)
+        sources = _with_models(dict(self.sources), _without_path)
+        return dataclasses.replace(self, vocabulary=vocabulary, sources=sources)
+
+    def document(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) | {"feature_scale": self.feature_scale._asdict()}
+
     def save(self, folder: Location) -> None:
         (folder / ASSETS_FOLDER).mkdir(exist_ok=True)
-        write_json(folder / ASSETS_FOLDER / "schema.json", dataclasses.asdict(self))
+        write_json(folder / ASSETS_FOLDER / "schema.json", self.document())
 
     @classmethod
     def load(cls, folder: Location) -> "Schema":
         """Read the schema of a dataset or a run."""
-        stored = read_json(folder / ASSETS_FOLDER / "schema.json")
+        stored = _upgraded(read_json(folder / ASSETS_FOLDER / "schema.json"))
         vocabulary = stored["vocabulary"]
-        settings = vocabulary.get("tokenizer", {}) | {"version": stored["tokenizer_version"]}
+        tokenizer = Tokenizer(**vocabulary["tokenizer"])
         return cls(
-            Vocabulary(tuple(vocabulary["words"]), vocabulary["size"], Tokenizer(**settings)),
+            Vocabulary(tuple(vocabulary["words"]), vocabulary["size"], tokenizer),
             stored["feature_size"],
             stored["sources"],
             {field: tuple(names) for field, names in stored["names"].items()},
-            stored["tokenizer_version"],
+            FeatureScale(**stored["feature_scale"]),
         )
+
+
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    if "tokenizer_version" in stored:
+        stored["vocabulary"].setdefault("tokenizer", {})["version"] = stored["tokenizer_version"]
+    return {"feature_scale": {}} | stored

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from input_pipeline.readers.validation import MAX_ROW_BYTES
 
 REGION_FIELDS = ("features", "boxes", "size", "labels", "scenes")
 _NAME_ATTRIBUTES = {"labels": "label_names", "scenes": "scene_names"}
+_CHECKSUM = "crc32"  # an attribute of each array, and of the root for its own attributes
 _ASSETS = "assets"  # a group of files
 _ASSET_NAME = re.compile(r"clusters-[0-9a-f]{16}\.npz")  # it becomes a file's name in a dataset
 _DAMAGE = (OSError, RuntimeError, KeyError, TypeError, ValueError, OverflowError)
@@ -67,13 +69,36 @@ def write_feature_file(
         with h5py.File(stream, "w") as file:
             file.attrs["recipe"] = json.dumps(recipe)
             file.attrs.update({_NAME_ATTRIBUTES[field]: list(names[field]) for field in names})
+            file.attrs[_CHECKSUM] = _checksum(_root_attributes(file))
             for name, content in assets.items():
-                file[f"{_ASSETS}/{name}"] = np.frombuffer(content, np.uint8)
+                _write_array(file, f"{_ASSETS}/{name}", np.frombuffer(content, np.uint8))
             for key, arrays in rows:
                 for field, values in arrays.items():
-                    file[f"{key}_{field}"] = values
+                    _write_array(file, f"{key}_{field}", np.asarray(values))
         stream.flush()
         os.fsync(stream.fileno())
+
+
+def _write_array(file: h5py.File, name: str, values: np.ndarray) -> None:
+    file.create_dataset(name, data=values).attrs[_CHECKSUM] = _checksum(values)
+
+
+def _checksum(values: np.ndarray) -> np.uint32:
+    layout = zlib.crc32(f"{values.dtype.str} {values.shape}".encode())
+    return np.uint32(zlib.crc32(values.tobytes(), layout))
+
+
+def _intact(values: np.ndarray, holder: h5py.HLObject) -> np.ndarray:
+    if (expected := holder.attrs.get(_CHECKSUM)) is not None and expected != _checksum(values):
+        raise ValueError(
+            f"it is damaged, or was edited: it does not match its {_CHECKSUM} attribute"
+        )
+    return values
+
+
+def _root_attributes(file: h5py.File) -> np.ndarray:
+    names = [list(map(_text, file.attrs.get(name, ()))) for name in _NAME_ATTRIBUTES.values()]
+    return np.frombuffer(json.dumps([_text(file.attrs.get("recipe")), names]).encode(), np.uint8)
 
 
 @contextlib.contextmanager
@@ -87,9 +112,10 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 def _recipe_and_assets(file: h5py.File) -> tuple[Any, dict[str, bytes]]:
+    _intact(_root_attributes(file), file)
     group = file.get(_ASSETS)
     assets = {
-        name: stored[()].tobytes()
+        name: _intact(stored[()], stored).tobytes()
         for name, stored in (group.items() if isinstance(group, h5py.Group) else ())
         if _ASSET_NAME.fullmatch(name) and stored.nbytes <= MAX_ROW_BYTES
     }
@@ -107,7 +133,7 @@ def _read_row(file: h5py.File, key: str, fields: Sequence[str]) -> Arrays:
             stored = file[f"{key}_{field}"]
             if stored.nbytes > MAX_ROW_BYTES:
                 raise ValueError(f"it is past the limit of {MAX_ROW_BYTES:,} bytes")
-            arrays[field] = np.asarray(stored[()])
+            arrays[field] = _intact(np.asarray(stored[()]), stored)
         except (*_DAMAGE, AttributeError) as error:
             cause = "it is missing or damaged" if isinstance(error, KeyError) else error
             raise ValueError(

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from input_pipeline.data.batch import Example
+from input_pipeline.data.schema import UNSCALED, FeatureScale
 from input_pipeline.errors import UserError
 
 SPLITS = ("train", "val", "test")
@@ -59,6 +60,7 @@ class ImageFeatures(NamedTuple):
     image: CaptionedImage
     example: Example
     size: Size | None
+    start: int | None = None  # the first row of its features in the stream's `file`
 
 
 class FeatureStream(NamedTuple):
@@ -69,6 +71,9 @@ class FeatureStream(NamedTuple):
     sources: Mapping[str, Any]  # as in Schema
     names: Mapping[str, tuple[str, ...]]
     assets: Mapping[str, bytes] = {}  # as in RowFile
+    # Flat float16 rows that hold the features already. It may only grow, as datasets link to it.
+    file: Path | None = None
+    scale: FeatureScale = UNSCALED  # that the entries have been given
 
 
 class Row(NamedTuple):
@@ -103,6 +108,7 @@ class ReadingReport:
     changed: dict[str, int] = dataclasses.field(default_factory=dict)
     notes: list[str] = dataclasses.field(default_factory=list)  # on how each file was read
     split_notes: list[str] = dataclasses.field(default_factory=list)
+    choices: list[str] = dataclasses.field(default_factory=list)  # settings derived from the data
 
     def note(self, text: str) -> None:
         if text not in self.notes:

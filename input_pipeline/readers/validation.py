@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from input_pipeline.data.batch import Example
+from input_pipeline.data.schema import UNSCALED, FeatureScale
 from input_pipeline.errors import UserError
 from input_pipeline.readers.records import Size
 from input_pipeline.text.tokenizer import WORDS, Tokenizer
@@ -17,26 +18,36 @@ MAX_RELATIONS = 1024
 MAX_ROW_BYTES = 2**26
 # The reward compares whole references, at a cost quadratic in their length.
 MAX_CAPTION_WORDS = 256
-MAX_CAPTION_CHARACTERS = 10_000
+MAX_CAPTION_CHARACTERS = 50_000
 # Detectors overshoot the frame a little; more than this means other units or another size.
 _BOX_TOLERANCE = 0.05
+_ORDINARY = 8  # features whose root mean square is within this factor of 1 are left as they are
+_OUT_OF_SCALE = 64  # times a typical image's largest feature, or as many times less
 
 
 def checked(
-    example: Example, feature_size: int | None, names: Mapping[str, Sequence[str]], where: str
+    example: Example,
+    feature_size: int | None,
+    names: Mapping[str, Sequence[str]],
+    where: str,
+    scale: FeatureScale = UNSCALED,
 ) -> Example:
-    """The example in its stored types, or a `UserError` that starts with `where`."""
+    """The example as it would be stored, or a `UserError` that starts with `where`."""
     try:
-        return stored_form(example, feature_size, names)
+        return stored_form(example, feature_size, names, scale)
     except (ValueError, TypeError) as error:
         raise UserError(f"{where}: {error}") from None
 
 
 def stored_form(
-    example: Example, feature_size: int | None, names: Mapping[str, Sequence[str]]
+    example: Example,
+    feature_size: int | None,
+    names: Mapping[str, Sequence[str]],
+    scale: FeatureScale = UNSCALED,
 ) -> Example:
-    """The example in its stored types, or a `ValueError` with the cause and the cure."""
-    features = _features(np.asarray(example.features), feature_size)
+    """As `checked`, with a `ValueError`. A dataset's examples have been given their scale."""
+    scale = scale if example.schema is None else UNSCALED
+    features = _features(np.asarray(example.features), feature_size, scale)
     fields = {"features": features}
     if example.boxes is not None:
         fields["boxes"] = _boxes(np.asarray(example.boxes, np.float32), len(features))
@@ -58,6 +69,18 @@ def caption_words(caption: str, tokenizer: Tokenizer = WORDS) -> list[str]:
             f"tokens) or {MAX_CAPTION_CHARACTERS:,} characters. Shorten or remove it."
         )
     return words
+
+
+def measure_scale(sample: Sequence[np.ndarray], like: FeatureScale | None) -> FeatureScale:
+    """From some images' features. Medians, so that a damaged image cannot set it."""
+    usable = [np.abs(f.astype(float)) for f in sample if f.dtype.kind in "biuf" and f.any()]
+    usable = [values for values in usable if values.max() < 1e150]
+    if not usable or (like and like.peak):
+        return like or UNSCALED
+    size = np.median([np.sqrt(np.square(values).mean()) for values in usable])
+    factor = 1.0 if 1 / _ORDINARY <= size <= _ORDINARY else float(2 ** -np.round(np.log2(size)))
+    factor = like.factor if like else factor
+    return FeatureScale(factor, factor * float(np.median([values.max() for values in usable])))
 
 
 def are_pixels(boxes: np.ndarray) -> bool:
@@ -82,7 +105,7 @@ def _require(holds: object, problem: str) -> None:
         raise ValueError(problem)
 
 
-def _features(features: np.ndarray, width: int | None) -> np.ndarray:
+def _features(features: np.ndarray, width: int | None, scale: FeatureScale) -> np.ndarray:
     _require(
         features.ndim == 2 and features.size,
         f"features have shape {features.shape}. Give one or more regions, as (regions, width).",
@@ -97,15 +120,20 @@ def _features(features: np.ndarray, width: int | None) -> np.ndarray:
     )
     _require(features.dtype.kind in "biuf", f"features are {features.dtype}. Give real numbers.")
     with np.errstate(over="ignore", invalid="ignore"):
-        halves = features.astype(np.float16, copy=False)
-    # NaN and infinity have all exponent bits set; this is many times faster than float16 isfinite.
-    if (halves.view(np.uint16) & 0x7FFF).max() >= 0x7C00:
+        scaled = features if scale.factor == 1 else features * np.float64(scale.factor)
+        halves = scaled.astype(np.float16, copy=False)
+    # Less their signs, float16s sort as their bits do, NaN last. It is many times faster than max.
+    peak = float((halves.view(np.uint16) & 0x7FFF).max().view(np.float16))
+    least, most = scale.peak / _OUT_OF_SCALE or 2**-10, scale.peak * _OUT_OF_SCALE or 65_504
+    if not least <= peak <= most and features.any():
         _require(
             np.isfinite(features).all(),
             "features are not finite (NaN or infinity). Extract this image again, or leave it out.",
         )
+        usual = f"{scale.peak / scale.factor:.3g}" if scale.peak else "1"
         raise ValueError(
-            "features overflow float16, whose largest value is 65,504. Scale all features down."
+            f"features are out of scale: the largest is {np.abs(features).max():.3g}, and should "
+            f"be {usual} or so. They are damaged, or from another extractor: extract them again."
         )
     return halves
 

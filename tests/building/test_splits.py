@@ -1,23 +1,38 @@
 import collections
-import shlex
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from input_pipeline.building.splits import complete_splits
+from input_pipeline.building.options import CaptionOptions
+from input_pipeline.building.splits import settle_splits
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from tests.readers import files
 from tests.readers.files import assert_holds, left_out
 
 
-def drawn(names, seed=0):
-    images = [CaptionedImage(name, name, "", ("a dog",)) for name in names]
-    return {image.id: image.split for image in complete_splits(images, seed, ReadingReport())}
+def drawn(names, seed=0, given=(), grow=False):
+    images = [CaptionedImage(name, name, dict(given).get(name, ""), ("a dog",)) for name in names]
+    options = CaptionOptions(split_seed=seed)
+    splits = settle_splits(images, range(len(images)), options, ReadingReport(), grow)
+    return dict(zip(names, splits, strict=True))
 
 
 @given(st.lists(st.text(min_size=1), unique=True).flatmap(st.permutations), st.integers(0, 9))
 def test_a_drawn_split_is_stable_when_rows_are_added_or_reordered(names, seed):
-    assert drawn(sorted(names)[::2], seed).items() <= drawn(names, seed).items()
+    first = [f"first {number}" for number in range(100)]
+    assert drawn(first + sorted(names)[::2], seed).items() <= drawn(names + first, seed).items()
+
+
+@given(st.integers(2, 25), st.integers(0, 999))
+def test_a_small_collection_has_train_and_val(count, seed):
+    assert {"train", "val"} <= set(drawn([f"{n}.jpg" for n in range(count)], seed).values())
+
+
+def test_added_images_train_unless_the_split_is_to_grow():
+    names = [f"{number}.jpg" for number in range(200)]
+    old = drawn(names[:100])
+    assert drawn(names, given=old) == dict.fromkeys(names, "train") | old
+    assert drawn(names, given=old, grow=True) == drawn(names)
 
 
 def test_a_drawn_split_holds_out_two_tenths_by_its_seed():
@@ -57,12 +72,15 @@ def test_a_table_of_splits_overrides_those_of_the_captions(shop):
     assert_holds(shop.prepare(captions=captions, splits=splits), shop.photos)
 
 
-def test_unlisted_images_are_left_out_and_withheld_test_captions_are_not_needed(shop):
+def test_unlisted_images_need_a_flag_and_withheld_test_captions_are_not_needed(shop):
     shop.photos[4].captions = []
-    dataset = shop.prepare(
-        captions=files.write_tokens(shop / "tokens.txt", shop.photos),
-        splits=files.write_split_lists(shop, shop.photos[1:]),
-    )
+    given = {
+        "captions": files.write_tokens(shop / "tokens.txt", shop.photos),
+        "splits": files.write_split_lists(shop, shop.photos[1:]),
+    }
+    shop.refuses(shop.photos[0].name, "--add-unlisted", "--skip-unlisted", **given)
+    assert_holds(shop.prepare(add_unlisted=True, **given), shop.photos)
+    dataset = shop.prepare(skip_unlisted=True, **given)
     assert_holds(dataset, shop.photos[1:])
     assert left_out(dataset)["images that --splits does not list"] == [shop.photos[0].name]
 
@@ -84,17 +102,6 @@ def test_images_of_a_file_without_captions_are_test_images(shop):
     assert "no captioned train images" in shop.summary
 
 
-def test_the_notice_gives_the_splits_flag_that_keeps_the_files_own(shop):
-    paths = []
-    for split in ("train", "val", "test"):
-        own = {p.name: p.captions for p in shop.photos if p.split == split}
-        paths.append(files.write_json(shop / f"my {split}.json", own))
-    shop.prepare(captions=paths)
-    advised = shlex.split(shop.summary.partition("add: --splits ")[2].partition("\n")[0])
-    assert_holds(shop.prepare(captions=paths, splits=advised), shop.photos)
-    assert "NOT kept" not in shop.summary
-
-
 def test_a_json_map_gives_splits(shop):
     by_split = {s: [p.name for p in shop.photos if p.split == s] for s in ("train", "val", "test")}
     captions = files.write_tokens(shop / "tokens.txt", shop.photos)
@@ -106,8 +113,8 @@ def test_a_json_map_gives_splits(shop):
 def test_val_fraction_takes_val_from_train_alone_in_any_order(shop):
     shop.refuses("val split of its own", val_fraction=0.4)
     shop.photos[2].split = "train"
-    shop.prepare()
-    assert "--val-fraction" in shop.summary
+    assert collections.Counter(shop.prepare().splits.tolist()) == {"train": 4, "val": 1, "test": 1}
+    assert "val is 1 of the 5 training images" in shop.summary
     dataset = shop.prepare(val_fraction=0.4)
     assert collections.Counter(dataset.splits.tolist()) == {"train": 3, "val": 2, "test": 1}
     assert dataset.splits[4] == "test"

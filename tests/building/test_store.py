@@ -1,14 +1,15 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
-from input_pipeline import Dataset, UserError, inspect, prepare
+from input_pipeline import Dataset, Example, UserError, inspect, prepare
 from input_pipeline.building import build
-from input_pipeline.data import store
+from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
+from tests.readers.files import assert_holds
 from tests.support import ROOT
 
 
@@ -36,12 +37,6 @@ def test_an_interruption_leaves_nothing(shop, monkeypatch):
     assert set(shop.folder.iterdir()) == before
 
 
-def test_what_a_killed_prepare_left_is_pointed_out(shop):
-    (shop / ".data.partial-x").mkdir()
-    shop.prepare(out=shop / "data")
-    assert ".data.partial-x" in shop.messages
-
-
 def test_the_disk_must_have_room(shop, monkeypatch):
     for photo in shop.photos:
         photo.features = photo.features.repeat(1024, axis=1)
@@ -55,17 +50,19 @@ def test_the_disk_must_have_room(shop, monkeypatch):
 
 def raise_version(folder):
     manifest = json.loads((folder / "manifest.json").read_text())
-    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 3}))
+    (folder / "manifest.json").write_text(json.dumps(manifest | {"version": 4}))
 
 
 DAMAGE = {
     "does not exist": shutil.rmtree,
     "not a whole dataset": lambda folder: (folder / "manifest.json").unlink(),
-    "features.bin has 3 bytes": lambda folder: (folder / "features.bin").write_bytes(b"abc"),
+    "features.bin is damaged: it has 3 bytes": lambda folder: (folder / "features.bin").write_bytes(
+        b"abc"
+    ),
     "boxes.bin is missing": lambda folder: (folder / "boxes.bin").unlink(),
     "images.json is damaged": lambda folder: (folder / "images.json").write_text("{"),
     "schema.json is missing": lambda folder: shutil.rmtree(folder / "assets"),
-    "format 3.*Upgrade": raise_version,
+    "format 4.*Upgrade": raise_version,
 }
 
 
@@ -99,9 +96,25 @@ def test_the_summary_counts_and_inspect_repeats_it(shop, capsys):
     )
     inspect.main([str(dataset.path)])
     assert capsys.readouterr().out == shop.summary
-    (dataset.path / "report.json").unlink()  # which the first datasets lack
-    inspect.main([str(dataset.path)])
-    assert capsys.readouterr().out.startswith(shop.summary.partition("Read:")[0])
+
+
+def test_min_count_follows_from_the_captions(shop):
+    shop.photos[0].captions = ["some words that stand only once"]
+    shop.prepare(min_count=None)
+    assert "100.0%" in shop.summary and "--min-count 1" in shop.summary
+    for number, photo in enumerate(shop.photos):
+        photo.captions = ["a dog " * 50, f"cat rare{number}"]
+    assert shop.prepare(min_count=None).schema.vocabulary.known_words[4:] == ("a", "dog")
+    assert "--min-count 5" in shop.summary
+    assert shop.prepare(min_count=4).schema.vocabulary.known_words[4:] == ("a", "dog", "cat")
+
+
+def test_python_prepares_as_the_command_does(shop):
+    expected = shop.prepare()
+    paths = str(shop / "clean.json"), shop / "clean.tsv", shop / "from python"
+    dataset = prepare.prepare_dataset(*paths, min_count=1, stopwords=shop / "stopwords.txt")
+    assert_holds(dataset, shop.photos)
+    assert dataset.fingerprint == expected.fingerprint
 
 
 def test_a_vocabulary_of_no_words_is_refused(shop):
@@ -116,19 +129,28 @@ def test_the_command_loads_no_heavy_library_that_it_does_not_need(shop):
     assert "6 images" in done.stdout
 
 
-def test_verify_finds_a_changed_byte_in_any_file(shop, capsys):
-    folder = shop.prepare().path
-    inspect.main([str(folder), "--verify"])
-    assert "Verified" in capsys.readouterr().out
-    files = [p for p in folder.rglob("*") if p.is_file() and p.name != "manifest.json"]
+def flip(path, place):
+    content = bytearray(path.read_bytes())
+    content[place] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize("older", [False, True])
+def test_a_flipped_bit_in_any_file_is_named(shop, older):
+    original = ROOT / "tests/formats/v2/dataset" if older else shop.prepare().path
+    folder = shutil.copytree(original, shop / "copy")
+    files = [p for p in folder.rglob("*.*") if not (older and p.name == "manifest.json")]
     assert folder / "features.bin" in files
     for path in files:
-        content = path.read_bytes()
-        path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+        place = path.read_bytes().index(b"print") + 12 if path.name == "manifest.json" else -1
+        flip(path, place)
+        with pytest.raises(UserError, match=f"{path} is damaged"):
+            dataset = Dataset(folder)
+            list(dataset.read(range(len(dataset))))
         with pytest.raises(SystemExit, match="2"):
             inspect.main([str(folder), "--verify"])
-        assert f"written: {path}. Copy" in capsys.readouterr().err
-        path.write_bytes(content)
+        flip(path, place)
+    assert "Verified" in Dataset(folder).verify()
 
 
 def test_verify_tells_an_older_dataset_that_it_has_no_checksums(capsys):
@@ -136,23 +158,24 @@ def test_verify_tells_an_older_dataset_that_it_has_no_checksums(capsys):
     assert "has no checksums" in capsys.readouterr().out
 
 
-def test_an_empty_folder_is_filled_where_renaming_onto_one_fails(tmp_path, monkeypatch):
-    rename = os.rename
-
-    def as_on_windows(source, target):
-        if os.path.lexists(target):
-            raise FileExistsError(target)
-        rename(source, target)
-
-    monkeypatch.setattr(os, "rename", as_on_windows)
-    (tmp_path / "out").mkdir()
-    with store.new_folder(tmp_path / "out") as folder:
-        (folder / "file").touch()
-    assert sorted(tmp_path.rglob("*")) == [tmp_path / "out", tmp_path / "out/file"]
-
-
-def test_finished_work_is_kept_when_its_place_has_been_taken(tmp_path):
-    with pytest.raises(UserError, match="kept in"), store.new_folder(tmp_path / "out") as folder:
-        (folder / "ours").touch()
-        (tmp_path / "out/theirs").mkdir(parents=True)
-    assert (folder / "ours").exists() and (tmp_path / "out/theirs").exists()
+@pytest.mark.parametrize("can_link", [True, False])
+def test_features_that_are_in_a_file_already_are_not_stored_again(tmp_path, monkeypatch, can_link):
+    rows, file = np.random.default_rng(0).normal(size=(9, 4)).astype("f2"), tmp_path / "rows"
+    rows.tofile(file)
+    starts = [6, 1, 6]
+    images = [CaptionedImage(n, f"{n}.jpg", "", ("of the",)) for n in range(3)]
+    entries = [
+        ImageFeatures(image, Example(rows[start : start + 2]), None, start)
+        for image, start in zip(images, starts, strict=True)
+    ]
+    if not can_link:
+        monkeypatch.setattr(build.os, "link", lambda *_: (tmp_path / "absent").stat())
+    stream = FeatureStream("synthetic", entries, {"features": None}, {}, file=file)
+    folder = build.build_dataset(tmp_path / "data", images, stream).path
+    assert (folder / "features.bin").samefile(file) == can_link
+    with file.open("ab") as growing:
+        growing.write(b"more, and half a row")
+    dataset = Dataset(folder)
+    assert "Verified" in dataset.verify() and dataset.twins.tolist() == [0, 1, 0]
+    for index, start in enumerate(starts):
+        np.testing.assert_array_equal(dataset[index].features, rows[start : start + 2])

@@ -81,7 +81,7 @@ def test_each_format_gives_the_batches_of_the_bottom_up_tsv(shop, write):
 
 def test_a_grid_becomes_regions_without_boxes(shop):
     for photo in shop.photos:
-        photo.features = np.arange(48, dtype=np.float32).reshape(6, 8) + photo.id
+        photo.features = np.arange(48, dtype=np.float32).reshape(6, 8) / 32 + photo.id % 3
     grids = files.write_folder(shop / "f", shop.photos, lambda p: p.features.reshape(2, 3, 8))
     assert_holds(shop.prepare(features=grids), shop.photos, boxes=False)
     assert "without boxes" in shop.summary
@@ -102,7 +102,7 @@ BAD_ROWS = {
     "cut before the features": (lambda p: bottom_up_row(p)[:30], "5 columns"),
     "stray bytes": (lambda p: bottom_up_row(p)[:-20] + "??" + bottom_up_row(p)[-20:], "corrupt"),
     "nan": (lambda p: changed(p, features=p.features * np.nan), "not finite"),
-    "overflow": (lambda p: changed(p, features=p.features * 1e6), "float16"),
+    "overflow": (lambda p: changed(p, features=p.features * 1e6), "out of scale"),
     "no regions": (lambda p: f"{p.id}\t640\t480\t0\t\t", "no regions"),
     "boxes outside": (lambda p: changed(p, size=(100, 100)), "outside the image"),
     "no size": (lambda p: changed(p, size=(0, 0)), "size"),

@@ -60,25 +60,6 @@ def test_unk_is_the_unknown_word_in_batches(shop):
 
 
 @pytest.mark.parametrize(
-    ("caption", "hint"),
-    [
-        ("一只狗在草地上奔跑。", "--tokens characters"),
-        ("สุนัขวิ่งบนสนามหญ้าสีเขียว และ แมว นอน", "--tokens characters"),
-        ("A dog runs. It is wet.", "--sentence-ends"),
-        ("一只 狗 在 草地 上 奔跑", None),
-        ("Dr. Li has 3.5 dogs.", None),
-    ],
-)
-def test_prepare_names_the_flag_that_the_captions_need(shop, caption, hint):
-    captioned(shop, caption)
-    shop.prepare()
-    said = shop.summary + shop.messages
-    assert [flag for flag in ("--tokens characters", "--sentence-ends") if flag in said] == (
-        [hint] if hint else []
-    )
-
-
-@pytest.mark.parametrize(
     ("options", "caption", "concepts", "notice"),
     [
         ({"tokens": "characters", "sentence_ends": True}, "一只狗在草上。", {"狗", "草"}, False),

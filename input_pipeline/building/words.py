@@ -1,0 +1,81 @@
+"""Splits a dataset's captions into tokens, and chooses the words that a model will know."""
+
+import collections
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from input_pipeline.building.options import CaptionOptions
+from input_pipeline.building.same_schema import Original
+from input_pipeline.errors import UserError
+from input_pipeline.readers.plain_text import read_text
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
+from input_pipeline.text.languages import choose_tokenizer
+from input_pipeline.text.tokenizer import Tokenizer
+from input_pipeline.text.vocabulary import Vocabulary
+
+Tokens = list[list[list[str]]]  # by image, then by caption
+
+# The reward compares whole references, at a cost quadratic in their length.
+MAX_TOKENS = 256
+_PAPERS_MIN_COUNT = 5
+_UNKNOWN_SHARE = 0.03  # of the training tokens. The papers' count loses 2.4% of Flickr8k's
+
+
+def tokenizer_for(
+    images: Sequence[CaptionedImage],
+    options: CaptionOptions,
+    like: Original | None,
+    report: ReadingReport,
+) -> Tokenizer:
+    if like:
+        return like.schema.vocabulary.tokenizer
+    captions = [caption for image in images for caption in image.captions]
+    tokenizer, reasons = choose_tokenizer(captions, options.tokens, options.sentence_ends)
+    report.choices += reasons
+    return tokenizer
+
+
+def tokenize(image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport) -> list[list[str]]:
+    tokens = [tokenizer.split(caption) for caption in image.captions]
+    if not all(tokens):
+        raise UserError(f"{image} has a caption with no words. Mend or remove that caption.")
+    for words in tokens:
+        if len(words) > MAX_TOKENS:
+            report.count(f"captions of over {MAX_TOKENS} tokens, which are cut for training")
+            del words[MAX_TOKENS:]
+    return tokens
+
+
+def listed_words(path: str | Path | None, encoding: str, tokenizer: Tokenizer) -> set[str] | None:
+    return set(tokenizer.split(read_text(Path(path).expanduser(), encoding))) if path else None
+
+
+def words_of(tokens: Tokens, chosen: Sequence[bool] | np.ndarray) -> Iterator[str]:
+    return (w for index in np.flatnonzero(chosen) for words in tokens[index] for w in words)
+
+
+def build_vocabulary(
+    tokens: Tokens,
+    training: np.ndarray,
+    min_count: int | None,
+    tokenizer: Tokenizer,
+    report: ReadingReport,
+) -> Vocabulary:
+    if min_count is None and training.any():
+        counts = np.fromiter(collections.Counter(words_of(tokens, training)).values(), np.int64)
+        lost = {n: counts[counts < n].sum() / counts.sum() for n in range(1, _PAPERS_MIN_COUNT + 1)}
+        min_count = max(n for n, share in lost.items() if share <= _UNKNOWN_SHARE)
+        report.choices.append(
+            f"The model will know {1 - lost[min_count]:.1%} of the training captions' "
+            f"{tokenizer.unit}, with --min-count {min_count}."
+        )
+    vocabulary = Vocabulary.build(
+        words_of(tokens, training), words_of(tokens, ~training), min_count or 1, tokenizer
+    )
+    if training.any() and not vocabulary.word_count:
+        raise UserError(
+            f"No word occurs {min_count} times in the training captions. Lower --min-count."
+        )
+    return vocabulary
