@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -56,6 +57,18 @@ def open_devices() -> list["jax.Device"]:
         # With JAX 0.12.1, CPU hosts that start from a cache wait for ever in their first step.
         jax.config.update("jax_enable_compilation_cache", False)
     return devices
+
+
+@contextlib.contextmanager
+def out_of_memory_hint(cure: str) -> Iterator[None]:
+    import jax
+
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            raise
+        raise UserError(f"The device is out of memory. {cure}") from error
 
 
 def keep_freed_memory() -> None:

@@ -9,7 +9,6 @@ import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from etils import epath
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
@@ -19,10 +18,9 @@ from caption_core.modeling.model import CaptionModel, weights_of
 from caption_core.runs import config_file
 from input_pipeline import Dataset, Schema, UserError, outputs
 from input_pipeline.data import exports
-from input_pipeline.data.remote import is_url
+from input_pipeline.data.remote import is_url, locate
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
-from input_pipeline.imports import configure_tensorflow
 from input_pipeline.json_files import Location, check_writable, write_json, write_whole
 from input_pipeline.toy import build_toy_world
 
@@ -59,7 +57,8 @@ def fetched(workdir: str | os.PathLike[str]) -> "RunFolder":
     name, _, revision = str(workdir).removeprefix(_HUB).strip("/").partition("@")
     otherwise = "give the folder of a copy"
     folder = download(name, revision or None, ["config.json", exports.CHECKSUMS], otherwise)
-    if f'"{config_file.FORMAT}"' not in "".join(f.read_text() for f in folder.glob("config.json")):
+    described = folder / "config.json"
+    if not described.exists() or config_file.FORMAT.encode() not in described.read_bytes():
         raise UserError(f"{workdir} is not an export of tcic-jax. Check the name.")
     is_flat = exports.is_export(folder)
     files = ["*.json", exports.ARRAYS] if is_flat else ["*.json", f"{ASSETS_FOLDER}/*", "best/*"]
@@ -73,13 +72,9 @@ class RunFolder:
                 f"{workdir} is on the Hugging Face Hub, from where a model can only be loaded, to "
                 "caption or evaluate. For more, use a copy: hf download OWNER/NAME --local-dir DIR"
             )
-        self.in_bucket = is_url(workdir)
-        self.path: Location
-        if self.in_bucket:
-            configure_tensorflow()  # through which epath reaches a bucket
-            self.path = epath.Path(workdir)
-        else:  # epath would read a local /gs/, /s3/, /az/ or /hf/ as a bucket
-            self.path = pathlib.Path(workdir).expanduser().resolve()
+        path = locate(workdir)
+        self.in_bucket = is_url(path)
+        self.path: Location = path if self.in_bucket else path.resolve()
         self.is_plain_disk = not (self.in_bucket or str(self.path).startswith(_CLOUD_MOUNTS))
         self._config_file = self.path / "config.json"
 
@@ -94,7 +89,7 @@ class RunFolder:
     @property
     def has_begun(self) -> bool:
         """Whether training has saved a checkpoint to resume from."""
-        return self._config_file.exists() and bool(entries_of(self.path / "checkpoints"))
+        return bool(entries_of(self.path / "checkpoints")) and self._config_file.exists()
 
     @property
     def as_init_from(self) -> str:
@@ -121,9 +116,9 @@ class RunFolder:
 
     def document(self) -> dict[str, Any]:
         """config.json."""
+        _ = self.contents  # so that damage to an export is not taken for an edit
         if not self._config_file.exists():
             raise UserError(f"{self} holds no run: it has no config.json. Check --workdir.")
-        _ = self.contents  # so that damage to an export is not taken for an edit
         return config_file.read_document(self._config_file)
 
     def outline_for(
@@ -161,28 +156,22 @@ class RunFolder:
             if not source.is_dir() and not source.name.startswith("."):
                 write_whole(self.path / ASSETS_FOLDER / source.name, source.read_bytes())
 
-    def write_like(self, run: "RunFolder", config: ConfigDict) -> None:
-        write_json(self._config_file, run.document() | {"config": config.to_dict()}, indent=1)
-        (self.path / ASSETS_FOLDER).mkdir(exist_ok=True)
-        for source in (run.path / ASSETS_FOLDER).iterdir():
-            write_whole(self.path / ASSETS_FOLDER / source.name, source.read_bytes())
-
     def check_is_ours(self) -> None:
         """Training may use a new folder, an empty one, or a run."""
-        if self._config_file.exists():
+        names = [path.name for path in entries_of(self.path)]
+        others = [name for name in names if not name.startswith(".") and name != _TOY_FOLDER]
+        if self._config_file.name in names:
             self.document()
             if exports.is_export(self.path):
                 raise UserError(
                     f"{self} is an export, which has nothing to resume from. Start a new "
                     f"--workdir with {self.as_init_from}."
                 )
-        elif self.path.exists() and not (self.path / _FIT_FILE).exists():
-            names = sorted(path.name for path in self.path.iterdir())
-            if others := [n for n in names if not n.startswith(".") and n != _TOY_FOLDER]:
-                raise UserError(
-                    f"{self} holds other files ({some_of(others)}) and no run, and nothing is "
-                    "overwritten. Choose a new or empty --workdir."
-                )
+        elif others and _FIT_FILE not in names:
+            raise UserError(
+                f"{self} holds other files ({some_of(others)}) and no run, and nothing is "
+                "overwritten. Choose a new or empty --workdir."
+            )
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

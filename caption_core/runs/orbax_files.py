@@ -49,7 +49,9 @@ def write(path: Location, items: Mapping[str, Arrays], notes: Mapping[str, Any])
         path.parent.mkdir(parents=True, exist_ok=True)
         with _plain_name(path) as name, _quiet_orbax(), _writer(name, items) as writer:
             writer.save(name, ocp.args.Composite(**arguments, notes=sealed), force=True)
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError
+    except Exception as error:  # TensorStore reports a full disk as a ValueError
+        if not isinstance(error, OSError | ValueError) and not _is_of_a_bucket(error):
+            raise
         raise UserError(
             f"{path} could not be written: {_first_line(error)}\nIf the disk is full, free some "
             "space. Earlier checkpoints are intact; run the same command again."
@@ -187,9 +189,15 @@ def _checksum(items: Mapping[str, Arrays], notes: Mapping[str, Any]) -> int:
 def _is_storage_fault(error: BaseException) -> bool:
     if isinstance(error, OSError):
         return not isinstance(error, FileNotFoundError | NotADirectoryError | IsADirectoryError)
-    if _STORAGE_FAULT.search(str(error)):
-        return True
+    if _STORAGE_FAULT.search(str(error)) or _is_of_a_bucket(error):
+        return "NotFound" not in type(error).__name__
     return error.__cause__ is not None and _is_storage_fault(error.__cause__)
+
+
+def _is_of_a_bucket(error: BaseException) -> bool:
+    """Orbax reaches one through fsspec's clients, or through TensorFlow where that is installed."""
+    clients = ("gcsfs", "google", "aiohttp", "botocore", "azure", "tensorflow")
+    return type(error).__module__.startswith(clients)
 
 
 def _first_line(error: Exception) -> str:

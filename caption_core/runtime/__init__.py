@@ -1,1 +1,1 @@
-"""The process around a computation: devices, signals and the compilation cache."""
+"""The process around a computation: devices and signals."""

@@ -1,7 +1,6 @@
 """Where arrays live, and how one pure function runs on every device."""
 
 import collections
-import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -11,9 +10,9 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from input_pipeline import UserError
 from input_pipeline.data.batch import local_rows
 from input_pipeline.process import open_devices
+from input_pipeline.process import out_of_memory_hint as out_of_memory_hint
 
 AXIS = "data"
 _BATCHES_AHEAD = 2
@@ -126,13 +125,3 @@ def all_hosts_agree(value: int) -> bool:
 
 def largest_of_all_hosts(value: int) -> int:
     return int(multihost_utils.process_allgather(np.int32(value)).max())
-
-
-@contextlib.contextmanager
-def out_of_memory_hint(cure: str) -> Iterator[None]:
-    try:
-        yield
-    except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
-            raise
-        raise UserError(f"The device is out of memory. {cure}") from error

@@ -1,0 +1,113 @@
+"""What an export holds, what it leaves out, and what it refuses to load."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import sfa_jax
+import tcic_jax
+from caption_core.modeling.model import weights_of
+from caption_core.runs.export import export
+from caption_core.runs.folder import RunFolder
+from input_pipeline import Dataset, UserError, prepare
+from input_pipeline.data import exports
+from tests.formats.test_stored_formats import V1, V2, assert_hypotheses, expected_of
+from tests.photos import studio
+from tests.support import PACKAGES
+
+PRIVATE = "/home/someone"
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    """Of the stored runs, as if their encoder and their program had been in a private folder."""
+    folder = tmp_path_factory.mktemp("exported")
+    for family, package in PACKAGES.items():
+        run = shutil.copytree(V2 / family, folder / f"{family}_run")
+        schema, config = run / "assets/schema.json", run / "config.json"
+        hub = f'"model": "{studio.NO_TEXT}", "revision": "0"'
+        local = f'"model": "{PRIVATE}/{studio.NO_TEXT}", "revision": null'
+        assert hub in schema.read_text()
+        schema.write_text(schema.read_text().replace(hub, local))
+        document = json.loads(config.read_text())
+        document["program"] = f"python '{PRIVATE}/my work/train.py'"
+        document["config"]["init_from"] = document["config"]["data"]["path"] = PRIVATE
+        config.write_text(json.dumps(document))
+        (run / "assets/notes.json").write_text(json.dumps(PRIVATE))
+        export(RunFolder(run), folder / family, None, package.FAMILY)
+    return folder
+
+
+@pytest.mark.parametrize("family", PACKAGES)
+def test_it_holds_only_what_captioning_needs(exported, family):
+    files = {path.name: path.read_bytes() for path in (exported / family).iterdir()}
+    others = {name for name in files if not name.endswith(".json")}
+    assert others == {"README.md", "model.safetensors"}
+    for private in ("someone", "my work", "validationword", "testword", "rare0", ".png"):
+        assert [name for name in files if private.encode() in files[name]] == []
+    arrays = safetensors.numpy.load(files["model.safetensors"])
+    assets = {name.partition(".")[0].partition("-")[0] for name in arrays if "/" in name}
+    assert assets == ({"clusters", "concepts", "ngrams"} if family == "sfa" else {"clusters"})
+    for name, array in weights_of(PACKAGES[family].load(V2 / family).model).items():
+        np.testing.assert_array_equal(arrays[name], array)
+
+
+@pytest.mark.parametrize("family", PACKAGES)
+def test_it_captions_as_its_run_did(exported, family, monkeypatch):
+    captioner, expected = PACKAGES[family].load(exported / family), expected_of(V2)[family]
+    assert_hypotheses(captioner, Dataset(V2 / "dataset").examples("test"), expected)
+    studio.use_mean_colours(monkeypatch)
+    assert_hypotheses(captioner, sorted((V2 / "photos").iterdir()), expected)
+
+
+def test_an_export_of_an_export_is_the_same(exported, tmp_path):
+    export(RunFolder(exported / "sfa"), tmp_path, None, sfa_jax.FAMILY)
+    for path in (exported / "sfa").iterdir():
+        assert (tmp_path / path.name).read_bytes() == path.read_bytes(), path.name
+
+
+def test_new_photos_are_prepared_like_it(exported, tmp_path, monkeypatch, command):
+    studio.use_mean_colours(monkeypatch)
+    model, features, data = exported / "tcic", tmp_path / "features.h5", tmp_path / "data"
+    studio.run_extract(V2 / "photos", features, "--like", model)
+    rows = [f"{path.name},A wall.,test\n" for path in (V2 / "photos").iterdir()]
+    (tmp_path / "captions.csv").write_text("image,caption,split\n" + "".join(sorted(rows)))
+    files = ["--captions", tmp_path / "captions.csv", "--features", features, "--out", data]
+    studio.command(prepare.main, *files, "--like", model)
+    flags = ["--data", data, "--split", "test", "--out", tmp_path / "found.json"]
+    command("tcic", "evaluate", "--workdir", model, *flags)
+    found = [entry["caption"] for entry in json.loads((tmp_path / "found.json").read_text())]
+    assert found == [best for best, _ in expected_of(V2)["tcic"]["captions"]]
+
+
+def test_a_flipped_bit_in_any_file_but_the_card_is_named(exported, tmp_path):
+    copy, random = shutil.copytree(exported / "sfa", tmp_path / "copy"), np.random.default_rng(0)
+    (copy / "README.md").write_text("Mine.")
+    RunFolder(copy).read(sfa_jax.FAMILY)
+    for path in [copy / exports.ARRAYS, *copy.glob("*.json")]:
+        whole = path.read_bytes()
+        for place in random.integers(len(whole), size=20):
+            path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+            with pytest.raises(UserError, match=path.name):
+                sfa_jax.load(copy)
+        path.write_bytes(whole)
+
+
+def test_a_second_upload_loads_whole_and_half_of_one_is_refused(exported, tmp_path):
+    for upload in (V1 / "export", exported / "sfa", exported / "tcic"):
+        shutil.copytree(upload, tmp_path, dirs_exist_ok=True)
+    images = Dataset(V2 / "dataset").examples("test")
+    assert_hypotheses(tcic_jax.load(tmp_path), images, expected_of(V2)["tcic"])
+    shutil.copy(exported / "sfa" / exports.ARRAYS, tmp_path)
+    with pytest.raises(UserError, match=r"model\.safetensors does not match.*another export"):
+        tcic_jax.load(tmp_path)
+
+
+def test_it_is_not_trained_in_and_has_one_stage(exported):
+    with pytest.raises(UserError, match=r"is an export.*init_from"):
+        RunFolder(exported / "sfa").check_is_ours()
+    with pytest.raises(UserError, match="from xe stage"):
+        sfa_jax.load(exported / "sfa", "xe")
