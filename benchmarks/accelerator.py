@@ -1,4 +1,4 @@
-"""Check and time the steps on this machine's GPU or TPU, on synthetic data, into one JSON file."""
+"""Check and time the encoder and the steps on this machine's GPU or TPU, on synthetic data."""
 
 import argparse
 import contextlib
@@ -26,6 +26,11 @@ from caption_core.family import get_config
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runtime.devices import Devices
+from input_pipeline.encoders.placement import Placement, fastest_dtype
+from input_pipeline.encoders.regions import grid_boxes, patch_shares
+from input_pipeline.encoders.siglip import VisionConfig, VisionTower
+from input_pipeline.photos.extractor import GRID
+from input_pipeline.process import tune_process
 
 _FAMILIES = {"tcic": tcic_jax.FAMILY, "sfa": sfa_jax.FAMILY}
 _TIMED_RECIPES = {"tcic": "tcic_coco_released", "sfa": "sfa_coco"}
@@ -39,11 +44,12 @@ def main() -> None:
     add = parser.add_argument
     add("--out", type=Path, default=Path("accelerator.json"), help="(accelerator.json)")
     add("--dtype", choices=["float32", "bfloat16", "float16"], help="by default, the card's best")
-    add("--families", nargs="+", choices=list(_FAMILIES), default=list(_FAMILIES))
+    add("--families", nargs="*", choices=list(_FAMILIES), default=list(_FAMILIES))
     add("--images", type=int, help="in a timed batch; by default, the recipe's")
     args = parser.parse_args()
+    tune_process(share_accelerator=False, cache=False)
     device = jax.devices()[0]
-    dtype = args.dtype or _fastest_dtype(device)
+    dtype = args.dtype or np.dtype(fastest_dtype(device)).name
     found: dict[str, Any] = {"device": device.device_kind, "jax": jax.__version__, "dtype": dtype}
     for name, result in _results(args.families, device, dtype, args.images):
         found[name] = result
@@ -54,19 +60,17 @@ def main() -> None:
         sys.exit(f"These differ by more than {_TOLERANCE}: {', '.join(failed)}.")
 
 
-def _fastest_dtype(device: jax.Device) -> str:
-    if device.platform == "gpu" and float(device.compute_capability) < 8:
-        return "float16"
-    return "float32" if device.platform == "cpu" else "bfloat16"
-
-
 def _results(
     families: list[str], device: jax.Device, dtype: str, images: int | None
 ) -> Iterator[tuple[str, dict[str, Any]]]:
+    yield from _encoder_results(device, dtype, images)
+    if not families:
+        return
     table = NgramTable.build(coco_captions(_TABLE_IMAGES))
     for name, task in itertools.product(families, TASKS):
         family = _FAMILIES[name]
         small = get_config(f"{name}_small", family=family)
+        small.data.max_words = 20
         with jax.default_matmul_precision("highest"):
             ours, cpus = (
                 _runner(task, small, family, each, _CHECKED_IMAGES, table)()
@@ -80,6 +84,34 @@ def _results(
         run = _runner(task, config, family, device, batch_size, table)
         yield f"time {_TIMED_RECIPES[name]} {task}", _timing(run, batch_size)
     yield "check resume", {"error": _resume_error()}
+
+
+def _encoder_results(
+    device: jax.Device, dtype: str, images: int | None
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    with jax.default_matmul_precision("highest"):
+        ours, cpus = (
+            np.asarray(_encoder_runner(Placement([each], "float32"), _CHECKED_IMAGES)())
+            for each in (device, jax.devices("cpu")[0])
+        )
+    yield "check encoder", {"error": float(np.linalg.norm(ours - cpus, axis=-1).max())}
+    placement = Placement([device], dtype)
+    photos = images or placement.photos_at_once
+    yield "time encoder", _timing(_encoder_runner(placement, photos), photos)
+
+
+def _encoder_runner(placement: Placement, photos: int) -> Callable[[], Any]:
+    """The default encoder's shape, with random weights. Each call copies its pixels in."""
+    random, config = np.random.default_rng(0), VisionConfig()
+
+    def weight(shape: jax.ShapeDtypeStruct) -> jax.Array:
+        scale = 0.03 if shape.ndim == 2 else 1
+        return placement.replicate(random.normal(0, scale, shape.shape).astype(shape.dtype))
+
+    tower = jax.tree.map(weight, nnx.eval_shape(lambda: VisionTower(config, placement.dtype)))
+    pixels = random.integers(0, 256, (photos, config.image_size, config.image_size, 3), np.uint8)
+    boxes = np.tile(np.concatenate([grid_boxes(1), grid_boxes(GRID)]), (photos, 1, 1))
+    return lambda: placement.run(tower, pixels, patch_shares(boxes, config.patches_a_side))
 
 
 def _runner(

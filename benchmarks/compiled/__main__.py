@@ -1,4 +1,4 @@
-"""Compile the COCO recipes for NVIDIA cards, and lower them for a TPU, with none at hand."""
+"""Compile the COCO recipes and the encoder for NVIDIA cards, and lower them for a TPU."""
 
 import argparse
 import itertools
@@ -7,12 +7,14 @@ import jax
 
 from benchmarks.coco_size import RECIPES
 from benchmarks.compiled.cards import CARDS, compile_for_card
-from benchmarks.compiled.programs import lower_for_tpu, trace
+from benchmarks.compiled.programs import TOWERS, lower_for_tpu, trace, trace_encoder
 from benchmarks.compiled.report import count, heaviest
 from benchmarks.steps import TASKS
 from caption_core.family import get_config
 from input_pipeline.errors import command_line
 
+_ENCODER = "encoder"
+_MODELS = [*RECIPES, _ENCODER]
 # Each target's card, how many of it, and the type of its fastest products.
 _TARGETS = {
     "h100": ("h100", 1, "bfloat16"),
@@ -30,8 +32,8 @@ _HEADER = """\
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.compiled", description=__doc__)
     add = parser.add_argument
-    add("--recipes", nargs="+", choices=list(RECIPES), default=list(RECIPES))
-    add("--steps", nargs="+", choices=list(TASKS), default=list(TASKS))
+    add("--recipes", nargs="+", choices=_MODELS, default=_MODELS)
+    add("--steps", nargs="+", choices=list(TASKS), default=list(TASKS), help="of a recipe")
     add("--targets", nargs="+", choices=list(_TARGETS), default=list(_TARGETS))
     add("--dtype", choices=["float32", "bfloat16", "float16"], help="by default, each card's best")
     add("--regions", type=int, default=36, help="and as many relations (36)")
@@ -41,20 +43,24 @@ def main() -> None:
     jax.config.update("jax_platforms", "cpu")  # so that no card, and no cloud, is looked for
     print(_HEADER)
     with command_line():
-        for recipe, task, target in itertools.product(args.recipes, args.steps, args.targets):
-            print(
-                f"| `{recipe}` | {task} | {target} | {_row(recipe, task, target, args)}", flush=True
-            )
+        for recipe in args.recipes:
+            tasks = TOWERS if recipe == _ENCODER else args.steps
+            for task, target in itertools.product(tasks, args.targets):
+                row = _row(recipe, task, target, args)
+                print(f"| `{recipe}` | {task} | {target} | {row}", flush=True)
 
 
 def _row(recipe: str, task: str, target: str, args: argparse.Namespace) -> str:
     name, cards, dtype = _TARGETS[target]
-    config = get_config(recipe, family=RECIPES[recipe])
-    config.dtype = args.dtype or dtype
-    if args.accumulation:
-        config.xe.accumulation = config.rl.accumulation = args.accumulation
     devices = CARDS[name].devices(cards) if name else jax.devices()[:1]
-    program = trace(task, config, RECIPES[recipe], devices, args.regions)
+    if recipe == _ENCODER:
+        program = trace_encoder(task, devices, args.dtype or dtype)
+    else:
+        config = get_config(recipe, family=RECIPES[recipe])
+        config.dtype = args.dtype or dtype
+        if args.accumulation:
+            config.xe.accumulation = config.rl.accumulation = args.accumulation
+        program = trace(task, config, RECIPES[recipe], devices, args.regions)
     if not name:
         lower_for_tpu(program)
         return f"{program.images} | lowered |{' |' * 6}"

@@ -1,4 +1,4 @@
-"""A recipe's XE step, RL step and beam search, traced from shapes alone."""
+"""A recipe's steps and beam search, and the encoder's towers, traced from shapes alone."""
 
 import functools
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
@@ -16,7 +17,11 @@ from caption_core.cider.ngram_table import ORDERS
 from caption_core.modeling.model import weights_of
 from caption_core.runtime.devices import AXIS, Devices
 from input_pipeline.data.batch import local_rows
+from input_pipeline.encoders import siglip
+from input_pipeline.encoders.placement import Placement, apply
+from input_pipeline.photos.extractor import GRID
 
+TOWERS = ("photos", "texts")
 _SAMPLE_IMAGES = 16
 # The sizes of the table of 570,000 synthetic captions.
 _integers: Any = functools.partial(jax.ShapeDtypeStruct, dtype=np.int32)
@@ -26,7 +31,7 @@ _TABLE = NgramTable(
 
 
 class Program(NamedTuple):
-    step: Any  # from `Devices.compile`
+    step: Any  # jitted
     arguments: tuple[Any, ...]  # their shapes, and the devices that they lie on
     images: int  # in the global batch
     max_words: int
@@ -68,3 +73,20 @@ def trace(
     share = float((batch.captions != 0).mean()) if task == "xe" else 1.0
     arguments = (state, jax.tree.map(split, batch), *extras)
     return Program(step, arguments, settings.batch_size, config.data.max_words, share)
+
+
+def trace_encoder(tower: str, devices: Sequence[jax.Device], dtype: str) -> Program:
+    """One of `TOWERS` of the default encoder, at the batch size that it takes on `devices`."""
+    placement, vision, text = Placement(devices, dtype), siglip.VisionConfig(), siglip.TextConfig()
+    split: Any = functools.partial(jax.ShapeDtypeStruct, sharding=placement.by_rows)
+    if tower == "photos":
+        model: Any = nnx.eval_shape(lambda: siglip.VisionTower(vision, dtype))
+        rows, side = placement.photos_at_once, vision.image_size
+        shares = (rows, 1 + GRID**2, vision.patches_a_side**2)
+        inputs = [split((rows, side, side, 3), np.uint8), split(shares, np.float32)]
+    else:
+        model = nnx.eval_shape(lambda: siglip.TextTower(text, dtype))
+        rows = placement.texts_at_once
+        inputs = [split((rows, text.max_position_embeddings, text.hidden_size), np.float32)]
+    weights = jax.tree.map(lambda x: split(x.shape, x.dtype, sharding=placement.whole), model)
+    return Program(apply, (weights, *inputs), rows, max_words=0, token_share=1.0)

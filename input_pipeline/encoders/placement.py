@@ -13,15 +13,19 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
 from input_pipeline.errors import UserError
+from input_pipeline.process import open_devices
 
 _AMPERE, _VOLTA = 8, 7  # the first of NVIDIA's cards with fast bfloat16, and with fast float16
 
 
 class Placement:
     def __init__(self, devices: Sequence[jax.Device] = (), dtype: DTypeLike | None = None) -> None:
-        devices = devices or jax.local_devices()
-        self.count, self.is_cpu = len(devices), devices[0].platform == "cpu"
+        devices = devices or [d for d in open_devices() if d.process_index == jax.process_index()]
+        self.count = len(devices)
         self.dtype = dtype or fastest_dtype(devices[0])
+        # A CPU is fastest while a batch's activations stay in its cache.
+        self.photos_at_once = self.count * (4 if devices[0].platform == "cpu" else 32)
+        self.texts_at_once = 4 * self.photos_at_once
         self._kind = devices[0].device_kind
         self._have_run: set[tuple[int, ...]] = set()
         mesh = Mesh(np.array(devices), ("rows",))

@@ -29,7 +29,7 @@ class SiglipEncoder:
     def __init__(self, folder: Path, placement: Placement | None = None) -> None:
         self._files, self._placement = SiglipFiles(folder), placement or Placement()
         self.side, self.device = self._files.vision.image_size, str(self._placement)
-        self.batch_size = self._placement.count * (4 if self._placement.is_cpu else 32)
+        self.batch_size = self._placement.photos_at_once
         self.text = TextTower(self._files, self._placement) if self._files.text else None
 
     def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> Any:
@@ -46,7 +46,6 @@ class TextTower:
 
     def __init__(self, files: SiglipFiles, placement: Placement) -> None:
         self._files, self._placement = files, placement
-        self._batch_size = placement.count * (16 if placement.is_cpu else 64)
         self.logit_scale = math.exp(files.tensor("logit_scale").item())
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
@@ -74,7 +73,7 @@ class TextTower:
         return embeddings
 
     def _embed(self, tower: siglip.TextTower, texts: Sequence[str], what: str | None) -> np.ndarray:
-        size, parts = self._batch_size, []
+        size, parts = self._placement.texts_at_once, []
         for start in tqdm(range(0, len(texts), size), what, leave=False, disable=not what or None):
             tokens = self._files.token_embeddings(self._tokenizer(texts[start : start + size]))
             parts.append(np.asarray(self._placement.run(tower, tokens)))

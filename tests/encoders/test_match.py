@@ -63,7 +63,7 @@ def test_a_stream_of_stored_features_remembers_a_bounded_number_of_texts(tiny, m
 @pytest.mark.parametrize(
     ("parts", "between"),
     [
-        (["a red dog on the grass.", "the two cats on the blue grass"], " "),
+        (["a red dog on the grass.", "the two cats on the blue green grass"], " "),
         (["the red dog on the green grass", "the two cats on the blue grass"], " "),
         (["一只狗在跑", "两只猫坐着"], ""),
     ],
