@@ -1,8 +1,7 @@
 """Runs a tower on all of this host's devices, each on its own rows of a batch."""
 
-import contextlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -12,8 +11,7 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
-from input_pipeline.errors import UserError
-from input_pipeline.process import open_devices
+from input_pipeline.process import open_devices, out_of_memory_hint
 
 _AMPERE, _VOLTA = 8, 7  # the first of NVIDIA's cards with fast bfloat16, and with fast float16
 
@@ -36,7 +34,7 @@ class Placement:
         return f"{self.count} x {self._kind}" if self.count > 1 else self._kind
 
     def replicate(self, weight: np.ndarray) -> jax.Array:
-        with _out_of_memory_hint("The encoder does not fit: choose a smaller one with --encoder."):
+        with out_of_memory_hint("The encoder does not fit: choose a smaller one with --encoder."):
             return jax.device_put(weight, self.whole)
 
     def run(self, tower: nnx.Module, *inputs: np.ndarray) -> Any:
@@ -44,7 +42,7 @@ class Placement:
         rows = len(inputs[0])
         padding = self.count * _compiled_size(math.ceil(rows / self.count)) - rows
         padded = [np.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1), "edge") for x in inputs]
-        with _out_of_memory_hint("Lower --batch-size."):
+        with out_of_memory_hint("Lower --batch-size."):
             outputs = apply(tower, *jax.device_put(padded, self.by_rows))
             if (shape := padded[-1].shape) not in self._have_run:
                 outputs.block_until_ready()  # so that a lack of memory shows here
@@ -69,13 +67,3 @@ def fastest_dtype(device: jax.Device) -> DTypeLike:
 def _compiled_size(rows: int) -> int:
     """1, 2, 4, or a multiple of 8: few programs are compiled, and few rows are wasted."""
     return next((size for size in (1, 2, 4) if size >= rows), rows + -rows % 8)
-
-
-@contextlib.contextmanager
-def _out_of_memory_hint(cure: str) -> Iterator[None]:
-    try:
-        yield
-    except (jax.errors.JaxRuntimeError, ValueError) as error:
-        if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
-            raise
-        raise UserError(f"The device is out of memory. {cure}") from error
