@@ -1,79 +1,107 @@
 """Gathers the images of all captions files into one tidy list."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from input_pipeline.errors import UserError, log
+from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.records import CaptionedImage, ReadingReport
-from input_pipeline.readers.tables.columns import ColumnNames
+from input_pipeline.readers.records import CaptionedImage, ReadingReport, split_in_name, split_named
+from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.entries import read_entries
-from input_pipeline.readers.validation import caption_words
-from input_pipeline.text.tokenizer import WORDS, Tokenizer
+from input_pipeline.text.tokenizer import WORDS
 
 # RL batches are padded to the most references that any image has. Real data has up to 50.
 MAX_CAPTIONS = 256
 _SINGLE_WORD_SHARE = 0.9
 
 
-def read_captions(
-    files: Sequence[str],
-    encoding: str,
-    names: ColumnNames,
-    report: ReadingReport,
-    tokenizer: Tokenizer = WORDS,
-) -> list[CaptionedImage]:
-    """`files` are paths, or tfds:NAME."""
-    distinct: dict[CaptionedImage, CaptionedImage] = {}
-    for file in files:
-        for entry in _read_file(file, encoding, names, report):
-            if distinct.setdefault(entry, entry) is not entry:
-                report.leave_out("exact repeats of an image's entry", entry)
-    _check_repeats(list(distinct))
-    return [_tidied(entry, tokenizer, report) for entry in distinct]
+class Gathered(NamedTuple):
+    images: list[CaptionedImage]
+    found: set[str | None]  # which of the columns that the user named some file has
 
 
 def read_captions_files(
     files: Sequence[str], options: ReadingOptions, report: ReadingReport
 ) -> list[CaptionedImage]:
-    names = ColumnNames(options.image_column, options.caption_column)
-    images = read_captions(files, options.encoding, names, report)
-    names.check_found(", ".join(files))
-    return images
+    """`files` are paths, or tfds:NAME."""
+    gathered = gather(files, Wanted(options.image_column, options.caption_column), options, report)
+    check_found(options, gathered.found, files)
+    return gathered.images
 
 
 def read_split_list(
     path: Path, options: ReadingOptions, report: ReadingReport
 ) -> list[CaptionedImage]:
-    names = ColumnNames(options.image_column, role="splits")
-    return read_entries(path, options.encoding, names, report).images
+    return read_entries(path, Wanted(options.image_column, role="names"), options, report).images
 
 
-def _read_file(
-    file: str, encoding: str, names: ColumnNames, report: ReadingReport
-) -> list[CaptionedImage]:
-    if file.startswith(tfds_captions.PREFIX):
-        return list(tfds_captions.read_tfds(file.removeprefix(tfds_captions.PREFIX)))
-    images = read_entries(Path(file).expanduser(), encoding, names, report).images
+def gather(
+    files: Sequence[str], wanted: Wanted, options: ReadingOptions, report: ReadingReport
+) -> Gathered:
+    distinct: dict[CaptionedImage, CaptionedImage] = {}
+    found: set[str | None] = set()
+    splits = _splits_of_files(files) if wanted.role == "captions" else [""] * len(files)
+    for file, split in zip(files, splits, strict=True):
+        if file.startswith(tfds_captions.PREFIX):
+            images = list(tfds_captions.read_tfds(file.removeprefix(tfds_captions.PREFIX)))
+        else:
+            entries = read_entries(Path(file).expanduser(), wanted, options, report)
+            images, found = entries.images, found | entries.found
+            _check_captions(images, file, wanted, options)
+        if split and not all(image.split for image in images):
+            report.split_notes.append(f"{file} is {split}, by its name; --splits overrides that.")
+        for image in images:
+            entry = dataclasses.replace(image, split=image.split or split)
+            if distinct.setdefault(entry, entry) is not entry:
+                report.leave_out("exact repeats of an image's entry", entry)
+    _check_repeats(distinct)
+    return Gathered([_tidied(entry, options, report) for entry in distinct], found)
+
+
+def check_found(options: ReadingOptions, found: set[str | None], files: Sequence[object]) -> None:
+    for what, given in (("image", options.image_column), ("caption", options.caption_column)):
+        if given is not None and given not in found:
+            raise UserError(
+                f"{some_of(files)} has no column {given!r}. Check --{what}-column, or leave it out."
+            )
+
+
+def split_of_path(path: Path) -> str:
+    """By its own name, or as in train/metadata.csv by its folder's."""
+    return split_in_name(path.name) or split_named(path.parent.name)
+
+
+def _splits_of_files(files: Sequence[str]) -> list[str]:
+    """Files that all have one split are a whole collection to be divided, unless called test."""
+    splits = [split_of_path(Path(file)) for file in files]
+    is_test = all(split_in_name(Path(file).name) == "test" for file in files)
+    is_divided = len(set(splits)) > 1 and {"val", "test"} & set(splits)
+    return splits if is_test or is_divided else [""] * len(files)
+
+
+def _check_captions(
+    images: Sequence[CaptionedImage], file: str, wanted: Wanted, options: ReadingOptions
+) -> None:
     captions = [caption for image in images for caption in image.captions if caption]
     single = sum(caption.isascii() and " " not in caption for caption in captions)
-    if single > _SINGLE_WORD_SHARE * len(captions):
-        log.warning(
-            f"warning: {single:,} of the {len(captions):,} captions of {file} are single words "
-            f"({captions[0]:.40}). Check that the column holds sentences, not labels or tokens."
+    is_listed = len(captions) > 2 * len(images) and wanted.caption is None
+    if is_listed and single > _SINGLE_WORD_SHARE * len(captions):
+        raise UserError(
+            f"{file}: the captions are single words ({some_of(captions, 3)}), which may be tags or "
+            f"tokens. Name a column of sentences with {wanted.caption_flag}, or name this one."
         )
-    joined = [caption for caption in captions if "|" in caption or "<sep>" in caption]
-    if len(joined) > len(captions) / 2:
-        log.warning(
-            f"warning: {len(joined):,} of the {len(captions):,} captions of {file} may be several "
-            f"joined ({joined[0]:.60}). Each is read as one: give a row to each caption."
-        )
-    return images
+    for separator in () if options.caption_separator else ("|", "<sep>"):
+        if len(joined := [c for c in captions if separator in c]) > len(captions) / 2:
+            raise UserError(
+                f"{file}: {joined[0]!r:.80} could be several captions, or one. Say which with "
+                f"--caption-separator '{separator}' or --caption-separator none."
+            )
 
 
-def _check_repeats(entries: Sequence[CaptionedImage]) -> None:
+def _check_repeats(entries: Collection[CaptionedImage]) -> None:
     for field, what in (("id", "id"), ("file_name", "file name")):
         seen: dict[object, CaptionedImage] = {}
         for entry in entries:
@@ -95,19 +123,19 @@ def in_two_splits(image: object, split: str, where: object, other_split: str) ->
     )
 
 
-def _tidied(image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport) -> CaptionedImage:
+def _tidied(
+    image: CaptionedImage, options: ReadingOptions, report: ReadingReport
+) -> CaptionedImage:
     """Put each caption on one line, and drop those that have no words."""
-    captions = []
-    for caption in image.captions:
-        try:
-            if caption_words(caption, tokenizer):
-                captions.append(" ".join(caption.split()))
-                if "\n" in caption:
-                    report.count("captions whose line breaks became spaces")
-            else:
+    captions, between = [], options.caption_separator
+    for cell in image.captions:
+        for caption in cell.split(between) if between and between != "none" else [cell]:
+            if not WORDS.split(caption):
                 report.leave_out("empty captions", image)
-        except ValueError as error:
-            report.bad_row(f"{image}: {error}")
+                continue
+            captions.append(" ".join(caption.split()))
+            if "\n" in caption:
+                report.count("captions whose line breaks became spaces")
     if len(captions) > MAX_CAPTIONS:
         raise UserError(
             f"{image} has {len(captions):,} captions, past the limit of {MAX_CAPTIONS}. "

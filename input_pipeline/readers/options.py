@@ -15,6 +15,7 @@ class ReadingOptions:
     match_by: Literal["name", "id", "stem"] | None = None
     sidecar_ending: str | None = None
     caption_per: Literal["line", "file"] | None = None
+    caption_separator: str | None = None
     shared_opening: Literal["keep", "drop"] | None = None
 
     @classmethod
@@ -32,6 +33,7 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     add("--match-by", choices=("name", "id", "stem"), help="what other files call images by")
     add("--sidecar-ending", metavar="ENDING", help="of the text file beside each photo")
     add("--caption-per", choices=("line", "file"), help="what one caption is in such a file")
+    add("--caption-separator", metavar="TEXT", help="between the captions in one cell, or none")
     add("--shared-opening", choices=("keep", "drop"), help="a sentence that starts every caption")
 
 

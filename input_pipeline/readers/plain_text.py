@@ -40,13 +40,13 @@ def read_text(path: Path, encoding: str) -> str:
 
 
 def _content(path: Path) -> bytes:
-    _check_size(path, path.stat().st_size)
+    check_size(path, path.stat().st_size)
     content = path.read_bytes()
     for magic, opener in _OPENER_OF_MAGIC.items():
         if content.startswith(magic):
             try:
                 with opener(io.BytesIO(content)) as file:
-                    _check_size(path, file.seek(MAX_TEXT_BYTES + 1))  # without keeping it
+                    check_size(path, file.seek(MAX_TEXT_BYTES + 1))  # without keeping it
                     file.seek(0)
                     return file.read()
             except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
@@ -54,10 +54,10 @@ def _content(path: Path) -> bytes:
     return content
 
 
-def _check_size(path: Path, size: int) -> None:
+def check_size(path: Path, size: int) -> None:
     if size > MAX_TEXT_BYTES:
         raise UserError(
-            f"{path} is past the limit of {MAX_TEXT_BYTES:,} bytes for a text file. "
+            f"{path} is past the limit of {MAX_TEXT_BYTES:,} bytes of text. "
             "Check that it is the right file, or cut it into several."
         )
 

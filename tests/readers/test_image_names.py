@@ -98,7 +98,9 @@ SHIFTED = {1: "2.jpg", 2: "3.jpg", 3: "4.jpg"}
         ({1: "train/x.jpg"}, ["test/x.jpg"], {}, {}),
         ({1: "cats/1.jpg"}, ["dogs/1.jpg"], {}, {}),
         ({1: "cats/1.jpg"}, ["dogs/1.jpg"], {"by": "stem"}, {"dogs/1.jpg": 0}),
-        ({1: "/old/x.tif"}, ["C:\\new\\x.jpg"], {}, {"C:\\new\\x.jpg": 0}),
+        ({1: "/old/x.tif"}, ["C:\\new\\x.jpg"], {}, {}),
+        ({1: "http://example.invalid/x.jpg?w=9"}, ["x.jpg"], {}, {"x.jpg": 0}),
+        ({1: "/old/x.tif"}, ["C:\\new\\x.jpg"], {"by": "stem"}, {"C:\\new\\x.jpg": 0}),
         ({1: "caf\u00e9.JPG"}, ["cafe\u0301.jpg"], {}, {"cafe\u0301.jpg": 0}),
     ],
 )
@@ -109,7 +111,7 @@ def test_what_a_key_stands_for(images, keys, options, expected):
 @pytest.mark.parametrize(
     ("images", "keys", "message"),
     [
-        (SHIFTED, ["1", "2", "3"], "2 could be the photo 2.jpg, or the id of 3.jpg"),
+        (SHIFTED, ["1", "2", "3"], "2 could be the photo 2.jpg, or 2 the id of 3.jpg"),
         ({1: "7.jpg"}, ["1", "7"], "7 could be the photo 7.jpg, or 1 the id of 7.jpg"),
         ({1: "x.jpg", 2: "x.png"}, ["x"], r"x could be x.jpg \(id 1\) or x.png \(id 2\)"),
         ({1: "x.jpg"}, ["a/x.jpg", "b/x.jpg"], "a/x.jpg and b/x.jpg could each be"),
@@ -120,13 +122,14 @@ def test_a_doubt_shows_both_readings(images, keys, message):
         Matcher(images_of(images)).match(keys, "file")
 
 
-def test_a_file_that_says_what_its_keys_are_is_believed_and_noted(messages):
+def test_a_file_that_says_what_its_keys_are_is_believed_and_noted():
     report = ReadingReport()
     matcher = Matcher(images_of(SHIFTED), report=report)
     assert matcher.match("234", "f.h5", says="name") == {"2": 0, "3": 1, "4": 2}
     assert report.notes == ["f.h5: 3 images matched by file name, such as 2 to 2.jpg (id 1)"]
     assert matcher.match("123", "r.json", says="id") == {"1": 0, "2": 1, "3": 2}
-    assert "--match-by name" in messages.text
+    with pytest.raises(UserError, match="--match-by name"):
+        matcher.match("23", "r.json", says="id")
 
 
 @pytest.mark.parametrize("keys", [["0", "1", "2", "3", "4"], ["1", "50", "60", "70", "80"]])

@@ -8,9 +8,9 @@ import h5py
 import numpy as np
 import pytest
 
-from input_pipeline.readers.captions import read_captions
+from input_pipeline.readers.captions import read_captions_files
+from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import ReadingReport
-from input_pipeline.readers.tables.columns import ColumnNames
 from tests.readers import files
 from tests.readers.test_graphs_and_scenes import write_sgb
 
@@ -92,7 +92,7 @@ def test_coco_captions_and_results(real_data, name):
     expected = collections.defaultdict(list)
     for record in document if name == "systems" else document["annotations"]:
         expected[int(record["image_id"])].append(record["caption"].split())
-    images = read_captions([str(path)], "utf-8", ColumnNames(), ReadingReport())
+    images = read_captions_files([str(path)], ReadingOptions(), ReadingReport())
     assert {image.id: [c.split(" ") for c in image.captions] for image in images} == expected
 
 

@@ -12,10 +12,9 @@ from pyarrow import parquet
 
 from input_pipeline import UserError
 from input_pipeline.readers import plain_text
-from input_pipeline.readers.captions import read_captions
+from input_pipeline.readers.captions import read_captions_files, read_split_list
+from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import ReadingReport
-from input_pipeline.readers.tables.columns import ColumnNames
-from input_pipeline.readers.tables.entries import read_entries
 from tests.readers import files
 from tests.readers.files import table_text
 
@@ -30,14 +29,13 @@ CSV = table_text([["image", "caption"], *PAIRS])
 def read(tmp_path):
     """Captions by file name, from text, bytes, a path, or a value to save as JSON."""
 
-    def read_file(content, *columns):
+    def read_file(content, *columns, **options):
         path = content if hasattr(content, "exists") else tmp_path / "file"
         if path is not content:
             text = content if isinstance(content, str | bytes) else json.dumps(content)
             path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        read_file.report, names = ReadingReport(), ColumnNames(*columns)
-        images = read_captions([str(path)], "utf-8", names, read_file.report)
-        names.check_found(path)
+        read_file.report, given = ReadingReport(), ReadingOptions("utf-8", *columns, **options)
+        images = read_captions_files([str(path)], given, read_file.report)
         read_file.splits = [image.split for image in images]
         return {image.file_name: image.captions for image in images}
 
@@ -128,8 +126,10 @@ def test_a_folder_that_all_photos_share_is_no_split(read):
 
 def test_a_list_of_numbers_is_a_split_file(tmp_path):
     path = files.write_json(tmp_path / "val.json", [7, 38])
-    entries = read_entries(path, "utf-8", ColumnNames(role="splits"), ReadingReport())
-    assert [image.id for image in entries.images] == [7, 38]
+    assert [image.id for image in read_split_list(path, ReadingOptions(), ReadingReport())] == [
+        7,
+        38,
+    ]
 
 
 def test_a_study_with_several_photos_is_named_by_its_id(read):
@@ -176,6 +176,11 @@ def test_a_flag_names_a_key_inside_annotations(read):
         ("[{'caption': 'a dog'}, {'caption': 'a cat'}]", ("a dog", "a cat")),
         (r'["black\/white", "a \ud83d\udc36"]', ("black/white", "a \U0001f436")),
         ("[]", ()),
+        ("['a dog', nan]", ("a dog",)),
+        ("[nan 'a nan' None 'a cat']", ("a nan", "a cat")),
+        ("<ul><li>a <b>d</b>og</li><li>Tom &amp; Al&#39;s</li></ul>", ("a dog Tom & Al's",)),
+        ("<PERSON> at R&D&copy, x <y and z> 1", ("<PERSON> at R&D&copy, x <y and z> 1",)),
+        ("a shop assistant: she smiles", ("a shop assistant: she smiles",)),
         ('("Stop") says a sign', ('("Stop") says a sign',)),
         ("[close-up] a dog", ("[close-up] a dog",)),
         ("<start> a dog <end> <pad><pad>", ("a dog",)),
@@ -209,8 +214,8 @@ def test_markers_and_flagged_captions_are_counted(read):
         ("image,caption,notes\na.jpg,a dog, running,\n", "line 2 .*double quotes"),
         ("image,caption,notes\nb.jpg,a cat\na.jpg,a dog, running\n", "line 3 .*double quotes"),
         ("image,caption\na.jpg,\"['a dog', 'a c\"\n", "not a whole list"),
-        ("image,text,description\na.jpg,a dog,a brown dog\n", "'text' or 'description'"),
-        ("image,caption,ground_truth\na.jpg,a dog,a pup\n", "'caption' or 'ground_truth'"),
+        ("image,text,description\na.jpg,a dog,a brown dog\n", "'text' .* or 'description'"),
+        ("image,caption,ground_truth\na.jpg,a dog,a pup\n", "'caption' .* or 'ground_truth'"),
         ("image,caption_en,caption_de\na.jpg,a dog,ein Hund\n", "--caption-column"),
         ("0\tdog\ta dog\n1\tcat\ta cat\n", "number them from 1"),
         ("a.jpg,a dog, running\n", "number them from 1"),
@@ -219,6 +224,8 @@ def test_markers_and_flagged_captions_are_counted(read):
         ("image,prediction\na.jpg,a dog\n", "--caption-column"),
         ([{"image": "a.jpg", "chat": [{"from": "gpt", "value": "It is."}] * 2}], "2 answers"),
         ("image,caption\na.jpg,[\u201ca dog\u201d \u201ca cat\u201d]\n", "straight quotation"),
+        ("image,caption\na.jpg,#N/A\n", "line 2.*#N/A is a spreadsheet's error"),
+        ("image,label\na.jpg,dog\n", "no known column for the caption"),
         ("```json\n[]\n```", "not whole JSON"),
         ('{"a.jpg": "a dog", "a.jpg": "a cat"}', "'a.jpg' stands twice"),
         ({"en": RECORDS, "de": RECORDS}, "tables, en and de"),
@@ -240,14 +247,138 @@ def test_a_compressed_file_is_held_to_the_limit(read, monkeypatch):
         read(gzip.compress(CSV.encode() * 100))
 
 
-def test_lists_of_tokens_get_a_warning(read, messages):
-    read({"a.jpg": ["a", "dog", "runs"]})
-    assert "single words" in messages.text
+def test_lists_of_single_words_are_read_only_if_named(read):
+    tags = {"a.jpg": ("a", "dog", "runs")}
+    with pytest.raises(UserError, match=r"single words.*--caption-column"):
+        read(tags)
+    assert read(tags, None, "caption") == tags
 
 
-def test_joined_captions_get_a_warning(read, messages):
-    read({"a.jpg": "a dog runs|the brown dog"})
-    assert "may be several joined" in messages.text
+def test_joined_captions_need_their_flag(read):
+    joined = {"a.jpg": "a dog | a pup"}
+    with pytest.raises(UserError, match="--caption-separator"):
+        read(joined)
+    assert read(joined, caption_separator="|") == {"a.jpg": ("a dog", "a pup")}
+    assert read(joined, caption_separator="none") == {"a.jpg": ("a dog | a pup",)}
+
+
+def with_answers(**columns):
+    """A record for each of three photos. A text is the same for all, and `None` is the caption."""
+    return [
+        {"image": name, **{head: text or caption for head, text in columns.items()}}
+        for name, caption in THREE.items()
+    ]
+
+
+THREE = {
+    "a.jpg": "A dog runs on grass.",
+    "b.jpg": "Two cats sleep in a box.",
+    "c.jpg": "A red bus.",
+}
+ASKED = "Describe the photo."
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"text": ASKED, "answer": None},
+        {"text": ASKED, "response": None},
+        {"caption": ASKED, "blip": None},
+        {"description": "Free delivery on all orders.", "alt": None},
+        {"comment": "ok", "Titel": None},
+        {"text": None, "title": None, "summary": "A photo"},
+    ],
+)
+def test_a_known_head_does_not_beat_a_rival(read, columns):
+    first, *_, last = columns
+    with pytest.raises(UserError, match=f"'{first}' .*'{last}' .*--caption-column"):
+        read(with_answers(**columns))
+    head = next(head for head, text in columns.items() if text is None)
+    assert read(with_answers(**columns), None, head) == {n: (c,) for n, c in THREE.items()}
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"prompt": ASKED, "text": None},
+        {"caption": None, "description": "Free delivery on all orders."},
+        {"text": None, "photographer": "Ann Lee", "license": "Free to use with credit"},
+    ],
+)
+def test_other_sentences_are_no_rivals(read, columns):
+    assert read(with_answers(**columns)) == {name: (text,) for name, text in THREE.items()}
+
+
+@pytest.mark.parametrize("head", ["id", "image_id", "image"])
+def test_numbers_beside_other_numbered_photos_are_refused(read, head):
+    rows = [
+        {head: n, "url": f"https://example.invalid/{3 - n}.jpg?w=9", "text": "a b"} for n in (1, 2)
+    ]
+    with pytest.raises(UserError, match=r"could be 1, .*/2\.jpg.*--image-column"):
+        read(rows)
+    assert list(read(rows, head)) == ["1", "2"]
+    for row in rows:
+        row["url"] = f"https://example.invalid/00{row[head]}.jpg"
+    assert list(read(rows)) == ["1", "2"]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        *("{}<|im_end|>\n<|endoftext|>", "{} <|eot_id|>", "{}<end_of_turn><eos>", "{}<turn|>"),
+        *("{}<\uff5cend\u2581of\u2581sentence\uff5c>", "{}[|endofturn|]", "<image>\n{}<EOS_TOKEN>"),
+        "A chat with a helper. USER: <image>\nWhat is it? ASSISTANT: {}</s>",
+        "[INST] <image>\nWhat is it? [/INST] {}",
+        "<|im_start|>user\nWhat is it?<|im_end|>\n<|im_start|>assistant\n{}<|im_end|>",
+        "What is it?<|eot_id|><|start_header_id|>assistant<|end_header_id|>\n\n{}",
+        "<start_of_turn>user\nWhat is it?<end_of_turn>\n<start_of_turn>model\n{}",
+        "<|user|>\nWhat is it?<|end|>\n<|assistant|>\n{}<|end|>",
+        "system\nYou are a helpful assistant.\nuser\nWhat is it?\nassistant\n{}",
+        "user\n\nWhat is it?assistant\n\n{}",
+        "user\n\n\nWhat is it?\nmodel\n{}",
+        "User: What is it?\nAssistant: {}",
+        "Question: what is it? Answer: {}",
+        "<think>Let me look.</think>\n\n<answer>{}</answer>",
+        ASKED + " {}",
+        '<div class="a"><style>p {{top: 0}}</style><!-- x --><P>{}<br/><o:p></o:p></div>',
+        "&lt;p&gt;{}&amp;nbsp;&lt;/p&gt;",
+    ],
+)
+def test_what_programs_leave_around_a_caption_is_dropped_and_counted(read, template):
+    rows = [{"image": n, "prompt": ASKED, "caption": template.format(c)} for n, c in THREE.items()]
+    assert read(rows) == {name: (caption,) for name, caption in THREE.items()}
+    assert set(read.report.changed.values()) == {3}
+
+
+@pytest.mark.parametrize("prompt", [f"{ASKED} ", "caption en\n", "Say what you see:"])
+def test_an_opening_that_all_share_needs_its_flag(read, prompt):
+    echoed = {name: prompt + caption for name, caption in THREE.items()}
+    with pytest.raises(UserError, match=f"{prompt.strip()}.*--shared-opening"):
+        read(echoed)
+    assert read(echoed, shared_opening="drop") == {n: (c,) for n, c in THREE.items()}
+    assert read(echoed, shared_opening="keep")["c.jpg"][0].startswith(prompt.strip())
+
+
+@pytest.mark.parametrize("content", [[{"image": "a.jpg", "img_id": 0}], "a.jpg\n", "image\na.jpg"])
+def test_a_list_of_images_needs_no_captions(read, content):
+    assert read(content) == {"a.jpg": ()}
+
+
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [
+        (["train.csv", "my_test.csv"], ["train", "test"]),
+        (["all.csv", "dev/captions.csv"], ["", "val"]),
+        (["train.csv", "more.csv"], ["", ""]),
+        (["captions_val2017.csv"], [""]),
+        (["test.csv"], ["test"]),
+    ],
+)
+def test_files_named_after_splits_keep_them(tmp_path, names, splits):
+    (tmp_path / "dev").mkdir()
+    paths = [str(files.write_lines(tmp_path / n, [f"{len(n)}.jpg,a dog"])) for n in names]
+    images = read_captions_files(paths, ReadingOptions(), ReadingReport())
+    assert [image.split for image in images] == splits
 
 
 def test_a_workbook(read, tmp_path):
@@ -271,6 +402,64 @@ def test_a_workbook(read, tmp_path):
     }
     with pytest.raises(UserError, match="tables, old and new"):
         read(saved(old=[header, *PAIRS], new=[header, *PAIRS]))
+
+
+def test_a_workbook_is_read_as_it_is_shown(read, tmp_path):
+    book = openpyxl.Workbook()
+    sheet, drafts = book.active, book.create_sheet("drafts")
+    sheet.append(["image", "caption", "caption 2", "split"])
+    sheet.append(["tile_x1024_y0.png", "a dog_x000D_runs", "a draft", "test"])
+    sheet.append(["hidden.png", "a cat", "a draft", "train"])
+    sheet.append(["tile_x005F_x0000_y0.png", "a bus", "a draft", "train"])
+    drafts.append(["draft.png", "a draft"])
+    drafts.sheet_state, sheet.row_dimensions[3].hidden = "hidden", True
+    sheet.column_dimensions.group("C", "D", hidden=True)
+    book.save(path := tmp_path / "book.xlsx")
+    assert read(path) == {"tile_x1024_y0.png": ("a dog runs",), "tile_x0000_y0.png": ("a bus",)}
+    assert read.splits == ["test", "train"]
+    assert list(read.report.left_out) == ["hidden rows", "hidden columns", "hidden sheets"]
+
+
+def test_parquet_with_bare_bytes_and_dates_that_python_lacks(read, tmp_path):
+    columns = {
+        "image": [name.encode() for name in CAPTIONS],
+        "caption": [[caption.encode() for caption in own] for own in CAPTIONS.values()],
+        "thumbnail": [b"\xff\xd8"] * 2,
+        "fine": pyarrow.array([1, 2], pyarrow.timestamp("ns")),
+        "far": pyarrow.array([2**62] * 2, pyarrow.timestamp("us")),
+    }
+    parquet.write_table(pyarrow.table(columns), tmp_path / "part.parquet")
+    assert read(tmp_path / "part.parquet") == CAPTIONS
+
+
+def test_sidecars_of_two_endings_need_their_flag(read, tmp_path):
+    (folder := tmp_path / "pets").mkdir()
+    for name, text in {"a.jpg": "", "a.caption": "a dog", "README.txt": "Our pets"}.items():
+        (folder / name).write_text(text)
+    assert read(folder) == {"a.jpg": ("a dog",)}
+    (folder / "a.txt").write_text("dog, grass")
+    with pytest.raises(UserError, match=r"\.txt and \.caption.*--sidecar-ending"):
+        read(folder)
+    assert read(folder, sidecar_ending="caption") == {"a.jpg": ("a dog",)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A dog runs.\n\nThe sky is blue.",
+        "A dog\n- brown",
+        "A dog runs. The sun shines.\nGrass grows.",
+        "A dog runs.\nIt is brown.",
+        "A dog runs over the\ngreen grass.",
+    ],
+)
+def test_a_sidecar_that_may_be_one_description_needs_its_flag(read, tmp_path, text):
+    (folder := tmp_path / "pets").mkdir()
+    (folder / "a.txt").write_text(text)
+    with pytest.raises(UserError, match="--caption-per file or --caption-per line"):
+        read(folder)
+    assert read(folder, caption_per="file") == {"a": (" ".join(text.split()),)}
+    assert len(read(folder, caption_per="line")["a"]) == 2
 
 
 def test_parquet_with_photos_inside(read, tmp_path):

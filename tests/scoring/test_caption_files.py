@@ -35,7 +35,7 @@ def score(run_score, write, tmp_path, messages):
     ("keys", "flags"),
     [
         ({"image_id": NAMES}, []),
-        ({"image_id": [0, 1, 2]}, []),
+        ({"image_id": [0, 1, 2]}, ["--match-by=id"]),
         ({"image_id": [1, 2, 0]}, ["--match-by=name"]),
         ({"image_id": [2, 1, 0], "file_name": NAMES}, []),
         ({"image_id": [0, 1, 2], "file_name": ["a.jpg", "b.jpg", "c.jpg"]}, []),
@@ -45,8 +45,9 @@ def test_each_result_meets_its_own_image(score, keys, flags):
     assert score({**keys, "caption": TRUTH}, *flags) == 1
 
 
-def test_numbers_that_could_be_ids_or_names_are_refused(score):
-    assert "--match-by" in score({"image": [0, 1, 2], "caption": TRUTH}, status=2)
+@pytest.mark.parametrize("head", ["image", "image_id"])
+def test_numbers_that_could_be_ids_or_names_are_refused(score, head):
+    assert "--match-by" in score({head: [0, 1, 2], "caption": TRUTH}, status=2)
 
 
 @pytest.mark.parametrize("head", ["prediction", "generated_caption", "blip"])
@@ -70,6 +71,11 @@ def test_a_flag_that_the_results_lack_is_for_the_references(score):
         assert score(results, image, flag, references=references) == 1
     for flag in ("--caption-column", "--reference-column"):
         assert f"no column 'fr'. Check {flag}" in score(results, flag, "fr", status=2)
+
+
+def test_a_long_result_is_scored(score):
+    results = [" ".join([caption] + ["clouds"] * 495) for caption in TRUTH]
+    assert score({"image": NAMES, "caption": results}) == 0.01
 
 
 def test_markers_are_dropped_and_what_was_read_is_said(score, messages):

@@ -3,91 +3,84 @@
 import ast
 import contextlib
 import json
-import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import regex
-
+from input_pipeline.readers.cleaning import MARKERS, cleaned
 from input_pipeline.readers.plain_text import as_text
 from input_pipeline.readers.records import ReadingReport
-from input_pipeline.readers.tables.columns import ColumnNames
-from input_pipeline.readers.tables.contents import is_true
+from input_pipeline.readers.tables.columns import Wanted, caption_heads, is_true, named
+from input_pipeline.readers.validation import MAX_CAPTION_CHARACTERS
 
 # VizWiz's own tools leave such captions out.
 _REASON_OF_FLAG = {"is_rejected": "rejected captions", "is_precanned": "canned captions"}
-_WORDS = "sos|bos|eos|start|end|pad|cls|sep"
-_IN_ANGLES = rf"<[/|]?(?:{_WORDS}|s|eoc|go|beg|stop|null|(?:start|end|begin)_?of_?text)\|?>"
-_MARKERS = rf"(?:\s*+(?:{_IN_ANGLES}|\[(?:{_WORDS})\]|\b(?:start|end)seq(?:uence)?\b))++"
-_LEADING = regex.compile(_MARKERS, regex.IGNORECASE)
-_TRAILING = regex.compile(rf"{_MARKERS}[\s.]*", regex.IGNORECASE | regex.REVERSE)
+_FORMULA_ERROR = re.compile(r"#(N/A|DIV/0!|[A-Z_]{3,12}[!?])|Err:\d{3}")
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
+_MISSING = r"(?:(?:np\.)?(?:nan|NaN|None|null)\b|<NA>)"
 _QUOTE = "['\"\u2018\u2019\u201c\u201d]"
-_OPENING = re.compile(rf"(?:array\()?[\[({{]\s*(?:(?:u|np\.str_\(|\{{\s*)?{_QUOTE}|\]$)")
+_OPENING = re.compile(
+    rf"(?:array\()?[\[({{][\s,]*(?:{_MISSING}[\s,]*)*(?:(?:u|np\.str_\(|\{{\s*)?{_QUOTE}|\]$)"
+)
 # Unlike a caption that begins with a quotation in brackets, these can only be lists.
-_SURELY_LIST = re.compile(rf"\[\s*\{{|\[.*{_QUOTE}\s*\]$|.*{_QUOTE},\s*{_QUOTE}", re.DOTALL)
+_SURELY_LIST = re.compile(rf"\[\s*\{{|\[.*{_QUOTE}\s*\]$|\[[^\]]*{_QUOTE},|.*{_QUOTE},\s*{_QUOTE}")
 _MAX_DEPTH = 4
 
 
 class CaptionCells:
-    """Reads the cells of one file.
+    """Reads the cells of one file."""
 
-    Attributes:
-      inner_heads: For each set of keys that records inside cells have, those that are read.
-    """
+    def __init__(self, wanted: Wanted, report: ReadingReport) -> None:
+        self._wanted, self._report = wanted, report
+        # For each set of keys that records inside cells have, those that are read.
+        self.inner_heads: dict[tuple[str, ...], list[str]] = {}
 
-    def __init__(self, names: ColumnNames, report: ReadingReport) -> None:
-        self._names, self._report = names, report
-        self.inner_heads: dict[tuple[str, ...], tuple[str, ...]] = {}
-
-    def is_flagged(self, record: Mapping[str, Any], image: object) -> bool:
-        for flag, reason in _REASON_OF_FLAG.items():
-            if flag in record and is_true(record[flag]):
-                self._report.leave_out(reason, image)
-                return True
-        return False
-
-    def captions(self, cell: Any, image: object, depth: int = 0) -> Iterator[str]:
+    def captions(
+        self, row: Mapping[str, Any], heads: Sequence[str], image: object, prompt: str
+    ) -> list[str]:
         """Those that cannot be read are reported as bad rows of `image`."""
-        inner: Sequence[Any]
+        return list(self._of_record(row, heads, image, prompt, 0))
+
+    def _of_record(
+        self, row: Mapping[str, Any], heads: Sequence[str], image: object, prompt: str, depth: int
+    ) -> Iterator[str]:
+        for flag, reason in _REASON_OF_FLAG.items():
+            if heads and flag in row and is_true(row[flag]):
+                self._report.leave_out(reason, image)
+                return
+        for head in heads:
+            yield from self._of_cell(row[head], image, prompt, depth)
+
+    def _of_cell(self, cell: Any, image: object, prompt: str, depth: int) -> Iterator[str]:
         try:
             if isinstance(cell, str) and depth == 0:
                 cell = _unpacked(cell.strip())
             if isinstance(cell, dict) and depth < _MAX_DEPTH:
-                is_wanted = not self.is_flagged(cell, image)
-                inner = [cell[head] for head in self._heads(cell, image)] if is_wanted else []
+                yield from self._of_record(cell, self._heads(cell, image), image, prompt, depth + 1)
             elif isinstance(cell, list | tuple) and depth < _MAX_DEPTH:
-                inner = _items(cell)
+                for item in _items(cell):
+                    yield from self._of_cell(item, image, prompt, depth + 1)
+            elif cell is None or cell != cell:  # NaN
+                yield ""
+            elif len(text := as_text(cell)) > MAX_CAPTION_CHARACTERS:
+                raise ValueError(f"it is past the limit of {MAX_CAPTION_CHARACTERS:,} characters")
+            elif _FORMULA_ERROR.fullmatch(text):
+                raise ValueError(f"{text} is a spreadsheet's error")
             else:
-                is_missing = cell is None or (isinstance(cell, float) and math.isnan(cell))
-                yield "" if is_missing else self._without_markers(as_text(cell))
-                return
+                yield cleaned(text, prompt, self._report)
         except ValueError as error:
             self._report.bad_row(f"{image}: {error}. Mend that caption.")
-            return
-        for item in inner:
-            yield from self.captions(item, image, depth + 1)
 
-    def _heads(self, record: dict[str, Any], image: object) -> tuple[str, ...]:
-        keys = tuple(record)
+    def _heads(self, record: dict[str, Any], image: object) -> list[str]:
+        keys, wanted = tuple(record), self._wanted
         if not self.inner_heads.get(keys):
-            values = {str(key): [value] for key, value in record.items()}
-            self.inner_heads[keys] = self._names.caption_heads(values, image)
-        if not self.inner_heads[keys]:
-            raise ValueError(
-                f"{record!r:.80} has no known key for a caption, which "
-                f"{self._names.caption_flag} can name"
-            )
+            sample = {key: [value] for key, value in record.items() if isinstance(key, str)}
+            heads = named(wanted.caption, sample) or caption_heads(sample, wanted, image)
+            if not heads:
+                raise ValueError(f"{record!r:.80} needs {wanted.caption_flag} to name its key")
+            self.inner_heads[keys] = heads
         return self.inner_heads[keys]
-
-    def _without_markers(self, caption: str) -> str:
-        start = leading.end() if (leading := _LEADING.match(caption)) else 0
-        stop = trailing.start() if (trailing := _TRAILING.match(caption, start)) else len(caption)
-        if leading or trailing:
-            self._report.count("captions whose start or end markers were dropped")
-        return caption[start:stop].strip()
 
 
 def _items(cell: Sequence[Any]) -> Sequence[Any]:
@@ -102,7 +95,7 @@ def _items(cell: Sequence[Any]) -> Sequence[Any]:
     if any(isinstance(item, list | tuple) for item in cell):
         raise ValueError(f"{cell!r:.40} holds lists, not whole captions")
     # Without a marker, tokens cannot be told from captions of one word.
-    is_marked = any(isinstance(end, str) and _LEADING.fullmatch(end) for end in (first, *cell[-1:]))
+    is_marked = any(isinstance(end, str) and MARKERS.fullmatch(end) for end in (first, *cell[-1:]))
     is_tokens = is_marked and all(isinstance(item, str) and " " not in item for item in cell)
     return [" ".join(cell)] if is_tokens else cell
 
@@ -115,14 +108,14 @@ def _unpacked(text: str) -> Any:
         return json.loads(text)
     source = re.sub(r"^array\((.*\]).*\)$", r"\1", text, flags=re.DOTALL)
     source = re.sub(rf"np\.str_\(({_STRING})\)", r"\1", source)
-    # NumPy puts no commas between strings, and Python would join them into one.
-    separated = rf"""({_STRING})(\s*,?\s*(?=['"]))?"""
-    source = re.sub(separated, lambda found: found[1] + "," * (found[2] is not None), source)
+    # NumPy puts no commas between items, and Python would join strings into one.
+    item = rf"""(?:({_STRING})|{_MISSING})(\s*,?\s*(?=['"]|{_MISSING}))?"""
+    source = re.sub(item, lambda found: (found[1] or "None") + "," * (found[2] is not None), source)
     try:
         with warnings.catch_warnings(action="ignore"):  # of backslashes that escape nothing
             value = ast.literal_eval(source)
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        if _SURELY_LIST.match(source):
+        if _SURELY_LIST.match(source.replace("\n", " ")):
             raise ValueError(
                 f"{text!r:.40} is not a whole list of captions, with straight quotation marks"
             ) from None

@@ -1,51 +1,46 @@
 """Which columns of a table hold the image, its captions and its split.
 
-The user's word counts first, then a known head, and then what the cells hold.
+The user's word settles it. Otherwise a column's head and its cells must agree on one reading.
 """
 
-import dataclasses
 import functools
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from input_pipeline.errors import UserError, some_of
+from input_pipeline.readers.image_names import identity, is_photo, looks_like_name
 from input_pipeline.readers.records import SPLIT_OF_NAME
-from input_pipeline.readers.tables.contents import (
-    holds_names,
-    holds_photos,
-    holds_sentences,
-    holds_splits,
-    is_true,
-)
 from input_pipeline.readers.tables.table import Table
 
 MAP_KEY = "the map's key"  # the column that the keys of a map from image to captions go in
 UNNAMED = "column "  # and its number: the head of a column that has none
 
-# Heads are compared without case, spaces or punctuation. Those for images are in order of
-# preference: a bare "id" comes late, as it often numbers the rows.
-_FILE_HEADS = (
+# Heads are compared without case, spaces or punctuation. Those for images go by preference.
+_FILES = (
     *("filename", "imagename", "imagefile", "imagefilename", "imagepath", "filepath"),
     *("image", "img", "photo", "picture", "file", "path"),
 )
-_ID_HEADS = ("imageid", "cocoid", "imgid", "photoid")
-_LAST_HEADS = ("themapskey", "id", "imgname", "imgpath", "images", "key", "name", "imageurl", "url")
-_IMAGE_HEADS = (*_FILE_HEADS, *_ID_HEADS, *_LAST_HEADS)
-_SPLIT_HEADS = ("splits", "set", "subset", "partition", "datasplit", "dataset", "setname")
+_IDS = ("imageid", "cocoid", "imgid", "photoid")
+_VAGUE = ("themapskey", "id", "imgname", "imgpath", "images", "key", "name", "imageurl", "url")
+_IMAGES = (*_FILES, *_IDS, *_VAGUE)
+_SPLITS = "splits|set|subset|partition|datasplit|dataset|setname"
 
 _NUMBERED = r"s?\d*"
 _CAPTION = f"caption{_NUMBERED}"
 _TEXT = f"(text|comment|description|sentence|raw|report|paragraph|phrase|annotation){_NUMBERED}"
-_ABOUT_CAPTIONS = r"(?!.*tok).*(caption|sentence).*"
 _TRUTH = (
     r"(ref|reference|gt|groundtruth|truth|true|real|target|gold|human|actual)"
     f"(caption|text|sentence|report)?{_NUMBERED}"
 )
 _PREDICTION = (
-    r".*(predict|generated|hypothes).*|"
-    r"(pred|hyp|gen|generation|candidate|model|output|response|res)(caption|text|sentence|output)?|preds"
+    r".*(predict|generated|hypothes).*|preds|"
+    r"(pred|hyp|gen|generation|candidate|model|output|response|res)(caption|text|sentence|output)?"
 )
+_ANSWER = ".*(answer|response|output|completion|reply).*"
+_MAY_BE_CAPTION = f"{_ANSWER}|alt.*|.*(caption|sentence|text|desc|title|summary).*"
+_PROMPT = "(user|text)?(prompt|question|instruction|query|input)(text)?"
+_ASIDE = f"{_PROMPT}|.*(tok|note|licen|credit|copyright|source|author|keyword|system).*|tags"
 _SAMPLED_ROWS = 100
 
 _Sample: TypeAlias = Mapping[str, Sequence[Any]]  # the first cells of each column
@@ -58,131 +53,42 @@ class ColumnError(UserError):
 class Columns(NamedTuple):
     """Heads. A row is named by the first of `file_name`, and of `id`, that it has."""
 
-    file_name: tuple[str, ...]
-    id: tuple[str, ...]
-    captions: tuple[str, ...]
-    split: tuple[str, ...]  # one that names the split, or a yes or no for each split
-    others: tuple[str, ...]  # that hold sentences, and are not read
+    file_name: Sequence[str]
+    id: Sequence[str]
+    captions: Sequence[str]
+    split: Sequence[str]  # one that names the split, or a yes or no for each split
+    prompts: Sequence[str]
+    others: Sequence[str]  # that hold sentences, and are not read
 
 
-@dataclasses.dataclass(frozen=True)
-class ColumnNames:
-    """What the user has said about columns.
+class Wanted(NamedTuple):
+    """What a file is read for, and the columns that the user named, by head or number from 1.
 
-    Attributes:
-      image: A column's name or its number from 1. A file that lacks it is read as if none were
-        given, so that files of several formats can go together.
-      caption: Likewise.
-      role: What the file is for. A file of splits needs no captions.
-      caption_flag: The flag that gives `caption`, for messages.
-      found: Which of `image` and `caption` some file has had.
+    A file that lacks such a column is read as if it were not named, so formats can be mixed.
     """
 
     image: str | None = None
     caption: str | None = None
-    role: Literal["captions", "results", "splits"] = "captions"
+    role: Literal["captions", "references", "results", "names"] = "captions"
     caption_flag: str = "--caption-column"
-    found: set[str] = dataclasses.field(default_factory=set, compare=False)
 
     @property
-    def numbers(self) -> list[int]:
-        return [int(given) for given in (self.image, self.caption) if given and given.isdecimal()]
+    def by_number(self) -> bool:
+        return any(given and given.isdecimal() for given in (self.image, self.caption))
 
     def names_image(self, heads: Collection[str], surely: bool = False) -> bool:
-        known = (*_FILE_HEADS, *_ID_HEADS) if surely else _IMAGE_HEADS
-        return any(_plain(head) in known or _is_given(head, self.image) for head in heads)
+        known = (*_FILES, *_IDS) if surely else _IMAGES
+        return bool(_matching(heads, *known) or named(self.image, heads))
 
     def names_caption(self, heads: Collection[str]) -> bool:
-        pattern = "|".join([_CAPTION, _TEXT, _TRUTH, _PREDICTION])
-        return bool(_matching(heads, pattern)) or any(_is_given(h, self.caption) for h in heads)
+        known = _matching(heads, _CAPTION, _TEXT, _TRUTH, _PREDICTION)
+        return bool(known or named(self.caption, heads))
 
     def fit(self, heads: Collection[str], surely: bool = False) -> bool:
-        if self.role == "splits" and self.names_image(heads, surely):
-            return True
-        return self.names_image(heads, surely) and self.names_caption(heads)
+        has_caption = self.role == "names" or self.names_caption(heads)
+        return has_caption and self.names_image(heads, surely)
 
-    def choose(self, table: Table, where: object) -> Columns:
-        heads = list(dict.fromkeys(head for record in table.records for head in record.cells))
-        rows = [record.cells for record in table.records[:_SAMPLED_ROWS]]
-        sample = {head: [row[head] for row in rows if head in row] for head in heads}
-        given = self._given(self.image, heads, table.is_grid)[:1]
-        file_name, image_id = (given, given) if given else _image_heads(sample, table.id_heads)
-        if not file_name:
-            raise self.unknown(where, "image", heads)
-        rest = {head: cells for head, cells in sample.items() if head != file_name[0]}
-        captions: tuple[str, ...] = ()
-        if self.role != "splits":
-            captions = (
-                self._given(self.caption, heads, table.is_grid)
-                or ((table.caption_head,) if table.caption_head else ())
-                or self.caption_heads(rest, where)
-            )
-            if not captions and not table.lists_images:
-                captions = self._only_sentences(rest)
-                if not captions:
-                    raise self.unknown(where, "caption", heads)
-        read = {image_id[0], *captions}
-        others = tuple(head for head in rest if head not in read and holds_sentences(rest[head]))
-        return Columns(file_name, image_id, captions, _split_heads(rest, table), others)
-
-    def caption_heads(self, sample: _Sample, where: object) -> tuple[str, ...]:
-        """By their heads; several if those are numbered: caption_1, caption_2."""
-        if given := self._given(self.caption, list(sample), is_grid=False):
-            return given
-        own, other = self._own_and_other
-        prose = [head for head, cells in sample.items() if holds_sentences(cells)]
-        fitting = (
-            _matching(sample, _CAPTION)
-            or _matching(prose, _TEXT)
-            or _matching(prose, f"(?!(?:{other})$){_ABOUT_CAPTIONS}")
-        )
-        fitting = list(dict.fromkeys(fitting + _matching(prose, own)))
-        fitting = fitting or _matching(sample, _TEXT) or _matching(sample, own)
-        chosen = tuple(head for head in fitting if _unnumbered(head) == _unnumbered(fitting[0]))
-        if any(head not in chosen and sample[head] != sample[chosen[0]] for head in fitting):
-            raise ColumnError(
-                f"{where}: the captions could be in {' or '.join(map(repr, fitting[:5]))}. "
-                f"Say which with {self.caption_flag}."
-            )
-        return chosen
-
-    @property
-    def _own_and_other(self) -> tuple[str, str]:
-        return (_PREDICTION, _TRUTH) if self.role == "results" else (_TRUTH, _PREDICTION)
-
-    def _only_sentences(self, sample: _Sample) -> tuple[str, ...]:
-        """With no header, other words in a row could be a caption's end, cut off at a comma."""
-        wordy = [
-            head
-            for head, cells in sample.items()
-            if holds_sentences(cells)
-            or (_is_bare(sample) and not (holds_names(cells) or holds_splits(cells)))
-        ]
-        is_clear = len(wordy) == 1 and not _matching(wordy, self._own_and_other[1])
-        return tuple(wordy) if is_clear else ()
-
-    def _given(self, given: str | None, heads: Sequence[str], is_grid: bool) -> tuple[str, ...]:
-        if given is None:
-            return ()
-        name = re.escape(_plain(given))
-        if not given.isdecimal():
-            found = _matching(heads, name) or _matching(heads, name + _NUMBERED)
-        elif given in heads:
-            found = [given]
-        else:
-            has_position = is_grid and self.role != "splits" and int(given) > 0
-            found = list(heads[int(given) - 1 : int(given)]) if has_position else []
-        if found:
-            self.found.add(given)
-        return tuple(found)
-
-    def check_found(self, where: object) -> None:
-        """Call it once all files are read."""
-        for flag, given in (("--image-column", self.image), (self.caption_flag, self.caption)):
-            if given is not None and given not in self.found:
-                raise UserError(f"{where} has no column {given!r}. Check {flag}, or leave it out.")
-
-    def unknown(self, where: object, what: str, heads: Sequence[str]) -> ColumnError:
+    def unknown(self, where: object, what: str, heads: Iterable[str]) -> ColumnError:
         return ColumnError(
             f"{where} has no known column for the {what}, among "
             f"{some_of([f'{head!r:.60}' for head in heads], 12)}. Name the columns with "
@@ -190,62 +96,174 @@ class ColumnNames:
         )
 
 
+def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
+    heads = list(dict.fromkeys(head for record in table.records for head in record.cells))
+    rows = [record.cells for record in table.records[:_SAMPLED_ROWS]]
+    sample = {head: [row[head] for row in rows if head in row] for head in heads}
+    by_position = table.is_grid and wanted.role != "names"
+    given = named(wanted.image, heads, by_position)[:1]
+    files, ids = (given, given) if given else _image_heads(sample, table.id_heads, where)
+    if not files:
+        raise wanted.unknown(where, "image", heads)
+    rest = {head: cells for head, cells in sample.items() if head not in (files[0], ids[0])}
+    captions = named(wanted.caption, heads, by_position)
+    if not captions and table.caption_head:
+        captions = [table.caption_head]
+    elif not captions and wanted.role != "names":
+        captions = caption_heads(rest, wanted, where)
+        if not captions and not table.id_heads:
+            captions = _only_words(rest, wanted, where, heads)
+    others = [head for head in rest if head not in captions and has_words(rest[head])]
+    prompts = _matching(others, _PROMPT)
+    others = [head for head in others if head not in prompts]
+    return Columns(files, ids, captions, _split_heads(rest, table), prompts, others)
+
+
+def named(given: str | None, heads: Collection[str], by_position: bool = False) -> list[str]:
+    """The heads that a flag's value stands for: "caption" also for caption_1 and caption_2."""
+    if given is None:
+        return []
+    if given.isdecimal() and given not in heads:
+        return list(heads)[int(given) - 1 : int(given)] if by_position else []
+    name = re.escape(_plain(given))
+    return _matching(heads, name) or _matching(heads, name + _NUMBERED)
+
+
+def caption_heads(sample: _Sample, wanted: Wanted, where: object) -> list[str]:
+    """The column with a caption's head, or several if they are numbered, unless it has a rival."""
+    own, other = (_PREDICTION, _TRUTH) if wanted.role == "results" else (_TRUTH, _PREDICTION)
+    prose = [head for head, cells in sample.items() if has_words(cells)]
+    texts = [head for head in prose if not _matching([head], _ASIDE)]
+    usual = _matching(texts, _TEXT, f"(?!(?:{other})$).*(caption|sentence).*")
+    fitting = (_matching(sample, _CAPTION) or usual) + _matching(prose, own)
+    if not (fitting := fitting or _matching(sample, _TEXT, own)):
+        return []
+    first = fitting[0]
+    if first not in _matching(prose, _CAPTION, own):  # a vague head, or no sentences under it
+        likely = [h for h in texts if _matching([h], _MAY_BE_CAPTION) or has_words(sample[h], 4)]
+        fitting += [h for h in likely if _matching([h], _ANSWER) or not _matching([h], other)]
+    if not _matching([first], own):  # a prompt repeats where its answers differ
+        fitting += [h for h in texts if _variety(sample[h]) >= 2 * _variety(sample[first]) > 0]
+    fitting = list(dict.fromkeys(fitting))
+    chosen = [head for head in fitting if _unnumbered(head) == _unnumbered(first)]
+    if rivals := [h for h in fitting if h not in chosen and sample[h] != sample[first]]:
+        shown = (f"{h!r} ({next(filter(None, sample[h]), '')!r:.40})" for h in (first, *rivals[:4]))
+        raise ColumnError(
+            f"{where}: the captions could be in {' or '.join(shown)}. "
+            f"Say which with {wanted.caption_flag}."
+        )
+    return chosen
+
+
+def _only_words(sample: _Sample, wanted: Wanted, where: object, heads: list[str]) -> list[str]:
+    """The one column of sentences; or none, in a table of nothing but names and numbers."""
+    wordy = [h for h, cells in sample.items() if not (holds_names(cells) or _holds_splits(cells))]
+    # With no header, any other words could be a caption's end, cut off at a comma.
+    found = wordy if _is_bare(sample) else [head for head in wordy if has_words(sample[head])]
+    other = _TRUTH if wanted.role == "results" else _PREDICTION
+    if wordy and (len(found) != 1 or _matching(found, other)):
+        raise wanted.unknown(where, "caption", heads)
+    return found
+
+
 def _image_heads(
-    sample: _Sample, prescribed_ids: Sequence[str]
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Those that may hold a row's file name, and its id, each in order of preference."""
-
-    def ranked(known: Sequence[str]) -> list[str]:
-        fitting = [head for head in sample if _plain(head) in known and _can_name(sample[head])]
-        return sorted(fitting, key=lambda head: known.index(_plain(head)))
-
-    names = ranked(_IMAGE_HEADS)
-    ids = [*(head for head in prescribed_ids if head in sample), *ranked(_ID_HEADS)]
-    photos = [head for head, cells in sample.items() if holds_photos(cells)]
-    if not names:
+    sample: _Sample, id_heads: Sequence[str], where: object
+) -> tuple[list[str], list[str]]:
+    """Those that may hold a row's file name, and its id."""
+    names = {head: list(map(name_in, cells)) for head, cells in sample.items()}
+    usable = [h for h, cells in names.items() if any(type(c) in (int, float) or c for c in cells)]
+    usable = [head for head in usable if not any(isinstance(c, list) for c in names[head])]
+    files = [head for known in _IMAGES for head in usable if _plain(head) == known]
+    ids = [*(head for head in id_heads if head in sample), *filter(is_id_head, files)]
+    photos = [head for head, cells in names.items() if holds_photos(cells)]
+    if not files:
         is_pair = _is_bare(sample) and len(sample) == 2
         evident = photos or [head for head in sample if is_pair and holds_names(sample[head])]
-        names = evident if len(evident) == 1 else []
-    elif _plain(names[0]) == "id" and len(photos) == 1 and "://" not in sample[photos[0]][0]:
-        # Unless there is one for each photo, the ids number the captions.
-        if len(set(map(str, sample[names[0]]))) == len(set(sample[photos[0]])):
-            ids.append(names[0])
-        names = photos
-    return tuple(names), (*ids, *names)
+        files = evident if len(evident) == 1 else []
+    elif files[0] not in photos and photos:
+        first, photo = names[files[0]], names[photos[0]]
+        if len(photos) == 1 and "://" not in photo[0] and _plain(files[0]) not in _FILES:
+            is_one_each = _variety(first) == _variety(photo)  # or else they number the captions
+            files, ids = photos, ids + files[:1] * (is_one_each and _plain(files[0]) == "id")
+        elif rival := next((h for h in photos if _could_be_confused(first, names[h])), None):
+            raise ColumnError(
+                f"{where}: the first photo could be {first[0]}, by {files[0]!r}, or "
+                f"{names[rival][0]}, by {rival!r}. Say which with --image-column."
+            )
+    return files, ids + files
+
+
+def _could_be_confused(names: Sequence[Any], photos: Sequence[str]) -> bool:
+    """Whether files that are called as in one column would seem to be called as in the other."""
+    ours, theirs = ([identity(str(cell)) for cell in cells] for cells in (names, photos))
+    pairs = [pair for pair in zip(ours, theirs, strict=False) if pair[0] != pair[1]]
+    return sum(b in ours or (a + b).isdecimal() for a, b in pairs) > len(ours) / 2
+
+
+def _split_heads(sample: _Sample, table: Table) -> list[str]:
+    """A column with an unknown head counts if it tells several splits apart."""
+    found = _matching(sample, "split") or [
+        head
+        for head, cells in sample.items()
+        if _holds_splits(cells)
+        if _matching([head], _SPLITS, r"column\d+")
+        or _variety(record.cells.get(head) for record in table.records) > 1
+    ]
+    ticks = [head for head in sample if head.lower() in SPLIT_OF_NAME]
+    rows = zip(*(sample[head] for head in ticks), strict=False)
+    is_ticked = len(ticks) > 1 and all(sum(map(is_true, row)) == 1 for row in rows)
+    return found[:1] or (ticks if is_ticked else [])
 
 
 def is_id_head(head: str) -> bool:
-    return _plain(head) in _ID_HEADS
+    return _plain(head) in _IDS
 
 
 def name_in(cell: Any) -> Any:
     """Hugging Face keeps a photo's name in a record, and some datasets in a list of one."""
     if isinstance(cell, dict):
         inner = {_plain(head): value for head, value in cell.items()}
-        return next((inner[head] for head in _IMAGE_HEADS if inner.get(head) is not None), None)
+        return next((inner[head] for head in _IMAGES if inner.get(head) is not None), None)
     return cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
+
+
+def is_true(cell: Any) -> bool:
+    return str(cell).lower() in ("true", "1", "1.0")
+
+
+def holds_photos(cells: Sequence[Any]) -> bool:
+    return bool(cells) and all(isinstance(cell, str) and is_photo(cell) for cell in cells)
+
+
+def holds_names(cells: Iterable[Any]) -> bool:
+    """Photos, ids, addresses or other numbers."""
+    return all(looks_like_name(str(cell)) for cell in cells)
+
+
+def _holds_splits(cells: Sequence[Any]) -> bool:
+    return bool(cells) and all(str(cell).lower() in SPLIT_OF_NAME for cell in cells)
+
+
+def has_words(value: Any, least: int = 2, depth: int = 5) -> bool:
+    """So many words in a row, or letters of a script that may have no spaces."""
+    if isinstance(value, str):
+        words = rf"[^\W\d_](\W? [^\W\d_]++){{{least - 1}}}|[\u0e00-\ud7ff]{{{least}}}"
+        return re.search(words, value[:200]) is not None and not is_photo(value)
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return depth > 0 and any(has_words(item, least, depth - 1) for item in inner)
+
+
+def _variety(cells: Iterable[Any]) -> int:
+    return len(set(map(str, cells)))
 
 
 @functools.lru_cache(maxsize=4096)
 def _plain(head: str) -> str:
-    return re.sub(r"[\W_]", "", head.casefold())
+    return re.sub(r"[\W_]", "", head.casefold())[:200]
 
 
-def _is_given(head: str, given: str | None) -> bool:
-    if given is None or given.isdecimal():
-        return False
-    return bool(_matching([head], re.escape(_plain(given)) + _NUMBERED))
-
-
-def _matching(heads: Collection[str], pattern: str) -> list[str]:
-    return [head for head in heads if re.fullmatch(pattern, _plain(head)[:200])]
-
-
-def _can_name(values: Sequence[Any]) -> bool:
-    names = [name_in(value) for value in values]
-    return not any(isinstance(name, list) for name in names) and (
-        not names or any(name not in (None, "") for name in names)
-    )
+def _matching(heads: Iterable[str], *patterns: str) -> list[str]:
+    return [head for head in heads if re.fullmatch("|".join(patterns), _plain(head))]
 
 
 def _unnumbered(head: str) -> str:
@@ -254,21 +272,3 @@ def _unnumbered(head: str) -> str:
 
 def _is_bare(sample: _Sample) -> bool:
     return all(head.startswith(UNNAMED) for head in sample)
-
-
-def _split_heads(sample: _Sample, table: Table) -> tuple[str, ...]:
-    """A column with an unknown head counts if it tells several splits apart."""
-    named = _matching(sample, "split") or [
-        head
-        for head, cells in sample.items()
-        if holds_splits(cells)
-        and (
-            _plain(head) in _SPLIT_HEADS
-            or _is_bare(sample)
-            or len({str(record.cells.get(head)) for record in table.records}) > 1
-        )
-    ]
-    ticks = [head for head in sample if head.lower() in SPLIT_OF_NAME]
-    rows = zip(*(sample[head] for head in ticks), strict=False)
-    is_ticked = len(ticks) > 1 and all(sum(map(is_true, row)) == 1 for row in rows)
-    return tuple(named[:1] or (ticks if is_ticked else ()))

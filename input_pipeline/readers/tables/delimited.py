@@ -7,80 +7,42 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import PHOTO_SUFFIX, looks_like_name
 from input_pipeline.readers.plain_text import numbered_lines
 from input_pipeline.readers.records import ReadingReport, split_named
-from input_pipeline.readers.tables.columns import ColumnNames
-from input_pipeline.readers.tables.contents import holds_names
-from input_pipeline.readers.tables.grids import (
-    HEADER_ROWS,
-    grid_table,
-    known_header,
-    starts_with_header,
-    trimmed,
-)
+from input_pipeline.readers.tables.columns import Wanted, holds_names
+from input_pipeline.readers.tables.grids import HEADER_ROWS, Row, grid_table, split_header, trimmed
 from input_pipeline.readers.tables.table import Table
 
 _DELIMITERS = "\t|;,"
 # Programs that write these often quote nothing, and then a quotation mark is part of the text.
 _OFTEN_UNQUOTED = "\t|"
-_MAX_HEADER_LENGTH = 65536
 _TOKEN_LINE = re.compile(r" *([^\s#][^\t]{0,999}?)(?:#[a-z]+)?#\d+(?:\s++([^\t]*))?")
 
 
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-    text: str  # of its first line, as written
-
-
-def read_lines(path: Path, text: str, names: ColumnNames, report: ReadingReport) -> Table:
-    first = {
-        number: line[:_MAX_HEADER_LENGTH]
-        for number, line in itertools.islice(numbered_lines(text), HEADER_ROWS)
-        if line.strip(f"{_DELIMITERS} ")
-    }
-    if not first:
+def read_lines(path: Path, text: str, wanted: Wanted, report: ReadingReport) -> Table:
+    lines = ((f"{path}, line {number}", line) for number, line in numbered_lines(text))
+    top = [line[:65536] for _, line in itertools.islice(numbered_lines(text), HEADER_ROWS)]
+    if not (top := [line for line in top if line.strip(f"{_DELIMITERS} ")]):
         return Table([])
-    candidates = [
-        (number, delimiter, _cells(line, delimiter))
-        for number, line in first.items()
-        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True)
-    ]
-    if (position := known_header([cells for _, _, cells in candidates], names)) is not None:
-        start, delimiter, header = candidates[position]
-        for number in range(start):
-            if number in first:
-                report.leave_out("lines above the header", f"{path}, line {number}")
-        return _read_grid(path, text, start, delimiter, header, report)
-
-    lines = list(first.values())
-    if sum(map(_is_token_line, lines)) > len(lines) / 2:
-        return grid_table(["image", "caption"], _token_rows(path, text, report))
-    common = [d for d in _DELIMITERS if sum(d in line for line in lines) > len(lines) / 2]
+    for line in top:
+        for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
+            if wanted.fit(_cells(line, delimiter)):
+                return _read_grid(path, text, delimiter, wanted, report)
+    if sum(map(_is_token_line, top)) > len(top) / 2:
+        return grid_table(["image", "caption"], _token_rows(lines, report))
+    common = [d for d in _DELIMITERS if sum(d in line for line in top) > len(top) / 2]
     for delimiter in common:
-        rows = [_cells(line, delimiter) for line in lines]
-        if starts_with_header(rows):
-            return _read_grid(path, text, min(first), delimiter, rows[0], report)
-        if any(map(holds_names, zip(*rows, strict=False))):
-            return _read_grid(path, text, 0, delimiter, None, report)
-    if names.role == "splits":
-        return grid_table(["image"], _split_at_spaces(path, text, maxsplit=0))
-    if _start_with_names(lines) or (names.numbers and not common):
-        return grid_table(["", ""], _split_at_spaces(path, text, maxsplit=1))
-    if names.numbers:
-        return _read_grid(path, text, 0, common[0], None, report)
-    raise names.unknown(f"{path}, line {min(first)},", "image", trimmed(candidates[0][2]))
-
-
-def _start_with_names(lines: Sequence[str]) -> bool:
-    """Whether each is one name, a space and words, as in "12 a dog, running"."""
-    starts = [re.fullmatch(r" *([^\s,;|]++) +([^\s,;|]++)[^\t]*", line) for line in lines]
-    names, words = ([start[n] if start else "" for start in starts] for n in (1, 2))
-    return holds_names(names) and not holds_names(words)
+        below_header = (_cells(line, delimiter) for line in top[1:] or top)
+        if any(map(holds_names, zip(*below_header, strict=False))):
+            return _read_grid(path, text, delimiter, wanted, report)
+    if wanted.role == "names":
+        return grid_table([""], (Row(where, [line.strip()]) for where, line in lines))
+    if _start_with_names(top) or (wanted.by_number and not common):
+        return grid_table(["", ""], (Row(w, line.strip().split(maxsplit=1)) for w, line in lines))
+    return _read_grid(path, text, (common or ["\t"])[0], wanted, report)
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
@@ -91,9 +53,11 @@ def _stripped(cells: Sequence[str]) -> list[str]:
     return [cell.strip().removeprefix("\ufeff") for cell in cells]
 
 
-def _split_at_spaces(path: Path, text: str, maxsplit: int) -> Iterator[tuple[str, list[str]]]:
-    for number, line in numbered_lines(text):
-        yield f"{path}, line {number}", line.strip().split(maxsplit=maxsplit)
+def _start_with_names(lines: Sequence[str]) -> bool:
+    """Whether each is one name, a space and words, as in "12 a dog, running"."""
+    starts = [re.fullmatch(r" *([^\s,;|]++) +([^\s,;|]++)[^\t]*", line) for line in lines]
+    names, words = ([start[n] if start else "" for start in starts] for n in (1, 2))
+    return holds_names(names) and not holds_names(words)
 
 
 def _is_token_line(line: str) -> bool:
@@ -102,13 +66,10 @@ def _is_token_line(line: str) -> bool:
     return match is not None and ("\t" in match[2] or looks_like_name(match[1]))
 
 
-def _token_rows(
-    path: Path, text: str, report: ReadingReport
-) -> Iterator[tuple[str, Sequence[str]]]:
-    for number, line in numbered_lines(text):
-        where = f"{path}, line {number}"
+def _token_rows(lines: Iterator[tuple[str, str]], report: ReadingReport) -> Iterator[Row]:
+    for where, line in lines:
         if match := _TOKEN_LINE.fullmatch(line.rstrip()):
-            yield where, match.groups("")
+            yield Row(where, match.groups(""))
         else:
             report.bad_row(
                 f"{where}: {line[:60]!r} is not name.jpg#0, a tab and a caption. "
@@ -117,78 +78,62 @@ def _token_rows(
 
 
 def _read_grid(
-    path: Path,
-    text: str,
-    start: int,
-    delimiter: str,
-    header: list[str] | None,
-    report: ReadingReport,
+    path: Path, text: str, delimiter: str, wanted: Wanted, report: ReadingReport
 ) -> Table:
-    """Of the rows after line `start`."""
-    lines = io.StringIO(text).readlines()
     try:
-        rows = list(_rows(path, lines, start, delimiter, quoted=True))
+        all_rows = list(_rows(path, text, delimiter, quoted=True))
     except UserError:
         if delimiter not in _OFTEN_UNQUOTED:
             raise
-        rows = list(_rows(path, lines, start, delimiter, quoted=False))
-    narrowest = min((len(row.cells) for row in rows), default=0)
+        all_rows = list(_rows(path, text, delimiter, quoted=False))
+    header, rows = split_header(all_rows, wanted, report) if all_rows else (None, [])
     if header is None:
-        # Commas in captions can only widen rows.
         widths = [len(trimmed(row.cells)) for row in rows] or [0]
-        width = min(widths) if delimiter == "," else statistics.mode(widths)
-        header = [""] * max(width, 2)
-    width = len(trimmed(header) or header)
-    is_spaced = start > 0 and ", " in lines[start - 1]
+        # Commas in captions can only widen rows.
+        header = Row("", [""] * (min(widths) if delimiter == "," else statistics.mode(widths)))
+    width = len(trimmed(header.cells) or header.cells)
+    narrowest = min((len(row.cells) for row in rows), default=0)
     whole = []
     for row in rows:
-        where = f"{path}, line {row.line}"
         if len(trimmed(row.cells)) > width or (
-            delimiter == "," and _is_cut_at_comma(row, len(header), narrowest, is_spaced)
+            delimiter == "," and _is_cut_at_comma(row, header, narrowest)
         ):
             report.bad_row(
-                f"{where} ({row.text[:60].strip()!r}) has {len(row.cells)} cells where {width} are "
-                f"expected, or a caption that spills into the next. One that holds {delimiter!r} "
-                "or a line break belongs in double quotes. Mend that row."
+                f"{row.where} ({row.text[:60].strip()!r}) has {len(row.cells)} cells where {width} "
+                f"are expected, or a caption that spills into the next. One that holds "
+                f"{delimiter!r} or a line break belongs in double quotes. Mend that row."
             )
         else:
-            whole.append((where, row.cells))
-    return grid_table(header[:width], whole)
+            whole.append(row)
+    return grid_table(header.cells[:width], whole)
 
 
-def _is_cut_at_comma(row: _Row, width: int, narrowest: int, is_spaced: bool) -> bool:
+def _is_cut_at_comma(row: Row, header: Row, narrowest: int) -> bool:
     """An unquoted comma pushes the rest of a caption into the next column, unseen if that is empty.
 
     Tidy files show any one of the three signs, so it takes two.
     """
-    signs = (len(row.cells) > width) + (len(row.cells) > narrowest)
+    signs = (len(row.cells) > len(header.cells)) + (len(row.cells) > narrowest)
     return signs > 0 and any(
-        signs + (not is_spaced and f"{left}, {right}" in row.text) > 1
-        for left, right in itertools.pairwise(row.cells)
-        if left and right and not any(map(_is_value, (left, right)))
+        signs + (", " not in header.text and ", ".join(pair) in row.text) > 1
+        for pair in itertools.pairwise(row.cells)
+        if all(cell and not looks_like_name(cell) and not split_named(cell) for cell in pair)
     )
 
 
-def _is_value(cell: str) -> bool:
-    return looks_like_name(cell) or bool(split_named(cell))
-
-
-def _rows(path: Path, lines: list[str], start: int, delimiter: str, quoted: bool) -> Iterator[_Row]:
+def _rows(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[Row]:
+    lines, done = io.StringIO(text).readlines(), 0
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        lines[start:],
-        delimiter=delimiter,
-        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
-        skipinitialspace=True,
-        strict=True,
+        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
     )
-    done = start
     try:
         for cells in reader:
-            if start + reader.line_num > done + 1 and _runs_on(cells, delimiter):
+            if reader.line_num > done + 1 and _runs_on(cells, delimiter):
                 raise csv.Error("a quotation runs on into the next rows")
             if any(stripped := _stripped(cells)):
-                yield _Row(done + 1, stripped, lines[done])
-            done = start + reader.line_num
+                yield Row(f"{path}, line {done + 1}", stripped, lines[done])
+            done = reader.line_num
     except csv.Error as error:
         raise UserError(
             f"{path}, line {done + 1} ({lines[done][:60].strip()!r}): {error}. Keep cells short, "

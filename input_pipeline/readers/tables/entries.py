@@ -6,58 +6,79 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
+from input_pipeline.readers.cleaning import shared_opening
 from input_pipeline.readers.image_names import without_number
-from input_pipeline.readers.numpy_files import ZIP_MAGIC
+from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.plain_text import as_id, as_split, read_text
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
-from input_pipeline.readers.tables import spreadsheets
+from input_pipeline.readers.tables import parquet, spreadsheets
 from input_pipeline.readers.tables.cells import CaptionCells
-from input_pipeline.readers.tables.columns import ColumnNames, Columns, name_in
-from input_pipeline.readers.tables.contents import is_true
+from input_pipeline.readers.tables.columns import (
+    Columns,
+    Wanted,
+    choose_columns,
+    is_true,
+    name_in,
+    named,
+)
 from input_pipeline.readers.tables.delimited import read_lines
+from input_pipeline.readers.tables.folders import read_sidecars
 from input_pipeline.readers.tables.json_shapes import is_json, read_json_table
 from input_pipeline.readers.tables.table import Record, Table
-from input_pipeline.readers.tables.text_folder import read_text_folder
 
 
 class Entries(NamedTuple):
     images: list[CaptionedImage]
     columns: Columns
+    found: set[str | None]  # which of the columns that the user named the file has
 
 
-def read_entries(path: Path, encoding: str, names: ColumnNames, report: ReadingReport) -> Entries:
-    table = _open_table(path, encoding, names, report)
+def read_entries(
+    path: Path, wanted: Wanted, options: ReadingOptions, report: ReadingReport
+) -> Entries:
+    table = _open_table(path, wanted, options, report)
     if not table.records:
         raise UserError(f"{path} lists no images, and no captions. Check that it is whole.")
-    columns = names.choose(table, path)
-    cells = CaptionCells(names, report)
+    columns = choose_columns(table, wanted, path)
+    cells = CaptionCells(wanted, report)
     # Rows that disagree on an image's split stay apart, to be refused.
     groups: dict[tuple[object, ...], tuple[CaptionedImage, list[str]]] = {}
     for image, captions in _rows(table, columns, cells, report):
         first, own = groups.setdefault((image.id, image.file_name, image.split), (image, []))
-        if table.lists_images and first is not image and captions in ([], own):
+        if table.id_heads and first is not image and captions in ([], own):
             report.leave_out("exact repeats of an image's entry", image)
         else:
             own.extend(captions)
     if not groups:
         raise UserError(f"{path} has no row that can be used. {report.left_out['bad rows'][-1]}")
-    images = [dataclasses.replace(image, captions=tuple(own)) for image, own in groups.values()]
-    report.note(f"{path}: {_description(images, columns, cells, names)}")
-    return Entries(images, columns)
+    opening = _opening_to_drop(
+        [c for _, own in groups.values() for c in own], path, options, report
+    )
+    images = [
+        dataclasses.replace(image, captions=tuple(c.removeprefix(opening).strip() for c in own))
+        for image, own in groups.values()
+    ]
+    inner = list(dict.fromkeys(head for heads in cells.inner_heads.values() for head in heads))
+    report.note(f"{path}: {_description(images, columns, inner)}")
+    heads = [*dict.fromkeys(head for record in table.records for head in record.cells), *inner]
+    found = {name for name in (wanted.image, wanted.caption) if named(name, heads, table.is_grid)}
+    return Entries(images, columns, found)
 
 
-def _open_table(path: Path, encoding: str, names: ColumnNames, report: ReadingReport) -> Table:
+def _open_table(
+    path: Path, wanted: Wanted, options: ReadingOptions, report: ReadingReport
+) -> Table:
     if path.is_dir():
-        return read_text_folder(path, encoding, report)
+        return read_sidecars(path, options, report)
     if path.is_file():  # a pipe can be read only once
         with path.open("rb") as file:
             head = file.read(8)
-        if head.startswith(spreadsheets.PARQUET_MAGIC):
-            return spreadsheets.read_parquet(path)
-        if head.startswith((ZIP_MAGIC, spreadsheets.OLD_EXCEL_MAGIC)):
-            return spreadsheets.read_workbook(path, names, report)
-    text = read_text(path, encoding)
-    return (read_json_table if is_json(text) else read_lines)(path, text, names, report)
+        if head.startswith(parquet.MAGIC):
+            return parquet.read_parquet(path)
+        if head.startswith(spreadsheets.MAGIC):
+            return spreadsheets.read_workbook(path, wanted, report)
+    text = read_text(path, options.encoding)
+    return (read_json_table if is_json(text) else read_lines)(path, text, wanted, report)
 
 
 def _rows(
@@ -68,11 +89,10 @@ def _rows(
         row, name = record.cells, "?"
         try:
             name = str(_name(record, columns.file_name))
-            image_id = _name(record, columns.id)
-            split = _split(record, columns.split) if columns.split else ""
+            image_id, split = _name(record, columns.id), _split(record, columns.split)
             heads = [head for head in columns.captions if head in row]
-            if columns.captions and not table.lists_images:
-                _present(record, columns.captions)
+            if columns.captions and not table.id_heads:
+                _first_of(record, columns.captions)
         except ValueError as error:
             report.bad_row(f"{record.where}, image {name:.60}: {error}. Mend that row.")
             continue
@@ -82,30 +102,45 @@ def _rows(
                 f"{image} is in two of the file's tables, {part} and {record.part}. "
                 "Save the one to read as a file of its own."
             )
-        is_wanted = not (heads and cells.is_flagged(row, image))
-        yield image, [c for head in heads if is_wanted for c in cells.captions(row[head], image)]
+        prompt = "".join(str(row.get(head, "")) for head in columns.prompts[:1])
+        yield image, cells.captions(row, heads, image, prompt)
 
 
-def _present(record: Record, heads: Sequence[str]) -> list[str]:
-    if not (found := [head for head in heads if head in record.cells]):
-        raise ValueError(f"it has nothing for the column {heads[0]!r}")
-    return found
+def _first_of(record: Record, heads: Sequence[str]) -> object:
+    for head in heads:
+        if head in record.cells:
+            return record.cells[head]
+    raise ValueError(f"it has nothing for the column {heads[0]!r}")
 
 
 def _split(record: Record, heads: Sequence[str]) -> str:
     if len(heads) > 1:
         return as_split(" and ".join(head for head in heads if is_true(record.cells.get(head))))
-    return as_split(record.cells[_present(record, heads)[0]])
+    if not heads or (record.split and heads[0] not in record.cells):
+        return record.split
+    return as_split(_first_of(record, heads))
 
 
 def _name(record: Record, heads: Sequence[str]) -> int | str:
-    cell = name_in(record.cells[_present(record, heads)[0]])
+    cell = name_in(_first_of(record, heads))
     return as_id(without_number(cell) if isinstance(cell, str) else "" if cell is None else cell)
 
 
-def _description(
-    images: Sequence[CaptionedImage], columns: Columns, cells: CaptionCells, names: ColumnNames
+def _opening_to_drop(
+    captions: Sequence[str], where: object, options: ReadingOptions, report: ReadingReport
 ) -> str:
+    if options.shared_opening == "keep" or not (opening := shared_opening(captions)):
+        return ""
+    if options.shared_opening is None:
+        raise UserError(
+            f"{where}: every caption starts with {opening!r:.200}, which may be an echoed prompt. "
+            "Say what to do with --shared-opening drop or --shared-opening keep."
+        )
+    report.note(f"{where}: {opening!r:.200} was dropped from the start of every caption")
+    return opening
+
+
+def _description(images: Sequence[CaptionedImage], columns: Columns, inner: Sequence[str]) -> str:
     def listed(heads: Sequence[str]) -> str:
         return ", ".join(f'"{head.rstrip()}"' for head in heads)
 
@@ -114,18 +149,13 @@ def _description(
         parts.append(f"ids from {listed(columns.id[:1])}")
     if columns.split:
         parts.append(f"splits from {listed(columns.split)}")
-    if names.role == "splits":
-        return "; ".join(parts)
-    if captioned := next((image for image in images if image.captions), None):
-        inner = list(dict.fromkeys(h for heads in cells.inner_heads.values() for h in heads))
+    if example := next((image for image in images if image.captions), None):
         parts.append(
             f"{sum(len(image.captions) for image in images):,} captions from "
             + (f"{listed(inner)} in " if inner else "")
-            + f"{listed(columns.captions)}, such as {captioned.captions[0][:60]!r} for "
-            + captioned.file_name
+            + f"{listed(columns.captions)}, such as {example.captions[0][:60]!r} for "
+            + example.file_name
         )
-    else:
-        parts.append("no captions")
-    if columns.others:
-        parts.append(f"not read: {listed(columns.others[:8])}")
+    if unread := [*columns.others, *columns.prompts]:
+        parts.append(f"not read: {listed(unread[:8])}")
     return "; ".join(parts)

@@ -1,63 +1,59 @@
 """Rows of cells as a table, with a header or without, be they lines, a sheet or JSON lists."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from input_pipeline.readers.records import ReadingReport
-from input_pipeline.readers.tables.columns import UNNAMED, ColumnNames
-from input_pipeline.readers.tables.contents import holds_names, holds_photos
+from input_pipeline.readers.tables.columns import UNNAMED, Wanted, holds_names, holds_photos
 from input_pipeline.readers.tables.table import Record, Table
 
 HEADER_ROWS = 20  # a header may stand under titles, within this many rows
 
 
-def known_header(rows: Sequence[Sequence[str]], names: ColumnNames) -> int | None:
-    """The position of the row whose words show it to be the header, if there is one."""
-    for position, row in enumerate(rows[: 1 if names.numbers else None]):
-        if names.fit(row):
-            return position
-    first = [cell for cell in rows[0] if cell]
+class Row(NamedTuple):
+    where: str
+    cells: Sequence[Any]
+    text: str = ""  # as written, if it was a line
+
+
+def split_header(
+    rows: Sequence[Row], wanted: Wanted, report: ReadingReport
+) -> tuple[Row | None, Sequence[Row]]:
+    """The header, if there is one, and the rows below it."""
+    top = [list(map(str, row.cells)) for row in rows[:HEADER_ROWS]]
+    for position, cells in enumerate(top[: 1 if wanted.by_number else None]):
+        if wanted.fit(cells):
+            for title in rows[:position]:
+                report.leave_out("lines above the header", title.where)
+            return rows[position], rows[position + 1 :]
+    first = [cell for cell in top[0] if cell]
     is_numbered = first == list(map(str, range(len(first))))  # by pandas, for want of names
-    is_known = names.names_image(first) or (names.role != "splits" and names.names_caption(first))
-    return 0 if (is_numbered or is_known) and len(first) > 1 else None
+    is_known = is_numbered or wanted.names_image(first) or wanted.names_caption(first)
+    columns = zip(*top, strict=False)
+    is_above_photos = any(holds_photos(c) and not holds_names([head]) for head, *c in columns)
+    return (rows[0], rows[1:]) if is_above_photos or (is_known and first[1:]) else (None, rows)
 
 
-def starts_with_header(rows: Sequence[Sequence[str]]) -> bool:
-    """Whatever its words, the row above a column of photos is a header."""
-    return any(
-        holds_photos(cells) and not holds_names([head]) for head, *cells in zip(*rows, strict=False)
-    )
-
-
-def read_rows(
-    placed: Sequence[tuple[str, Sequence[Any]]], names: ColumnNames, report: ReadingReport
-) -> Table:
-    """Of rows whose cells are already told apart, each with its place."""
-    rows = [(where, cells) for where, cells in placed if trimmed(cells)]
-    if not rows:
+def read_rows(rows: Iterable[Row], wanted: Wanted, report: ReadingReport) -> Table:
+    """Of rows in which a missing cell is an empty one."""
+    if not (filled := [row for row in rows if trimmed(row.cells)]):
         return Table([])
-    first = [list(map(str, cells)) for _, cells in rows[:HEADER_ROWS]]
-    header = [""] * max(len(cells) for _, cells in rows)
-    if (position := known_header(first, names)) is not None or starts_with_header(first):
-        for where, _ in rows[: position or 0]:
-            report.leave_out("lines above the header", where)
-        header, rows = first[position or 0], rows[(position or 0) + 1 :]
-    elif names.role == "splits" and len(header) == 1:
-        header = ["image"]
-    return grid_table(header, ((w, [*c, *[""] * (len(header) - len(c))]) for w, c in rows))
+    header, below = split_header(filled, wanted, report)
+    heads = list(map(str, header.cells)) if header else [""] * max(len(r.cells) for r in below)
+    return grid_table(heads, (Row(row.where, [*row.cells, *[""] * len(heads)]) for row in below))
 
 
-def grid_table(header: Sequence[str], rows: Iterable[tuple[str, Sequence[Any]]]) -> Table:
-    """From each row's place and cells. Cells past the header are not read."""
+def grid_table(header: Sequence[str], rows: Iterable[Row]) -> Table:
+    """Cells past the header are not read. A lone column with no head holds the images."""
     heads: list[str] = []
     for number, head in enumerate(header, 1):
-        name = head or f"{UNNAMED}{number}"
+        name = head or (f"{UNNAMED}{number}" if header[1:] else "image")
         heads.append(name + " " * sum(other.rstrip() == name for other in heads))
     repeated = trimmed(header)  # as in tables that were joined
     records = [
-        Record(where, dict(zip(heads, cells, strict=False)))
-        for where, cells in rows
-        if trimmed(cells) not in ([], repeated)
+        Record(row.where, dict(zip(heads, row.cells, strict=False)))
+        for row in rows
+        if trimmed(row.cells) not in ([], repeated)
     ]
     return Table(records, is_grid=True)
 

@@ -14,8 +14,8 @@ from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import is_photo, looks_like_name
 from input_pipeline.readers.plain_text import as_id, describe, json_lines, parse_json
 from input_pipeline.readers.records import ReadingReport, split_named
-from input_pipeline.readers.tables.columns import MAP_KEY, ColumnNames
-from input_pipeline.readers.tables.grids import read_rows
+from input_pipeline.readers.tables.columns import MAP_KEY, Wanted
+from input_pipeline.readers.tables.grids import Row, read_rows
 from input_pipeline.readers.tables.table import Record, Table, joined
 
 # A comment or a Markdown fence above it is refused as bad JSON, not as a table with no header.
@@ -28,7 +28,7 @@ def is_json(text: str) -> bool:
     return _START.match(text) is not None
 
 
-def read_json_table(path: Path, text: str, names: ColumnNames, report: ReadingReport) -> Table:
+def read_json_table(path: Path, text: str, wanted: Wanted, report: ReadingReport) -> Table:
     try:
         document = parse_json(text, object_pairs_hook=_as_dict)
     except ValueError as error:
@@ -37,8 +37,8 @@ def read_json_table(path: Path, text: str, names: ColumnNames, report: ReadingRe
                 f"{path} is not whole JSON ({error}). Mend it there, as JSON allows no comments, "
                 "fences or trailing commas; or download it again."
             ) from None
-        return Table(list(_of_items(json_lines(path, text, report), names, report)))
-    return _table(document, str(path), names, report)
+        return Table(list(_of_items(json_lines(path, text, report), wanted, report)))
+    return _table(document, str(path), wanted, report)
 
 
 def _as_dict(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -57,23 +57,23 @@ def _is_json_lines(text: str, error: ValueError) -> bool:
     return more_follows or re.match(r"\s*\{[^\n]+\s+^\{", text, re.MULTILINE) is not None
 
 
-def _table(value: Any, where: str, names: ColumnNames, report: ReadingReport) -> Table:
+def _table(value: Any, where: str, wanted: Wanted, report: ReadingReport) -> Table:
     if isinstance(value, list):
         items = [(f"{where}, record {number}", item) for number, item in enumerate(value, 1)]
         if value and all(isinstance(item, list) for item in value):
-            return read_rows(items, names, report)
-        return Table(list(_of_items(items, names, report)))
+            return read_rows((Row(*item) for item in items), wanted, report)
+        return Table(list(_of_items(items, wanted, report)))
     images = value.get("images")
     if isinstance(images, list) and any(isinstance(image, dict) for image in images):
         return _of_image_list(value, where, report)
-    if columns := _as_columns(value, names):
-        return _table(columns, where, names, report)
-    if not names.fit(value, surely=True) and (keys := _keys_of_tables(value, names)):
-        parts = {key: _table(value[key], f"{where}, {key}", names, report) for key in keys}
+    if columns := _as_columns(value, wanted):
+        return _table(columns, where, wanted, report)
+    if not wanted.fit(value, surely=True) and (keys := _keys_of_tables(value, wanted)):
+        parts = {key: _table(value[key], f"{where}, {key}", wanted, report) for key in keys}
         return joined(parts)
-    if names.names_image(value) and not _is_map_of_images(value):
+    if wanted.names_image(value) and not _is_map_of_images(value):
         return Table([Record(f"{where}, record 1", value)])
-    return Table(list(_of_map(value, where, names)))
+    return Table(list(_of_map(value, where, wanted)))
 
 
 def _is_map_of_images(value: dict[str, Any]) -> bool:
@@ -82,7 +82,7 @@ def _is_map_of_images(value: dict[str, Any]) -> bool:
     return sum(looks_like_name(key) and not split_named(key) for key in keys) > len(value) / 2
 
 
-def _keys_of_tables(value: dict[str, Any], names: ColumnNames, depth: int = 0) -> list[str]:
+def _keys_of_tables(value: dict[str, Any], wanted: Wanted, depth: int = 0) -> list[str]:
     """As opposed to those of "info", "licenses" and the like."""
     if depth > _MAX_DEPTH or _is_map_of_images(value):
         return []
@@ -93,20 +93,20 @@ def _keys_of_tables(value: dict[str, Any], names: ColumnNames, depth: int = 0) -
         if split_named(key):
             return True
         if isinstance(inner, dict):
-            return _is_map_of_images(inner) or bool(_keys_of_tables(inner, names, depth + 1))
-        return bool(inner) and isinstance(inner[0], dict) and _is_record(inner[0], names)
+            return _is_map_of_images(inner) or bool(_keys_of_tables(inner, wanted, depth + 1))
+        return bool(inner) and isinstance(inner[0], dict) and _is_record(inner[0], wanted)
 
     return [key for key, inner in value.items() if is_table(key, inner)]
 
 
-def _is_record(value: dict[str, Any], names: ColumnNames) -> bool:
-    is_captioned = names.names_image(value) and names.names_caption(value)
-    return is_captioned or names.names_image(value, surely=True)
+def _is_record(value: dict[str, Any], wanted: Wanted) -> bool:
+    is_captioned = wanted.names_image(value) and wanted.names_caption(value)
+    return is_captioned or wanted.names_image(value, surely=True)
 
 
-def _as_columns(value: dict[str, Any], names: ColumnNames) -> list[dict[str, Any]]:
+def _as_columns(value: dict[str, Any], wanted: Wanted) -> list[dict[str, Any]]:
     """The records of a map from column to cells, as pandas and Hugging Face write tables."""
-    if not all(isinstance(cells, list | dict) for cells in value.values()) or not names.fit(value):
+    if not all(isinstance(cells, list | dict) for cells in value.values()) or not wanted.fit(value):
         return []
     columns = {h: c if isinstance(c, dict) else dict(enumerate(c)) for h, c in value.items()}
     rows, *others = (column.keys() for column in columns.values())
@@ -116,25 +116,25 @@ def _as_columns(value: dict[str, Any], names: ColumnNames) -> list[dict[str, Any
 
 
 def _of_items(
-    items: Iterable[tuple[str, Any]], names: ColumnNames, report: ReadingReport
+    items: Iterable[tuple[str, Any]], wanted: Wanted, report: ReadingReport
 ) -> Iterator[Record]:
     for where, item in items:
         if isinstance(item, dict) and item and all(map(is_photo, item)):
-            yield from _of_map(item, where, names)
+            yield from _of_map(item, where, wanted)
         elif isinstance(item, dict):
             yield Record(where, item)
-        elif names.role == "splits":
+        elif wanted.role == "names":
             yield Record(where, {"image": item})
         else:
             report.bad_row(f"{where} reads {item!r:.80}. It needs an image and a caption.")
 
 
-def _of_map(value: dict[str, Any], where: str, names: ColumnNames) -> Iterator[Record]:
+def _of_map(value: dict[str, Any], where: str, wanted: Wanted) -> Iterator[Record]:
     for key, inner in value.items():
         is_list_of_records = isinstance(inner, list) and inner and isinstance(inner[0], dict)
         for item in inner if is_list_of_records else [inner]:
             if not isinstance(item, dict):
-                is_split = names.role == "splits" and isinstance(item, str) and split_named(item)
+                is_split = wanted.role == "names" and isinstance(item, str) and split_named(item)
                 item = {"split" if is_split else "caption": item}
             yield Record(f"{where}, key {key:.80}", {MAP_KEY: key, **item})
 
