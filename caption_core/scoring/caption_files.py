@@ -11,12 +11,12 @@ from caption_core.scoring.references import dataset_images
 from input_pipeline import Dataset, UserError
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
-from input_pipeline.readers.captions import Gathered, check_found, gather
+from input_pipeline.readers.captions import Gathered, check_found, gather, read_entries
 from input_pipeline.readers.image_names import Matcher
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.columns import ColumnError, Wanted, is_id_head
-from input_pipeline.readers.tables.entries import Entries, read_entries
+from input_pipeline.readers.tables.entries import Entries
 from input_pipeline.text.tokenizer import WORDS
 
 _COMPARED_IMAGES = 200

@@ -1,16 +1,18 @@
 """Gathers the images of all captions files into one tidy list."""
 
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.records import CaptionedImage, ReadingReport, split_in_name, split_named
+from input_pipeline.readers.photo_files import Photo
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
+from input_pipeline.readers.sources import open_tables
 from input_pipeline.readers.tables.columns import Wanted
-from input_pipeline.readers.tables.entries import read_entries
+from input_pipeline.readers.tables.entries import Entries, entries_of
 from input_pipeline.text.tokenizer import WORDS
 
 # RL batches are padded to the most references that any image has. Real data has up to 50.
@@ -21,6 +23,7 @@ _SINGLE_WORD_SHARE = 0.9
 class Gathered(NamedTuple):
     images: list[CaptionedImage]
     found: set[str | None]  # which of the columns that the user named some file has
+    photo_of: Mapping[str, Photo] = {}  # those inside the files, by the images' file names
 
 
 def read_captions_files(
@@ -38,27 +41,40 @@ def read_split_list(
     return read_entries(path, Wanted(options.image_column, role="names"), options, report).images
 
 
+def read_entries(
+    path: Path, wanted: Wanted, options: ReadingOptions, report: ReadingReport
+) -> Entries:
+    """Of one file or folder, as they stand there."""
+    tables = open_tables([path], wanted, options, report)
+    first, *others = (entries_of(table, where, wanted, options, report) for where, table in tables)
+    return first._replace(images=[image for file in (first, *others) for image in file.images])
+
+
 def gather(
-    files: Sequence[str], wanted: Wanted, options: ReadingOptions, report: ReadingReport
+    files: Sequence[str],
+    wanted: Wanted,
+    options: ReadingOptions,
+    report: ReadingReport,
+    root: Path | None = None,
 ) -> Gathered:
-    distinct: dict[CaptionedImage, CaptionedImage] = {}
-    found: set[str | None] = set()
-    splits = _splits_of_files(files) if wanted.role == "captions" else [""] * len(files)
-    for file, split in zip(files, splits, strict=True):
+    """If the files were found among the photos, images are named by their paths from `root`."""
+    images, found, photo_of = [], set(), {}
+    paths = [Path(f).expanduser() for f in files if not f.startswith(tfds_captions.PREFIX)]
+    for where, table in open_tables(paths, wanted, options, report, root):
+        entries = entries_of(table, where, wanted, options, report)
+        _check_captions(entries.images, where, wanted, options)
+        images += entries.images
+        found |= entries.found
+        photo_of |= entries.photo_of
+    for file in files:
         if file.startswith(tfds_captions.PREFIX):
-            images = list(tfds_captions.read_tfds(file.removeprefix(tfds_captions.PREFIX)))
-        else:
-            entries = read_entries(Path(file).expanduser(), wanted, options, report)
-            images, found = entries.images, found | entries.found
-            _check_captions(images, file, wanted, options)
-        if split and not all(image.split for image in images):
-            report.split_notes.append(f"{file} is {split}, by its name; --splits overrides that.")
-        for image in images:
-            entry = dataclasses.replace(image, split=image.split or split)
-            if distinct.setdefault(entry, entry) is not entry:
-                report.leave_out("exact repeats of an image's entry", entry)
-    _check_repeats(distinct)
-    return Gathered([_tidied(entry, options, report) for entry in distinct], found)
+            images += tfds_captions.read_tfds(file.removeprefix(tfds_captions.PREFIX))
+    distinct: dict[CaptionedImage, CaptionedImage] = {}
+    for image in images:
+        if distinct.setdefault(image, image) is not image:
+            report.leave_out("exact repeats of an image's entry", image)
+    check_repeats(distinct)
+    return Gathered([_tidied(image, options, report) for image in distinct], found, photo_of)
 
 
 def check_found(options: ReadingOptions, found: set[str | None], files: Sequence[object]) -> None:
@@ -67,19 +83,6 @@ def check_found(options: ReadingOptions, found: set[str | None], files: Sequence
             raise UserError(
                 f"{some_of(files)} has no column {given!r}. Check --{what}-column, or leave it out."
             )
-
-
-def split_of_path(path: Path) -> str:
-    """By its own name, or as in train/metadata.csv by its folder's."""
-    return split_in_name(path.name) or split_named(path.parent.name)
-
-
-def _splits_of_files(files: Sequence[str]) -> list[str]:
-    """Files that all have one split are a whole collection to be divided, unless called test."""
-    splits = [split_of_path(Path(file)) for file in files]
-    is_test = all(split_in_name(Path(file).name) == "test" for file in files)
-    is_divided = len(set(splits)) > 1 and {"val", "test"} & set(splits)
-    return splits if is_test or is_divided else [""] * len(files)
 
 
 def _check_captions(
@@ -101,7 +104,7 @@ def _check_captions(
             )
 
 
-def _check_repeats(entries: Collection[CaptionedImage]) -> None:
+def check_repeats(entries: Collection[CaptionedImage]) -> None:
     for field, what in (("id", "id"), ("file_name", "file name")):
         seen: dict[object, CaptionedImage] = {}
         for entry in entries:

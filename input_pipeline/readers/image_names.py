@@ -20,6 +20,8 @@ PHOTO_SUFFIX = r"\.(?:jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif|ppm)"
 _ENDING = re.compile(rf"({PHOTO_SUFFIX})(?:\?\S*|(?:#[a-z]+)?#\d+)?$", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:COCO_[a-z]+\d{4}_)?([0-9]+)")
 _CAPTION_NUMBER = re.compile(rf"({PHOTO_SUFFIX})(?:#[a-z]+)?#\d+$", re.IGNORECASE)
+# What Label Studio puts before the name that a photo had when it was imported.
+_LABEL_STUDIO = re.compile(r"(?:\bupload/\d+/[0-9a-f]{8}-|/local-files/\?d=)(.+)")
 _DESCRIPTIONS = {"name": "file name", "id": "id", "stem": "stem"}
 
 _Reading: TypeAlias = dict["_Name", list[int]]  # the positions of the images that a key fits best
@@ -71,18 +73,22 @@ class _Index:
 
     def __init__(self, names: Iterable[str]) -> None:
         self.names = list(map(_Name.of, names))
-        self._whole = collections.defaultdict(list)
-        self._tails = collections.defaultdict(list)
+        self._whole: dict[tuple[str, ...], set[int]] = collections.defaultdict(set)
+        self._tails: dict[tuple[str, ...], set[int]] = collections.defaultdict(set)
         for position, name in enumerate(self.names):
-            self._whole[name.path].append(position)
-            for start in range(len(name.path)):
-                self._tails[name.path[start:]].append(position)
+            self._add(name.path, position)
+            if imported := _LABEL_STUDIO.search(name.text):
+                self._add(_Name.of(imported[1]).path, position)
+
+    def _add(self, path: tuple[str, ...], position: int) -> None:
+        self._whole[path].add(position)
+        for start in range(len(path)):
+            self._tails[path[start:]].add(position)
 
     def agreeing(self, key: _Name) -> list[int]:
         """Those that differ from `key` only in what one of the two leaves out."""
-        found = list(self._tails.get(key.path, ()))
-        for start in range(1, len(key.path)):
-            found += self._whole.get(key.path[start:], ())
+        shorter = (self._whole.get(key.path[start:], ()) for start in range(1, len(key.path)))
+        found = sorted(set(self._tails.get(key.path, ())).union(*shorter))
         found = [n for n in found if len({key.ending, self.names[n].ending} - {""}) < 2]
         best = max((_closeness(key, self.names[n]) for n in found), default=None)
         return [n for n in found if _closeness(key, self.names[n]) == best]
@@ -90,7 +96,7 @@ class _Index:
     def alike(self, key: _Name) -> list[int]:
         """Those that share the longest tail with `key`, whatever their other folders or ending."""
         tails = (self._tails.get(key.path[start:]) for start in range(len(key.path)))
-        return next(filter(None, tails), [])
+        return sorted(next(filter(None, tails), ()))
 
 
 def _closeness(key: _Name, name: _Name) -> tuple[int, ...]:

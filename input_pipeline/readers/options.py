@@ -18,6 +18,11 @@ class ReadingOptions:
     caption_separator: str | None = None
     shared_opening: Literal["keep", "drop"] | None = None
 
+    @property
+    def ending(self) -> str | None:
+        """`sidecar_ending`, as `Path.suffix` spells it."""
+        return self.sidecar_ending and f".{self.sidecar_ending.lstrip('.').lower()}"
+
     @classmethod
     def from_flags(cls, args: argparse.Namespace) -> Self:
         return cls(**{field.name: getattr(args, field.name) for field in dataclasses.fields(cls)})

@@ -25,8 +25,12 @@ _OPENER_OF_MAGIC: dict[bytes, Callable[..., Any]] = {
 
 def read_text(path: Path, encoding: str) -> str:
     """Of a plain or compressed file, with every line ended by a newline."""
+    return decode_text(_content(path), encoding, path)
+
+
+def decode_text(content: bytes, encoding: str, where: object) -> str:
     try:
-        text = io.TextIOWrapper(io.BytesIO(_content(path)), encoding).read().removeprefix("\ufeff")
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
     except UnicodeError as error:
         cause = str(error)
     else:
@@ -34,7 +38,7 @@ def read_text(path: Path, encoding: str) -> str:
             return text
         cause = "it holds zero bytes"
     raise UserError(
-        f"{path} is not {encoding} text ({cause}). Name its encoding, or save it again as UTF-8. "
+        f"{where} is not {encoding} text ({cause}). Name its encoding, or save it again as UTF-8. "
         "Excel's Unicode Text takes --encoding utf-16, and its plain CSV often --encoding cp1252."
     )
 

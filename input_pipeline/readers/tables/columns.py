@@ -102,6 +102,7 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
     sample = {head: [row[head] for row in rows if head in row] for head in heads}
     by_position = table.is_grid and wanted.role != "names"
     given = named(wanted.image, heads, by_position)[:1]
+    given = given or ([table.image_head] if table.image_head else [])
     files, ids = (given, given) if given else _image_heads(sample, table.id_heads, where)
     if not files:
         raise wanted.unknown(where, "image", heads)

@@ -1,17 +1,17 @@
 """From a file of any format to an entry for each image."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.cleaning import shared_opening
 from input_pipeline.readers.image_names import without_number
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.plain_text import as_id, as_split, read_text
+from input_pipeline.readers.photo_files import Photo
+from input_pipeline.readers.plain_text import as_id, as_split
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
-from input_pipeline.readers.tables import parquet, spreadsheets
 from input_pipeline.readers.tables.cells import CaptionCells
 from input_pipeline.readers.tables.columns import (
     Columns,
@@ -21,9 +21,6 @@ from input_pipeline.readers.tables.columns import (
     name_in,
     named,
 )
-from input_pipeline.readers.tables.delimited import read_lines
-from input_pipeline.readers.tables.folders import read_sidecars
-from input_pipeline.readers.tables.json_shapes import is_json, read_json_table
 from input_pipeline.readers.tables.table import Record, Table
 
 
@@ -31,79 +28,85 @@ class Entries(NamedTuple):
     images: list[CaptionedImage]
     columns: Columns
     found: set[str | None]  # which of the columns that the user named the file has
+    photo_of: dict[str, Photo]  # those inside the file, by the images' file names
 
 
-def read_entries(
-    path: Path, wanted: Wanted, options: ReadingOptions, report: ReadingReport
+def entries_of(
+    table: Table, where: str, wanted: Wanted, options: ReadingOptions, report: ReadingReport
 ) -> Entries:
-    table = _open_table(path, wanted, options, report)
     if not table.records:
-        raise UserError(f"{path} lists no images, and no captions. Check that it is whole.")
-    columns = choose_columns(table, wanted, path)
+        raise UserError(f"{where} lists no images, and no captions. Check that it is whole.")
+    columns = choose_columns(table, wanted, where)
     cells = CaptionCells(wanted, report)
     # Rows that disagree on an image's split stay apart, to be refused.
     groups: dict[tuple[object, ...], tuple[CaptionedImage, list[str]]] = {}
-    for image, captions in _rows(table, columns, cells, report):
+    photo_of: dict[str, Photo] = {}
+    for image, record in _told_apart(list(_images(table, columns, report))):
+        prompt = "".join(str(record.cells.get(head, "")) for head in columns.prompts[:1])
+        heads = [head for head in columns.captions if head in record.cells]
+        captions = cells.captions(record.cells, heads, image, prompt)
+        if record.photo:
+            photo_of.setdefault(image.file_name, Photo(image.file_name, record.photo.read))
         first, own = groups.setdefault((image.id, image.file_name, image.split), (image, []))
         if table.id_heads and first is not image and captions in ([], own):
             report.leave_out("exact repeats of an image's entry", image)
         else:
             own.extend(captions)
     if not groups:
-        raise UserError(f"{path} has no row that can be used. {report.left_out['bad rows'][-1]}")
+        raise UserError(f"{where} has no row that can be used. {report.left_out['bad rows'][-1]}")
     opening = _opening_to_drop(
-        [c for _, own in groups.values() for c in own], path, options, report
+        [c for _, own in groups.values() for c in own], where, options, report
     )
     images = [
         dataclasses.replace(image, captions=tuple(c.removeprefix(opening).strip() for c in own))
         for image, own in groups.values()
     ]
     inner = list(dict.fromkeys(head for heads in cells.inner_heads.values() for head in heads))
-    report.note(f"{path}: {_description(images, columns, inner)}")
+    report.note(f"{where}: {_description(images, columns, inner)}")
     heads = [*dict.fromkeys(head for record in table.records for head in record.cells), *inner]
     found = {name for name in (wanted.image, wanted.caption) if named(name, heads, table.is_grid)}
-    return Entries(images, columns, found)
+    return Entries(images, columns, found, photo_of)
 
 
-def _open_table(
-    path: Path, wanted: Wanted, options: ReadingOptions, report: ReadingReport
-) -> Table:
-    if path.is_dir():
-        return read_sidecars(path, options, report)
-    if path.is_file():  # a pipe can be read only once
-        with path.open("rb") as file:
-            head = file.read(8)
-        if head.startswith(parquet.MAGIC):
-            return parquet.read_parquet(path)
-        if head.startswith(spreadsheets.MAGIC):
-            return spreadsheets.read_workbook(path, wanted, report)
-    text = read_text(path, options.encoding)
-    return (read_json_table if is_json(text) else read_lines)(path, text, wanted, report)
-
-
-def _rows(
-    table: Table, columns: Columns, cells: CaptionCells, report: ReadingReport
-) -> Iterator[tuple[CaptionedImage, list[str]]]:
+def _images(
+    table: Table, columns: Columns, report: ReadingReport
+) -> Iterator[tuple[CaptionedImage, Record]]:
     part_of: dict[tuple[object, ...], str] = {}
     for record in table.records:
-        row, name = record.cells, "?"
+        name = "?"
         try:
-            name = str(_name(record, columns.file_name))
+            name = record.folder + str(own := _name(record, columns.file_name))
             image_id, split = _name(record, columns.id), _split(record, columns.split)
-            heads = [head for head in columns.captions if head in row]
             if columns.captions and not table.id_heads:
                 _first_of(record, columns.captions)
         except ValueError as error:
             report.bad_row(f"{record.where}, image {name:.60}: {error}. Mend that row.")
             continue
+        image_id = name if record.folder and image_id == own else image_id
         image = CaptionedImage(image_id, name, split, (), record.size, record.where)
         if record.part and (part := part_of.setdefault((name, split), record.part)) != record.part:
             raise UserError(
                 f"{image} is in two of the file's tables, {part} and {record.part}. "
                 "Save the one to read as a file of its own."
             )
-        prompt = "".join(str(row.get(head, "")) for head in columns.prompts[:1])
-        yield image, cells.captions(row, heads, image, prompt)
+        yield image, record
+
+
+def _told_apart(
+    rows: Sequence[tuple[CaptionedImage, Record]],
+) -> Iterator[tuple[CaptionedImage, Record]]:
+    """Photos inside files may share a name, as when each shard numbers its own from 0."""
+    marks = collections.defaultdict(set)
+    for image, record in rows:
+        if record.photo:
+            marks[image.file_name].add((image.split, record.photo.mark))
+    for image, record in rows:
+        if record.photo and len(marks[image.file_name]) > 1:
+            name = f"{image.split}/{record.photo.mark}/{image.file_name}".lstrip("/")
+            own_id = name if str(image.id) == image.file_name else image.id
+            yield dataclasses.replace(image, id=own_id, file_name=name), record
+        else:
+            yield image, record
 
 
 def _first_of(record: Record, heads: Sequence[str]) -> object:

@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError
@@ -13,7 +13,7 @@ from input_pipeline.readers.plain_text import read_text
 from input_pipeline.readers.records import ReadingReport, split_named
 from input_pipeline.readers.tables.table import Record, Table
 
-_ENDINGS = (".txt", ".caption")
+SIDECAR_ENDINGS = (".txt", ".caption")
 # What lines have that are parts of one description.
 _ONE_TEXT = re.compile(
     r"\n\s*\n|[,:]\n|^\s*(?:[-*#\u2022]|\d+[.)] )"  # paragraphs, lists and headings
@@ -30,22 +30,18 @@ def read_sidecars(folder: Path, options: ReadingOptions, report: ReadingReport) 
     for photo in (photos := [path for path in files if is_photo(path.name)]):
         for without_ending in (photo, photo.with_suffix("")):
             photos_of[without_ending].append(photo)
-    given = options.sidecar_ending
-    endings = [f".{given.lstrip('.').lower()}"] if given else _ENDINGS
-    if not (texts := [path for path in files if path.suffix.lower() in endings]):
+    beside = {path for path in files if path.with_suffix("") in photos_of}
+    ending = sidecar_ending({path.suffix.lower() for path in beside}, options, folder)
+    is_beside = ending is not None
+    ending = ending or sidecar_ending({path.suffix.lower() for path in files}, options, folder)
+    if ending is None:
         raise UserError(
-            f"{folder} has no {' or '.join(endings)} files. Give --captions the file that holds "
-            "the captions, or name the ending of each photo's text file with --sidecar-ending."
-        )
-    beside = [text for text in texts if text.with_suffix("") in photos_of]
-    if len({text.suffix.lower() for text in beside or texts}) > 1:
-        raise UserError(
-            f"{folder} has both .txt and .caption files, and one kind often holds tags. Say which "
-            "are the captions with --sidecar-ending .caption or --sidecar-ending .txt."
+            f"{folder} has no {options.ending or '.txt or .caption'} files. Give the file that "
+            "holds the captions, or name the ending of each photo's own with --sidecar-ending."
         )
     text_of: dict[Path, Path] = {}
-    for text in texts:
-        own = photos_of.get(text.with_suffix(""), []) if beside else [text.with_suffix("")]
+    for text in (path for path in files if path.suffix.lower() == ending):
+        own = photos_of.get(text.with_suffix(""), []) if is_beside else [text.with_suffix("")]
         if len(own) > 1:
             raise UserError(f"{text} could describe {own[0].name} or {own[1].name}. Rename one.")
         if not own:
@@ -55,11 +51,21 @@ def read_sidecars(folder: Path, options: ReadingOptions, report: ReadingReport) 
     contents = {str(text): read_text(text, options.encoding) for text in text_of.values()}
     captions = captions_of_texts(contents, options)
     records = []
-    for photo in photos if beside else text_of:
+    for photo in photos if is_beside else text_of:
         where = str(text_of.get(photo, photo))
         name = photo_at(photo, photo.relative_to(folder).as_posix()).name
         records.append(Record(where, {"file": name, "text": captions.get(where, [])}))
     return Table(with_folder_splits(records, "file"), caption_head="text")
+
+
+def sidecar_ending(present: Collection[str], options: ReadingOptions, where: object) -> str | None:
+    found = [e for e in ([options.ending] if options.ending else SIDECAR_ENDINGS) if e in present]
+    if len(found) > 1:
+        raise UserError(
+            f"{where} has both .txt and .caption files, and one kind often holds tags. Say which "
+            "are the captions with --sidecar-ending .caption or --sidecar-ending .txt."
+        )
+    return found[0] if found else None
 
 
 def captions_of_texts(texts: Mapping[str, str], options: ReadingOptions) -> dict[str, list[str]]:
@@ -76,10 +82,14 @@ def captions_of_texts(texts: Mapping[str, str], options: ReadingOptions) -> dict
     return {where: list(filter(str.strip, text.split("\n"))) for where, text in texts.items()}
 
 
+def split_of_folders(name: str) -> str:
+    """That of the first folder in a path that is named after one; or ""."""
+    return next(filter(None, map(split_named, name.split("/")[:-1])), "")
+
+
 def with_folder_splits(records: Sequence[Record], head: str) -> Sequence[Record]:
     """A lone "train" says nothing of what is held out, so then the split is left to be drawn."""
-    folders = (str(record.cells.get(head)).split("/")[:-1] for record in records)
-    splits = [next(filter(None, map(split_named, own)), "") for own in folders]
+    splits = [split_of_folders(str(record.cells.get(head))) for record in records]
     if set(splits) <= {"", "train"}:
         return records
     return [record._replace(split=split) for record, split in zip(records, splits, strict=True)]

@@ -14,6 +14,7 @@ from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import is_photo, looks_like_name
 from input_pipeline.readers.plain_text import as_id, describe, json_lines, parse_json
 from input_pipeline.readers.records import ReadingReport, split_named
+from input_pipeline.readers.tables import label_studio
 from input_pipeline.readers.tables.columns import MAP_KEY, Wanted
 from input_pipeline.readers.tables.grids import Row, read_rows
 from input_pipeline.readers.tables.table import Record, Table, joined
@@ -60,6 +61,8 @@ def _is_json_lines(text: str, error: ValueError) -> bool:
 def _table(value: Any, where: str, wanted: Wanted, report: ReadingReport) -> Table:
     if isinstance(value, list):
         items = [(f"{where}, record {number}", item) for number, item in enumerate(value, 1)]
+        if value and label_studio.is_task(value[0]):
+            return label_studio.read_tasks(items, report)
         if value and all(isinstance(item, list) for item in value):
             return read_rows((Row(*item) for item in items), wanted, report)
         return Table(list(_of_items(items, wanted, report)))

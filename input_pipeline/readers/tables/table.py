@@ -1,9 +1,16 @@
 """The one shape that all readers of captions produce."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from input_pipeline.readers.records import Size, split_named
+
+
+class HeldPhoto(NamedTuple):
+    """A photo that lies inside the table's file."""
+
+    mark: str  # tells it from another photo of the same name
+    read: Callable[[], bytes]
 
 
 class Record(NamedTuple):
@@ -12,6 +19,8 @@ class Record(NamedTuple):
     size: Size | None = None
     split: str = ""  # of its sheet, key or folder; a column of splits goes before it
     part: str = ""  # the sheet or key that it lies under, in a file of several tables
+    folder: str = ""  # that its image's name is relative to, with a final "/"
+    photo: HeldPhoto | None = None
 
 
 class Table(NamedTuple):
@@ -19,6 +28,7 @@ class Table(NamedTuple):
     is_grid: bool = False  # its columns have positions, so that a number can choose one
     id_heads: tuple[str, ...] = ()  # only of a list of images, as in COCO's and Karpathy's files
     caption_head: str | None = None  # where the format prescribes one
+    image_head: str | None = None  # likewise
 
 
 def joined(parts: Mapping[str, Table]) -> Table:

@@ -1,0 +1,129 @@
+"""Photos with their captions, from the folders and files that people keep them in."""
+
+import collections
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from input_pipeline.errors import UserError, some_of
+from input_pipeline.readers import sources, tfds_captions
+from input_pipeline.readers.captions import check_found, check_repeats, gather
+from input_pipeline.readers.image_names import Matcher, is_photo
+from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.readers.photo_files import Photo, find_files, photo_at
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
+from input_pipeline.readers.tables.columns import Wanted
+from input_pipeline.readers.tables.entries import entries_of
+
+
+class Collection(NamedTuple):
+    images: list[CaptionedImage]  # in the order that reads their photos fastest
+    photo_of: Mapping[int | str, Photo]  # by the image's id; its name is the image's file name
+
+
+def read_collection(
+    photos: Sequence[str], captions: Sequence[str], options: ReadingOptions, report: ReadingReport
+) -> Collection:
+    """Without `captions`, they are looked for among `photos`. No photo is decoded."""
+    loose, packs = _loose_photos_and_packs(photos)
+    wanted = Wanted(options.image_column, options.caption_column)
+    files = list(captions) or [
+        str(f) for path in _paths(photos) for f in _captions_of(path, options)
+    ]
+    folders = [] if captions else [path for path in _paths(photos) if path.is_dir()]
+    gathered = gather(
+        files, wanted, options, report, sources.common_folder(folders) if folders else None
+    )
+    check_found(options, gathered.found, files)
+    held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
+    photo_named = {photo.name: photo for photo in loose} | held
+    where = some_of(photos)
+    matcher = Matcher(gathered.images, options.match_by, report)
+    position_of = matcher.match(photo_named, where, says="name")
+    if not position_of:
+        raise matcher.nothing_matches(photo_named, where)
+    _check_missing(gathered.images, set(position_of.values()), where, report)
+    images, photo_of = [], {}
+    for name, photo in photo_named.items():
+        image = gathered.images[position_of[name]] if name in position_of else None
+        if image and image.captions:
+            own_id = name if image.id == image.file_name else image.id
+            images.append(dataclasses.replace(image, id=own_id, file_name=name))
+            photo_of[own_id] = photo
+        else:
+            report.leave_out("photos with no captions", name)
+    if not images:
+        raise UserError(f"{some_of(files)} has no captions for the photos. Check --captions.")
+    check_repeats(images)
+    return Collection(images, photo_of)
+
+
+def find_collection_photos(
+    photos: Sequence[str], options: ReadingOptions | None = None
+) -> list[Photo]:
+    """All of them, captioned or not, under the names that `read_collection` gives them."""
+    loose, packs = _loose_photos_and_packs(photos)
+    return [*loose, *_held_photos(packs, options or ReadingOptions()).values()]
+
+
+def _paths(photos: Sequence[str]) -> list[Path]:
+    return [Path(photo).expanduser() for photo in dict.fromkeys(photos)]
+
+
+def _captions_of(path: Path, options: ReadingOptions) -> list[Path]:
+    if path.is_dir():
+        return sources.captions_inside(path, options)
+    if is_photo(path.name):
+        raise UserError(f"{path} is a single photo. Give its folder, or give --captions.")
+    return [path]
+
+
+def _loose_photos_and_packs(photos: Sequence[str]) -> tuple[list[Photo], list[Path]]:
+    """A photo is named by its path within its folder, and after the folder if two would clash."""
+    found, packs = [], []
+    for path in _paths(photos):
+        if str(path).startswith(tfds_captions.PREFIX):
+            raise UserError(
+                f"{path} can be read only from start to end. Give it to extract and then prepare."
+            )
+        if path.is_dir():
+            files = find_files(path)
+            found += [(path, file) for file in files if is_photo(file.name)]
+            packs += sources.packs_among(files)
+        elif not path.exists():
+            raise UserError(f"{path} does not exist. Check the path given to --photos.")
+        elif is_photo(path.name):
+            found.append((path.parent, path))
+        else:
+            packs.append(path)
+    root = sources.common_folder(list({folder for folder, _ in found}))
+    names = [file.relative_to(folder).as_posix() for folder, file in found]
+    count = collections.Counter(names)
+    return [
+        photo_at(file, sources.path_within(root, folder) + name if count[name] > 1 else name)
+        for (folder, file), name in zip(found, names, strict=True)
+    ], packs
+
+
+def _held_photos(packs: Sequence[Path], options: ReadingOptions) -> dict[str, Photo]:
+    wanted, report = Wanted(options.image_column, role="names"), ReadingReport()
+    held: dict[str, Photo] = {}
+    for where, table in sources.open_tables(packs, wanted, options, report):
+        if any(record.photo for record in table.records):
+            held |= entries_of(table, where, wanted, options, report).photo_of
+    return held
+
+
+def _check_missing(
+    images: Sequence[CaptionedImage], found: set[int], where: str, report: ReadingReport
+) -> None:
+    missing = [image for n, image in enumerate(images) if image.captions and n not in found]
+    if missing and not report.skip_missing:
+        raise UserError(
+            f"{where} has no photo for {len(missing):,} of the {len(images):,} captioned images: "
+            f"{some_of([image.file_name for image in missing])} (the first at {missing[0].where}). "
+            "Add those photos, or pass --skip-missing to leave their captions out."
+        )
+    for image in missing:
+        report.leave_out("captioned images with no photo", image.file_name)

@@ -1,0 +1,159 @@
+"""Opens the files and folders that hold captions, as tables."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from input_pipeline.errors import UserError, some_of
+from input_pipeline.readers.image_names import is_photo
+from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.readers.photo_files import find_files
+from input_pipeline.readers.plain_text import read_text
+from input_pipeline.readers.records import ReadingReport, split_in_name, split_named
+from input_pipeline.readers.tables import parquet, spreadsheets
+from input_pipeline.readers.tables.columns import Wanted
+from input_pipeline.readers.tables.delimited import read_lines
+from input_pipeline.readers.tables.folders import (
+    SIDECAR_ENDINGS,
+    read_sidecars,
+    split_of_folders,
+    with_folder_splits,
+)
+from input_pipeline.readers.tables.json_shapes import is_json, read_json_table
+from input_pipeline.readers.tables.shards import read_shard
+from input_pipeline.readers.tables.table import Table
+
+_METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")  # of Hugging Face's folders
+_TAR_MAGIC = (b"ustar\0", b"ustar ")
+_TABLE = re.compile(
+    r"(?i)(?!readme|licen[cs]e|~\$).*\.([ct]sv|jsonl?|txt|xlsx|parquet)(\.gz|\.bz2|\.xz)?"
+)
+
+
+def open_tables(
+    paths: Sequence[Path],
+    wanted: Wanted,
+    options: ReadingOptions,
+    report: ReadingReport,
+    root: Path | None = None,
+) -> Iterator[tuple[str, Table]]:
+    """A table for each file, and its name for messages. Files that hold photos make one table.
+
+    Names in Hugging Face's metadata are relative to their file, and become paths from the folder
+    that all such files share. With a `root`, those of sidecars do too.
+    """
+    files = [file for path in paths for file in _files_of(path, options)]
+    metadata = [file.parent for file in files if file.name in _METADATA]
+    top = root or common_folder([*metadata, *(path for path in paths if path.is_dir())])
+    splits = _splits_of_files(files, top) if wanted.role != "references" else [""] * len(files)
+    cursor, held = parquet.PhotoCursor(), {}
+    for file, split in zip(files, splits, strict=True):
+        table = _open_table(file, wanted, options, report, cursor)
+        if file.name in _METADATA and file not in paths and not split:
+            table = table._replace(records=with_folder_splits(table.records, "file_name"))
+        folder = path_within(top, file.parent) if file.name in _METADATA else ""
+        if root and file.is_dir():
+            folder = path_within(root, file)
+        records = [row._replace(split=row.split or split, folder=folder) for row in table.records]
+        if any(record.photo for record in records):
+            held[file] = table._replace(records=records)
+        else:
+            yield str(file), table._replace(records=records)
+    if held:
+        records = [record for table in held.values() for record in table.records]
+        yield some_of(list(held), 2), next(iter(held.values()))._replace(records=records)
+    if any(splits) and wanted.role == "captions":
+        named = [f"{file} ({split})" for file, split in zip(files, splits, strict=True) if split]
+        report.split_notes.append(f"Named after splits: {some_of(named)}. --splits overrides that.")
+
+
+def captions_inside(folder: Path, options: ReadingOptions) -> list[Path]:
+    """The captions file in a folder of photos; or the folder, if it follows a convention."""
+    files = find_files(folder)
+    sidecars, metadata = _sidecars(files, options), [f for f in files if f.name in _METADATA]
+    tables = [f for f in files if _TABLE.fullmatch(f.name) and f not in sidecars]
+    obvious = [file for file in tables if "caption" in file.name.lower()]
+    if sidecars or metadata or (packs_among(files) and not obvious):
+        found = [*sorted(sidecars)[:1], *metadata[:1], *obvious]
+        if len(found) < 2:
+            return [folder]
+    else:
+        found = obvious or tables
+        if len(found) == 1 or (found and all(split_in_name(file.name) for file in found)):
+            return found
+    raise UserError(
+        f"{folder}: the captions could be in {some_of(found)}. Say which with --captions; for a "
+        "text file beside each photo, give it the folder."
+        if found
+        else f"{folder} has no captions file, and no .txt or .caption file beside each photo. "
+        "Give the captions with --captions."
+    )
+
+
+def packs_among(files: Sequence[Path]) -> list[Path]:
+    """Shards, or else Parquet files, unless the folder's photos lie loose."""
+    tars, parquets = ([f for f in files if f.suffix == end] for end in (".tar", ".parquet"))
+    packs = tars or [file for file in parquets if file.name not in _METADATA]
+    # A picture or two may be the dataset card's.
+    return packs if sum(is_photo(file.name) for file in files) <= 2 else []
+
+
+def split_of_path(path: Path) -> str:
+    """By its own name, or as in train/metadata.csv by its folder's."""
+    return split_in_name(path.name) or split_named(path.parent.name)
+
+
+def common_folder(folders: Sequence[Path]) -> Path:
+    """Links are not followed, so that folders keep the names that the user sees."""
+    whole = [os.path.normpath(folder.absolute()) for folder in folders or [Path()]]
+    return Path(os.path.commonpath(whole))
+
+
+def path_within(root: Path, folder: Path) -> str:
+    """With a final "/"; or empty, for the root itself."""
+    return "".join(f"{part}/" for part in Path(os.path.relpath(folder, root)).parts)
+
+
+def _files_of(path: Path, options: ReadingOptions) -> list[Path]:
+    """A folder of sidecars stands for itself."""
+    files = find_files(path) if path.is_dir() else []
+    if _sidecars(files, options):
+        return [path]
+    return [file for file in files if file.name in _METADATA] or packs_among(files) or [path]
+
+
+def _sidecars(files: Sequence[Path], options: ReadingOptions) -> set[Path]:
+    photos = {own for f in files if is_photo(f.name) for own in (f, f.with_suffix(""))}
+    endings = [options.ending] if options.ending else SIDECAR_ENDINGS
+    return {f for f in files if f.suffix.lower() in endings and f.with_suffix("") in photos}
+
+
+def _splits_of_files(files: Sequence[Path], top: Path) -> list[str]:
+    """Files that all have one split are a whole collection to be divided, unless called test."""
+    splits = [split_of_path(f) or split_of_folders(path_within(top, f.parent)) for f in files]
+    is_test = all(split_in_name(file.name) == "test" for file in files)
+    is_divided = len(set(splits)) > 1 and {"val", "test"} & set(splits)
+    return splits if is_test or is_divided else [""] * len(files)
+
+
+def _open_table(
+    path: Path,
+    wanted: Wanted,
+    options: ReadingOptions,
+    report: ReadingReport,
+    cursor: parquet.PhotoCursor,
+) -> Table:
+    if path.is_dir():
+        return read_sidecars(path, options, report)
+    if path.is_file():  # a pipe can be read only once
+        with path.open("rb") as file:
+            head = file.read(512)
+        if head.startswith(parquet.MAGIC):
+            return parquet.read_parquet(path, wanted, cursor)
+        if head.startswith(spreadsheets.MAGIC):
+            return spreadsheets.read_workbook(path, wanted, report)
+        if path.name.endswith((".tar", ".tar.gz", ".tgz")) or head[257:263] in _TAR_MAGIC:
+            return read_shard(path, wanted, options, report)
+    text = read_text(path, options.encoding)
+    return (read_json_table if is_json(text) else read_lines)(path, text, wanted, report)

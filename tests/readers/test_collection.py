@@ -1,0 +1,235 @@
+"""Each kind of collection gives every photo its own captions, under a name that stays."""
+
+import concurrent.futures
+import io
+import json
+import random
+import tarfile
+
+import pyarrow
+import pytest
+from pyarrow import parquet
+
+from input_pipeline import UserError
+from input_pipeline.readers.captions import read_captions_files
+from input_pipeline.readers.collection import find_collection_photos, read_collection
+from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.readers.records import ReadingReport
+from input_pipeline.readers.tables import parquet as parquet_reader
+
+
+def photo(word):
+    """No reader decodes a photo, so it needs only JPEG's first bytes."""
+    return b"\xff\xd8\xff" + word.encode()
+
+
+def lines(*records):
+    return "\n".join(map(json.dumps, records))
+
+
+def shard(members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as archive:
+        for name, content in members.items():
+            data = content if isinstance(content, bytes) else content.encode()
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return file.getvalue()
+
+
+def table(*rows, **options):
+    parquet.write_table(pyarrow.Table.from_pylist(rows), file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def held(word, path=None):
+    return {"image": {"bytes": photo(word), "path": path}, "text": f"a {word}"}
+
+
+def task(name, *annotations):
+    def annotation(text):
+        result = {"type": "textarea", "from_name": "answer", "value": {"text": [text]}}
+        return {"result": [result], "was_cancelled": text == "skipped"}
+
+    data = {"captioning": name, "caption": "a model's draft"}
+    return {"id": 1, "data": data, "annotations": list(map(annotation, annotations))}
+
+
+@pytest.fixture
+def collect(tmp_path):
+    """Writes the files, and gives each photo's name, split and captions by what it shows."""
+
+    def read(files, photos=("",), captions=(), skip_missing=False, **options):
+        for name, content in files.items():
+            (path := tmp_path / "pets" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        photos, captions = ([str(tmp_path / "pets" / n) for n in own] for own in (photos, captions))
+        read.report = ReadingReport(skip_missing=skip_missing)
+        found = read_collection(photos, captions, ReadingOptions(**options), read.report)
+        listed = {photo.name: photo.read() for photo in find_collection_photos(photos)}
+        shown = {}
+        for image in found.images:
+            own = found.photo_of[image.id]
+            assert own.name == image.file_name and listed[own.name] == own.read()
+            shown[own.read()[3:].decode()] = (own.name, image.split, *image.captions)
+        return shown
+
+    return read
+
+
+LOOSE = {"in/1.jpg": photo("dog"), "2.png": photo("cat")}
+CSV = "image,caption\n1.jpg,a dog\n2,a cat"
+UPLOAD = "/data/upload/3/0a1b2c3d-"
+FOLDERS = {
+    "one table": {"list.csv": CSV, "README.txt": "Our pets"},
+    "named captions": {"captions.txt": CSV, "sizes.csv": "image,width"},
+    "txt": {"in/1.txt": "a dog", "2.txt": "a cat\n", "info.json": "{}"},
+    "caption": {"in/1.jpg.caption": "a dog", "2.caption": "a cat"},
+    "metadata": {"metadata.csv": "file_name,text\nin/1.jpg,a dog\n2.png,a cat"},
+    "label studio": {
+        "project-3.json": json.dumps(
+            [
+                task("/data/local-files/?d=in/1.jpg", "skipped", "a dog"),
+                task(f"{UPLOAD}2.png", "a cat"),
+                task(f"{UPLOAD}not_done.png"),
+            ]
+        )
+    },
+    "label studio, min": {
+        "project-3.json": json.dumps(
+            [
+                {"captioning": f"{UPLOAD}1.jpg", "id": 2, "caption": "a dog", "annotator": 1},
+                {"captioning": f"{UPLOAD}2.png", "id": 1, "caption": "a cat", "annotator": 1},
+            ]
+        )
+    },
+}
+
+
+@pytest.mark.parametrize("files", FOLDERS.values(), ids=FOLDERS)
+def test_a_folder_holds_its_captions(collect, files):
+    found = collect(LOOSE | files | {"spare.jpg": photo("bus")})
+    assert found == {"dog": ("in/1.jpg", "", "a dog"), "cat": ("2.png", "", "a cat")}
+    assert collect.report.left_out["photos with no captions"] == ["spare.jpg"]
+
+
+TWINS = {"train/1.jpg": photo("dog"), "test/1.jpg": photo("cat")}
+SPLIT_FOLDERS = {
+    "metadata": {
+        "train/metadata.jsonl": lines({"file_name": "1.jpg", "text": "a dog"}),
+        "test/metadata.parquet": table({"file_name": "1.jpg", "text": "a cat"}),
+    },
+    "sidecars": {"train/1.txt": "a dog", "test/1.txt": "a cat"},
+}
+BY_SPLIT = {"dog": ("train/1.jpg", "train", "a dog"), "cat": ("test/1.jpg", "test", "a cat")}
+
+
+@pytest.mark.parametrize("photos", [[""], ["train", "test"]])
+@pytest.mark.parametrize("files", SPLIT_FOLDERS.values(), ids=SPLIT_FOLDERS)
+def test_folders_named_after_splits_keep_them(collect, files, photos):
+    assert collect(TWINS | files, photos) == BY_SPLIT
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"metadata.csv": "file_name,text\ntrain/1.jpg,a dog\ntest/1.jpg,a cat"},
+        {"train.csv": "train/1.jpg,a dog", "test.csv": "test/1.jpg,a cat"},
+    ],
+)
+def test_files_at_the_top_keep_splits(collect, files):
+    assert collect(TWINS | files) == BY_SPLIT
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "no captions file.*--captions"),
+        ({"a.csv": CSV, "b.csv": CSV}, r"a\.csv, .*b\.csv.*--captions"),
+        ({"captions.csv": CSV, "2.txt": "a cat"}, r"2\.txt, .*captions\.csv"),
+        ({"a.csv": f"{CSV}\n3.jpg,a bus"}, r"1 of the 3 .*3\.jpg .*line 4.*--skip-missing"),
+        ({"a.csv": "image,caption\nx.jpg,a bus"}, "No image of"),
+    ],
+)
+def test_unclear_or_missing_captions_are_refused(collect, files, message):
+    with pytest.raises(UserError, match=message):
+        collect(LOOSE | files)
+
+
+def test_captions_with_no_photo_can_be_skipped(collect):
+    files = LOOSE | {"a.csv": f"{CSV}\n3.jpg,a bus", "b.csv": ""}
+    assert collect(files, captions=["a.csv"], skip_missing=True).keys() == {"dog", "cat"}
+    assert collect.report.left_out == {"captioned images with no photo": ["3.jpg"]}
+
+
+def test_parquet_photos_keep_their_names_when_rows_move(collect):
+    again = held("dog") | {"text": "a pup"}
+    files = {
+        "data/train-00000-of-00002.parquet": table(held("dog"), held("bus")),
+        "data/train-00001-of-00002.parquet": table(again),
+        "data/test-00000-of-00001.parquet": table(held("cat")),
+    }
+    found = collect(files)
+    assert [found[word][1:] for word in ("dog", "cat")] == [
+        ("train", "a dog", "a pup"),
+        ("test", "a cat"),
+    ]
+    moved = collect({"all.parquet": table(held("cat"), held("dog"))}, ["all.parquet"])
+    assert [moved[word][0] for word in moved] == [found[word][0] for word in moved]
+
+
+def test_photos_inside_files_that_share_a_name_stay_apart(collect):
+    rows = held("dog", "1.jpg"), held("cat", "1.jpg"), held("bus", "2.jpg")
+    found = collect({"a.parquet": table(*rows)})
+    assert {word: own[2:] for word, own in found.items()} == {w: (f"a {w}",) for w in found}
+    assert len(found) == 3 and found["bus"][0] == "2.jpg"
+
+
+def test_a_column_of_names_or_ids_names_bare_photos(collect):
+    row = {"image_id": 7, "jpg": photo("dog"), "caption": "a dog"}
+    assert collect({"a.parquet": table(row)}) == {"dog": ("7", "", "a dog")}
+
+
+def test_parquet_is_unpacked_once_in_order_and_right_in_any(tmp_path, monkeypatch):
+    words = [f"dog {number}" for number in range(300)]
+    (path := tmp_path / "a.parquet").write_bytes(table(*map(held, words), row_group_size=200))
+    photos = find_collection_photos([str(path)])
+    groups, unpack = [], parquet_reader._photos
+    monkeypatch.setattr(parquet_reader, "_photos", lambda *at: groups.append(at[2]) or unpack(*at))
+    assert [own.read() for own in photos] == list(map(photo, words))
+    assert groups == [0, 1]
+    order = random.Random(0).sample(range(300), 60)
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda n: photos[n].read(), order)) == [photo(words[n]) for n in order]
+
+
+@pytest.mark.parametrize("ending", ["txt", "json"])
+def test_shards_may_each_number_their_samples_from_0(collect, tmp_path, ending):
+    def sample(key, word):
+        record = json.dumps({"caption": f"a {word}", "url": "https://example.invalid/9.jpg"})
+        text = f"a {word}" if ending == "txt" else record
+        return {f"{key}.jpg": photo(word), f"{key}.seg.png": b"mask", f"{key}.{ending}": text}
+
+    files = {
+        "00000.tar": shard(sample("./0", "dog") | sample("./1", "bus") | {"./._0.jpg": b""}),
+        "00001.tar": shard(sample("0", "cat")),
+        "00000.parquet": table({"key": "0", "caption": "a dog"}),
+    }
+    found = collect(files)
+    assert found == {
+        "dog": ("00000/0.jpg", "", "a dog"),
+        "bus": ("1.jpg", "", "a bus"),
+        "cat": ("00001/0.jpg", "", "a cat"),
+    }
+    images = read_captions_files([str(tmp_path / "pets")], ReadingOptions(), ReadingReport())
+    assert [(i.file_name, i.split, *i.captions) for i in images] == list(found.values())
+
+
+def test_a_shard_takes_captions_from_another_file(collect):
+    files = {"a.tar": shard({"1.jpg": photo("dog"), "2.png": photo("cat")}), "new.csv": CSV}
+    assert collect(files, ["a.tar"], ["new.csv"])["cat"] == ("2.png", "", "a cat")
+
+
+def test_a_cut_shard_is_refused(collect):
+    with pytest.raises(UserError, match=r"a\.tar cannot be read"):
+        collect({"a.tar": shard({"1.txt": "a dog", "1.jpg": photo("dog" * 999)})[:2000]})
