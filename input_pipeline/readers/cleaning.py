@@ -11,7 +11,7 @@ from input_pipeline.readers.records import ReadingReport
 
 _WORDS = "sos|bos|eos|eot|start|end|pad|cls|sep"
 # As <|im_end|>, <end_of_turn> or </s>; but <unk> and <PERSON> stand for words.
-_SPECIAL = r"[<\[](?=[^<>\[\] ]*[|\uff5c])[^<>\[\] ]++[>\]]|</?(?!unk)[a-z]++_\w++>"
+_SPECIAL = r"[<\[](?=[^<>\[\] ]*[|\uff5c])[^<>\[\] ]++[>\]]|<(?!unk)(?=/?[a-z]++_)[\w/]++>"
 _NAMED = rf"</?(?:{_WORDS}|s|eoc|go|beg|stop|null|image|(?:start|end)oftext)>|\[(?:{_WORDS})\]"
 MARKERS = regex.compile(rf"(?i)(?:\s*+(?:{_SPECIAL}|{_NAMED}|\b(?:start|end)seq(?:uence)?\b))++")
 _TRAILING = regex.compile(rf"{MARKERS.pattern}[\s.]*", regex.REVERSE)

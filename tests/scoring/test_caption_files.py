@@ -38,7 +38,7 @@ def score(run_score, write, tmp_path, messages):
         ({"image_id": [0, 1, 2]}, ["--match-by=id"]),
         ({"image_id": [1, 2, 0]}, ["--match-by=name"]),
         ({"image_id": [2, 1, 0], "file_name": NAMES}, []),
-        ({"image_id": [0, 1, 2], "file_name": ["a.jpg", "b.jpg", "c.jpg"]}, []),
+        ({"image_id": [0, 1, 2], "file_name": ["a.jpg", "b.jpg", "c.jpg"]}, ["--match-by=id"]),
     ],
 )
 def test_each_result_meets_its_own_image(score, keys, flags):

@@ -78,11 +78,11 @@ class Wanted(NamedTuple):
 
     def names_image(self, heads: Collection[str], surely: bool = False) -> bool:
         known = (*_FILES, *_IDS) if surely else _IMAGES
-        return bool(_matching(heads, *known) or named(self.image, heads))
+        return bool(_matching(heads, *known) or (not self.by_number and named(self.image, heads)))
 
     def names_caption(self, heads: Collection[str]) -> bool:
         known = _matching(heads, _CAPTION, _TEXT, _TRUTH, _PREDICTION)
-        return bool(known or named(self.caption, heads))
+        return bool(known or (not self.by_number and named(self.caption, heads)))
 
     def fit(self, heads: Collection[str], surely: bool = False) -> bool:
         has_caption = self.role == "names" or self.names_caption(heads)
@@ -103,6 +103,8 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
     by_position = table.is_grid and wanted.role != "names"
     given = named(wanted.image, heads, by_position)[:1]
     given = given or ([table.image_head] if table.image_head else [])
+    if wanted.role == "names" and heads == [f"{UNNAMED}1"]:
+        given = heads
     files, ids = (given, given) if given else _image_heads(sample, table.id_heads, where)
     if not files:
         raise wanted.unknown(where, "image", heads)

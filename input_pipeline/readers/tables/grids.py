@@ -44,10 +44,10 @@ def read_rows(rows: Iterable[Row], wanted: Wanted, report: ReadingReport) -> Tab
 
 
 def grid_table(header: Sequence[str], rows: Iterable[Row]) -> Table:
-    """Cells past the header are not read. A lone column with no head holds the images."""
+    """Cells past the header are not read."""
     heads: list[str] = []
     for number, head in enumerate(header, 1):
-        name = head or (f"{UNNAMED}{number}" if header[1:] else "image")
+        name = head or f"{UNNAMED}{number}"
         heads.append(name + " " * sum(other.rstrip() == name for other in heads))
     repeated = trimmed(header)  # as in tables that were joined
     records = [
