@@ -52,8 +52,11 @@ def read_scored_files(
     results: Sequence[Path],
     options: ReadingOptions,
     reference_column: str | None = None,
+    photos: Sequence[CaptionedImage] = (),
 ) -> tuple[list[list[CaptionedImage]], list[Results]]:
     """The images of each file of references, and the results as the first names them.
+
+    With no references, the results are matched to `photos`.
 
     A column that `options` names is the results' if they have it. It then serves for references
     only where those are unclear without it.
@@ -76,7 +79,8 @@ def read_scored_files(
             f"{references[0]} has no column {reference_column!r}. "
             "Check --reference-column, or leave it out."
         )
-    systems = [_matched(path, tables[path], read[0].images, options) for path in results]
+    images = read[0].images if read else photos
+    systems = [_matched(path, tables[path], images, options) for path in results]
     return [file.images for file in read], systems
 
 

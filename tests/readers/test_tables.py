@@ -254,6 +254,12 @@ def test_lists_of_single_words_are_read_only_if_named(read):
     assert read(tags, None, "caption") == tags
 
 
+def test_the_rows_that_caption_writes_are_read_back(read):
+    rows = "file,caption,familiar,error\n'-1.jpg,'+a dog,true,\nb.jpg,,,it is cut short"
+    assert read(rows) == {"-1.jpg": ("+a dog",)}
+    assert list(read.report.left_out) == ["rows with an error in place of a caption"]
+
+
 def test_joined_captions_need_their_flag(read):
     joined = {"a.jpg": "a dog | a pup"}
     with pytest.raises(UserError, match="--caption-separator"):

@@ -40,7 +40,7 @@ _PREDICTION = (
 _ANSWER = ".*(answer|response|output|completion|reply).*"
 _MAY_BE_CAPTION = f"{_ANSWER}|alt.*|.*(caption|sentence|text|desc|title|summary).*"
 _PROMPT = "(user|text)?(prompt|question|instruction|query|input)(text)?"
-_ASIDE = f"{_PROMPT}|.*(tok|note|licen|credit|copyright|source|author|keyword|system).*|tags"
+_ASIDE = f"{_PROMPT}|.*(tok|note|licen|credit|copyright|source|author|keyw|system).*|tags|error"
 _SAMPLED_ROWS = 100
 
 _Sample: TypeAlias = Mapping[str, Sequence[Any]]  # the first cells of each column
@@ -118,7 +118,7 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
             captions = _only_words(rest, wanted, where, heads)
     others = [head for head in rest if head not in captions and has_words(rest[head])]
     prompts = _matching(others, _PROMPT)
-    others = [head for head in others if head not in prompts]
+    others = [head for head in others if head not in (*prompts, "error")]
     return Columns(files, ids, captions, _split_heads(rest, table), prompts, others)
 
 

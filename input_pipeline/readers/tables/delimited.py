@@ -19,6 +19,7 @@ from input_pipeline.readers.tables.table import Table
 _DELIMITERS = "\t|;,"
 # Programs that write these often quote nothing, and then a quotation mark is part of the text.
 _OFTEN_UNQUOTED = "\t|"
+_NO_TEXT = re.compile("^(?:\ufeff|'(?=[=+@-]))")
 _TOKEN_LINE = re.compile(r" *([^\s#][^\t]{0,999}?)(?:#[a-z]+)?#\d+(?:\s++([^\t]*))?")
 
 
@@ -50,7 +51,8 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _stripped(cells: Sequence[str]) -> list[str]:
-    return [cell.strip().removeprefix("\ufeff") for cell in cells]
+    """An apostrophe keeps a spreadsheet from reading a cell as a formula, and is no part of it."""
+    return [_NO_TEXT.sub("", cell.strip()) for cell in cells]
 
 
 def _start_with_names(lines: Sequence[str]) -> bool:

@@ -53,7 +53,8 @@ def entries_of(
         else:
             own.extend(captions)
     if not groups:
-        raise UserError(f"{where} has no row that can be used. {report.left_out['bad rows'][-1]}")
+        last = report.left_out.get("bad rows", [""])[-1]
+        raise UserError(f"{where} has no row that can be used. {last}")
     opening = _opening_to_drop(
         [c for _, own in groups.values() for c in own], where, options, report
     )
@@ -73,6 +74,9 @@ def _images(
 ) -> Iterator[tuple[CaptionedImage, Record]]:
     part_of: dict[tuple[object, ...], str] = {}
     for record in table.records:
+        if record.cells.get("error") and not any(map(record.cells.get, columns.captions)):
+            report.leave_out("rows with an error in place of a caption", record.where)
+            continue
         name = "?"
         try:
             name = record.folder + str(own := _name(record, columns.file_name))
