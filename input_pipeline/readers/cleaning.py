@@ -33,6 +33,7 @@ def cleaned(caption: str, prompt: str, report: ReadingReport) -> str:
     if not prompt and not re.search(r"[<\[&:\n]|(?i:seq)", caption):
         return caption
     for change, step in (
+        ("terminal colours were dropped", lambda text: re.sub(r"\x1b\[[\d;]*m", "", text)),
         ("echoed prompt or reasoning was dropped", lambda text: _answer(text, prompt)),
         ("start or end markers were dropped", _without_markers),
         ("HTML entities were read", _unescaped),

@@ -28,13 +28,14 @@ def read_collection(
     """Without `captions`, they are looked for among `photos`. No photo is decoded."""
     loose, packs = _loose_photos_and_packs(photos)
     wanted = Wanted(options.image_column, options.caption_column)
-    files = list(captions) or [
-        str(f) for path in _paths(photos) for f in _captions_of(path, options)
-    ]
-    folders = [] if captions else [path for path in _paths(photos) if path.is_dir()]
-    gathered = gather(
-        files, wanted, options, report, sources.common_folder(folders) if folders else None
-    )
+    files, root = captions or photos, None
+    if not captions and (folders := [path for path in _paths(photos) if path.is_dir()]):
+        root = sources.common_folder(folders)
+        for folder in folders:
+            sources.check_one_reading(folder, options)
+    if not captions and (single := next(filter(is_photo, photos), None)):
+        raise UserError(f"{single} is a single photo. Give its folder, or give --captions.")
+    gathered = gather(files, wanted, options, report, root)
     check_found(options, gathered.found, files)
     held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
     photo_named = {photo.name: photo for photo in loose} | held
@@ -69,14 +70,6 @@ def find_collection_photos(
 
 def _paths(photos: Sequence[str]) -> list[Path]:
     return [Path(photo).expanduser() for photo in dict.fromkeys(photos)]
-
-
-def _captions_of(path: Path, options: ReadingOptions) -> list[Path]:
-    if path.is_dir():
-        return sources.captions_inside(path, options)
-    if is_photo(path.name):
-        raise UserError(f"{path} is a single photo. Give its folder, or give --captions.")
-    return [path]
 
 
 def _loose_photos_and_packs(photos: Sequence[str]) -> tuple[list[Photo], list[Path]]:

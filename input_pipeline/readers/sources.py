@@ -10,7 +10,7 @@ from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import find_files
 from input_pipeline.readers.plain_text import read_text
-from input_pipeline.readers.records import ReadingReport, split_in_name, split_named
+from input_pipeline.readers.records import ReadingReport, split_in_name
 from input_pipeline.readers.tables import parquet, spreadsheets
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.delimited import read_lines
@@ -41,22 +41,24 @@ def open_tables(
     """A table for each file, and its name for messages. Files that hold photos make one table.
 
     Names in Hugging Face's metadata are relative to their file, and become paths from the folder
-    that all such files share. With a `root`, those of sidecars do too.
+    that all such files share. With a `root`, all the names that a folder gives do.
     """
-    files = [file for path in paths for file in _files_of(path, options)]
+    given_as = {file: path for path in paths for file in _files_of(path, options)}
+    files = list(given_as)
+    splits = _splits_of_files(files) if wanted.role != "references" else [""] * len(files)
     metadata = [file.parent for file in files if file.name in _METADATA]
     top = root or common_folder([*metadata, *(path for path in paths if path.is_dir())])
-    splits = _splits_of_files(files, top) if wanted.role != "references" else [""] * len(files)
     cursor, held = parquet.PhotoCursor(), {}
     for file, split in zip(files, splits, strict=True):
         table = _open_table(file, wanted, options, report, cursor)
-        if file.name in _METADATA and file not in paths and not split:
-            table = table._replace(records=with_folder_splits(table.records, "file_name"))
-        folder = path_within(top, file.parent) if file.name in _METADATA else ""
-        if root and file.is_dir():
-            folder = path_within(root, file)
+        holds_photos = any(record.photo for record in table.records)
+        folder = path_within(root, given_as[file]) if root and not holds_photos else ""
+        if file.name in _METADATA:
+            folder = path_within(top, file.parent)
+            if file not in paths and not split:
+                table = table._replace(records=with_folder_splits(table.records, "file_name"))
         records = [row._replace(split=row.split or split, folder=folder) for row in table.records]
-        if any(record.photo for record in records):
+        if holds_photos:
             held[file] = table._replace(records=records)
         else:
             yield str(file), table._replace(records=records)
@@ -68,27 +70,26 @@ def open_tables(
         report.split_notes.append(f"Named after splits: {some_of(named)}. --splits overrides that.")
 
 
-def captions_inside(folder: Path, options: ReadingOptions) -> list[Path]:
-    """The captions file in a folder of photos; or the folder, if it follows a convention."""
+def check_one_reading(folder: Path, options: ReadingOptions) -> None:
+    """For a folder of photos that is to give its own captions."""
     files = find_files(folder)
     sidecars, metadata = _sidecars(files, options), [f for f in files if f.name in _METADATA]
-    tables = [f for f in files if _TABLE.fullmatch(f.name) and f not in sidecars]
-    obvious = [file for file in tables if "caption" in file.name.lower()]
-    if sidecars or metadata or (packs_among(files) and not obvious):
-        found = [*sorted(sidecars)[:1], *metadata[:1], *obvious]
-        if len(found) < 2:
-            return [folder]
-    else:
-        found = obvious or tables
-        if len(found) == 1 or (found and all(split_in_name(file.name) for file in found)):
-            return found
-    raise UserError(
-        f"{folder}: the captions could be in {some_of(found)}. Say which with --captions; for a "
-        "text file beside each photo, give it the folder."
-        if found
-        else f"{folder} has no captions file, and no .txt or .caption file beside each photo. "
-        "Give the captions with --captions."
-    )
+    tables = _tables([file for file in files if file not in sidecars])
+    found = [*sorted(sidecars)[:1], *metadata[:1]]
+    if found or packs_among(files):
+        found += [file for file in tables if "caption" in file.name.lower()]
+    elif not tables:
+        raise UserError(
+            f"{folder} has no captions file, and no .txt or .caption file beside each photo. "
+            "Give the captions with --captions."
+        )
+    elif not _go_together(tables):
+        found = tables
+    if len(found) > 1:
+        raise UserError(
+            f"{folder}: the captions could be in {some_of(found)}. Say which with --captions; for "
+            "a text file beside each photo, give it the folder."
+        )
 
 
 def packs_among(files: Sequence[Path]) -> list[Path]:
@@ -97,11 +98,6 @@ def packs_among(files: Sequence[Path]) -> list[Path]:
     packs = tars or [file for file in parquets if file.name not in _METADATA]
     # A picture or two may be the dataset card's.
     return packs if sum(is_photo(file.name) for file in files) <= 2 else []
-
-
-def split_of_path(path: Path) -> str:
-    """By its own name, or as in train/metadata.csv by its folder's."""
-    return split_in_name(path.name) or split_named(path.parent.name)
 
 
 def common_folder(folders: Sequence[Path]) -> Path:
@@ -120,7 +116,20 @@ def _files_of(path: Path, options: ReadingOptions) -> list[Path]:
     files = find_files(path) if path.is_dir() else []
     if _sidecars(files, options):
         return [path]
-    return [file for file in files if file.name in _METADATA] or packs_among(files) or [path]
+    tables = _tables(files) if any(is_photo(file.name) for file in files) else []
+    metadata = [file for file in files if file.name in _METADATA]
+    return metadata or packs_among(files) or (tables if _go_together(tables) else [path])
+
+
+def _tables(files: Sequence[Path]) -> list[Path]:
+    tables = [file for file in files if _TABLE.fullmatch(file.name)]
+    return [file for file in tables if "caption" in file.name.lower()] or tables
+
+
+def _go_together(tables: Sequence[Path]) -> bool:
+    """One alone, or one for each split."""
+    splits = {split_in_name(file.name) for file in tables} - {""}
+    return len(tables) == 1 or len(splits) == len(tables) > 0
 
 
 def _sidecars(files: Sequence[Path], options: ReadingOptions) -> set[Path]:
@@ -129,9 +138,10 @@ def _sidecars(files: Sequence[Path], options: ReadingOptions) -> set[Path]:
     return {f for f in files if f.suffix.lower() in endings and f.with_suffix("") in photos}
 
 
-def _splits_of_files(files: Sequence[Path], top: Path) -> list[str]:
+def _splits_of_files(files: Sequence[Path]) -> list[str]:
     """Files that all have one split are a whole collection to be divided, unless called test."""
-    splits = [split_of_path(f) or split_of_folders(path_within(top, f.parent)) for f in files]
+    top = common_folder([file.parent for file in files])
+    splits = [split_in_name(f.name) or split_of_folders(path_within(top, f.parent)) for f in files]
     is_test = all(split_in_name(file.name) == "test" for file in files)
     is_divided = len(set(splits)) > 1 and {"val", "test"} & set(splits)
     return splits if is_test or is_divided else [""] * len(files)

@@ -9,15 +9,12 @@ from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import UNSCALED, FeatureScale
 from input_pipeline.errors import UserError
 from input_pipeline.readers.records import Size
-from input_pipeline.text.tokenizer import WORDS, Tokenizer
 
 # Attention is quadratic in the nodes. Real data has up to 100 regions, or 576 grid cells.
 MAX_REGIONS = 1024
 MAX_RELATIONS = 1024
 # One image's arrays in a file. A bottom-up row of 100 regions takes 1.1 MB.
 MAX_ROW_BYTES = 2**26
-# The reward compares whole references, at a cost quadratic in their length.
-MAX_CAPTION_WORDS = 256
 MAX_CAPTION_CHARACTERS = 50_000
 # Detectors overshoot the frame a little; more than this means other units or another size.
 _BOX_TOLERANCE = 0.05
@@ -59,16 +56,6 @@ def stored_form(
     if example.scenes is not None:
         fields["scenes"] = _scenes(np.asarray(example.scenes, np.float32), names["scenes"])
     return dataclasses.replace(example, **fields)  # type: ignore[arg-type]
-
-
-def caption_words(caption: str, tokenizer: Tokenizer = WORDS) -> list[str]:
-    words = tokenizer.split(caption) if len(caption) <= MAX_CAPTION_CHARACTERS else None
-    if words is None or len(words) > MAX_CAPTION_WORDS:
-        raise ValueError(
-            f"the caption {caption[:40]!r} is past the limit of {MAX_CAPTION_WORDS} words (as "
-            f"tokens) or {MAX_CAPTION_CHARACTERS:,} characters. Shorten or remove it."
-        )
-    return words
 
 
 def measure_scale(sample: Sequence[np.ndarray], like: FeatureScale | None) -> FeatureScale:

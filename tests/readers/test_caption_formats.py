@@ -179,7 +179,7 @@ def test_line_breaks_become_spaces_and_empty_captions_are_listed(shop, write):
 
 @pytest.mark.parametrize(
     ("captions", "phrase"),
-    [(["x" * 50_001], "0,000 char"), (["a dog"] * 257, "257 captions")],
+    [(["x" * 50_001], "50,000 char"), (["a dog"] * 257, "257 captions")],
 )
 def test_captions_past_a_limit_are_refused(shop, captions, phrase):
     shop.photos[1].captions = captions

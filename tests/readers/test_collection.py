@@ -141,6 +141,11 @@ def test_files_at_the_top_keep_splits(collect, files):
     assert collect(TWINS | files) == BY_SPLIT
 
 
+def test_each_folder_may_have_its_own_captions_file(collect):
+    files = {"train/list.csv": "1.jpg,a dog", "test/list.csv": "1.jpg,a cat"}
+    assert collect(TWINS | files, ["train", "test"]) == BY_SPLIT
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [

@@ -64,7 +64,9 @@ def test_flickr8k_token_file_against_its_karpathy_json_and_feature_file(shop, re
     # With only "a" in the vocabulary, there are no concepts to fit.
     options = {"features": shop / "part.h5", "skip_missing": True, "min_count": 2000}
     lists = sorted(folder.glob("text/*Images.txt"))
-    dataset = shop.prepare(captions=folder / "text/Flickr8k.token.txt", splits=lists, **options)
+    dataset = shop.prepare(
+        captions=folder / "text/Flickr8k.token.txt", splits=lists, skip_unlisted=True, **options
+    )
     assert "2258277193_586949ec62.jpg.1" in str(files.left_out(dataset))
     from_json = shop.prepare(captions=folder / "dataset_flickr8k.json", **options)
     assert dataset.fingerprint == from_json.fingerprint

@@ -347,6 +347,7 @@ def test_numbers_beside_other_numbered_photos_are_refused(read, head):
         "<think>Let me look.</think>\n\n<answer>{}</answer>",
         ASKED + " {}",
         '<div class="a"><style>p {{top: 0}}</style><!-- x --><P>{}<br/><o:p></o:p></div>',
+        "\x1b[32m{}\x1b[0m",
         "&lt;p&gt;{}&amp;nbsp;&lt;/p&gt;",
     ],
 )
@@ -377,6 +378,7 @@ def test_a_list_of_images_needs_no_captions(read, content):
         (["all.csv", "dev/captions.csv"], ["", "val"]),
         (["train.csv", "more.csv"], ["", ""]),
         (["captions_val2017.csv"], [""]),
+        (["dev/train.csv", "dev/more.csv"], ["", ""]),
         (["test.csv"], ["test"]),
     ],
 )
