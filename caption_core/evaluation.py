@@ -10,6 +10,7 @@ from caption_core.config import settings
 from caption_core.decoding.constraints import Constraints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.stored_captions import Decoding, EvaluationFiles, digest, results_file
+from caption_core.runs.trained_on import Overlap, overlap
 from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
 from caption_core.scoring.diversity import SAMPLES, Diversity, diversity_of
@@ -29,10 +30,11 @@ class Evaluation:
     dataset: Dataset
     images: list[int]  # dataset indices
     captions: list[str]
-    scorecard: Scorecard | None  # None where the split has no references
+    scorecard: Scorecard | None  # None where no held-out image has references
     decoding: Decoding
     description: dict[str, Any]
     results_file: Location
+    overlap: Overlap
     yardsticks: Yardsticks | None = None
     diversity: Diversity | None = None
 
@@ -50,6 +52,8 @@ class Evaluation:
             document["yardsticks"] = self.yardsticks.document()
         if self.diversity:
             document["diversity"] = self.diversity._asdict()
+        if self.overlap.notes:
+            document["held_out"] = self.overlap.document()
         return document | {"settings": self.description}
 
 
@@ -82,9 +86,11 @@ def evaluate(
     constraints = constraints or captioner.constraints()
     decoding = captioner.decoding(beam_size, length_penalty, constraints=constraints.name)
     images, references = dataset.indices(split).tolist(), dataset_references(dataset, split)
+    known = overlap(captioner.runs, dataset, split)
+    references = references.without({dataset.ids[index] for index in known.seen})
     results = out or _own_results_file(captioner, dataset, split, decoding)
     _check_options(references, results, baseline, per_image, yardsticks)
-    rival = _baseline_captions(baseline, dataset, references) if baseline else None
+    rival = _baseline_captions(baseline, dataset, split, references) if baseline else None
     if yardsticks or diversity:
         own = (captioner.runs[0], captioner.config.data.path, captioner.fingerprint)
         training = training_data(*own, dataset)
@@ -120,11 +126,15 @@ def evaluate(
             **decoding._asdict(),
             "captions_digest": digest(captions),
         }
-        evaluation = Evaluation(dataset, images, captions, None, decoding, description, results)
+        evaluation = Evaluation(
+            dataset, images, captions, None, decoding, description, results, known
+        )
         if diversity:
             samples = captioner.sample(dataset.examples(split), count=SAMPLES, **vars(constraints))
             evaluation.diversity = diversity_of(captions, samples, training)
         if not references.images:
+            if is_lead_host():
+                files.scores.unlink(missing_ok=True)
             return evaluation
 
         caption_of = dict(zip(ids, captions, strict=True))
@@ -186,8 +196,8 @@ def _check_options(
     for flag, is_given in {**paths, "--yardsticks": yardsticks}.items():
         if is_given and not references.images:
             raise UserError(
-                f"Split {references.split} has no reference captions to score by. Leave {flag} "
-                "out, or choose another --split."
+                f"Split {references.split} has no reference captions of held-out images. Leave "
+                f"{flag} out, or choose another --split."
             )
     written = {Path(str(path)).resolve() for path in EvaluationFiles.beside(out)}
     for flag, path in paths.items():
@@ -195,10 +205,12 @@ def _check_options(
             raise UserError(f"{flag} is {path}, which evaluate would overwrite. Pass a new --out.")
 
 
-def _baseline_captions(path: Path, dataset: Dataset, references: References) -> list[str]:
+def _baseline_captions(
+    path: Path, dataset: Dataset, split: str, references: References
+) -> list[str]:
     images = dataset_images(dataset)
     results = read_results(path, images)
-    if problems := mismatch(results, images, references.split):
+    if problems := mismatch(results, images, split):
         raise UserError(f"{problems}\nA baseline needs one caption for each image of the split.")
     return captions_of(results, references)
 

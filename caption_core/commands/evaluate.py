@@ -37,6 +37,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.evaluation import evaluate
     from caption_core.runs.folder import is_on_hub
     from caption_core.runs.stored_captions import n_best_file
+    from caption_core.runs.trained_on import overlap
 
     if is_on_hub(args.workdir[0]) and not args.out:
         raise UserError("A model on the Hub has no folder for its captions. Add --out FILE.")
@@ -45,6 +46,13 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         dataset = captioner.runs[0].open_dataset(args.data or captioner.config.data.path)
     except UserError as error:
         raise UserError(f"{error}\nIf the dataset has moved, name it with --data.") from None
+    is_replaced = not args.data and dataset.fingerprint != captioner.fingerprint
+    if is_replaced and not overlap(captioner.runs[:1], dataset, args.split).is_known:
+        raise UserError(
+            f"{dataset.path} has changed since the run trained on it, and the run has no record "
+            f"of its training images, which may now be in {args.split}. Restore the dataset, or "
+            "if you know that they are not, name it with --data."
+        )
     evaluation = evaluate(
         captioner,
         dataset,
@@ -87,12 +95,16 @@ def print_evaluation(evaluation: "Evaluation") -> None:
         + f"; {facts['constraints']}"
         * bool(facts["constraints"])
     )
+    for note in evaluation.overlap.notes:
+        print(note)
     if not evaluation.scorecard:
-        print(f"No scores: split {facts['split']} has no reference captions.")
+        which = " of held-out images" * bool(evaluation.overlap.seen)
+        print(f"No scores: split {facts['split']} has no reference captions{which}.")
         print(f"Style: {evaluation.style}")
     else:
         if facts["images_scored"] < facts["images"]:
-            print(f"Scores are of the {facts['images_scored']:,} images that have references.")
+            which = "held-out " * bool(evaluation.overlap.seen)
+            print(f"Scores are of the {facts['images_scored']:,} {which}images with references.")
         print(evaluation.scorecard)
     if evaluation.diversity:
         print(f"Diversity: {evaluation.diversity}")

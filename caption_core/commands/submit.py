@@ -41,6 +41,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
 
 def _captions(args: argparse.Namespace, family: "Family") -> dict[str, dict[int, str]]:
     from caption_core.captioner import load
+    from caption_core.runs.trained_on import count_trained_on
 
     captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
     options = {"beam_size": args.beam_size, "length_penalty": args.length_penalty}
@@ -54,6 +55,11 @@ def _captions(args: argparse.Namespace, family: "Family") -> dict[str, dict[int,
 
     captions = {}
     for part, index_of in images.items():
+        if trained := count_trained_on(captioner.runs, datasets[part], list(index_of.values())):
+            log.warning(
+                f"warning: the model trained on {trained:,} of the {len(index_of):,} images of "
+                f"{part}2014, so the server's {part} scores will not be those of held-out images."
+            )
         texts = captioner.caption(datasets[part].read(list(index_of.values())), **options)
         captions[part] = dict(zip(index_of, texts, strict=True))
     return captions

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from caption_core.comparison.datasets import datasets_of, shared_references
+from caption_core.comparison.datasets import datasets_of, held_out
 from caption_core.comparison.rows import Rows, differing_settings
 from caption_core.comparison.runs import Request, outcomes_of
 from caption_core.comparison.scores import Scores
@@ -36,7 +36,8 @@ class Comparison:
         runs = list(itertools.chain(*rows.values()))
         datasets = datasets_of(runs, request)
         self._dataset, first = datasets[0], runs[0]
-        self._references = references = shared_references(runs, datasets, request.split)
+        self._references, self._overlaps = held_out(runs, datasets, request.split)
+        references = self._references
         pairs = zip(runs, datasets, strict=True)
         is_own = any(run.fingerprint == dataset.fingerprint for run, dataset in pairs)
         self.is_validation = is_own and request.split == "val"
@@ -93,7 +94,9 @@ class Comparison:
             ]
         if self.beside_annotator:
             document["one_reference_fewer"] = self.beside_annotator.document()
-        facts = {"missing": self._missing, "synthetic": self._dataset.synthetic}
+        facts: dict[str, Any] = {"missing": self._missing, "synthetic": self._dataset.synthetic}
+        if self._overlaps:
+            facts["held_out"] = [found.document() for found in self._overlaps]
         return document | facts | {"signature": self.signature}
 
     def tables(self) -> list[ScoreTable]:
@@ -118,6 +121,7 @@ class Comparison:
         name = self._dataset.path.resolve().name
         return [
             f"Scores times 100, on {self.images} of {name}. {intervals}",
+            *dict.fromkeys(note for found in self._overlaps for note in found.notes),
             *(f"Missing ({heading(key)}): {cause}." for key, cause in self._missing.items()),
         ]
 

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from caption_core.comparison.runs import Request, Run
+from caption_core.runs.trained_on import Overlap, overlap
 from caption_core.scoring.references import References, dataset_references
 from input_pipeline import Dataset, UserError
 
@@ -28,7 +29,27 @@ def datasets_of(runs: Sequence[Run], request: Request) -> list[Dataset]:
     return [found[run.fingerprint] for run in runs]
 
 
-def shared_references(runs: Sequence[Run], datasets: Sequence[Dataset], split: str) -> References:
+def held_out(
+    runs: Sequence[Run], datasets: Sequence[Dataset], split: str
+) -> tuple[References, list[Overlap]]:
+    """The references of the images that no run trained on, and what to say beside the scores."""
+    references, overlaps = _shared_references(runs, datasets, split), []
+    ids: set[str] = set()
+    for dataset in dict.fromkeys(datasets):
+        folders = [run.folder for run, its in zip(runs, datasets, strict=True) if its is dataset]
+        if (found := overlap(folders, dataset, split)).notes:
+            overlaps.append(found)
+            ids |= {str(dataset.ids[index]) for index in found.seen}
+    seen = {image.id for image in references.images if str(image.id) in ids}
+    if len((references := references.without(seen)).images) < 2:
+        raise UserError(
+            f"The runs trained on {len(seen):,} of the {split} images, which leaves too few to "
+            "compare them on. Choose another --split or --data."
+        )
+    return references, overlaps
+
+
+def _shared_references(runs: Sequence[Run], datasets: Sequence[Dataset], split: str) -> References:
     """Datasets may differ in their features or training images, but not in what is scored."""
     references = scorable_references(datasets[0], split)
     for dataset, run in dict(zip(datasets[1:], runs[1:], strict=True)).items():

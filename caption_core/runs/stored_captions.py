@@ -17,7 +17,7 @@ from input_pipeline import UserError
 from input_pipeline.json_files import Location, read_json, write_json
 
 # In a file of scores, these do not depend on --official, or only on the latest flags.
-_NEWEST = {"settings", "style", "diversity", "baseline", "notes"}
+_NEWEST = {"settings", "style", "diversity", "baseline", "held_out"}
 
 
 class Decoding(NamedTuple):
@@ -109,8 +109,9 @@ class EvaluationFiles(NamedTuple):
         with contextlib.suppress(LookupError, TypeError, AttributeError):  # none, or damaged
             signed = (re.findall(r"references:\w+", s["signature"]) for s in (earlier, scores))
             if operator.eq(*signed) and earlier["settings"].items() <= scores["settings"].items():
-                is_better = "METEOR" in earlier and "METEOR" not in scores  # official ones
-                kept = {key: earlier[key] for key in earlier.keys() - _NEWEST if is_better}
+                earlier.pop("held_out", None)
+                was_official = "METEOR" in earlier and "METEOR" not in scores
+                kept = {key: earlier[key] for key in earlier.keys() - _NEWEST if was_official}
                 scores = earlier | scores | kept
         write_json(self.scores, scores, indent=1)
 

@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from input_pipeline import Dataset
 from input_pipeline.readers.records import CaptionedImage
@@ -22,6 +22,11 @@ class References:
     @property
     def captions(self) -> list[tuple[str, ...]]:
         return [image.captions for image in self.images]
+
+    def without(self, ids: Collection[int | str]) -> "References":
+        kept = [image for image in self.images if image.id not in ids]
+        split = self.split if len(kept) == len(self.images) else f"{self.split}-subset"
+        return References(kept, split, self.tokenizer)
 
     @property
     def canonical_order(self) -> list[int]:

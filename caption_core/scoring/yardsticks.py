@@ -71,7 +71,8 @@ def measure_yardsticks(
       training: The dataset whose training images are looked up.
       official: Whether to use Java's tokenizer, and add METEOR and SPICE.
     """
-    images = captioned_images(dataset, references.split)
+    index_of = {image: index for index, image in enumerate(dataset.ids)}
+    images = np.array([index_of[image.id] for image in references.images])
     choices = [training.captions(n) for n in nearest_training_images(dataset, images, training)]
     counts = _counts(choices)
     turns = [_at_turn(choices, turn) for turn in range(counts.max())]

@@ -1,6 +1,5 @@
 """The test server's zip, from synthetic datasets that are named as COCO's images are."""
 
-import json
 import shutil
 import zipfile
 
@@ -9,6 +8,7 @@ from pycocotools.coco import COCO
 
 import sfa_jax
 from caption_core.scoring import submission
+from tests.support import edit_dataset
 
 
 @pytest.fixture
@@ -17,8 +17,7 @@ def renamed(tiny_dataset, tmp_path):
 
     def copy(name, **columns):
         path = shutil.copytree(tiny_dataset.path, tmp_path / name)
-        images = json.loads((path / "images.json").read_text())
-        (path / "images.json").write_text(json.dumps(images | columns))
+        edit_dataset(path, "images.json", lambda images: images.update(columns))
         return path
 
     return copy
@@ -31,13 +30,14 @@ def submit(command, finished_run, tmp_path):
 
 
 def test_the_zip_holds_val2014_from_every_split_and_test2014(
-    submit, renamed, finished_run, tiny_dataset, tmp_path, monkeypatch
+    submit, renamed, finished_run, tiny_dataset, tmp_path, monkeypatch, messages
 ):
     monkeypatch.setattr(submission, "IMAGE_COUNTS", {"val": 20, "test": 40})
     names = [f"COCO_{'val' if n % 2 else 'train'}2014_{n:012}.jpg" for n in range(40)]
     val = renamed("karpathy", file_names=names)
     test = renamed("test", file_names=[f"COCO_test2014_{n:012}.jpg" for n in range(40, 80)])
     assert "ready to upload" in submit("--val", val, "--test", test, "--name", "mine-2")
+    assert "trained on 13 of the 20 images of val2014" in messages.text
 
     captions = sfa_jax.load(finished_run("sfa")).caption([tiny_dataset[n] for n in range(40)])
     with zipfile.ZipFile(tmp_path / "results.zip") as archive:
