@@ -24,6 +24,8 @@ from input_pipeline import Dataset, Example, UserError
 from input_pipeline.json_files import Location, check_writable, write_json
 from input_pipeline.outputs import new_file
 
+_CAPTIONS_SHOWN = 5
+
 
 @dataclasses.dataclass
 class Evaluation:
@@ -55,6 +57,38 @@ class Evaluation:
         if self.overlap.notes:
             document["held_out"] = self.overlap.document()
         return document | {"settings": self.description}
+
+    def __str__(self) -> str:
+        lines = []
+        for index, caption in zip(self.images[:_CAPTIONS_SHOWN], self.captions, strict=False):
+            name = self.dataset.file_names[index]
+            lines.append(f"{name}: {caption}")
+            lines += [f"{'reference':>{len(name)}}: {r}" for r in self.dataset.captions(index)[:1]]
+        lines += ["", self._heading(), *self.overlap.notes]
+        facts, which = self.description, "held-out " * bool(self.overlap.seen)
+        if not self.scorecard:
+            lines.append(f"No scores: split {facts['split']} has no {which}reference captions.")
+        elif (count := facts["images_scored"]) < facts["images"]:
+            lines.append(f"Scores are of the {count:,} {which}images that have references.")
+        lines.append(str(self.scorecard or f"Style: {self.style}"))
+        if self.diversity:
+            lines.append(f"Diversity: {self.diversity}")
+        if self.yardsticks:
+            lines.append(f"\n{self.yardsticks}\n")
+        return "\n".join([*lines, f"Captions: {self.results_file}"])
+
+    def _heading(self) -> str:
+        facts, decoding = self.description, self.decoding
+        search = f"beam {decoding.beam_size}, length penalty {decoding.length_penalty:g}"
+        search += f", consensus of {decoding.consensus}" * bool(decoding.consensus)
+        weights = f"{facts['stage']} step {facts['step']:,}"
+        parts = [
+            f"{facts['images']:,} {'synthetic ' * facts['synthetic']}{facts['split']} images",
+            f"an ensemble of {facts['runs']}" if facts["runs"] > 1 else weights,
+            search if decoding.beam_size > 1 else "greedy",
+            decoding.constraints,
+        ]
+        return "; ".join(filter(None, parts))
 
 
 def evaluate(

@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     from caption_core.evaluation import Evaluation
     from caption_core.family import Family
 
-_CAPTIONS_SHOWN = 5
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_decoding_flags(parser)
@@ -71,43 +69,10 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     if args.json:
         print(json.dumps(evaluation.document(), indent=1))
         return
-    print_evaluation(evaluation)
+    print(evaluation)
     if args.n_best:
         print(f"N-best lists: {n_best_file(evaluation.results_file)}")
 
 
 def print_evaluation(evaluation: "Evaluation") -> None:
-    dataset, facts = evaluation.dataset, evaluation.description
-    for index, caption in zip(
-        evaluation.images[:_CAPTIONS_SHOWN], evaluation.captions, strict=False
-    ):
-        print(f"{dataset.file_names[index]}: {caption}")
-        for reference in dataset.captions(index)[:1]:
-            print(f"{'reference':>{len(dataset.file_names[index])}}: {reference}")
-
-    weights = f"{facts['stage']} step {facts['step']:,}"
-    weights = f"an ensemble of {facts['runs']}" if facts["runs"] > 1 else weights
-    search = f"beam {facts['beam_size']}, length penalty {facts['length_penalty']:g}"
-    search += f", consensus of {facts['consensus']}" * bool(facts["consensus"])
-    print(
-        f"\n{facts['images']:,} {'synthetic ' * facts['synthetic']}{facts['split']} images; "
-        f"{weights}; {search if facts['beam_size'] > 1 else 'greedy'}"
-        + f"; {facts['constraints']}"
-        * bool(facts["constraints"])
-    )
-    for note in evaluation.overlap.notes:
-        print(note)
-    if not evaluation.scorecard:
-        which = " of held-out images" * bool(evaluation.overlap.seen)
-        print(f"No scores: split {facts['split']} has no reference captions{which}.")
-        print(f"Style: {evaluation.style}")
-    else:
-        if facts["images_scored"] < facts["images"]:
-            which = "held-out " * bool(evaluation.overlap.seen)
-            print(f"Scores are of the {facts['images_scored']:,} {which}images with references.")
-        print(evaluation.scorecard)
-    if evaluation.diversity:
-        print(f"Diversity: {evaluation.diversity}")
-    if evaluation.yardsticks:
-        print(f"\n{evaluation.yardsticks}\n")
-    print(f"Captions: {evaluation.results_file}")
+    print(evaluation)
