@@ -9,12 +9,15 @@ import regex
 
 from input_pipeline.readers.records import ReadingReport
 
-_WORDS = "sos|bos|eos|eot|start|end|pad|cls|sep"
+_WORDS = "sos|bos|eo[a-z]|start|end|pad|cls|sep"
 # As <|im_end|>, <end_of_turn> or </s>; but <unk> and <PERSON> stand for words.
 _SPECIAL = r"[<\[](?=[^<>\[\] ]*[|\uff5c])[^<>\[\] ]++[>\]]|<(?!unk)(?=/?[a-z]++_)[\w/]++>"
-_NAMED = rf"</?(?:{_WORDS}|s|eoc|go|beg|stop|null|image|(?:start|end)oftext)>|\[(?:{_WORDS})\]"
+_SPECIAL += r"|\[\w*token_\d+\]"
+_NAMED = rf"</?(?:{_WORDS}|s|go|beg|stop|null|image|(?:start|end)oftext)>|\[(?:{_WORDS})\]|###"
 MARKERS = regex.compile(rf"(?i)(?:\s*+(?:{_SPECIAL}|{_NAMED}|\b(?:start|end)seq(?:uence)?\b))++")
 _TRAILING = regex.compile(rf"{MARKERS.pattern}[\s.]*", regex.REVERSE)
+# A model that was not stopped goes on after these.
+_END = re.compile(r"<\|?(?:im_end|eot_id|end_?of_?(?:text|turn|utterance))\|?>|<\|end\|>|</s>")
 # Where a chat template opens the answer. Decoding may have dropped the tokens around the role.
 _ANSWER = regex.compile(
     r"(?:\|>|<start_of_turn>|<\|turn>)(?:assistant|model)\b(?:<\|end_header_id\|>)?"
@@ -22,15 +25,20 @@ _ANSWER = regex.compile(
 )
 _QUESTION = re.compile(r"(?i)(?:^|[\n>.#] ?)(?:system|user|human|question|q)(?::|\n)")
 _BARE_ANSWER = re.compile(r"(?i)assistant(?::|\n|$)|\nmodel(?:\n|$)|\b(?:answer|a):")
-_TAG = re.compile(r"<(/?)([a-zA-Z][\w:]*+)(\s[^<>=]*+=[^<>]*+|\s*+/)?\s*>")
+_LABEL = re.compile(r"(?i)^(?:assistant[:\n]|answer:|caption:)")
+_ASKS = re.compile(
+    r"(?i)(?:please|describe|write|generate|provide|give|tell|explain|what is|can you)\b"
+    r"(?:[^.?!:\n]*+[.?!:\n]+(?=\s*\w))?"
+)
+_TAG = re.compile(r"""<(/?)([a-zA-Z][\w:]*+)(\s[^<>=]*+=(?:"[^"<]*"|[^<>])*+|\s*+/)?\s*(?:>|$)""")
 _UNSHOWN = re.compile(r"(?is)<!--.*?(?:-->|$)|<!doctype[^<>]*>|<(script|style)\b.*?(?:</\1>|$)")
-_LEFT_OPEN = {"br", "p", "li", "hr", "div", "b", "i"}
+_LEFT_OPEN = {"br", "p", "li", "ul", "hr", "div"}
 _WITHIN_WORDS = {"a", "b", "i", "u", "em", "strong", "span", "font", "sub", "sup", "small", "mark"}
 
 
 def cleaned(caption: str, prompt: str, report: ReadingReport) -> str:
     """`prompt` is what the caption's row says that the model was asked, or empty."""
-    if not prompt and not re.search(r"[<\[&:\n]|(?i:seq)", caption):
+    if not prompt and not re.search(r"[<\[&:#\n]|(?i:seq)", caption):
         return caption
     for change, step in (
         ("terminal colours were dropped", lambda text: re.sub(r"\x1b\[[\d;]*m", "", text)),
@@ -45,14 +53,21 @@ def cleaned(caption: str, prompt: str, report: ReadingReport) -> str:
     return caption
 
 
-def shared_opening(captions: Collection[str]) -> str:
-    """The whole sentences or lines that start all of three or more different captions."""
-    distinct = list(set(captions) - {""})
-    letters = zip(min(distinct), max(distinct), strict=False) if len(distinct) > 2 else ()
+def suspect_openings(captions: Collection[str]) -> dict[str, str]:
+    """For each caption, what may be an echoed prompt, if most of three or more have one.
+
+    That is the whole sentences that all start with, or else a first sentence that asks for a text.
+    """
+    if len(distinct := set(captions) - {""}) < 3:
+        return {}
+    letters = zip(min(distinct), max(distinct), strict=False)
     start = "".join(a for a, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], letters))
-    found = re.match(r"(?s).*(?:\D[.?!:\u3002\uff1f\uff1a]|\n)", start)
-    is_sentence = found and (" " in found[0].strip() or not found[0].isascii())
-    return found[0] if found and is_sentence else ""
+    shared = re.match(r"(?s).*(?:\D[.?!:\u3002\uff1f\uff1a]|\n)", start)
+    shared = shared or (_ASKS.match(start) and re.match(r".* .* ", start))
+    if shared and (" " in shared[0].strip() or not shared[0].isascii()):
+        return dict.fromkeys(distinct, shared[0])
+    asked = {c: found[0] for c in distinct if (found := _ASKS.match(c)) and " " in found[0]}
+    return asked if len(asked) > len(distinct) / 2 else {}
 
 
 def _answer(text: str, prompt: str) -> str:
@@ -65,12 +80,13 @@ def _answer(text: str, prompt: str) -> str:
         text = text[role.end() :]
     elif prompt.endswith((*".?!:\n",)) or text.startswith(f"{prompt}\n"):
         text = text.removeprefix(prompt)
-    return text.rpartition("</think>")[2]
+    return _LABEL.sub("", text.rpartition("</think>")[2])
 
 
 def _without_markers(text: str) -> str:
-    start = leading.end() if (leading := MARKERS.match(text)) else 0
-    return text[start : trailing.start() if (trailing := _TRAILING.match(text, start)) else None]
+    text = text[leading.end() :] if (leading := MARKERS.match(text)) else text
+    text = text if "<s>" in text else _END.split(text)[0]
+    return text[: trailing.start()] if (trailing := _TRAILING.match(text)) else text
 
 
 def _unescaped(text: str) -> str:
@@ -81,7 +97,8 @@ def _unescaped(text: str) -> str:
 def _without_tags(text: str) -> str:
     """A word in angle brackets is a tag if it is closed, has attributes, or HTML leaves it open."""
     text = _UNSHOWN.sub(" ", text)
-    names = _LEFT_OPEN | {name.lower() for end, name, rest in _TAG.findall(text) if end or rest}
+    closed = {name.lower() for end, name, rest in _TAG.findall(text) if end or rest}
+    names = closed | _LEFT_OPEN | _WITHIN_WORDS
 
     def replacement(tag: re.Match[str]) -> str:
         name = tag[2].lower()

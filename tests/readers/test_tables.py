@@ -69,6 +69,7 @@ SHAPES = {
     "no header, and spaces": "\n".join(map(" ".join, PAIRS)),
     "no header, and an index": table_text([[n, *pair] for n, pair in enumerate(PAIRS)]),
     "pandas' header": table_text([["", 0, 1], *([n, *pair] for n, pair in enumerate(PAIRS))]),
+    "a title with a quotation": f'"Our" pets\n{CSV}',
     "pairs": PAIRS,
     "unknown heads": table_text([["Bild", "Titel", "Jahr"], *([*pair, 2020] for pair in PAIRS)]),
     "numbered rows": [{"id": n, "fn": p, "caption": c} for n, (p, c) in enumerate(PAIRS)],
@@ -225,6 +226,8 @@ def test_markers_and_flagged_captions_are_counted(read):
         ([{"image": "a.jpg", "chat": [{"from": "gpt", "value": "It is."}] * 2}], "2 answers"),
         ("image,caption\na.jpg,[\u201ca dog\u201d \u201ca cat\u201d]\n", "straight quotation"),
         ("image,caption\na.jpg,#N/A\n", "line 2.*#N/A is a spreadsheet's error"),
+        ("id,img_name,caption\n1,2,a dog\n2,1,a cat\n", "1, by 'id', or 2, by 'img_name'"),
+        ("image,text,answer\na.jpg,Name it,dog\nb.jpg,Name it,cat\n", "or 'answer'"),
         ("image,label\na.jpg,dog\n", "no known column for the caption"),
         ("```json\n[]\n```", "not whole JSON"),
         ('{"a.jpg": "a dog", "a.jpg": "a cat"}', "'a.jpg' stands twice"),
@@ -307,6 +310,7 @@ def test_a_known_head_does_not_beat_a_rival(read, columns):
     "columns",
     [
         {"prompt": ASKED, "text": None},
+        {"description": None, "trip": "Our week by the sea"},
         {"caption": None, "description": "Free delivery on all orders."},
         {"text": None, "photographer": "Ann Lee", "license": "Free to use with credit"},
     ],
@@ -348,6 +352,10 @@ def test_numbers_beside_other_numbered_photos_are_refused(read, head):
         ASKED + " {}",
         '<div class="a"><style>p {{top: 0}}</style><!-- x --><P>{}<br/><o:p></o:p></div>',
         "\x1b[32m{}\x1b[0m",
+        "{}<|im_end|>\n<|im_start|>user\nAnd then?",
+        "###Human: What is it? ###Assistant: {}###",
+        "assistant\n{}<eoa>[UNUSED_TOKEN_145]",
+        '<strong>{}<img alt="a > b"><span class="',
         "&lt;p&gt;{}&amp;nbsp;&lt;/p&gt;",
     ],
 )
@@ -357,13 +365,23 @@ def test_what_programs_leave_around_a_caption_is_dropped_and_counted(read, templ
     assert set(read.report.changed.values()) == {3}
 
 
-@pytest.mark.parametrize("prompt", [f"{ASKED} ", "caption en\n", "Say what you see:"])
+@pytest.mark.parametrize(
+    "prompt", [f"{ASKED} ", "caption en\n", "Say what you see:", "Describe it well "]
+)
 def test_an_opening_that_all_share_needs_its_flag(read, prompt):
     echoed = {name: prompt + caption for name, caption in THREE.items()}
     with pytest.raises(UserError, match=f"{prompt.strip()}.*--shared-opening"):
         read(echoed)
     assert read(echoed, shared_opening="drop") == {n: (c,) for n, c in THREE.items()}
     assert read(echoed, shared_opening="keep")["c.jpg"][0].startswith(prompt.strip())
+
+
+def test_prompts_that_differ_need_the_flag_too(read):
+    prompts = ["What is this?", ASKED, ""]
+    echoed = {name: f"{p} {c}" for p, (name, c) in zip(prompts, THREE.items(), strict=True)}
+    with pytest.raises(UserError, match="--shared-opening"):
+        read(echoed)
+    assert read(echoed, shared_opening="drop") == {n: (c,) for n, c in THREE.items()}
 
 
 @pytest.mark.parametrize("content", [[{"image": "a.jpg", "img_id": 0}], "a.jpg\n", "image\na.jpg"])

@@ -40,7 +40,11 @@ _PREDICTION = (
 _ANSWER = ".*(answer|response|output|completion|reply).*"
 _MAY_BE_CAPTION = f"{_ANSWER}|alt.*|.*(caption|sentence|text|desc|title|summary).*"
 _PROMPT = "(user|text)?(prompt|question|instruction|query|input)(text)?"
-_ASIDE = f"{_PROMPT}|.*(tok|note|licen|credit|copyright|source|author|keyw|system).*|tags|error"
+_ASIDE = (
+    f"{_PROMPT}|tags|error|.*(tok|note|licen|credit|copyright|source|author|keyword|system).*|"
+    "location|address|place|category|date"
+)
+_MAY_NAME = r"name|.*url|(image|img|photo|file)(name|path|no|nr|num|number|index)"
 _SAMPLED_ROWS = 100
 
 _Sample: TypeAlias = Mapping[str, Sequence[Any]]  # the first cells of each column
@@ -141,21 +145,30 @@ def caption_heads(sample: _Sample, wanted: Wanted, where: object) -> list[str]:
     fitting = (_matching(sample, _CAPTION) or usual) + _matching(prose, own)
     if not (fitting := fitting or _matching(sample, _TEXT, own)):
         return []
-    first = fitting[0]
+    first, answers = fitting[0], _matching(sample, _ANSWER)
     if first not in _matching(prose, _CAPTION, own):  # a vague head, or no sentences under it
-        likely = [h for h in texts if _matching([h], _MAY_BE_CAPTION) or has_words(sample[h], 4)]
-        fitting += [h for h in likely if _matching([h], _ANSWER) or not _matching([h], other)]
+        long = [head for head in texts if has_words(sample[head], 4) and _variety(sample[head]) > 1]
+        likely = _matching(texts, _MAY_BE_CAPTION) + long
+        fitting += [head for head in likely if head in answers or not _matching([head], other)]
     if not _matching([first], own):  # a prompt repeats where its answers differ
-        fitting += [h for h in texts if _variety(sample[h]) >= 2 * _variety(sample[first]) > 0]
+        repeats = 2 * _variety(sample[first])
+        fitting += [head for head in texts + answers if _variety(sample[head]) >= repeats > 0]
+        fitting += _matching(texts, _ANSWER) if wanted.role == "results" else []
     fitting = list(dict.fromkeys(fitting))
     chosen = [head for head in fitting if _unnumbered(head) == _unnumbered(first)]
-    if rivals := [h for h in fitting if h not in chosen and sample[h] != sample[first]]:
+    if rivals := [h for h in fitting if h not in chosen and not _repeats(sample[h], sample[first])]:
         shown = (f"{h!r} ({next(filter(None, sample[h]), '')!r:.40})" for h in (first, *rivals[:4]))
         raise ColumnError(
             f"{where}: the captions could be in {' or '.join(shown)}. "
             f"Say which with {wanted.caption_flag}."
         )
     return chosen
+
+
+def _repeats(cells: Sequence[Any], captions: Sequence[Any]) -> bool:
+    """Whether a column has the same captions again, alone or in lists."""
+    pairs = zip(cells, captions, strict=False)
+    return all(cell == own or (isinstance(cell, list) and own in cell) for cell, own in pairs)
 
 
 def _only_words(sample: _Sample, wanted: Wanted, where: object, heads: list[str]) -> list[str]:
@@ -183,20 +196,21 @@ def _image_heads(
         is_pair = _is_bare(sample) and len(sample) == 2
         evident = photos or [head for head in sample if is_pair and holds_names(sample[head])]
         files = evident if len(evident) == 1 else []
-    elif files[0] not in photos and photos:
-        first, photo = names[files[0]], names[photos[0]]
-        if len(photos) == 1 and "://" not in photo[0] and _plain(files[0]) not in _FILES:
-            is_one_each = _variety(first) == _variety(photo)  # or else they number the captions
-            files, ids = photos, ids + files[:1] * (is_one_each and _plain(files[0]) == "id")
-        elif rival := next((h for h in photos if _could_be_confused(first, names[h])), None):
+    elif (head := files[0]) not in photos:
+        rivals = [h for h in photos + _matching(usable, _MAY_NAME) if h != head]
+        if len(photos) == 1 and "://" not in str(names[photos[0]]) and _plain(head) not in _FILES:
+            # Unless there is one for each photo, bare ids number the captions.
+            is_id = _plain(head) == "id" and _variety(names[head]) == _variety(names[photos[0]])
+            files, ids = photos, [*ids, head] if is_id else ids
+        elif rival := next((h for h in rivals if _could_be_confused(names[head], names[h])), None):
             raise ColumnError(
-                f"{where}: the first photo could be {first[0]}, by {files[0]!r}, or "
+                f"{where}: the first photo could be {names[head][0]}, by {head!r}, or "
                 f"{names[rival][0]}, by {rival!r}. Say which with --image-column."
             )
     return files, ids + files
 
 
-def _could_be_confused(names: Sequence[Any], photos: Sequence[str]) -> bool:
+def _could_be_confused(names: Sequence[Any], photos: Sequence[Any]) -> bool:
     """Whether files that are called as in one column would seem to be called as in the other."""
     ours, theirs = ([identity(str(cell)) for cell in cells] for cells in (names, photos))
     pairs = [pair for pair in zip(ours, theirs, strict=False) if pair[0] != pair[1]]
@@ -235,7 +249,7 @@ def is_true(cell: Any) -> bool:
 
 
 def holds_photos(cells: Sequence[Any]) -> bool:
-    return bool(cells) and all(isinstance(cell, str) and is_photo(cell) for cell in cells)
+    return sum(isinstance(cell, str) and is_photo(cell) for cell in cells) > len(cells) / 2
 
 
 def holds_names(cells: Iterable[Any]) -> bool:

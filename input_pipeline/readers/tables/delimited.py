@@ -31,6 +31,8 @@ def read_lines(path: Path, text: str, wanted: Wanted, report: ReadingReport) -> 
     for line in top:
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
             if wanted.fit(_cells(line, delimiter)):
+                titles = text[: text.index(line)]  # whose quotation marks need not pair
+                text = titles.replace('"', "") + text[len(titles) :]
                 return _read_grid(path, text, delimiter, wanted, report)
     if sum(map(_is_token_line, top)) > len(top) / 2:
         return grid_table(["image", "caption"], _token_rows(lines, report))

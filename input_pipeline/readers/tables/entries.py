@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.cleaning import shared_opening
+from input_pipeline.readers.cleaning import suspect_openings
 from input_pipeline.readers.image_names import without_number
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo
@@ -55,11 +55,13 @@ def entries_of(
     if not groups:
         last = report.left_out.get("bad rows", [""])[-1]
         raise UserError(f"{where} has no row that can be used. {last}")
-    opening = _opening_to_drop(
+    openings = _openings_to_drop(
         [c for _, own in groups.values() for c in own], where, options, report
     )
     images = [
-        dataclasses.replace(image, captions=tuple(c.removeprefix(opening).strip() for c in own))
+        dataclasses.replace(
+            image, captions=tuple(c[len(openings.get(c, "")) :].strip() for c in own)
+        )
         for image, own in groups.values()
     ]
     inner = list(dict.fromkeys(head for heads in cells.inner_heads.values() for head in heads))
@@ -133,18 +135,19 @@ def _name(record: Record, heads: Sequence[str]) -> int | str:
     return as_id(without_number(cell) if isinstance(cell, str) else "" if cell is None else cell)
 
 
-def _opening_to_drop(
-    captions: Sequence[str], where: object, options: ReadingOptions, report: ReadingReport
-) -> str:
-    if options.shared_opening == "keep" or not (opening := shared_opening(captions)):
-        return ""
+def _openings_to_drop(
+    captions: Sequence[str], where: str, options: ReadingOptions, report: ReadingReport
+) -> dict[str, str]:
+    if options.shared_opening == "keep" or not (openings := suspect_openings(captions)):
+        return {}
     if options.shared_opening is None:
         raise UserError(
-            f"{where}: every caption starts with {opening!r:.200}, which may be an echoed prompt. "
-            "Say what to do with --shared-opening drop or --shared-opening keep."
+            f"{where}: captions start with {min(openings.values())!r:.200}, which may be an echoed "
+            "prompt. Say what to do with --shared-opening drop or --shared-opening keep."
         )
-    report.note(f"{where}: {opening!r:.200} was dropped from the start of every caption")
-    return opening
+    for _ in filter(openings.get, captions):
+        report.count("captions whose opening was dropped")
+    return openings
 
 
 def _description(images: Sequence[CaptionedImage], columns: Columns, inner: Sequence[str]) -> str:
