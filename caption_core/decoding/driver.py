@@ -14,9 +14,10 @@ from caption_core.decoding.beam import Hypotheses
 from caption_core.decoding.consensus import Consensus
 from caption_core.decoding.token_rules import TokenRules
 from caption_core.modeling.model import CaptionModel, Weights, with_weights
-from caption_core.runtime.devices import AXIS, Devices, out_of_memory_hint
+from caption_core.runtime.devices import AXIS, Devices
 from input_pipeline import Batch, Example, Schema, UserError
 from input_pipeline.data.batch import Shape, collate, local_rows
+from input_pipeline.process import out_of_memory_hint
 from input_pipeline.text.vocabulary import END, PAD
 
 _SAMPLES_AT_FULL_BATCH = 16  # with more samples an image, a batch has fewer images

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Sequence
 
 import regex
 
-from input_pipeline.errors import log
 from input_pipeline.text.function_words import ENGLISH_FUNCTION_WORDS
 from input_pipeline.text.tokenizer import UNSPACED_LETTER, Tokenizer
 
@@ -72,9 +71,3 @@ def uses_function_words(
 def is_latin_script(tokens: Iterable[str]) -> bool:
     found = [token.isascii() or bool(regex.search(r"\p{Latin}", token)) for token in tokens]
     return 2 * sum(found) >= len(found)
-
-
-def warn_of_unsegmented(captions: Sequence[str], tokenizer: Tokenizer, what: str) -> None:
-    """`what` names the captions, in the plural."""
-    if tokenizer.kind == "words" and is_unsegmented(captions):
-        log.warning(f"warning: the {what} have no spaces between words. Use --tokens characters.")

@@ -58,14 +58,14 @@ def by_character(text):
 def test_chinese_scores_by_character_however_it_is_spaced(score, messages):
     references, spaced = captions_of(CHINESE)
     captions = [caption.replace(" ", "") for caption in spaced]
-    found = score(references, captions, "--tokens", "characters")
+    found = score(references, captions)
     assert_pycocoevalcaps(found, references, captions, by_character)
+    assert "split into characters" in messages.text
     assert found["signature"].startswith("tokenizer:characters2|")
     assert found["style"]["function_word_ending_share"] is None
-    score(references, spaced)
-    assert "--tokens" not in messages.text
-    score(references, captions)
-    assert "--tokens characters" in messages.text
+    assert score(references, spaced, "--tokens", "characters") == found
+    for segmented in score(references, spaced), score(references, captions, "--tokens", "words"):
+        assert segmented["signature"].startswith("tokenizer:python-ptb")
 
 
 @pytest.mark.extras
