@@ -2,12 +2,16 @@
 
 import json
 
+import jax
 import numpy as np
 import pytest
 
-from caption_core import score
-from input_pipeline import Dataset
-from input_pipeline.data.lengths import warn_of_cut_captions
+from caption_core import NgramTable, score
+from caption_core.cider.cider_d import cider_d
+from caption_core.runs.folder import RunFolder
+from caption_core.runs.habits import keep_habits, read_habits
+from caption_core.scoring.coco import coco_scores
+from input_pipeline import Dataset, UserError
 from input_pipeline.text.tokenizer import Tokenizer
 from input_pipeline.text.vocabulary import END, UNKNOWN
 from tests.readers.files import make_photos
@@ -68,21 +72,43 @@ def test_unk_is_the_unknown_word_in_batches(shop):
     ],
 )
 def test_concepts_leave_out_function_words_or_say_so(shop, options, caption, concepts, notice):
-    shop.photos = make_photos(splits=["train"] * 5)
+    shop.photos = make_photos(splits=["train"] * 5 + ["val"])
     captioned(shop, caption)
     assert set(shop.prepare(stopwords=None, **options).schema.names["concepts"]) == concepts
     assert ("--stopwords" in shop.summary) == notice
 
 
-def test_cutting_over_two_in_a_hundred_captions_gets_a_warning(shop, messages):
-    captioned(shop, *["a " * 5] * 25)
-    shop.photos[0].captions[:3] = ["a " * 10, "a " * 30, "a " * 40]
-    dataset = shop.prepare()
-    assert "5 to 40 words in training (median 5); data.max_words=10 keeps" in shop.summary
-    warn_of_cut_captions(dataset, 10)
-    assert not messages.text
-    warn_of_cut_captions(dataset, 9)
-    assert all(part in messages.text for part in ["3.0% of", "data.max_words=10 ", "40 to keep"])
+def test_the_reward_of_plain_tokens_is_the_score_of_the_written_caption(shop):
+    random = np.random.default_rng(0)
+    slots = (
+        ["Red,", "Dark blue"],
+        ["checked", '"Vichy"'],
+        ["cloth", "T-shirt;"],
+        ["Paris.", "(old)"],
+    )
+    for photo in shop.photos:
+        photo.captions = [" ".join(map(random.choice, slots)) for _ in range(3)]
+    dataset, run = shop.prepare(), RunFolder(shop / "run")
+    config = tiny_config("tcic", dataset, decode__as_written=True)
+    (run.path / "assets").mkdir(parents=True)
+    keep_habits(run, config, dataset)
+    habits = read_habits(run, config, dataset.schema.vocabulary)
+
+    table = NgramTable.from_dataset(dataset, end_token=False)
+    train = dataset.indices("train").tolist()
+    batch = next(dataset.batches(batch_size=len(train), stage="rl"))
+    tokens = np.roll(batch.references[:, :1], 1, axis=0)
+    texts = [habits.write(row) for row in tokens[:, 0].tolist()]
+    assert all(text.startswith(("Red, ", "Dark blue ")) for text in texts)
+    references = [[habits.write(row) for row in rows] for rows in batch.references.tolist()]
+    assert sorted(references) == sorted(list(dataset.captions(index)) for index in train)
+    rewards = jax.jit(cider_d)(tokens, batch.references, table)
+    assert rewards.mean() == pytest.approx(coco_scores(texts, references)["CIDEr"], rel=1e-5)
+    assert rewards.mean() > 0.1
+
+    (run.path / "assets/habits.json").write_text("{}")
+    with pytest.raises(UserError, match="no readable assets"):
+        read_habits(run, config, dataset.schema.vocabulary)
 
 
 @pytest.mark.parametrize("family", ["tcic", pytest.param("sfa", marks=pytest.mark.extras)])
@@ -92,13 +118,15 @@ def test_a_run_learns_chinese_paragraphs_and_writes_them_whole(shop, command, ca
         "".join("".join(next(characters) for _ in range(30)) + stop for stop in "。！"),
         "".join("".join(next(characters) for _ in range(20)) + stop for stop in "？。！"),
     ]
+    paragraphs = [f"{text[:5]}，{text[5:9]}《{text[9:12]}》{text[12:]}" for text in paragraphs]
     shop.photos = make_photos(splits=["train"] * 8 + ["val"] * 4)
     for number, photo in enumerate(shop.photos):
         photo.captions = [paragraphs[number % 2]]
         photo.features = np.float32(0.1 * photo.features + 2 * np.eye(8)[number % 2])
-    dataset, run = shop.prepare(tokens="characters", sentence_ends=True), shop / "run"
+    dataset, run = shop.prepare(), shop / "run"
     changes = dict.fromkeys(["xe__steps", "eval_every", "checkpoint_every"], 200)
     changes |= {"data__max_words": 70, "loss__label_smoothing": 0.0}
+    changes |= {"decode__as_written": True, "decode__no_repeat_ngram_size": None}
     if family == "sfa":
         changes |= {"model__scenes": "none", "xe__schedule": "linear"}
         changes |= {"model__hidden_size": 48, "model__embedding_size": 32}
@@ -108,6 +136,10 @@ def test_a_run_learns_chinese_paragraphs_and_writes_them_whole(shop, command, ca
     command(family, "export", "--workdir", run, "--out", shop / "export")
     captioner = PACKAGES[family].load(shop / "export")
     assert captioner.caption(dataset.examples("val")) == paragraphs * 2
+    first = dataset.examples("val")[:1]
+    [[(text, log_probability)]] = captioner.hypotheses(first, count=1, prefix=paragraphs[0][:8])
+    assert text == paragraphs[0]
+    assert captioner.log_probability(first, [text]) == pytest.approx([log_probability], abs=1e-3)
     capsys.readouterr()
     results = run / "eval/val_results.json"
     score.main([f"--references={dataset.path}", f"--results={results}", "--json"])
@@ -115,3 +147,4 @@ def test_a_run_learns_chinese_paragraphs_and_writes_them_whole(shop, command, ca
         scores = json.loads(found)
         assert (scores["CIDEr"], scores["style"]["mean_words"]) == (pytest.approx(10), 60)
         assert scores["signature"].startswith("tokenizer:characters2|")
+    assert ",noloops," in scores["signature"]
