@@ -58,7 +58,10 @@ class SiglipFiles:
         is_whole = not config["model_type"].endswith("_vision_model")
         vision = (config.get("vision_config") or {}) if is_whole else config
         self._has_any_size = config["model_type"].startswith("siglip2")  # "NaFlex"
-        self.vision = self._vision_config(vision)
+        try:
+            self.vision = self._vision_config(vision)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise self.refusal(f"its settings are not those of a SigLIP: {error}") from error
         self.text = None
         if self.vision.vision_use_head and "logit_scale" in self._file_of:
             self.text = self._config(TextConfig, config.get("text_config") or {})
