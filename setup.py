@@ -7,6 +7,12 @@ PACKAGES = ["tcic_jax", "sfa_jax", "caption_core", "input_pipeline"]
 HAS_CPU_BUILD = "platform_system == 'Linux' and platform_machine == 'x86_64'"
 NO_CPU_BUILD = "platform_system != 'Linux' or platform_machine != 'x86_64'"
 
+TENSORFLOW = [
+    f"tensorflow-cpu; {HAS_CPU_BUILD}",
+    f"tensorflow; {NO_CPU_BUILD}",
+    "tensorflow-datasets",
+]
+
 setup(
     name="tcic-jax",
     version="0.1.0",
@@ -22,7 +28,6 @@ setup(
     package_dir={"caption_core.recipes": "configs"},
     package_data={
         **{name: ["py.typed", "*.pyi"] for name in PACKAGES},
-        "caption_core.recipes": ["*.json"],
         "caption_core.report.page": ["*.html", "*.css", "scripts/*.js"],
     },
     entry_points={"caption_core.families": ["tcic = tcic_jax:FAMILY", "sfa = sfa_jax:FAMILY"]},
@@ -30,6 +35,9 @@ setup(
         "etils[epath]",
         "filelock>=4.7",
         "flax>=0.12.8",
+        "fsspec",
+        "gcsfs",
+        "google-crc32c",
         "h5py",
         "huggingface-hub>=1.2",
         "ijson",
@@ -54,16 +62,15 @@ setup(
         "scipy",
         "sentencepiece",
         "tensorboard",
-        f"tensorflow-cpu; {HAS_CPU_BUILD}",
-        f"tensorflow; {NO_CPU_BUILD}",
-        "tensorflow-datasets",
         "tifffile",
+        "tokenizers",
         "tqdm",
     ],
     extras_require={
         "cuda": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
         "tpu": ["jax[tpu]"],
+        "tf": TENSORFLOW,
         "photos": [
             "timm",
             "torch>=2.7",
@@ -71,6 +78,7 @@ setup(
             "transformers>=5",
         ],
         "dev": [
+            *TENSORFLOW,
             "hypothesis",
             "import-linter>=2.18",
             "ipykernel",

@@ -15,7 +15,6 @@ from input_pipeline import Dataset
 from input_pipeline.data.loaders import LOADERS
 from input_pipeline.data.order import BatchPlan
 from input_pipeline.data.schema import INPUTS
-from input_pipeline.upload import upload
 
 
 def rates(path: Path, loader: str, batch_size: int) -> tuple[float, float]:
@@ -31,7 +30,7 @@ def rates(path: Path, loader: str, batch_size: int) -> tuple[float, float]:
 
 def drop_from_page_cache(folder: Path) -> None:
     gc.collect()  # pages that are still mapped would stay
-    for path in [*folder.glob("*.bin"), *folder.glob("*.tfrecord")]:
+    for path in folder.glob("*.bin"):
         with path.open("rb") as file:
             os.fsync(file)
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -66,22 +65,21 @@ def main() -> None:
             print(f"ragged, data.buckets={buckets}: {share:.1%} padding, shapes: {shapes}")
 
         local = write_dataset(Path(scratch, "even"), args.images, FEATURE_SIZE).path
-        upload(local, uploaded := Path(scratch, "uploaded"))
         print(f"\n| Loader | Cache | Images a second | For each core | Cores for {args.demand:,} |")
         print("|---|---|--:|--:|--:|")
-        cases = [(name, name, local) for name in LOADERS]
-        for name, loader, path in [*cases, ("tf.data, uploaded", "tf.data", uploaded)]:
+        for loader in LOADERS:
             for cache in ("cold", "warm"):  # the one leaves the cache full for the other
                 timings = []
                 for _ in range(args.repeats):
                     if cache == "cold":
-                        drop_from_page_cache(path)
-                    timings.append(rates(path, loader, args.batch_size))
+                        drop_from_page_cache(local)
+                    timings.append(rates(local, loader, args.batch_size))
                 overall, of_core = zip(*timings, strict=True)
                 core = statistics.median(of_core)
                 print(
-                    f"| {name} | {cache} | {statistics.median(overall):,.0f} ({min(overall):,.0f} "
-                    f"to {max(overall):,.0f}) | {core:,.0f} | {args.demand / core:.1f} |"
+                    f"| {loader} | {cache} | {statistics.median(overall):,.0f} "
+                    f"({min(overall):,.0f} to {max(overall):,.0f}) | {core:,.0f} | "
+                    f"{args.demand / core:.1f} |"
                 )
 
 

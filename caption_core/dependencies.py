@@ -1,8 +1,7 @@
 """After `pip install --no-deps`, install what tcic-jax needs and keep the big libraries here.
 
-For machines that come with their own, such as Colab's. A plain `pip install` would write
-tensorflow-cpu over their tensorflow, might move JAX away from its accelerator's plugin, and might
-replace NumPy under a notebook that has imported it.
+For machines that come with their own, such as Colab's. A plain `pip install` might move JAX away
+from its accelerator's plugin, or replace NumPy under a notebook that has imported it.
 """
 
 # Nothing else of the project is imported: its dependencies are not there yet.
@@ -21,7 +20,6 @@ from packaging.utils import canonicalize_name
 
 _PROJECT = "tcic-jax"
 _COMMAND = "python -m caption_core.dependencies"
-_TENSORFLOWS = ("tensorflow", "tensorflow-cpu")  # one set of files, under two names
 # Kept if they are new enough. A notebook may have NumPy loaded where this process cannot see it,
 # and the others are built for the machine's accelerator.
 _KEPT = ("jax", "numpy", "torch")
@@ -39,7 +37,7 @@ class InstallError(Exception):
 def install(photos: bool = False) -> None:
     """Install what is missing, and replace no package that this process has imported.
 
-    Call it from a notebook, which then needs no restart. `photos` adds what reading photos needs.
+    Call it from a notebook, which then needs no restart. `photos` adds PyTorch, for other encoders.
     """
     # Where a package is on the path twice, the first is the one that is imported.
     on_path = reversed(list(importlib.metadata.distributions()))
@@ -51,11 +49,9 @@ def install(photos: bool = False) -> None:
     with tempfile.TemporaryDirectory() as folder:
         pins = Path(folder, "imported.txt")
         pins.write_text("".join(f"{name}=={installed[name]}\n" for name in _imported(found)))
-        # pip would warn that tensorflow-cpu is missing, which is the intention.
-        options = ["--no-warn-conflicts", "--constraint", str(pins)]
         # A notebook does not show what a child process prints.
         pip = subprocess.run(
-            [sys.executable, "-m", "pip", "install", *options, *wanted],
+            [sys.executable, "-m", "pip", "install", "--constraint", str(pins), *wanted],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -82,10 +78,7 @@ def to_install(
         marker, requirement.marker = requirement.marker, None
         if marker and not any(marker.evaluate({"extra": extra}) for extra in ("", *extras)):
             continue
-        name, present = requirement.name, [name for name in _TENSORFLOWS if name in installed]
-        if name in _TENSORFLOWS and present:
-            wanted += [f"{name}=={installed[name]}" for name in present]
-            continue
+        name = requirement.name
         if name in _KEPT and name in installed:
             if requirement.specifier.contains(installed[name], prereleases=True):
                 requirement.specifier &= f"=={installed[name]}"
@@ -110,7 +103,7 @@ def _imported(distributions: Mapping[str, importlib.metadata.Distribution]) -> l
 
 def main() -> None:
     parser = argparse.ArgumentParser(_COMMAND, description=__doc__)
-    parser.add_argument("--photos", action="store_true", help="also what reading photos needs")
+    parser.add_argument("--photos", action="store_true", help="also PyTorch, for other encoders")
     try:
         install(parser.parse_args().photos)
     except InstallError as error:

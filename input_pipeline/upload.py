@@ -1,7 +1,7 @@
 """Copy a dataset to a bucket, from where it can be trained on with no local copy."""
 
 import argparse
-import shutil
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from input_pipeline import flags
 from input_pipeline.data import store
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.remote import locate, reaching
+from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import UserError, command_line
 from input_pipeline.json_files import Location, writing
 
@@ -20,28 +21,43 @@ _UNFINISHED = ".unfinished-upload"  # marks a folder as ours to write over
 def upload(source: Path, destination: Location) -> None:
     """The manifest goes last, so that an unfinished copy does not open, and can be repeated."""
     dataset, marker = Dataset(source), destination / _UNFINISHED
-    with reaching(destination):
-        is_free = not destination.exists() or (
-            destination.is_dir() and (marker.exists() or not any(destination.iterdir()))
-        )
+    is_free = not destination.exists() or (
+        destination.is_dir() and (marker.exists() or not any(destination.iterdir()))
+    )
     if not is_free:
         raise UserError(
             f"{destination} already exists, and nothing is overwritten. Choose another name, or "
             "remove it first."
         )
-    dataset.verify()
-    names = [file.relative_to(source) for file in sorted(source.rglob("[!.]*")) if file.is_file()]
-    names.sort(key=lambda name: str(name) == store.MANIFEST)
     with writing(destination, "Mend that, and run the same command again."), reaching(destination):
         destination.mkdir(parents=True, exist_ok=True)
         marker.write_bytes(b"")
-        for name in tqdm(names, "upload", unit="file", disable=None):
-            target = destination / name.as_posix()
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with (source / name).open("rb") as original, target.open("wb") as copy:
-                shutil.copyfileobj(original, copy, 2**24)
+        _copy(dataset, destination)
         marker.unlink()
     Dataset(destination)  # checks all but the features, which are checked as they are read
+
+
+def _copy(dataset: Dataset, destination: Location) -> None:
+    """From the open dataset, so that the copy is in today's format, and of checked features."""
+    spans = dataset.arrays["region_spans"]
+    identities = {name: getattr(dataset, name) for name in ("digests", "sketches", "twins")}
+    arrays = dataset.arrays | identities | {"feature_starts": spans[:, 0]}
+    examples = dataset.read(spans[:, 0].argsort())
+    with (destination / store.FEATURES).open("wb") as file:
+        for example in tqdm(examples, "upload", len(dataset), unit="image", disable=None):
+            file.write(example.features.tobytes())
+
+    others = [*dataset.path.glob("[!.]*.json"), *dataset.path.glob(f"{ASSETS_FOLDER}/[!.]*")]
+    files = {path.relative_to(dataset.path).as_posix(): store.content_of(path) for path in others}
+    del files[store.MANIFEST]
+    files |= {f"{name}.bin": array for name, array in arrays.items()}
+    (destination / ASSETS_FOLDER).mkdir(exist_ok=True)
+    for name, content in files.items():
+        (destination / name).write_bytes(content.tobytes())
+    layouts = {name: {"dtype": a.dtype.str, "shape": a.shape} for name, a in arrays.items()}
+    checksums = {name: zlib.crc32(content.tobytes()) for name, content in files.items()}
+    facts = {"fingerprint": dataset.fingerprint, "synthetic": dataset.synthetic}
+    store.write_manifest(destination, facts | {"arrays": layouts, "checksums": checksums})
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -28,7 +28,8 @@ rm -rf source
 env/bin/pip install --quiet --no-compile dist/*.whl
 env/bin/python --version
 env/bin/pip freeze | grep -iE '^(jax|flax)=='
-env/bin/python -c "import importlib.util as u; assert not u.find_spec('configs')"
+env/bin/python -c "import importlib.util as u; assert not any(map(u.find_spec, ['configs', 'tensorflow', 'torch']))"
+test "$(du -sm env | cut -f 1)" -lt 3300
 train_demo tcic
 
 env/bin/pip uninstall --quiet --yes tcic-jax

@@ -2,22 +2,26 @@
 
 import importlib.util
 import os
+import re
+import runpy
 import subprocess
+import sys
 import sysconfig
 import venv
 import zipfile
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
 from caption_core import dependencies
 from caption_core.dependencies import to_install
+from tests.support import ROOT
 
 DECLARED = [
     "flax>=0.12.8",
     "jax>=0.10.2",
-    'tensorflow-cpu; python_version >= "3"',
-    'tensorflow; python_version < "3"',
+    'only-old; python_version < "3"',
     'torch; extra == "photos"',
     'pytest; extra == "dev"',
 ]
@@ -26,22 +30,30 @@ DECLARED = [
 @pytest.mark.parametrize(
     ("installed", "extras", "expected"),
     [
-        ({}, ["photos"], ["jax>=0.10.2", "tensorflow-cpu", "torch"]),
+        ({}, ["photos"], ["jax>=0.10.2", "torch"]),
         (
-            {"jax": "0.11.1", "jax-cuda13-plugin": "0.11.1", "tensorflow": "2.21.0"},
+            {"jax": "0.11.1", "jax-cuda13-plugin": "0.11.1"},
             [],
-            ["jax==0.11.1,>=0.10.2", "tensorflow==2.21.0"],
+            ["jax==0.11.1,>=0.10.2"],
         ),
         (
-            {"jax": "0.7.2", "libtpu": "0.0.21", "tensorflow-cpu": "2.19.0"},
+            {"jax": "0.7.2", "libtpu": "0.0.21"},
             [],
-            ["jax[tpu]>=0.10.2", "tensorflow-cpu==2.19.0"],
+            ["jax[tpu]>=0.10.2"],
         ),
     ],
     ids=["bare", "new enough", "too old"],
 )
 def test_the_install_keeps_what_serves(installed, extras, expected):
     assert to_install(DECLARED, extras, installed) == ["flax>=0.12.8", *expected]
+
+
+def test_a_plain_install_has_neither_tensorflow_nor_pytorch(monkeypatch):
+    declared = {}
+    monkeypatch.setitem(sys.modules, "setuptools", Mock(setup=declared.update, find_packages=dict))
+    runpy.run_path(str(ROOT / "setup.py"))
+    assert not [line for line in declared["install_requires"] if re.match("tensorflow|torch", line)]
+    assert "tensorflow-datasets" in declared["extras_require"]["tf"]
 
 
 def test_numpy_and_pytorch_are_kept_if_new_enough():

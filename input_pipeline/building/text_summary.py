@@ -3,7 +3,7 @@
 import numpy as np
 
 from input_pipeline.data.dataset import Dataset
-from input_pipeline.data.lengths import caption_lengths, enough_words
+from input_pipeline.data.lengths import caption_lengths
 from input_pipeline.text.function_words import FUNCTION_WORDS
 from input_pipeline.text.languages import uses_function_words
 
@@ -19,10 +19,8 @@ def text_facts(dataset: Dataset) -> dict[str, str]:
         "vocabulary": f"{vocabulary.word_count:,} {tokenizer.unit}; {rare:,} more count as unknown",
     }
     if len(lengths := caption_lengths(dataset, "train")):
-        facts["lengths"] = (
-            f"{lengths.min()} to {lengths.max()} {tokenizer.unit} in training (median "
-            f"{np.median(lengths):.0f}); data.max_words={enough_words(lengths)} keeps 98% whole"
-        )
+        spread = f"{lengths.min()} to {lengths.max()} {tokenizer.unit}"
+        facts["lengths"] = f"{spread} in training (median {np.median(lengths):.0f})"
     return facts
 
 

@@ -20,7 +20,7 @@ Tokens = list[list[list[str]]]  # by image, then by caption
 # The reward compares whole references, at a cost quadratic in their length.
 MAX_TOKENS = 256
 _PAPERS_MIN_COUNT = 5
-_UNKNOWN_SHARE = 0.03  # of the training tokens. The papers' count loses 2.4% of Flickr8k's
+_UNKNOWN_SHARE = 0.03  # of the training tokens. The papers' count loses 2.5% of Flickr8k's
 
 
 def tokenizer_for(

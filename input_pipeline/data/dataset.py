@@ -12,7 +12,7 @@ from input_pipeline.data import store
 from input_pipeline.data.batch import Batch, Example, local_rows
 from input_pipeline.data.loaders import LOADERS, as_tf_dataset
 from input_pipeline.data.order import BatchPlan
-from input_pipeline.data.remote import locate, reaching
+from input_pipeline.data.remote import locate
 from input_pipeline.data.schema import Schema
 from input_pipeline.data.twins import find_twins
 from input_pipeline.data.upgrade import upgraded
@@ -34,16 +34,16 @@ class Dataset:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = locate(path)
-        with reaching(self.path):
-            self.manifest, open_features = upgraded(store.read_manifest(self.path))
-            self._files = store.read_checked(self.path, self.manifest["checksums"])
-            self.schema = Schema.load(self.path)
+        manifest, open_features = upgraded(store.read_manifest(self.path))
+        self._files = store.read_checked(self.path, manifest["checksums"])
+        self.schema = Schema.load(self.path)
         self.arrays = {
             name: store.as_array(self._files[f"{name}.bin"], layout, self.path / f"{name}.bin")
-            for name, layout in self.manifest["arrays"].items()
+            for name, layout in manifest["arrays"].items()
         }
-        self.fingerprint: str = self.manifest["fingerprint"]
-        self.synthetic: bool = self.manifest["synthetic"]
+        self._has_checksums = None not in manifest["checksums"].values()
+        self.fingerprint: str = manifest["fingerprint"]
+        self.synthetic: bool = manifest["synthetic"]
         images = self._json("images.json")
         self.ids: list[int | str] = images["ids"]
         self.file_names: list[str] = images["file_names"]
@@ -88,7 +88,7 @@ class Dataset:
         """Check all features now. Returns the verdict, or refuses a damaged dataset."""
         for _ in self._features.read(self.arrays["feature_starts"].argsort()):
             pass
-        if None in self.manifest["checksums"].values():
+        if not self._has_checksums:
             return f"Not verified: {self.path} has no checksums. To add them, prepare it again."
         return "Verified: every file matches its checksums."
 

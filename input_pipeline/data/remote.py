@@ -3,8 +3,9 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from etils.epath import backend, gpath
 
@@ -12,14 +13,33 @@ from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
 
 _SCHEMES = ("gs", "s3", "az", "hf")  # those that epath knows
+_ASKING_THE_BUCKET = (
+    *("exists", "is_dir", "iterdir", "stat", "read_bytes"),
+    *("write_bytes", "mkdir", "unlink", "replace", "rename", "rmtree"),
+)
 
 
 class BucketError(UserError, OSError):
     """Each kind of bucket has errors of its own, and few of them are `OSError`s."""
 
 
+def _reached(method: Callable[..., Any]) -> Callable[..., Any]:
+    def call(path: object, *arguments: Any, **options: Any) -> Any:
+        with reaching(path):
+            found = method(path, *arguments, **options)
+            return iter(list(found)) if isinstance(found, Iterator) else found
+
+    return call
+
+
 class _BucketPath(gpath.PosixGPath):
+    """An `epath.Path` whose failures are `BucketError`s. What it opens needs `reaching`."""
+
     _backend = backend.fsspec_backend  # left alone, epath goes through any TensorFlow that it finds
+
+
+for _name in _ASKING_THE_BUCKET:
+    setattr(_BucketPath, _name, _reached(getattr(gpath.PosixGPath, _name)))
 
 
 def is_url(path: object) -> bool:

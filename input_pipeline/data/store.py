@@ -54,8 +54,7 @@ class ArrayWriter:
             if path.is_file() and path.name != FEATURES
         }
         arrays = {name: layout for name, layout in self._layouts.items() if name != "features"}
-        manifest = {"format": FORMAT, **facts, "arrays": arrays, "checksums": checksums}
-        write_json(self.folder / MANIFEST, sealed(manifest), indent=1)
+        write_manifest(self.folder, facts | {"arrays": arrays, "checksums": checksums})
 
     def close(self) -> None:
         with contextlib.ExitStack() as files:  # closes them all, even if a full disk fails one
@@ -69,13 +68,6 @@ def new_dataset(destination: Path) -> Iterator[ArrayWriter]:
         yield new
 
 
-new_folder = outputs.new_folder
-
-
-def check_destination(destination: Path) -> None:
-    pass
-
-
 def check_free_space(destination: Path, needed: int) -> None:
     destination = destination.resolve()
     folder = next(folder for folder in (destination, *destination.parents) if folder.exists())
@@ -84,6 +76,10 @@ def check_free_space(destination: Path, needed: int) -> None:
             f"{destination} needs about {needed / 1e9:,.2f} GB, and its disk has "
             f"{free / 1e9:,.2f} GB free. Free some space, or choose an --out on another disk."
         )
+
+
+def write_manifest(folder: Location, contents: Mapping[str, Any]) -> None:
+    write_json(folder / MANIFEST, sealed({"format": FORMAT, **contents}), indent=1)
 
 
 def sealed(manifest: Mapping[str, Any]) -> dict[str, Any]:

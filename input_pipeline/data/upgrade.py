@@ -29,7 +29,7 @@ def upgraded(manifest: dict[str, Any]) -> tuple[dict[str, Any], Callable[..., Fe
     if per_file := manifest.get("images_per_file"):
         reader = functools.partial(_Records, per_file)
     checksums = {name: value for name, value in checksums.items() if not name.startswith("feat")}
-    kept = {key: manifest[key] for key in ("format", "fingerprint", "synthetic")}
+    kept = {key: manifest[key] for key in ("fingerprint", "synthetic")}
     return kept | {"arrays": arrays, "checksums": checksums}, reader
 
 

@@ -53,7 +53,9 @@ def test_a_host_makes_one_request_for_each_of_its_images(tiny_dataset, in_bucket
 def test_an_older_dataset_streams(older, url):
     original = Dataset(FORMATS / "v1/dataset")
     upload.main([str(FORMATS / older), url])
-    for copy in (Dataset(url), Dataset(FORMATS / older)):
+    assert "Verified" in Dataset(url).verify()
+    MockBucket().put(str(FORMATS / older), f"{url}-as-it-was", recursive=True)
+    for copy in (Dataset(url), Dataset(f"{url}-as-it-was"), Dataset(FORMATS / older)):
         assert_same(batches(copy), batches(original))
         np.testing.assert_array_equal(copy.digests, original.digests)
 
@@ -61,7 +63,7 @@ def test_an_older_dataset_streams(older, url):
 @pytest.mark.parametrize("format_", [2, 3])
 @pytest.mark.parametrize("harm", ["flipped", "cut", "missing"])
 def test_damaged_features_are_named(tiny_dataset, url, format_, harm):
-    upload.main([str(FORMATS / "uploaded_v2" if format_ == 2 else tiny_dataset.path), url])
+    MockBucket().put(str(FORMATS / "uploaded_v2" if format_ == 2 else tiny_dataset.path), url, True)
     file = locate(url) / ("features-00000.tfrecord" if format_ == 2 else "features.bin")
     whole = file.read_bytes()
     file.unlink()
@@ -73,13 +75,12 @@ def test_damaged_features_are_named(tiny_dataset, url, format_, harm):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError(errno.ENOSPC, "No space left")])
 def test_an_upload_that_was_stopped_can_be_repeated(tiny_dataset, url, monkeypatch, failure):
-    def stop_at_features(original, copy, _):
-        copy.write(original.read(10))
-        if original.name.endswith("features.bin"):
-            raise failure
+    def stop_midway(examples, *_, **__):
+        yield next(examples)
+        raise failure
 
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(shutil, "copyfileobj", stop_at_features)
+        patch.setattr(upload, "tqdm", stop_midway)
         upload.main([str(tiny_dataset.path), url])
     with pytest.raises(UserError, match="not a whole dataset"):
         Dataset(url)
@@ -105,7 +106,10 @@ def test_mistakes_with_buckets_are_explained(tiny_dataset, in_bucket, url, tmp_p
         raise RuntimeError("401 Anonymous caller")
 
     for method, action in (("cat_file", lambda: in_bucket[0]), ("exists", lambda: Dataset(url))):
-        with monkeypatch.context() as patch, pytest.raises(UserError, match=f"{url} cannot.*401"):
+        with (
+            monkeypatch.context() as patch,
+            pytest.raises(UserError, match=f"{url}.* cannot be.*401"),
+        ):
             patch.setattr(MockBucket, method, refuse)
             action()
 

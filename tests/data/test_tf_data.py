@@ -1,8 +1,10 @@
 import shutil
+import sys
 
 import pytest
 
 from input_pipeline import Dataset, UserError
+from input_pipeline.imports import import_tensorflow
 from tests.data.test_batches import assert_same, batches
 
 
@@ -24,6 +26,13 @@ def test_a_tf_dataset_knows_its_length_and_shapes(tiny_dataset):
     found = tiny_dataset.as_tf_dataset("train", batch_size=4, epochs=2, buckets=1)
     assert len(found) == len(list(found)) == len(list(found)) == 14
     assert found.element_spec.features.shape == (4, 4, 6)
+
+
+def test_a_missing_tensorflow_is_named(tiny_dataset, monkeypatch):
+    import_tensorflow.cache_clear()
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    with pytest.raises(UserError, match="pip install tensorflow"):
+        tiny_dataset.as_tf_dataset(batch_size=4)
 
 
 def test_damage_is_named_through_tensorflow_too(tiny_dataset, tmp_path):
