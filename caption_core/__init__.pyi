@@ -11,6 +11,7 @@ from .decoding.constraints import Constraints as Constraints
 from .decoding.stepper import DecodingState as DecodingState
 from .family import Family as Family
 from .family import get_config as get_config
+from .fitting.fit import fit as fit
 from .matching import match as match
 from .modeling.dropout import Dropout as Dropout
 from .modeling.losses import Sums as Sums

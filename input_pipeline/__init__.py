@@ -1,10 +1,6 @@
 """From a user's files to batches."""
 
-from input_pipeline.data.batch import Batch, Example
-from input_pipeline.data.dataset import Dataset
-from input_pipeline.data.schema import Schema
-from input_pipeline.errors import UserError
-from input_pipeline.process import tune_process
-from input_pipeline.text.vocabulary import Vocabulary
+import lazy_loader
 
-__all__ = ["Batch", "Dataset", "Example", "Schema", "UserError", "Vocabulary", "tune_process"]
+# On first use, since `python -m input_pipeline.extract` must not find itself imported already.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

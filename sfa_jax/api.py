@@ -5,6 +5,7 @@ import functools
 from caption_core import captioner, family
 from caption_core.config.settings import fields_in
 from caption_core.family import Family
+from caption_core.fitting import fit as fitting
 from caption_core.report import explain as reporting
 from caption_core.training import trainer
 from sfa_jax import config, explanation
@@ -23,6 +24,7 @@ FAMILY = Family(
 )
 
 get_config = functools.partial(family.get_config, family=FAMILY)
+fit = functools.partial(fitting.fit, family=FAMILY)
 train = functools.partial(trainer.train, family=FAMILY)
 load = functools.partial(captioner.load, family=FAMILY)
 explain = functools.partial(reporting.explain, family=FAMILY)

@@ -21,7 +21,6 @@ NOTEBOOKS = sorted((ROOT / "colab").glob("*.ipynb"))
 FEW_STEPS = {
     "xe": {"steps": 4, "batch_size": 6},
     "rl": {"steps": 0},
-    "data": {"loader": "numpy"},
     "decode": {"beam_size": 1},
 }
 
@@ -151,8 +150,7 @@ def test_photos_become_a_model_that_captions_new_ones(runtime, tmp_path):
         "own_photos",
         tmp_path / "disk",
         **{key: str(drive / name) for key, name in paths.items()},
-        PREPARE_FLAGS="--min-count 2",
-        TRAIN_FLAGS=" ".join(flags),
+        FLAGS=" ".join(flags),
     )
     assert "disc 10.png" in text
     assert "disc 11.png" in text

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caption_core.commands import caption, compare, evaluate, explain, export, submit, train
+from caption_core.commands import caption, compare, evaluate, explain, export, fit, submit, train
 from input_pipeline.errors import command_line
 from input_pipeline.process import tune_process
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from caption_core.family import Family
 
 _VERBS = {
+    "fit": fit,
     "train": train,
     "evaluate": evaluate,
     "compare": compare,

@@ -1,6 +1,7 @@
 """Encodes the photos that a store does not hold yet, and shows how far it is."""
 
 import collections
+import contextlib
 import dataclasses
 import math
 import time
@@ -11,7 +12,7 @@ from tqdm import tqdm
 
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.photos import annotator as annotators
-from input_pipeline.photos.batches import annotate
+from input_pipeline.photos.batches import annotate, digest_of, in_threads
 from input_pipeline.photos.clusters import MAX_PHOTOS, Clusters
 from input_pipeline.photos.encoded import EncodedPhotos
 from input_pipeline.photos.extractor import Extractor
@@ -46,6 +47,20 @@ def choose_extractor(
             "Give the same options to go on with them, or start in a new place."
         )
     return like or (begun, store.clusters)
+
+
+def stored_of(store: EncodedPhotos, photos: Sequence[Photo]) -> dict[str, str]:
+    """The digests of those `photos` that the store holds, by name."""
+
+    def stored(photo: Photo) -> str:
+        with contextlib.suppress(ValueError):  # it is named when it is encoded
+            if store.holds(digest := digest_of(photo.read())):
+                return digest
+        return ""
+
+    photos = photos if len(store) else []
+    found = tqdm(in_threads(stored, photos), "checking", len(photos), False, disable=None, delay=2)
+    return {photo.name: digest for photo, digest in zip(photos, found, strict=True) if digest}
 
 
 def encode(

@@ -45,7 +45,7 @@ class PhotoOptions:
                 raise UserError(f"--like keeps the original's extractor. Leave out {_flag(name)}.")
 
     @classmethod
-    def of(cls, args: argparse.Namespace) -> "PhotoOptions":
+    def from_flags(cls, args: argparse.Namespace) -> "PhotoOptions":
         return cls(**{field.name: getattr(args, field.name) for field in dataclasses.fields(cls)})
 
     @property

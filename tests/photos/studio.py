@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 from PIL import Image
 
+from caption_core.fitting import planning
 from input_pipeline import extract
 from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.encoders.regions import grid_boxes
@@ -86,6 +87,7 @@ def use_mean_colours(patch):
     patch.setattr(annotator, "PhotoAnnotator", stand_in.load)
     patch.setattr(Pretrained, "find", lambda name: Pretrained(name, "0", name))
     patch.setattr(options, "require_extra", lambda: None)
+    patch.setattr(planning, "bytes_to_download", lambda *_: 0)
     return stand_in
 
 

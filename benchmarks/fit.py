@@ -1,0 +1,67 @@
+"""The time and peak memory of each phase of `fit`, and the bytes that it keeps for a photo.
+
+It takes a family's name and then `fit`'s own flags, and reads Linux's /proc.
+"""
+
+import argparse
+import importlib
+import json
+import logging
+import re
+import time
+from pathlib import Path
+
+from caption_core.commands.main import run_verb
+from input_pipeline.errors import log, log_to_stderr
+
+# The lines of the log with which a phase begins.
+_BEGINS = re.compile(r"\[\d/\d\] (?P<phase>.*)|(?P<stage>xe|rl): [\d,]+ steps")
+
+
+class Phases(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.rows: list[str] = []
+        self._phase, self._began = "Starting", (time.perf_counter(), 0.0)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if found := _BEGINS.match(record.getMessage().strip()):
+            self.begin(found["phase"] or found["stage"].upper())
+
+    def begin(self, phase: str) -> None:
+        now = time.perf_counter(), time.process_time()
+        wall, cpu = (after - before for after, before in zip(now, self._began, strict=True))
+        peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+        self.rows.append(f"| {self._phase} | {wall:.0f} | {cpu:.0f} | {int(peak) / 1e6:.1f} |")
+        Path("/proc/self/clear_refs").write_text("5")  # which starts the peak afresh
+        self._phase, self._began = phase, now
+
+
+def kilobytes(*folders: Path) -> float:
+    """A file with two names counts once."""
+    files = (file.stat() for folder in folders for file in folder.rglob("*") if file.is_file())
+    return sum({file.st_ino: file.st_size for file in files}.values()) / 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.fit", description=__doc__)
+    parser.add_argument("family", choices=["tcic", "sfa"])
+    parser.add_argument("--workdir", type=Path, required=True)
+    args, flags = parser.parse_known_args()
+    log_to_stderr()
+    log.addHandler(phases := Phases())
+    package = importlib.import_module(f"{args.family}_jax")
+    try:
+        run_verb("fit", "", lambda: package.FAMILY, ["fit", f"--workdir={args.workdir}", *flags])
+    finally:
+        phases.begin("")
+        print(
+            "| Phase | Seconds | CPU-seconds | Peak GB |\n|---|--:|--:|--:|", *phases.rows, sep="\n"
+        )
+    photos = len(json.loads((args.workdir / "fit.json").read_text())["photos"])
+    stored = kilobytes(args.workdir / "encoded", args.workdir / "data")
+    print(f"{photos:,} photos; {stored / photos:.1f} KB each, in encoded/ and data/")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`fit`: from photos and captions to a trained model, and again when they change."""

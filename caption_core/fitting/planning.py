@@ -1,0 +1,99 @@
+"""Before the work: which recipe suits a collection, and what the user will wait for."""
+
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from caption_core.config.recipe_files import recipe_names
+from caption_core.family import Family
+from input_pipeline import UserError
+from input_pipeline.encoders.pretrained import bytes_to_download
+from input_pipeline.photos.extractor import DETECTOR, ENCODER, Extractor
+from input_pipeline.photos.options import PhotoOptions
+from input_pipeline.process import open_devices
+from input_pipeline.readers.records import CaptionedImage
+
+MANY_CAPTIONS = 10_000  # to train on, from which the larger recipe pays
+_TRAINING_SHARE = 0.8  # of images that have no split yet
+
+# Work, in billions of operations at the speed of a plain matrix product, as measured on a CPU.
+_ENCODING = 45.0  # a photo, by the default encoder
+_XE, _RL = 0.5, 1.0  # a caption or a sample
+_SECONDS_A_STEP = 0.02  # which not even an accelerator goes below
+_SECONDS_TO_COMPILE = 90
+_SIDE = 1024
+
+
+class Size(NamedTuple):
+    """Of the training split."""
+
+    images: float
+    captions: float
+
+    @classmethod
+    def of(cls, images: Sequence[CaptionedImage]) -> "Size":
+        shares = [{"train": 1, "": _TRAINING_SHARE}.get(image.split, 0) for image in images]
+        if not sum(shares):
+            raise UserError("No captioned photo is in the train split. Check the splits.")
+        captions = sum(s * len(image.captions) for s, image in zip(shares, images, strict=True))
+        return cls(sum(shares), captions)
+
+
+def recipe_for(family: Family, size: Size) -> str:
+    known = [*family.recipes, *recipe_names()]
+    kinds = ["photos", "small"] if size.captions >= MANY_CAPTIONS else ["small", "photos"]
+    if name := next((n for kind in kinds if (n := f"{family.name}_{kind}") in known), None):
+        return name
+    raise UserError(f"There is no recipe named {family.name}_small. Name one with --config.")
+
+
+def downloads(options: PhotoOptions, begun: Extractor | None) -> str:
+    """What must be fetched before a photo can be encoded."""
+    if known := begun or (options.extractor_like("features")[0] if options.like else None):
+        copies = options.copies(known)
+        roles = {"encoder": known.encoder, "detector": known.detector}
+        models = [(m.model, m.revision) for role, m in roles.items() if m and not copies.get(role)]
+        models = [(name, revision) for name, revision in models if revision]
+    else:
+        models = [(options.encoder or ENCODER, None)]
+        models += [(options.detector or DETECTOR, None)] * options.wants_detector
+    sizes = {name: bytes_to_download(name, revision) for name, revision in models}
+    wanted = [name + (f" ({n / 1e9:.1f} GB)" if n else "") for name, n in sizes.items() if n != 0]
+    if not wanted:
+        return "Nothing needs downloading."
+    return f"To download once, from the Hugging Face Hub: {' and '.join(wanted)}."
+
+
+def forecast(photos: int, config: ConfigDict | None, size: Size) -> str:
+    """Roughly how long it takes to encode `photos`, and then to train under `config`."""
+    speed = _billions_a_second()
+    parts = [f"{_duration(photos * _ENCODING / speed)} to encode"] * bool(photos)
+    if config is not None:
+        captions = min(size.captions / size.images, config.data.captions_per_image)
+        seconds = _SECONDS_TO_COMPILE
+        for stage, work in ((config.xe, _XE * captions), (config.rl, _RL * config.rl.samples)):
+            epoch = max(size.images / stage.batch_size, config.min_epoch_steps)
+            steps = stage.epochs * epoch if stage.steps is None else stage.steps
+            seconds += steps * max(stage.batch_size * work / speed, _SECONDS_A_STEP)
+        parts.append(f"{_duration(seconds)} to train")
+    return f"On this machine, expect roughly {' and '.join(parts)}." if parts else ""
+
+
+def _billions_a_second() -> float:
+    devices, square, times = open_devices(), jnp.ones((_SIDE, _SIDE)), []
+    for _ in range(5):
+        start = time.perf_counter()
+        jax.block_until_ready(square @ square)
+        times.append(time.perf_counter() - start)
+    return 2 * _SIDE**3 / min(times) / 1e9 * len(devices)
+
+
+def _duration(seconds: float) -> str:
+    minutes = max(1, round(seconds / 60))
+    if minutes > 120:
+        return f"{minutes / 60:.0f} hours"
+    return "a minute" if minutes == 1 else f"{minutes} minutes"

@@ -1,0 +1,134 @@
+"""`fit`'s folder. It is a run, and holds beside the run's own files:
+
+fit.json   the photos and captions that the run's dataset was made of
+data/      that dataset
+encoded/   the encoder's output, which all the runs here share
+next/      a run on a changed collection, until it takes the first one's place
+earlier/   the runs that have made way, numbered from 1
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from input_pipeline import Dataset, UserError
+from input_pipeline.errors import some_of
+from input_pipeline.json_files import check_writable, read_json, write_json, writing
+from input_pipeline.outputs import locked
+
+ENCODED = "encoded"
+_RECORD, _DATA, _CONFIG = "fit.json", "data", "config.json"
+# Of a run's files, those that the run which takes its place need not have.
+_OPTIONAL = (_CONFIG, "assets", "best", "checkpoints", "choice.json", "eval", "recipe.json")
+
+
+@dataclasses.dataclass
+class Attempt:
+    """One run of `fit`, on one state of the collection.
+
+    Attributes:
+      inputs: A digest of that state.
+      photos: Each photo's digest, by its name.
+    """
+
+    folder: Path
+    inputs: str
+    photos: dict[str, str]
+    is_finished: bool = False
+
+    @classmethod
+    def at(cls, folder: Path) -> "Attempt | None":
+        if not (folder / _RECORD).exists():
+            return None
+        try:
+            return cls(folder, **read_json(folder / _RECORD))
+        except TypeError:
+            raise UserError(f"{folder / _RECORD} is damaged. Restore it from a copy.") from None
+
+    @property
+    def data(self) -> Path:
+        return self.folder / _DATA
+
+    def save(self) -> None:
+        self.folder.mkdir(exist_ok=True)
+        write_json(self.folder / _RECORD, {k: v for k, v in vars(self).items() if k != "folder"})
+
+    def splits(self) -> dict[str, str]:
+        """Each image's split, by its photo's digest and also by its name."""
+        dataset = Dataset(self.data)
+        by_name = dict(zip(dataset.file_names, dataset.splits.tolist(), strict=True))
+        return by_name | {self.photos[name]: split for name, split in by_name.items()}
+
+
+class Workdir:
+    def __init__(self, path: Path) -> None:
+        self.path, self.encoded = path, path / ENCODED
+        self._next, self._earlier = path / "next", path / "earlier"
+        self._incoming, self._outgoing = path / ".incoming", path / ".outgoing"
+        if path.exists() and not self.encoded.exists():
+            if not path.is_dir():
+                raise UserError(f"{path} is a file. Give --workdir a new folder.")
+            if others := sorted(p.name for p in path.iterdir() if not p.name.startswith(".")):
+                raise UserError(
+                    f"{path} holds files that fit did not make ({some_of(others)}), and nothing is "
+                    "overwritten. Choose a new or empty --workdir."
+                )
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """Keep other fits out, and finish a change of runs that a kill has cut short."""
+        check_writable(self.encoded, "Free some space, or choose another --workdir.")
+        with locked(self.encoded, f"Another fit is at work in {self.path}. Wait for it."):
+            self._finish_replacing()
+            yield
+
+    @property
+    def current(self) -> Attempt | None:
+        return Attempt.at(self.path)
+
+    @property
+    def candidate(self) -> Attempt | None:
+        return Attempt.at(self._next)
+
+    def new_candidate(self, inputs: str, photos: dict[str, str]) -> Attempt:
+        """One that is there is set aside if it has a model."""
+        with writing(self._next):
+            if (self._next / "best").exists():
+                self._next.rename(self._free_name())
+            elif self.candidate:
+                shutil.rmtree(self._next)
+            attempt = Attempt(self._next, inputs, photos)
+            attempt.save()
+        return attempt
+
+    def replace(self) -> Path | None:
+        """Make the candidate the folder's own run. Returns where the one before it now is."""
+        with locked(self.path, f"A trainer is at work in {self.path}. Stop it first."):
+            self._next.rename(self._incoming)
+            return self._finish_replacing()
+
+    def _finish_replacing(self) -> Path | None:
+        """Each step can be repeated. Without its config, the folder is no run until the last."""
+        if self._incoming.exists():
+            self._outgoing.mkdir(exist_ok=True)
+            new = [p.name for p in self._incoming.iterdir() if not p.name.startswith(".")]
+            if new and not (self._incoming / ".cleared").exists():
+                for name in dict.fromkeys([*_OPTIONAL, *new]):
+                    if (self.path / name).exists():
+                        (self.path / name).rename(self._outgoing / name)
+                (self._incoming / ".cleared").touch()
+            for name in sorted(new, key=lambda name: name == _CONFIG):
+                (self._incoming / name).rename(self.path / name)
+            shutil.rmtree(self._incoming)
+        if (self._outgoing / "best").exists():
+            return self._outgoing.rename(self._free_name())
+        shutil.rmtree(self._outgoing, ignore_errors=True)
+        return None
+
+    def _free_name(self) -> Path:
+        self._earlier.mkdir(exist_ok=True)
+        names = (self._earlier / str(number) for number in itertools.count(1))
+        return next(name for name in names if not name.exists())

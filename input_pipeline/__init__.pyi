@@ -1,0 +1,9 @@
+from .data.batch import Batch as Batch
+from .data.batch import Example as Example
+from .data.dataset import Dataset as Dataset
+from .data.schema import Schema as Schema
+from .errors import UserError as UserError
+from .extract import extract_features as extract_features
+from .prepare import prepare_dataset as prepare_dataset
+from .process import tune_process as tune_process
+from .text.vocabulary import Vocabulary as Vocabulary
