@@ -4,22 +4,33 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from caption_core.commands.flags import add_decoding_flags, constraint_options
+from input_pipeline import UserError
+
 if TYPE_CHECKING:
     from caption_core.family import Family
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--workdir", required=True, metavar="RUN")
-    add("--out", required=True, metavar="DIR", help="a new folder")
-    add("--stage", choices=["xe", "rl"], help="that stage's best weights, not the best of either")
+    add_decoding_flags(parser)
+    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
+    from caption_core.captioner import load
     from caption_core.runs.export import export
-    from caption_core.runs.folder import fetched
 
-    best = export(fetched(args.workdir), args.out, args.stage, family)
+    if len(args.workdir) > 1:
+        raise UserError("An export holds one model. Export each run of an ensemble by itself.")
+    # Decoding that the model cannot follow is refused now, and not where it is used.
+    captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
+    captioner.decoding(args.beam_size, args.length_penalty)
+    captioner.constraints(**constraint_options(args))
+    decode = {"beam_size": args.beam_size, "consensus": args.consensus, **constraint_options(args)}
+    decode |= dict.fromkeys(["length_penalty", "rl_length_penalty"], args.length_penalty)
+    given = {key: value for key, value in decode.items() if value is not None}
+
+    best = export(captioner.runs[0], args.out, args.stage, family, given)
     size = sum(file.stat().st_size for file in Path(args.out).expanduser().iterdir())
     print(
         f"{args.out}: the weights of {best.stage} step {best.step:,}; {size / 1e6:,.1f} MB in all"

@@ -8,9 +8,11 @@ from caption_core.config.installed import entry_point_of, program_of
 from caption_core.family import Family
 from caption_core.runs.checkpoints import Best
 from caption_core.runs.folder import Stored
-from caption_core.scoring.coco import score_table
+from caption_core.runs.stored_captions import Decoding
+from caption_core.scoring.coco import heading, points
 from caption_core.scoring.measuring import KEYS
 from input_pipeline import UserError
+from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.photos.examples import recipe_for_photos
 
 _CARD = """\
@@ -23,7 +25,8 @@ tags: [image-captioning, jax, flax]
 # {title} image captioner
 
 {parameters:,} parameters and {words}, trained with tcic-jax on {data} with fingerprint
-`{fingerprint:.12}`. These are the weights of {stage} step {step:,}. `config.json` has the rest.
+`{fingerprint:.12}`. These are the weights of {stage} step {step:,}. It decodes
+with `{decoding}` unless told otherwise. `config.json` has the rest.
 
 ## Use
 
@@ -55,7 +58,7 @@ The terms of the training data and of the pretrained models may limit its use.
 """
 
 _PHOTO_USE = """\
-With tcic-jax and its `photos` extra installed, in this folder:
+With tcic-jax installed, in this folder:
 
 {command}```python
 {loading}
@@ -63,7 +66,8 @@ print(captioner.caption(["photo.jpg"]))
 ```
 
 It also needs {pretrained}, from outside this folder.
-A model with a revision is downloaded on first use; {flags} can name a local copy."""
+A model with a revision is downloaded on first use; {flags} can name a local copy.
+A detector, or an encoder other than SigLIP, needs tcic-jax's `photos` extra."""
 
 _FEATURE_USE = """\
 {reason}
@@ -76,14 +80,17 @@ print(captioner.caption(Dataset("DATASET").examples("test")))
 ```"""
 
 
-def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any] | None) -> str:
-    """`scores` are those of `best` on the validation split, as `evaluate` saves them."""
-    schema, loading = stored.schema, _loading(family)
+def model_card(
+    family: Family, stored: Stored, best: Best, decoding: Decoding, facts: dict[str, Any] | None
+) -> str:
+    """`facts` come from `card_facts.facts_of`."""
+    schema, loading = stored.schema.for_export(), _loading(family)
     inputs = family.inputs(stored.config, schema)
     try:
         recipe = recipe_for_photos(schema, inputs, "It")
-        models = {"detector": recipe.detector, "encoder": recipe.encoder}
-        used = {role: _as_text(model) for role, model in models.items() if model}
+        here = recipe_for_photos(stored.schema, inputs, "It")  # with the paths, to measure by
+        models = {role: getattr(recipe, role) for role in ("detector", "encoder")}
+        used = {role: _as_text(m) + _size(getattr(here, role)) for role, m in models.items() if m}
         known = family.program or entry_point_of(family.name)
         command = f"{program_of(family.name, family.program)} caption --workdir . photo.jpg"
         use = _PHOTO_USE.format(
@@ -104,7 +111,8 @@ def model_card(family: Family, stored: Stored, best: Best, scores: dict[str, Any
         stage=best.stage.upper(),
         step=best.step,
         use=use,
-        scores=scores_section(best, scores),
+        decoding=decoding.name(stored.config.data.max_words),
+        scores=_scores(facts) if facts else "It has not been scored with this decoding.",
         inputs="\n".join(f"| {field} | {_made_by(field, schema.sources)} |" for field in inputs),
     )
 
@@ -119,17 +127,35 @@ def _loading(family: Family) -> str:
     )
 
 
-def scores_section(best: Best, scores: dict[str, Any] | None) -> str:
-    if scores is None:
-        return f"CIDEr-D on the validation split, with greedy decoding: {100 * best.score:.1f}."
-    facts = scores["settings"]
-    table = score_table({key: scores[key] for key in KEYS if key in scores})
-    if "signature" in scores:  # older runs have none
-        table += f"\nSignature: {scores['signature']}"
-    return (
-        f"On {facts['images_scored']:,} validation images, which also chose these weights, with "
-        f"beam size {facts['beam_size']}:\n\n```\n{table}\n```"
-    )
+def _size(model: Pretrained) -> str:
+    size = model.bytes_on_disk()
+    return f" ({size / 1e6:,.0f} MB)" if size else ""
+
+
+def _scores(facts: dict[str, Any]) -> str:
+    rows = {"This model": facts}
+    if nearest := facts.get("nearest_training_image"):
+        rows["The captions of the nearest training image"] = nearest
+    if fewer := facts.get("one_reference_fewer"):
+        rows["This model, against all references but one"] = fewer["model"]
+        rows["That one reference, against the others"] = fewer["annotator"]
+    keys = [key for key in KEYS if key in facts]
+    table = [["", *map(heading, keys)], ["---", *["--:"] * len(keys)]]
+    table += [[name, *(points(row.get(key)) for key in keys)] for name, row in rows.items()]
+    parts = [
+        f"Times 100, on {facts['images']:,} validation images, which also chose these weights:",
+        "\n".join(f"| {' | '.join(cells)} |" for cells in table),
+    ]
+    if facts["twins"]:
+        parts.append(f"{facts['twins']:,} of these images have a twin among the training images.")
+    if facts["left_out"]:
+        parts.append(f"{facts['left_out']:,} more were left out, as the model had trained on them.")
+    if "signature" in facts:
+        parts.append(f"Signature: {_as_text(facts['signature'])}")
+    if examples := facts.get("examples"):
+        parts.append("Its first different captions of those images:")
+        parts.append("\n".join(f"- “{_as_text(caption)}”" for caption in examples))
+    return "\n\n".join(parts)
 
 
 def _made_by(field: str, sources: Any) -> str:

@@ -55,7 +55,7 @@ def test_export_does_without_damaged_scores(old_run, tmp_path, command, messages
     damage(old_run / "eval/val_scores.json")
     command("tcic", "export", "--workdir", old_run, "--stage", "xe", "--out", tmp_path / "out")
     assert "val_scores.json is damaged" in messages.text
-    assert "with greedy decoding: 937.5" in (tmp_path / "out/README.md").read_text()
+    assert "not been scored" in (tmp_path / "out/README.md").read_text()
 
 
 @pytest.mark.parametrize(

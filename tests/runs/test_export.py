@@ -111,3 +111,38 @@ def test_it_is_not_trained_in_and_has_one_stage(exported):
         RunFolder(exported / "sfa").check_is_ours()
     with pytest.raises(UserError, match="from xe stage"):
         sfa_jax.load(exported / "sfa", "xe")
+
+
+def test_it_keeps_its_makers_decoding_and_only_that_decodings_scores(tmp_path, command):
+    run, dataset = shutil.copytree(V2 / "tcic", tmp_path / "run"), Dataset(V2 / "dataset")
+    flags = ["--workdir", run, "--beam-size", 2, "--min-words", 4, "--banned-words", "a"]
+    command("tcic", "export", *flags, "--out", tmp_path / "unscored")
+    assert "CIDEr" not in (tmp_path / "unscored/README.md").read_text()
+    error = command("tcic", "export", *flags, "--min-words", 99, "--out", tmp_path / "x", status=2)
+    assert "captions are cut at 20" in error
+
+    scored = command("tcic", "evaluate", *flags, "--data", dataset.path, "--yardsticks", "--json")
+    command("tcic", "export", *flags, "--out", tmp_path / "model")
+    captions = tcic_jax.load(tmp_path / "model").caption(dataset.examples("val"))
+    options = {"beam_size": 2, "min_words": 4, "banned_words": ["a"]}
+    assert captions == tcic_jax.load(run).caption(dataset.examples("val"), **options)
+    assert all(len(text.split()) >= 4 and "a" not in text.split() for text in captions)
+
+    card, scores = (tmp_path / "model/README.md").read_text(), json.loads(scored)
+    assert f"“{captions[0]}”" in card
+    nearest = scores["yardsticks"]["nearest_training_image"]
+    for row, found in {"This model |": scores, "nearest training image |": nearest}.items():
+        (line,) = [line for line in card.splitlines() if row in line]
+        assert line.endswith(f" {100 * found['CIDEr']:.1f} |")
+
+
+def test_the_card_gives_a_local_encoders_size_and_not_its_place(tmp_path):
+    run, encoder = shutil.copytree(V2 / "tcic", tmp_path / "run"), tmp_path / "private/mine"
+    encoder.mkdir(parents=True)
+    (encoder / "model.safetensors").write_bytes(bytes(3_000_000))
+    schema, hub = run / "assets/schema.json", f'"{studio.NO_TEXT}", "revision": "0"'
+    schema.write_text(schema.read_text().replace(hub, f'"{encoder}", "revision": null'))
+    export(RunFolder(run), tmp_path / "model", None, tcic_jax.FAMILY)
+    card = (tmp_path / "model/README.md").read_text()
+    assert "the encoder mine (3 MB)" in card
+    assert "private" not in card

@@ -19,7 +19,7 @@ from caption_core.runs.metrics_log import MetricsLog
 from caption_core.runs.progress import Progress
 from input_pipeline import Dataset, UserError
 from input_pipeline.json_files import write_whole
-from tests.support import read_log, tiny_config, train_arguments
+from tests.support import MockBucket, mock_bucket, read_log, tiny_config, train_arguments
 
 WEIGHTS = {"kernel": np.arange(6, dtype=np.float32)}
 
@@ -201,3 +201,29 @@ def test_tensorboard_follows_the_log(tmp_path, can_append):
         after = contents(tmp_path)
         assert all(after[name].startswith(content) for name, content in before.items())
     assert board.Tensors("xe/captions")[0].tensor_proto.string_val == [b"    *a* dog"]
+
+
+def test_a_run_in_a_bucket_is_read_back_and_a_buckets_errors_are_messages(
+    tiny_dataset, monkeypatch
+):
+    class Refusal(Exception):
+        """As a bucket's clients have them: no OSError."""
+
+    def refuse_access(*_, **__):
+        raise Refusal("403")
+
+    assert str(RunFolder("gcs://bucket/run").path) == "gs://bucket/run"  # nothing is reached
+    with mock_bucket() as url:
+        run, config = RunFolder(f"{url}/run"), tiny_config("sfa", tiny_dataset)
+        run.check_is_ours()
+        with run.locked():
+            run.write(sfa_jax.FAMILY, config, tiny_dataset)
+        assert run.read(sfa_jax.FAMILY).config.to_dict() == config.to_dict()
+        log = MetricsLog(run, Progress("xe"))
+        with monkeypatch.context() as patch:
+            for method in ("exists", "_open"):
+                patch.setattr(MockBucket, method, refuse_access)
+            log.write({"stage": "xe", "step": 1, "loss": 1.0})
+            for call in (log.flush, run.check_is_ours, run.document, Checkpoints(run).latest):
+                with pytest.raises(UserError, match=r"/run.*403"):
+                    call()
