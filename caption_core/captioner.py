@@ -1,8 +1,10 @@
 """A trained run, ready to caption."""
 
+import functools
+import itertools
 import operator
 import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,13 +28,17 @@ from caption_core.runs.stored_captions import Decoding, constraints_of_run
 from caption_core.runtime.devices import Devices, open_devices
 from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
+from input_pipeline.familiarity import Familiar, Familiarity
 from input_pipeline.photos.completion import Completer
-from input_pipeline.photos.examples import PhotoReader
-from input_pipeline.readers.photo_files import Photo, photo_at
+from input_pipeline.photos.examples import PhotoReader, recipe_for_photos
+from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
 from input_pipeline.text.vocabulary import END
 
 RunPath = str | os.PathLike[str]
 AnyImage: TypeAlias = str | os.PathLike[str] | Image.Image | Example | np.ndarray
+AnyPhoto: TypeAlias = str | os.PathLike[str] | Image.Image
+Row: TypeAlias = dict[str, Any]
+PHOTOS_AT_ONCE = 32  # are decoded together, as they stream
 _PHOTO_TYPES = (str, os.PathLike, Image.Image)
 _LONGEST_CAPTION = 256  # words, for `log_probability`
 _TOP_P = settings.Rule(lambda value: 0 < value <= 1, "more than 0, and at most 1")
@@ -103,7 +109,9 @@ class Captioner:
             for run, description, member in zip(runs, stored, best, strict=True)
         ]
         self._complete = Completer(runs[0].contents, self.schema, self.inputs)
-        self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0].contents, copies or {})
+        self._copies = copies or {}
+        self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0].contents, self._copies)
+        self._familiarity = Familiarity.load(runs[0].contents)
         self._habits = read_habits(runs[0], self.config, self.schema.vocabulary)
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus
@@ -130,9 +138,6 @@ class Captioner:
         """The given settings, checked, and for None the run's own for its stage."""
         given |= {"beam_size": beam_size, "length_penalty": length_penalty}
         return Decoding.of_run(self.config, self.stage, consensus=self.consensus, **given)
-
-    def search_settings(self, beam_size: int | None = None) -> tuple[int, float]:
-        return self.decoding(beam_size)[:2]
 
     def constraints(self, **given: Any) -> Constraints:
         """`caption`'s constraints, checked against this model, and for None the run's own."""
@@ -177,6 +182,50 @@ class Captioner:
             return []
         tokens = self._driver.decode(self._weights, examples, *search, self._rules(constraints))
         return [self._habits.write(row) for row in tokens.tolist()]
+
+    def describe(
+        self, photos: AnyPhoto | Iterable[AnyPhoto], *, match: bool = False, **options: Any
+    ) -> list[Row]:
+        """A dict for each photo: `file`, and `error` or else `caption`, `familiar`, `familiarity`.
+
+        Args:
+          photos: A folder, with its subfolders; a photo's path or a PIL image; or a list of them.
+          match: Whether to add `match`, the agreement between each photo and its caption.
+          options: Those of `caption`.
+        """
+
+        def write(examples: list[Example]) -> list[Row]:
+            return [{"caption": text} for text in self.caption(examples, **options)]
+
+        return list(self.stream(list_photos(photos), write, match))
+
+    def stream(
+        self,
+        photos: Sequence[str | Image.Image],
+        write: Callable[[list[Example]], list[Row]],
+        match: bool = False,
+        batch_size: int | None = None,
+    ) -> Iterator[Row]:
+        """The rows of `describe` as they come. `write` gives examples their captions or samples."""
+        write([])  # which refuses bad options before any photo is read
+        pairs = zip(photos, self.photo_reader.read(map(_photo, photos), batch_size), strict=True)
+        while group := list(itertools.islice(pairs, PHOTOS_AT_ONCE)):
+            whole = [photo for photo, seen in group if seen.example is not None]
+            examples = [seen.example for _, seen in group if seen.example is not None]
+            rows = write(examples)
+            for row, found in zip(rows, self.familiarity(examples), strict=True):
+                row |= found._asdict() if found else dict.fromkeys(Familiar._fields)
+            if match:
+                matches = self._match(whole, examples, [row["caption"] for row in rows])
+                rows = [row | {"match": round(m, 6)} for row, m in zip(rows, matches, strict=True)]
+            for photo, seen in group:
+                name = seen.name or getattr(photo, "filename", "")
+                yield {"file": name, **({"error": seen.error} if seen.error else rows.pop(0))}
+
+    def familiarity(self, images: Iterable[AnyImage]) -> list[Familiar | None]:
+        """Whether each image is like the training images; None where the run cannot tell."""
+        model = self._familiarity
+        return [model.judge(each.features) if model else None for each in self.examples(images)]
 
     def hypotheses(
         self,
@@ -276,6 +325,19 @@ class Captioner:
                 found[n] = seen.example
         return [self._example(image, f"Image {n}") for n, image in enumerate(found)]
 
+    @functools.cached_property
+    def _match(self) -> Callable[[list[Any], list[Example], list[str]], list[float]]:
+        """The run's own encoder has read each photo already, and serves if it is a SigLIP."""
+        from caption_core.matching import Matcher, can_match
+
+        encoder = recipe_for_photos(self.schema, self.inputs, self.runs[0]).encoder
+        copy = self._copies.get("encoder")
+        if can_match(encoder.folder("encoder", copy)):
+            own = Matcher(encoder, copy).of_embeddings
+            return lambda _, examples, texts: own([each.features[0] for each in examples], texts)
+        other = Matcher()
+        return lambda photos, _, texts: other(photos, texts)
+
     def _rules(self, constraints: Constraints) -> TokenRules | None:
         words = self.config.data.max_words
         return constraints.as_callback(self.schema.vocabulary, words, self._habits.repeats)
@@ -299,6 +361,25 @@ class Captioner:
         return self._complete(image, where)
 
 
+def list_photos(places: AnyPhoto | Iterable[AnyPhoto]) -> list[Any]:
+    """With each folder's photos in its place. Paths are strings, which take the least memory."""
+    photos: list[Any] = []
+    for place in [places] if isinstance(places, _PHOTO_TYPES) else places:
+        if isinstance(place, Image.Image):
+            photos.append(place)
+        elif not isinstance(place, _PHOTO_TYPES):
+            raise UserError(f"A photo is a path or a PIL image, not a {type(place).__name__}.")
+        elif not (path := Path(place).expanduser()).is_dir():
+            if place is places and not path.exists():
+                raise UserError(f"{path} does not exist. Give a photo, or a folder of them.")
+            photos.append(str(path))
+        elif found := find_photos(path):
+            photos += map(str, found)
+        else:
+            raise UserError(f"{path} holds no photos, such as .jpg, .png or .heic. Check the path.")
+    return photos
+
+
 def _whole_number(lowest: int, highest: int) -> settings.Rule:
     in_range = settings.between(lowest, highest)
     return settings.Rule(
@@ -306,5 +387,5 @@ def _whole_number(lowest: int, highest: int) -> settings.Rule:
     )
 
 
-def _photo(image: str | os.PathLike[str] | Image.Image) -> Photo | Image.Image:
+def _photo(image: AnyPhoto) -> Photo | Image.Image:
     return image if isinstance(image, Image.Image) else photo_at(Path(image).expanduser())

@@ -1,4 +1,4 @@
-"""Score a system's captions against reference captions."""
+"""Score a system's captions against reference captions, or against their photos."""
 
 import argparse
 import contextlib
@@ -14,12 +14,13 @@ from input_pipeline.flags import path
 from input_pipeline.json_files import write_json
 from input_pipeline.outputs import new_file
 from input_pipeline.readers.options import ReadingOptions, add_reading_flags
-from input_pipeline.readers.records import SPLITS
+from input_pipeline.readers.records import SPLITS, CaptionedImage
 from input_pipeline.text.languages import choose_tokenizer, is_unsegmented
 from input_pipeline.text.tokenizer import KINDS, Tokenizer
 
 if TYPE_CHECKING:
-    from caption_core.scoring.scorecard import Scorecard
+    from caption_core.scoring.references import References
+    from caption_core.scoring.scorecard import Matches, Scorecard
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -27,8 +28,10 @@ def main(argv: Sequence[str] | None = None) -> None:
         "python -m caption_core.score", description=__doc__, allow_abbrev=False
     )
     add = parser.add_argument
-    add("--references", required=True, type=path, metavar="FILE", help="captions, or a dataset")
+    add("--references", type=path, metavar="FILE", help="captions, or a dataset")
     add("--results", required=True, type=path, metavar="FILE", help="a caption for each image")
+    add("--photos", type=path, metavar="FOLDER", help="add the match, which needs no references")
+    add("--encoder", metavar="NAME|DIR", help="another SigLIP for the match, or a copy")
     add_scoring_flags(parser)
     add("--tokens", choices=KINDS, help="what to split captions into (chosen from the captions)")
     add("--idf", type=path, metavar="REFERENCES", help="take CIDEr's word weights from this set")
@@ -38,6 +41,12 @@ def main(argv: Sequence[str] | None = None) -> None:
     add_reading_flags(parser)
     add("--reference-column", metavar="NAME|N", help="the references' column of captions")
     args = parser.parse_args(argv)
+    if not (args.references or args.photos):
+        parser.error("give --references, --photos or both")
+    needs = dict.fromkeys(["official", "idf", "split"], "references") | {"encoder": "photos"}
+    for flag, other in needs.items():
+        if getattr(args, flag) and not getattr(args, other):
+            parser.error(f"--{flag} needs --{other}")
     with command_line(), contextlib.ExitStack() as outputs:
         file = args.per_image and outputs.enter_context(new_file(args.per_image, "--per-image"))
         scorecard = _score(args)
@@ -51,24 +60,30 @@ def _score(args: argparse.Namespace) -> "Scorecard":
     from caption_core.scoring.caption_files import read_scored_files
     from caption_core.scoring.java import java_version
     from caption_core.scoring.pairing import captions_of, references_for
+    from caption_core.scoring.photos import captioned_photos, photo_images
     from caption_core.scoring.references import References
     from caption_core.scoring.scorecard import score_captions
 
     if args.official:
         java_version()
-    (images, *idf_images), systems = read_scored_files(
+    photos = photo_images(args.photos) if args.photos else []
+    files, systems = read_scored_files(
         [file for file in (args.references, args.idf) if file],
         [file for file in (args.results, args.baseline) if file],
         ReadingOptions.from_flags(args),
         args.reference_column,
+        photos=photos,
     )
-    references = references_for(systems, images, args.split, args.subset)
+    if args.references:
+        references = references_for(systems, files[0], args.split, args.subset)
+    else:
+        references = captioned_photos(systems, photos, args.subset)
     captions = [captions_of(system, references) for system in systems]
-    texts = [text for texts in references.captions for text in texts]
+    texts = [text for texts in references.captions for text in texts] or captions[0]
     references = dataclasses.replace(references, tokenizer=_tokenizer(args, texts, *captions))
     idf = None
     if args.idf:
-        idf = References([image for image in idf_images[0] if image.captions], "all")
+        idf = References([image for image in files[1] if image.captions], "all")
         if not idf.images:
             raise UserError(f"{args.idf} has no captions. Give --idf a file of references.")
     return score_captions(
@@ -78,14 +93,32 @@ def _score(args: argparse.Namespace) -> "Scorecard":
         official=args.official,
         decoding=args.decoding,
         idf=idf,
+        matches=args.photos and _matches(args, references, photos, captions),
     )
+
+
+def _matches(
+    args: argparse.Namespace,
+    references: "References",
+    photos: list[CaptionedImage],
+    systems: list[list[str]],
+) -> "Matches":
+    from caption_core.matching import Matcher
+    from caption_core.scoring.photos import files_of
+    from caption_core.scoring.scorecard import Matches
+
+    files, count = files_of(references.images, photos, args.photos), len(references.images)
+    matcher = Matcher(args.encoder) if args.encoder else Matcher()
+    # In one call, which encodes each photo once.
+    values = matcher(files * len(systems), [text for captions in systems for text in captions])
+    return Matches(matcher.name, [values[n : n + count] for n in range(0, len(values), count)])
 
 
 def _tokenizer(args: argparse.Namespace, *texts: list[str]) -> Tokenizer:
     """The flag's, a dataset's own, or one that suits the references and the results alike."""
     if args.tokens:
         return Tokenizer(args.tokens)
-    if (args.references / ASSETS_FOLDER).is_dir():
+    if args.references and (args.references / ASSETS_FOLDER).is_dir():
         return Schema.load(args.references).vocabulary.tokenizer
     deciding = next(filter(is_unsegmented, texts), texts[0])
     tokenizer, reasons = choose_tokenizer(deciding, sentence_ends=False)

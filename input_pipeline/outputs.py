@@ -132,7 +132,7 @@ def _working_in(scratch: Path, path: Path, flag: str, resume: bool) -> Iterator[
         try:
             yield
         except BaseException as error:
-            has_work = any(file.is_file() and file.name != LOCK for file in scratch.rglob("*"))
+            has_work = any(file.is_file() and file.stat().st_size for file in scratch.rglob("*"))
             keep = isinstance(error, _NotMovedError) or (resume and has_work)
             _undo_half_a_move(scratch / "whole", path)
             cause = error.__cause__ if isinstance(error, WriteError) else error

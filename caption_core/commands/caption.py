@@ -1,105 +1,148 @@
-"""Caption photos, or folders of them, with a run that was trained on the output of extract."""
+"""Caption photos, or folders of them, and say which are unlike the training photos."""
 
 import argparse
 import collections
+import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
+from caption_core.commands import row_files, sidecars
 from caption_core.commands.flags import add_decoding_flags, constraint_options
-from caption_core.commands.row_files import Row, format_of, json_line, write_rows
+from caption_core.commands.row_files import Row
 from input_pipeline import Example, UserError
 from input_pipeline.errors import log
 from input_pipeline.flags import path, positive
 from input_pipeline.outputs import new_file
-from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
 
 if TYPE_CHECKING:
     from caption_core.captioner import Captioner
     from caption_core.family import Family
-    from input_pipeline.photos.examples import Seen
 
-_PHOTOS_AT_ONCE = 32  # are decoded and written together
 _SEARCH_FLAGS = ("beam_size", "length_penalty", "consensus")
 _SAMPLING_FLAGS = ("temperature", "top_p", "seed")
-
-# From examples to each one's part of its row: its caption, or its samples.
-Describe = Callable[[list[Example]], list[dict[str, Any]]]
+# A killed command's rows are kept if it is run again with only these changed.
+_IDLE_FLAGS = ("photos", "out", "json", "batch_size", "detector", "encoder", "callbacks")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("photos", nargs="+", type=path, metavar="PHOTO_OR_FOLDER")
+    add("photos", nargs="*", type=path, metavar="PHOTO_OR_FOLDER")
     add_decoding_flags(parser)
     add("--prefix", default="", metavar="TEXT", help="the words that every caption starts with")
     add("--samples", type=positive, metavar="N", help="draw N captions a photo, with no search")
     add("--temperature", type=float, metavar="T", help="of the samples: lower is safer (1)")
     add("--top-p", type=float, metavar="P", help="sample among the top words that add up to P (1)")
     add("--seed", type=int, metavar="S", help="of the samples (0)")
-    add("--json", action="store_true", help="print JSON Lines: file, and caption, samples or error")
+    add("--json", action="store_true", help="print a row of JSON for each photo")
     add("--out", type=path, metavar="FILE", help="a new NAME.csv or NAME.jsonl for them")
+    add(
+        "--sidecars",
+        nargs="?",
+        const="skip",
+        metavar="skip|overwrite",
+        help="write NAME.txt beside each photo; what to do where one exists (skip)",
+    )
+    add("--match", action="store_true", help="add how well each caption agrees with its photo")
     add("--batch-size", type=positive, metavar="N", help="photos read at once (4; 32 on a GPU)")
     add("--detector", metavar="DIR", help="a copy of the run's detector, in place of a download")
     add("--encoder", metavar="DIR", help="a copy of its encoder")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
+    from caption_core.captioner import PHOTOS_AT_ONCE, load
+
     _check_search_or_sampling(args)
-    photos, counts = _find(args.photos), collections.Counter[str]()
-    if not args.out:
-        for row in _caption(photos, args, family, counts):
-            with tqdm.external_write_mode():
-                if args.json:
-                    print(json_line(row), end="", flush=True)
-                elif "error" not in row:
-                    for caption in row["samples"] if args.samples else [row["caption"]]:
-                        print(f"{row['file']}: {caption}", flush=True)
+    kind = args.out and row_files.format_of(args.out)
+    if not (photos := _photos(args)):
         return
-    kind = format_of(args.out)
-    with new_file(args.out) as file:
-        write_rows(file, _caption(photos, args, family, counts), ["file", "caption", "error"])
-    written = (len(photos) - counts["error"]) * (args.samples or 1)
-    print(f"{args.out}: {written:,} captions and {counts['error']:,} errors, as {kind}")
+    counts = collections.Counter[str]()
+    with contextlib.ExitStack() as outputs:
+        file = args.out and outputs.enter_context(new_file(args.out, resume=True))
+        own = {"consensus": args.consensus, "detector": args.detector, "encoder": args.encoder}
+        captioner = load(args.workdir, args.stage, family=family, **own)
+
+        def rows_from(start: int) -> Iterator[Row]:
+            write = _writer(captioner, args, start // PHOTOS_AT_ONCE)
+            rows = captioner.stream(photos[start:], write, args.match, args.batch_size)
+            bar = tqdm(rows, "photos", len(photos), False, initial=start, disable=None, delay=2)
+            for photo, row in zip(photos[start:], bar, strict=True):
+                if args.sidecars and "error" not in row:
+                    sidecars.write(photo, row_files.captions_of(row), args.sidecars == "overwrite")
+                yield row
+
+        if file:
+            job = {name: value for name, value in vars(args).items() if name not in _IDLE_FLAGS}
+            job["model"] = [captioner.config.to_dict(), captioner.fingerprint, captioner.step]
+            rows = row_files.resumed(file.parent, job, photos, rows_from, PHOTOS_AT_ONCE)
+            columns = ["file", "caption", "familiar", "familiarity", *["match"] * args.match]
+            row_files.write_rows(file, _counted(rows, counts), [*columns, "error"])
+        else:
+            for row in _counted(rows_from(0), counts):
+                _print(row, args.json)
+        if file and counts["error"] == len(photos):
+            file.unlink()
+    if counts["error"] == len(photos):
+        raise UserError("No photo could be read. Give JPEG, PNG, WebP, TIFF or HEIC files.")
+    if file:
+        print(
+            f"{args.out}: {counts['captions']:,} captions and {counts['error']:,} errors, as {kind}"
+        )
+    if counts["unknown"]:
+        log.info(
+            "This run cannot tell which photos are like its training photos: its dataset is tiny, "
+            "or from an older release. A run on a newly prepared dataset can."
+        )
+    elif counts["unfamiliar"]:
+        log.warning(
+            f"{counts['unfamiliar']:,} of {len(photos):,} photos are unlike the training photos. "
+            "Check their captions before you use them."
+        )
 
 
-def _caption(
-    photos: list[Photo],
-    args: argparse.Namespace,
-    family: "Family",
-    counts: collections.Counter[str],
-) -> Iterator[Row]:
-    from caption_core.captioner import load
+def _photos(args: argparse.Namespace) -> list[str]:
+    """Those that need a caption."""
+    from caption_core.captioner import list_photos
 
-    copies = {"detector": args.detector, "encoder": args.encoder}
-    captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus, **copies)
-    describe = _describer(captioner, args)
-    describe([])  # which refuses bad options before any photo is read
-    seen = captioner.photo_reader.read(photos, args.batch_size)
-    progress = tqdm(seen, "photos", len(photos), False, unit="photo", disable=None, delay=2)
-    for row in _rows(describe, iter(progress)):
+    if args.sidecars not in (None, "skip", "overwrite"):  # as in: caption --sidecars photos/
+        args.photos, args.sidecars = [path(args.sidecars), *args.photos], "skip"
+    if not args.photos:
+        raise UserError("Name the photos to caption, or folders of them.")
+    photos = [photo for place in args.photos for photo in list_photos(place)]
+    if args.sidecars:
+        sidecars.check_distinct(photos)
+    if args.sidecars != "skip":
+        return photos
+    bare = [photo for photo in photos if not sidecars.exists(photo)]
+    if kept := len(photos) - len(bare):
+        log.info(f"{kept:,} photos keep the .txt that they have. --sidecars overwrite replaces it.")
+    return photos if args.out or args.json else bare
+
+
+def _counted(rows: Iterable[Row], counts: collections.Counter[str]) -> Iterator[Row]:
+    for row in rows:
         if "error" in row:
             counts["error"] += 1
             with tqdm.external_write_mode():
                 log.warning(f"skipped {row['file']}: {row['error']}")
+        else:
+            counts["captions"] += len(row_files.captions_of(row))
+            counts[{True: "familiar", False: "unfamiliar", None: "unknown"}[row["familiar"]]] += 1
         yield row
-    if counts["error"] == len(photos):
-        raise UserError("No photo could be read. Give JPEG, PNG, WebP, TIFF or HEIC files.")
 
 
-def _find(places: Sequence[Path]) -> list[Photo]:
-    photos: list[Photo] = []
-    for place in places:
-        if not place.exists():
-            raise UserError(f"{place} does not exist. Give photos, or folders of them.")
-        if not (files := find_photos(place) if place.is_dir() else [place]):
-            raise UserError(
-                f"{place} holds no photos, such as .jpg, .png or .heic. Check the path."
-            )
-        photos += map(photo_at, files)
-    return photos
+def _print(row: Row, as_json: bool) -> None:
+    with tqdm.external_write_mode():
+        if as_json:
+            print(row_files.json_line(row), end="", flush=True)
+        elif "error" not in row:
+            match = f" (match {row['match']:.3f})" if "match" in row else ""
+            for caption in row_files.captions_of(row):
+                print(f"{row['file']}: {caption}{match}", flush=True)
+            if row["familiar"] is False:
+                log.warning(f"  unfamiliar: {row['file']} is unlike the training photos")
 
 
 def _given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
@@ -112,27 +155,25 @@ def _check_search_or_sampling(args: argparse.Namespace) -> None:
         if args.samples:
             raise UserError(f"{flag} sets the search, and --samples does none. Leave one out.")
         raise UserError(f"{flag} applies only to samples. Add --samples N, or leave it out.")
+    if args.match and args.samples:
+        raise UserError("--match is for one caption a photo. Leave it or --samples out.")
 
 
-def _describer(captioner: "Captioner", args: argparse.Namespace) -> Describe:
+def _writer(
+    captioner: "Captioner", args: argparse.Namespace, first_group: int
+) -> Callable[[list[Example]], list[Row]]:
     options = {"prefix": args.prefix, **constraint_options(args)}
-    calls = itertools.count()
+    groups = itertools.count(first_group - 1)  # `stream` first calls with no group
 
-    def search(examples: list[Example]) -> list[dict[str, Any]]:
+    def search(examples: list[Example]) -> list[Row]:
         beam = {"beam_size": args.beam_size, "length_penalty": args.length_penalty}
         return [{"caption": text} for text in captioner.caption(examples, **beam, **options)]
 
-    def sample(examples: list[Example]) -> list[dict[str, Any]]:
+    def sample(examples: list[Example]) -> list[Row]:
         sampling = {"count": args.samples, "seed": 0, **_given(args, _SAMPLING_FLAGS)}
+        group = next(groups)
         if examples:  # each group of photos gets random numbers of its own
-            sampling["seed"] = (sampling["seed"] + next(calls)) % 2**32
+            sampling["seed"] = (sampling["seed"] + group) % 2**32
         return [{"samples": texts} for texts in captioner.sample(examples, **sampling, **options)]
 
     return sample if args.samples else search
-
-
-def _rows(describe: Describe, seen: Iterator["Seen"]) -> Iterator[dict[str, Any]]:
-    while photos := list(itertools.islice(seen, _PHOTOS_AT_ONCE)):
-        results = iter(describe([photo.example for photo in photos if photo.example is not None]))
-        for photo in photos:
-            yield {"file": photo.name, **({"error": photo.error} if photo.error else next(results))}

@@ -1,12 +1,14 @@
-"""The files that `caption` writes: a table of rows, as CSV or JSON Lines."""
+"""The files that `caption` writes: a table of rows, as CSV or JSON Lines, and its journal."""
 
+import contextlib
 import csv
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from input_pipeline import UserError
+from input_pipeline.errors import log
 
 Row = dict[str, Any]
 _OTHER_TABLES = (".xlsx", ".xls", ".ods", ".tsv", ".parquet")
@@ -24,6 +26,56 @@ def json_line(row: Row) -> str:
     return json.dumps(row, ensure_ascii=False) + "\n"
 
 
+def captions_of(row: Row) -> list[str]:
+    return row.get("samples") or [row.get("caption", "")]
+
+
+def resumed(
+    scratch: Path,
+    job: Any,
+    photos: Sequence[str],
+    rows_from: Callable[[int], Iterable[Row]],
+    group: int,
+) -> Iterator[Row]:
+    """A row for each photo: first those that the same `job` left in `scratch`, and then new ones.
+
+    It carries on from a multiple of `group`, so that photos are decoded in the same groups.
+    """
+    heading = json.dumps(job, sort_keys=True, default=str).encode() + b"\n"
+    with (scratch / ".journal").open("a+b") as journal:
+        journal.seek(0)
+        done, end = _finished(journal, photos, group) if journal.readline() == heading else (0, 0)
+        journal.truncate(end)
+        journal.seek(len(heading))
+        if done:
+            log.info(f"Carrying on after the {done:,} photos that were captioned before.")
+            yield from (json.loads(journal.readline())[1] for _ in range(done))
+        for number, row in enumerate(rows_from(done), done):
+            entry = json.dumps([_stamp(photos[number]), row]).encode() + b"\n"
+            journal.write(entry if number else heading + entry)
+            journal.flush()
+            yield row
+    (scratch / ".journal").unlink()
+
+
+def _finished(journal: IO[bytes], photos: Sequence[str], group: int) -> tuple[int, int]:
+    """How many rows are whole and of these photos as they are now, and where they end."""
+    found = (0, 0)
+    with contextlib.suppress(ValueError):  # a line that was cut short
+        for count, (photo, line) in enumerate(zip(photos, journal, strict=False), start=1):
+            if json.loads(line)[0] != _stamp(photo) or not line.endswith(b"\n"):
+                break
+            found = found if count % group else (count, journal.tell())
+    return found
+
+
+def _stamp(photo: str) -> list[str | int]:
+    with contextlib.suppress(OSError):
+        status = Path(photo).stat()
+        return [photo, status.st_size, status.st_mtime_ns, status.st_mode]
+    return [photo]
+
+
 def write_rows(path: Path, rows: Iterable[Row], columns: Sequence[str]) -> None:
     """In a CSV, each of a row's samples gets a line of its own, as its caption."""
     if format_of(path) != "CSV":
@@ -35,7 +87,7 @@ def write_rows(path: Path, rows: Iterable[Row], columns: Sequence[str]) -> None:
         table = csv.writer(file)
         table.writerow(columns)
         for row in rows:
-            for caption in row.get("samples", [row.get("caption")]):
+            for caption in captions_of(row):
                 table.writerow(_cell((row | {"caption": caption}).get(key)) for key in columns)
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from caption_core.scoring.coco import points, score_table
 from caption_core.scoring.measuring import KEYS, measure, sample_tokens
-from caption_core.scoring.metric import Metric
+from caption_core.scoring.metric import Metric, mean_of
 from caption_core.scoring.references import References
 from caption_core.scoring.signature import signature
 from caption_core.scoring.significance import CONFIDENCE, bootstrap, interval, paired_p_values
@@ -14,6 +14,11 @@ from caption_core.scoring.style import Style, style_of
 from input_pipeline.text.languages import uses_function_words
 
 Interval = tuple[float, float]
+
+
+class Matches(NamedTuple):
+    model: str  # its name, for the signature
+    systems: Sequence[Sequence[float]]  # each system's match on each image
 
 
 class Comparison(NamedTuple):
@@ -72,14 +77,24 @@ def score_captions(
     official: bool = False,
     decoding: str = "",
     idf: References | None = None,
+    matches: Matches | None = None,
 ) -> Scorecard:
-    """`captions` and `baseline` have one for each of the references' images, in their order."""
+    """`captions` and `baseline` have one for each of the references' images, in their order.
+
+    With `matches`, the images need no reference captions.
+    """
     texts = [captions, *([baseline] if baseline else [])]
-    systems, missing = measure(texts, references, official, idf=idf)
-    english = uses_function_words(sample_tokens(references))
+    if any(references.captions):
+        systems, missing = measure(texts, references, official, idf=idf)
+        english = uses_function_words(sample_tokens(references))
+    else:
+        systems, missing = [{} for _ in texts], {}
+        english = uses_function_words([t for c in captions for t in references.tokenizer.split(c)])
+    for system, values in zip(systems, matches.systems if matches else (), strict=False):
+        system["match"] = mean_of(values)
     scores = {
         key: None if key in missing else systems[0][key].score
-        for key in KEYS
+        for key in (*KEYS, "match")
         if key in missing or key in systems[0]
     }
     intervals, comparisons = _uncertainty(systems, references.canonical_order)
@@ -88,7 +103,7 @@ def score_captions(
         scores,
         missing,
         styles[0],
-        signature(references, official, decoding, idf),
+        signature(references, official, decoding, idf, matches.model if matches else ""),
         intervals,
         _per_image(captions, references, systems[0], list(scores)),
         comparisons,

@@ -7,12 +7,23 @@ from caption_core.scoring.references import References
 
 
 def signature(
-    references: References, official: bool, decoding: str, idf: References | None = None
+    references: References,
+    official: bool,
+    decoding: str,
+    idf: References | None = None,
+    match: str = "",
 ) -> str:
-    fields = {
-        "tokenizer": _tokenizer_name(references, official),
-        "references": references.digest,
+    fields = (
+        {
+            "tokenizer": _tokenizer_name(references, official),
+            "references": references.digest,
+        }
+        if any(references.captions)
+        else {}
+    )
+    fields |= {
         **({"idf": idf.digest} if idf else {}),
+        **({"match": re.sub(r"[\s|]+", "_", match)} if match else {}),
         "images": str(len(references.images)),
         "split": references.split,
         "decoding": re.sub(r"[\s|]+", "_", decoding.strip()) or "unknown",
