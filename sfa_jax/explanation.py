@@ -24,7 +24,7 @@ def explain(study: Study) -> Findings:
     readings = study.read(study.examples, _PROBE)
     if study.model.config.scenes == "none":
         return Findings([ImageFindings(reading) for reading in readings])
-    names = [scene_name(name) for name in study.dataset.schema.names["scenes"]]
+    names = [scene_name(name) for name in study.population.schema.names["scenes"]]
     images = []
     for example, reading, others in zip(
         study.examples, readings, _under_other_scenes(study, names), strict=True
@@ -37,11 +37,11 @@ def explain(study: Study) -> Findings:
 def _under_other_scenes(study: Study, names: list[str]) -> list[list[tuple[str, Reading]]]:
     """Figures 1, 4 and 5: the same regions and concepts, with other scene probabilities.
 
-    A scene is the mean over the split's images whose top scene it is, since a model trained
+    A scene is the mean over the images whose top scene it is, since a model trained
     on soft distributions has never met a one-hot one. "No scene" makes all equally likely.
     """
     members = collections.defaultdict(list)
-    for example in study.dataset.examples(study.split):
+    for example in study.population.examples():
         members[int(example.scenes.argmax())].append(example.scenes)
     commonest = sorted(range(len(names)), key=lambda scene: -len(members[scene]))
     candidates = study.scenes or commonest[: _OTHER_SCENES + 1]
@@ -81,7 +81,7 @@ def _word_attention(model: SFA, memory: Encoding, batch: Batch) -> list[Array]:
 
 
 def _describe(study: Study, example: Example, weights: list[np.ndarray]) -> list[Attention]:
-    schema, settings = study.dataset.schema, study.captioner.config.model
+    schema, settings = study.population.schema, study.captioner.config.model
     names = region_names(example, schema)
     groups = [Attention("Regions", "regions", names, weights[0][:, : len(names)])]
     if len(weights) == 1:

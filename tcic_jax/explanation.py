@@ -30,7 +30,7 @@ def _word_attention(model: TCIC, memory: Encoding, batch: Batch) -> list[Array]:
 
 
 def _describe(study: Study, example: Example, weights: list[np.ndarray]) -> list[Attention]:
-    (themes, objects, relations), schema = weights, study.dataset.schema
+    (themes, objects, relations), schema = weights, study.population.schema
     names = region_names(example, schema)
     groups = [Attention("Objects", "regions", names, objects[:, : len(names)])]
     if "relations" in study.captioner.inputs:

@@ -1,4 +1,4 @@
-"""What each theme attends to, over a whole split (after §5.2).
+"""What each theme attends to, over a whole split or all the new photos (after §5.2).
 
 A node's lift is the theme's attention to it, averaged over heads and layers, divided by the mean
 of that over the image's objects, or the caption's words. Counting links, as the paper does, puts
@@ -20,6 +20,8 @@ _FAVOURITES = 8
 _REGIONS = 8
 # The mean of fewer sightings is mostly noise. A small split settles for its commonest names.
 _MIN_SEEN = 10
+# Themes that place less of their attention than this unlike the mean theme are called alike.
+_LEAST_DIFFERENCE = 0.1
 
 
 def theme_name(theme: int) -> str:
@@ -28,25 +30,32 @@ def theme_name(theme: int) -> str:
 
 def analyse_themes(
     study: Study, themes: int, readings: Sequence[Reading]
-) -> tuple[list[Theme], str]:
-    """The themes, and a note on how to read them."""
-    dataset, loss = study.dataset, study.captioner.config.loss
-    objects, regions = _survey_objects(study, themes)
+) -> tuple[list[Theme], str, str]:
+    """The themes, a note on how to read them, and a warning if they hardly differ."""
+    population, loss = study.population, study.captioner.config.loss
+    objects, regions, difference = _survey_objects(study, themes)
     words = _Tally(study.captioner.schema.vocabulary.known_words, themes)
     note = (
-        f"What each theme attends to in the encoder, over all {len(dataset.indices(study.split)):,}"
-        f" {study.split} images. A figure of 2 means twice an even share of its attention."
+        f"What each theme attends to in the encoder, over all {population.size:,} "
+        f"{population.name}. A figure of 2 means twice an even share of its attention."
     )
-    if not dataset.schema.count("labels"):
+    if not population.schema.count("labels"):
         note += " The dataset has no labels, so objects are only pictured."
     if loss.reconstruction_weight or loss.alignment_weight:
         note += f" Words are those of {_survey_words(study, readings, words)}."
     else:
         note += " This run never trained its themes on captions, so they have no words."
-    return [
+    warning = ""
+    if themes > 1 and difference < _LEAST_DIFFERENCE:
+        warning = (
+            f"These themes hardly differ: on average, a theme places only {difference:.1%} of its "
+            "attention to objects unlike the others. Read little into their lists."
+        )
+    found = [
         Theme(theme_name(n), objects.favourites(n), words.favourites(n), regions[n])
         for n in range(themes)
-    ], note
+    ]
+    return found, note, warning
 
 
 class _Tally:
@@ -70,27 +79,26 @@ class _Tally:
         ]
 
 
-def _survey_objects(study: Study, themes: int) -> tuple[_Tally, list[list[tuple[int, int]]]]:
-    """The labels' tally, and each theme's favourite regions among the images that are shown."""
-    dataset = study.dataset
-    tally = _Tally(dataset.schema.names.get("labels", ()), themes)
-    images, examples = dataset.indices(study.split).tolist(), dataset.examples(study.split)
-    best = {}
-    found = study.run_model(_to_objects, examples)
-    for index, example, weights in zip(images, examples, found, strict=True):
+def _survey_objects(study: Study, themes: int) -> tuple[_Tally, list[list[tuple[int, int]]], float]:
+    """The labels' tally, each theme's favourite regions among the images that are shown, and the
+    mean total variation distance of a theme's attention from that of the mean theme."""
+    tally = _Tally(study.population.schema.names.get("labels", ()), themes)
+    examples, best, differences = study.population.examples(), [], []
+    for example, weights in zip(examples, study.run_model(_to_objects, examples), strict=True):
         lift = _lift(weights[:, : len(example.features)])
-        best[index] = lift.max(axis=1), lift.argmax(axis=1)
+        best.append((lift.max(axis=1), lift.argmax(axis=1)))
+        differences.append(np.abs(lift - lift.mean(axis=0)).mean() / 2)
         if example.labels is not None:
             tally.add(example.labels, lift)
-    peaks, regions = np.stack([best[index] for index in study.images], axis=-1)
+    peaks, regions = np.stack([best[place] for place in study.population.shown], axis=-1)
     places = np.argsort(-peaks, kind="stable")[:, :_REGIONS].tolist()
-    return tally, [[(p, int(regions[n, p])) for p in places[n]] for n in range(themes)]
+    favourites = [[(p, int(regions[n, p])) for p in places[n]] for n in range(themes)]
+    return tally, favourites, float(np.mean(differences))
 
 
 def _survey_words(study: Study, readings: Sequence[Reading], tally: _Tally) -> str:
     """Fills the tally, and says from which captions."""
-    dataset, captioner = study.dataset, study.captioner
-    captions = [text for index in dataset.indices(study.split) for text in dataset.captions(index)]
+    captions, captioner = study.population.references, study.captioner
     source = "the reference captions" if captions else "the model's own captions"
     # By spelling: another dataset may number its words otherwise.
     vocabulary = captioner.schema.vocabulary

@@ -1,4 +1,4 @@
-"""Write an HTML page of a split's captions, and of what the model attends to."""
+"""Write an HTML page that captions a split or new photos, and shows what the model attends to."""
 
 import argparse
 from pathlib import Path
@@ -15,9 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, action="append", required=required, metavar=metavar, help=text)
 
     add = parser.add_argument
+    add("new_photos", nargs="*", metavar="PHOTO_OR_FOLDER", help="new photos, in place of a split")
     repeated("--workdir", "RUN", "twice for two runs side by side", required=True)
-    add("--split", default="val", help="train, val (the default) or test")
-    add("--photos", metavar="DIR", help="the images' photos; without them, boxes alone")
+    add("--split", help="train, val (the default) or test")
+    add("--photos", metavar="DIR", help="the split's photos; without them, boxes alone")
     add("--out", type=Path, default="report.html", metavar="FILE", help="a new file (report.html)")
     add("--limit", type=int, metavar="N", help="only the first N images")
     repeated("--image", "NAME", "only this image, by file name or id; repeat for more")
@@ -25,6 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     repeated("--data", "DATASET", "another dataset, or one that has moved; or one for each run")
     repeated("--stage", "xe|rl", "that stage's best weights; or one for each run")
     add("--beam-size", type=int, metavar="N", help="1 is greedy")
+    add("--detector", metavar="DIR", help="a copy of the run's detector, in place of a download")
+    add("--encoder", metavar="DIR", help="a copy of its encoder")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
@@ -34,6 +37,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         report = explain(
             args.workdir,
             args.split,
+            new_photos=args.new_photos,
             photos=args.photos,
             images=args.image or (),
             limit=args.limit,
@@ -41,6 +45,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             data=args.data,
             stage=args.stage,
             beam_size=args.beam_size,
+            detector=args.detector,
+            encoder=args.encoder,
             family=family,
         )
         size = file.write_bytes(report.page().encode())

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from caption_core.introspection.findings import Attention, Findings, ImageFindings, Reading
 from caption_core.modeling.model import CaptionModel, Memory, ban_tokens
-from input_pipeline import Batch, Dataset, Example, Schema
+from input_pipeline import Batch, Example, Schema
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.text.alignment import align
 from input_pipeline.text.vocabulary import END
@@ -52,18 +52,26 @@ class Probe(NamedTuple):
 _NO_PROBE = Probe(lambda model, memory, batch: (), lambda study, example, weights: ())
 
 
+class Population(NamedTuple):
+    """A split, or some new photos. A few may be shown, and what is typical is taken over all."""
+
+    name: str  # such as "val images"
+    schema: Schema
+    size: int
+    read: Callable[[Sequence[int]], list[Example]]  # the examples at these places
+    shown: Sequence[int]  # the places of those to show, in order
+    references: Sequence[str]  # of all of them
+
+    def examples(self) -> list[Example]:
+        return self.read(range(self.size))
+
+
 @dataclasses.dataclass(frozen=True)
 class Study:
-    """
-    Attributes:
-      images: The dataset's indices of the images to show, all of them in `split`.
-      scenes: The scenes that the user wants tried in place of each image's own, by index.
-    """
+    """`scenes` are those that the user wants tried in place of each image's own, by index."""
 
     captioner: TrainedModel
-    dataset: Dataset
-    split: str
-    images: Sequence[int]
+    population: Population
     scenes: Sequence[int] = ()
     beam_size: int | None = None
 
@@ -73,7 +81,8 @@ class Study:
 
     @functools.cached_property
     def examples(self) -> list[Example]:
-        return list(self.dataset.read(self.images))
+        """Those to show."""
+        return self.population.read(self.population.shown)
 
     def read(self, examples: Sequence[Example], probe: Probe = _NO_PROBE) -> list[Reading]:
         """Caption each example, and then follow the model through that caption."""

@@ -1,13 +1,26 @@
 """All that a report shows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from input_pipeline.familiarity import Familiar
 
 from caption_core.introspection.findings import Findings
-from input_pipeline import Example, Schema
+from caption_core.introspection.study import Population
+from input_pipeline import Example, Schema, UserError
+
+# A browser holds the whole page in memory. This is COCO's validation split.
+MAX_IMAGES = 5000
+
+
+def check_count(count: int, how_to_show_fewer: str) -> None:
+    if count > MAX_IMAGES:
+        raise UserError(
+            f"{count:,} images are past a report's limit of {MAX_IMAGES:,}. "
+            f"Show fewer, {how_to_show_fewer}."
+        )
 
 
 class ShownImage(NamedTuple):
@@ -15,6 +28,20 @@ class ShownImage(NamedTuple):
     references: Sequence[str]
     photo: Path | None
     aspect: float  # width over height, for drawing without the photo
+    trained_on: bool = False  # although its split is meant to be held out
+
+
+class Selection(NamedTuple):
+    """The images to show, before any is captioned. Most fields are as in `Contents`."""
+
+    kind: str
+    total: int
+    images: Sequence[ShownImage]
+    populations: Sequence[Population]  # one for each run
+    notes: Sequence[str] = ()
+    unreadable: Sequence[tuple[str, str]] = ()
+    familiarity: Sequence[Sequence[Familiar | None]] = ()  # for each run, as in `ShownRun`
+    score: Callable[[Sequence[str]], Sequence[float | None]] | None = None  # a caption an image
 
 
 class ShownRun(NamedTuple):
@@ -25,8 +52,9 @@ class ShownRun(NamedTuple):
     settings: str  # the weights and the search, in words
     schema: Schema
     examples: Sequence[Example]
-    scores: Sequence[float | None]  # CIDEr; None for an image without references
+    scores: Sequence[float | None]  # CIDEr; None for an image without references, or trained on
     findings: Findings
+    familiarity: Sequence[Familiar | None] = ()  # of new photos; None if the run cannot tell
 
     @property
     def mean_score(self) -> float | None:
@@ -35,8 +63,9 @@ class ShownRun(NamedTuple):
 
 
 class Contents(NamedTuple):
-    split: str
-    split_size: int
-    synthetic: bool
+    kind: str  # what one of the images is called, such as "val image"
+    total: int  # how many there are, shown or not
     images: Sequence[ShownImage]
     runs: Sequence[ShownRun]
+    notes: Sequence[str] = ()  # what a reader must know before trusting the figures
+    unreadable: Sequence[tuple[str, str]] = ()  # each broken photo's name, and the cause

@@ -3,34 +3,34 @@
 import difflib
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from caption_core.captioner import Captioner, RunPath, load
-from caption_core.cider.corpus import SplitCider
 from caption_core.config import settings
 from caption_core.family import Family, installed_family
 from caption_core.introspection.study import Study, captions_only
-from caption_core.report.contents import Contents, ShownImage, ShownRun
+from caption_core.report.contents import Contents, ShownRun
 from caption_core.report.names import scene_name
-from caption_core.report.photos import match_photos
+from caption_core.report.new_photos import select_new_photos
 from caption_core.report.report import Report
+from caption_core.report.split_images import select_from_split
 from caption_core.runs.config_file import read_document
 from caption_core.runs.folder import RunFolder
-from input_pipeline import Dataset, UserError
-from input_pipeline.errors import log, log_to_stderr, some_of
-from input_pipeline.json_files import read_json
+from input_pipeline import UserError
+from input_pipeline.errors import log_to_stderr, some_of
+from input_pipeline.readers.records import SPLITS
 
-# A browser holds the whole page in memory. This is COCO's validation split.
-MAX_IMAGES = 5000
 MAX_SCENES = 8
-_UNKNOWN_SIZE = (4, 3)
+_CANNOT_TELL = (
+    "cannot tell which photos are unlike its training photos, since it keeps no summary of them."
+)
 
 
 def explain(
     workdir: RunPath | Sequence[RunPath],
-    split: str = "val",
+    split: str | None = None,
     *,
+    new_photos: RunPath | Sequence[RunPath] = (),
     photos: RunPath | None = None,
     images: Sequence[str] = (),
     limit: int | None = None,
@@ -38,20 +38,24 @@ def explain(
     data: RunPath | Sequence[RunPath] | None = None,
     stage: str | Sequence[str] | None = None,
     beam_size: int | None = None,
+    detector: str | None = None,
+    encoder: str | None = None,
     family: Family,
 ) -> Report:
-    """Caption a split, and record what the model attends to.
+    """Caption a split or new photos, and record what the model attends to.
 
     Args:
-      workdir: A run, or two to show side by side.
-      split: "train", "val" or "test".
-      photos: The folder of the images' photos. Without it, boxes are drawn alone.
-      images: Show only the images with these file names or ids.
+      workdir: A run or an export, or two to show side by side.
+      split: "train", "val" (the default) or "test".
+      new_photos: Photos or folders to show in place of a split, the least familiar first.
+      photos: The folder of the split's photos. Without it, boxes are drawn alone.
+      images: Show only the split's images with these file names or ids.
       limit: Show only the first so many.
       scenes: The scenes to try in place of each image's own.
       data: The dataset, if it is not the run's own or has moved; or one for each run.
       stage: "xe" or "rl" for that stage's best weights; or one for each run.
       beam_size: 1 is greedy.
+      detector, encoder: Copies of the pretrained models that read new photos, as for `load`.
       family: The first run's. The second may be of another installed family.
     """
     log_to_stderr()
@@ -59,31 +63,46 @@ def explain(
     workdirs = _listed(workdir)
     if len(workdirs) not in (1, 2):
         raise UserError(f"explain shows one run or two, not {len(workdirs)}. Check --workdir.")
+    of_a_split = {"--split": split, "--photos": photos, "--image": images, "--data": data}
+    _check_split_or_photos(of_a_split, new_photos := _listed(new_photos))
     families = [family, *(_family_of(path, family) for path in workdirs[1:])]
     stages, paths = _for_each(workdirs, stage, "--stage"), _for_each(workdirs, data, "--data")
-    captioners = [load(w, s, family=f) for w, s, f in zip(workdirs, stages, families, strict=True)]
-    datasets = [_open_dataset(c, path) for c, path in zip(captioners, paths, strict=True)]
-    first, shown = datasets[0], _choose_images(datasets, split, _listed(images), limit)
+    captioners = [
+        load(w, s, family=f, detector=detector, encoder=encoder)
+        for w, s, f in zip(workdirs, stages, families, strict=True)
+    ]
+    names, searches = _run_names(captioners), [_describe_search(c, beam_size) for c in captioners]
     wanted_scenes = _find_scenes(captioners, _listed(scenes))
-    shown_images = _describe_images(first, shown[0], photos)
+    if new_photos:
+        shown = select_new_photos(captioners, new_photos, limit)
+    else:
+        shown = select_from_split(captioners, paths, split or "val", _listed(images), limit, photos)
 
-    runs = []
-    for n, (captioner, name) in enumerate(zip(captioners, _run_names(captioners), strict=True)):
-        search = _describe_search(captioner, beam_size)
-        study = Study(captioner, datasets[n], split, shown[n], wanted_scenes[n], beam_size)
+    runs, notes = [], list(shown.notes)
+    for n, population in enumerate(shown.populations):
+        study = Study(captioners[n], population, wanted_scenes[n], beam_size)
         findings = (families[n].explain or captions_only)(study)
         captions = [image.reading.caption for image in findings.images]
-        scores = _cider_of_each(first, split, dict(zip(shown[0], captions, strict=True)))
-        schema, kind = datasets[n].schema, families[n].name
-        runs.append(ShownRun(name, kind, search, schema, study.examples, scores, findings))
-    return Report(Contents(split, len(first.indices(split)), first.synthetic, shown_images, runs))
+        scores = shown.score(captions) if shown.score else [None] * len(captions)
+        familiarity = shown.familiarity[n] if shown.familiarity else ()
+        if None in familiarity:
+            notes.append(f"{names[n]} {_CANNOT_TELL}")
+        about = names[n], families[n].name, searches[n], population.schema
+        runs.append(ShownRun(*about, study.examples, scores, findings, familiarity))
+    return Report(Contents(shown.kind, shown.total, shown.images, runs, notes, shown.unreadable))
 
 
-def _cider_of_each(dataset: Dataset, split: str, captions: dict[int, str]) -> list[float | None]:
-    """The score of each image's caption, in order; None for an image that has no references."""
-    scored = {index: text for index, text in captions.items() if dataset.captions(index)}
-    scores = SplitCider(dataset, split).each(scored) if scored else []
-    return list(map(dict(zip(scored, scores, strict=True)).get, captions))
+def _check_split_or_photos(of_a_split: dict[str, Any], new_photos: Sequence[RunPath]) -> None:
+    if new_photos and (given := [flag for flag, value in of_a_split.items() if value]):
+        raise UserError(
+            f"{given[0]} is for the images of a split, and {new_photos[0]} was given as new "
+            "photos. Leave one of the two out."
+        )
+    if (split := of_a_split["--split"]) not in (None, *SPLITS):
+        raise UserError(
+            f"There is no split {split}. Give train, val or test. New photos go after the verb, "
+            "or in Python as new_photos=."
+        )
 
 
 def _listed(value: Any) -> list:
@@ -105,51 +124,6 @@ def _family_of(workdir: RunPath, first: Family) -> Family:
     return first if name == first.name else installed_family(name) or first
 
 
-def _open_dataset(captioner: Captioner, path: RunPath | None) -> Dataset:
-    try:
-        dataset = captioner.runs[0].open_dataset(path or captioner.config.data.path)
-    except UserError as error:
-        raise UserError(f"{error}\nIf the dataset has moved, name it with --data.") from None
-    captioner.schema.check_same_source(dataset.schema, captioner.inputs, dataset.path)
-    return dataset
-
-
-def _choose_images(
-    datasets: Sequence[Dataset], split: str, wanted: Sequence[str], limit: int | None
-) -> list[list[int]]:
-    """The images to show, which every dataset must have, as each dataset's own indices."""
-    first, last = datasets[0], datasets[-1]
-    images = _find_images(first, split, wanted) if wanted else first.indices(split).tolist()
-    in_last = {last.file_names[index]: index for index in last.indices(split).tolist()}
-    missing = [first.file_names[i] for i in images if first.file_names[i] not in in_last]
-    if len(missing) == len(images):
-        raise UserError(
-            f"The {split} split of {last.path} has none of the images of {first.path} "
-            f"({some_of(missing, 3)}). Compare runs on the same images, or name them with --data."
-        )
-    if missing:
-        log.warning(f"Left out, since only {first.path} has them: {some_of(missing)}.")
-    images = [index for index in images if first.file_names[index] in in_last][:limit]
-    if len(images) > MAX_IMAGES:
-        raise UserError(
-            f"{len(images):,} images are past a report's limit of {MAX_IMAGES:,}. "
-            "Show fewer, with --limit N or --image NAME."
-        )
-    return [images, [in_last[first.file_names[index]] for index in images]][: len(datasets)]
-
-
-def _find_images(dataset: Dataset, split: str, wanted: Sequence[str]) -> list[int]:
-    indices = dataset.indices(split).tolist()
-    index_of = {str(dataset.ids[i]): i for i in indices}
-    index_of |= {dataset.file_names[i]: i for i in indices}
-    if unknown := [name for name in wanted if str(name) not in index_of]:
-        raise UserError(
-            f"The {split} split of {dataset.path} has no image {some_of(unknown)}. Check --split, "
-            f"and give --image a file name or an id, such as {dataset.file_names[indices[0]]}."
-        )
-    return list(dict.fromkeys(index_of[str(name)] for name in wanted))
-
-
 def _find_scenes(captioners: Sequence[Captioner], wanted: Sequence[str]) -> list[list[int]]:
     """The wanted scenes' indices, for each run that reads scenes."""
     if len(wanted) > MAX_SCENES:
@@ -167,21 +141,6 @@ def _find_scenes(captioners: Sequence[Captioner], wanted: Sequence[str]) -> list
                 nearest = some_of(difflib.get_close_matches(name, names, n=5, cutoff=0))
                 raise UserError(f"There is no scene {name!r}. Give --scene one such as: {nearest}.")
     return [[names.index(name) for name in wanted] if names else [] for names in known]
-
-
-def _describe_images(
-    dataset: Dataset, images: Sequence[int], photos: RunPath | None
-) -> list[ShownImage]:
-    files: Sequence[Path | None] = [None] * len(images)
-    if photos is not None:
-        files = match_photos(Path(photos).expanduser().absolute(), dataset, images)
-    sizes = read_json(dataset.path / "images.json")["sizes"]
-    described = []
-    for index, file in zip(images, files, strict=True):
-        width, height = sizes[index] or _UNKNOWN_SIZE
-        name, references = dataset.file_names[index], dataset.captions(index)
-        described.append(ShownImage(name, references, file, width / height))
-    return described
 
 
 def _run_names(captioners: Sequence[Captioner]) -> list[str]:

@@ -35,8 +35,13 @@ class Report:
         return [image.reading.caption for image in self._run(run).findings.images]
 
     def scores(self, run: int = 0) -> list[float | None]:
-        """Each image's CIDEr, on pycocoevalcap's scale; None where it has no references."""
+        """Each image's CIDEr, on pycocoevalcap's scale; None if it is not scored."""
         return list(self._run(run).scores)
+
+    def familiarity(self, run: int = 0) -> list[float | None]:
+        """Each new photo's, as `caption` gives it; None for a split, or if the run cannot tell."""
+        told = self._run(run).familiarity or [None] * len(self.names)
+        return [each.familiarity if each else None for each in told]
 
     def page(self) -> str:
         """The page's HTML."""
@@ -92,12 +97,17 @@ class Report:
 
     def __repr__(self) -> str:
         contents = self._contents
-        synthetic = "synthetic " * contents.synthetic
-        lines = [f"{len(contents.images):,} {synthetic}{contents.split} images"]
+        lines = [f"{len(contents.images):,} {contents.kind}{'s' * (len(contents.images) != 1)}"]
+        if contents.unreadable:
+            lines[0] += f", and {len(contents.unreadable):,} that could not be read"
         for run in contents.runs:
-            score = "" if run.mean_score is None else f"; CIDEr {100 * run.mean_score:.1f}"
-            lines.append(f"{run.name}: {run.settings}{score}")
-        return "\n".join(lines)
+            line = f"{run.name}: {run.settings}"
+            if run.mean_score is not None:
+                line += f"; CIDEr {100 * run.mean_score:.1f}"
+            if told := [each.familiar for each in run.familiarity if each]:
+                line += f"; {told.count(False):,} unfamiliar"
+            lines.append(line)
+        return "\n".join([*lines, *contents.notes])
 
     def _repr_html_(self) -> str:
         """The page itself, as a notebook's output."""

@@ -74,7 +74,7 @@ def report_of(cases, labels=LABELS, families=("tcic", "sfa")):
         findings = Findings(found, themes.get(family, ()), "Invented.")
         scores = random.random(len(cases)).tolist()
         runs.append(ShownRun(family, family, "random weights", schema, examples, scores, findings))
-    return Report(Contents("val", len(cases), True, images, runs))
+    return Report(Contents("synthetic val image", len(cases), images, runs))
 
 
 def example_of(boxes, labels=None):

@@ -7,7 +7,7 @@ import pytest
 
 import sfa_jax
 import tcic_jax
-from caption_core.report import explain
+from caption_core.report import contents, explain
 from input_pipeline import UserError
 from tests.report.conftest import FILE_MARKUP, edit_json
 
@@ -58,7 +58,10 @@ def test_a_family_with_no_part_of_its_own_gets_a_plain_page(world, report, tmp_p
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--split", "dev"], "It has: test, train, val"),
+        (["--split", "dev"], "no split dev. Give train, val or test"),
+        (["absent.jpg"], "absent.jpg does not exist"),
+        (["."], "holds no photos"),
+        ([".", "--split", "val"], "--split is for the images of a split"),
         (["--photos", "nowhere"], "nowhere does not exist"),
         (["--photos", "."], "holds none of the photos"),
         (["--image", "3"], "has no image 3"),
@@ -74,7 +77,7 @@ def test_a_family_with_no_part_of_its_own_gets_a_plain_page(world, report, tmp_p
 )
 def test_a_mistake_is_named_before_any_work(command, world, tmp_path, monkeypatch, flags, message):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(explain, "MAX_IMAGES", 11)
+    monkeypatch.setattr(contents, "MAX_IMAGES", 11)
     monkeypatch.setattr(explain, "Study", None)
     assert re.search(message, command("sfa", "explain", "--workdir", world.sfa, *flags, status=2))
     assert not list(tmp_path.iterdir())

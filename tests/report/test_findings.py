@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import shutil
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
@@ -20,6 +21,7 @@ from input_pipeline import Dataset
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import END, PAD, START, UNKNOWN
+from tcic_jax import theme_analysis
 from tests.models import sfa_in_numpy, tcic_in_numpy
 from tests.models.test_equations import softmaxes_of
 from tests.report.conftest import SHORT_MARKUP, edit_json, token_ids
@@ -97,6 +99,20 @@ def test_themes_are_ranked_over_the_whole_split(world, monkeypatch, tmp_path):
             expected = [(n, pytest.approx(means[n], abs=1e-4), len(seen[n])) for n in best]
             assert getattr(theme, kind) == expected
         assert sorted(place for place, _ in theme.regions) == [0, 1, 2]
+
+
+def test_themes_that_attend_alike_are_called_so(world, monkeypatch):
+    def warning(first):
+        """The second theme attends evenly, and the first gives one object `first` times that."""
+
+        def attention(model, batch):
+            return jnp.ones((len(batch.features), 2, 9)).at[:, 0, 0].set(first)
+
+        monkeypatch.setattr(theme_analysis, "_to_objects", attention)
+        return tcic_jax.explain(world.tcic)._contents.runs[0].findings.themes_warning
+
+    assert "hardly differ: on average, a theme places only 0.0%" in warning(1)
+    assert warning(100) == ""
 
 
 def check_sfa_reading(monkeypatch, captioner, example, reading):

@@ -78,4 +78,6 @@ def themes_figure(run: ShownRun) -> Figure:
             form = "{:.1f}\N{MULTIPLICATION SIGN}"
             style.draw_bars(axes, kind, names, lifts, rows=bars, longest=longest, form=form)
             style.heading(axes, f"{theme.name}: {title}")
+    if warning := run.findings.themes_warning:
+        figure.suptitle(style.wrapped(warning, 28 * columns), size=9)
     return figure

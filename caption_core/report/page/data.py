@@ -20,9 +20,10 @@ def index_of(contents: Contents) -> Json:
     references = (text for image in contents.images for text in image.references)
     return {
         "fonts": fonts_for("".join([*captions, *references])),
-        "split": contents.split,
-        "splitSize": contents.split_size,
-        "synthetic": contents.synthetic,
+        "kind": contents.kind,
+        "total": contents.total,
+        "notes": contents.notes,
+        "unreadable": contents.unreadable,
         "runs": [_describe_run(run) for run in runs],
         "images": [
             {
@@ -30,6 +31,8 @@ def index_of(contents: Contents) -> Json:
                 "references": image.references,
                 "captions": [run.findings.images[place].reading.caption for run in runs],
                 "scores": [run.scores[place] for run in runs],
+                "trainedOn": image.trained_on,
+                "familiarity": [_familiarity(run, place) for run in runs],
                 "sceneChanges": [_scene_changes(run.findings.images[place]) for run in runs],
                 "labels": sorted({label for run in runs for label in _labels(run, place)}),
             }
@@ -69,10 +72,16 @@ def _describe_run(run: ShownRun) -> Json:
         "family": run.family,
         "settings": run.settings,
         "score": run.mean_score,
+        "ofNewPhotos": bool(run.familiarity),
         "themesNote": run.findings.themes_note,
         "themesWarning": run.findings.themes_warning,
         "themes": [theme._asdict() for theme in run.findings.themes],
     }
+
+
+def _familiarity(run: ShownRun, place: int) -> Json | None:
+    told = run.familiarity[place] if run.familiarity else None
+    return told._asdict() if told else None
 
 
 def _scene_changes(found: ImageFindings) -> int:

@@ -53,5 +53,6 @@ const pageStarts = (count, size) => Array.from({ length: Math.ceil(count / size)
 // Weights, probabilities and boxes are stored in thousandths.
 const percent = (thousandths) => `${(thousandths / 10).toFixed(thousandths < 100 ? 1 : 0)}%`;
 const points = (score) => (100 * score).toFixed(1);
+const familiarityFigure = ({ familiarity }) => familiarity.toFixed(2);
 const numeral = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${numeral(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -25,10 +25,12 @@ function entryView(place) {
   const image = detailsOf(place);
   const matches = listing().terms.map((term) => matchView(findTerm(term, entry, listing().run)));
   const figures = entry.scores.map((score, n) => score !== null && make(`span.figure.run-${n}`, points(score)));
+  const told = entry.familiarity.map((each, n) => each && make(`span.figure.run-${n}${each.familiar ? "" : ".doubtful"}`,
+    !each.familiar && !paired && "unfamiliar ", familiarityFigure(each)));
   const row = make("li.entry", { id: `entry-${place}`, role: "option", title: entry.name, onclick: () => openImage(place) },
     thumbnail(image, image.runs[0].boxes),
     matches.length ? make("span", matches) : make("span.excerpt", { dir: "auto" }, entry.captions[listing().run]),
-    make("span.facts", make("span.excerpt", entry.name), figures));
+    make("span.facts", make("span.excerpt", entry.name), figures, told));
   return following(row, () => place === currentPlace(), (isCurrent) => {
     row.setAttribute("aria-selected", isCurrent);
     if (isCurrent) byId("list").setAttribute("aria-activedescendant", row.id);

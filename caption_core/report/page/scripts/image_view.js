@@ -11,6 +11,17 @@ function referencesView({ references }, number) {
     fill(section, isHere && [make("h4", "References"), body]));
 }
 
+/** What tells how far to trust a caption: its score, or how like the training photos its photo is. */
+function verdictsOf({ scores, trainedOn, familiarity }, number) {
+  const told = familiarity[number];
+  return [
+    scores[number] !== null && make("span.score", "CIDEr ", make("b", points(scores[number]))),
+    trainedOn && make("span.score.doubtful", "Trained on, so not scored"),
+    told && make("span.score", "Familiarity ", make("b", familiarityFigure(told))),
+    told?.familiar === false && make("span.score.doubtful", "Unlike the training photos"),
+  ];
+}
+
 /** A run's cards, in the order that they are shown. A falsy one is one that the run lacks. */
 function cardsOf(place, image, number) {
   const [entry, run, letter] = [report.images[place], image.runs[number], letterOf(number)];
@@ -23,11 +34,10 @@ function cardsOf(place, image, number) {
   const byline = (title, ...rest) => make("header.byline", runBadge(number), make("h3", title), rest);
   const detail = (name, ...children) => make("section.card.detail", { id: name + letter }, children);
 
-  const score = entry.scores[number] !== null && make("span.score", "CIDEr ", make("b", points(entry.scores[number])));
   return [
     make("article.card.run", { id: `run${letter}` },
-      byline(report.runs[number].name, score, reset(), underlineLegend(reading)),
-      referencesView(entry, number),
+      byline(report.runs[number].name, verdictsOf(entry, number), reset(), underlineLegend(reading)),
+      !report.runs[number].ofNewPhotos && referencesView(entry, number),
       caption(), readingView(image, run, reading, cursor, { regionsKey, rows: ROWS })),
     run.relations && detail("graph",
       byline("Scene graph", reset(), make("p.note", "A relation points from its subject to its object. Colour is attention. An object may appear more than once.")),

@@ -1,15 +1,28 @@
 // Starts the page.
 
 function describeReport() {
-  const { split, splitSize, synthetic, images, runs } = report;
-  const part = images.length < splitSize ? `${numeral(images.length)} of ` : "";
-  byId("summary").textContent = part + counted(splitSize, `${synthetic ? "synthetic " : ""}${split} image`);
+  const { kind, total, images, runs } = report;
+  const part = images.length < total ? `${numeral(images.length)} of ` : "";
+  byId("summary").textContent = part + counted(total, kind);
   document.title = `${runs.map((run) => run.name).join(" and ")}: captions and attention`;
   fill(byId("runs"), runs.map((run, number) => make("li",
     runBadge(number),
     make("div", make("b", run.name), make("span.hint", `${run.family.toUpperCase()}, ${run.settings}`)),
     run.score !== null && make("div.mean", { title: "The mean over this page's images" },
-      make("b", points(run.score)), make("span.hint", "CIDEr")))));
+      make("b", points(run.score)), make("span.hint", "CIDEr")),
+    tellsFamiliarity(number) && make("div.mean",
+      make("b", numeral(images.filter((image) => !image.familiarity[number].familiar).length)), make("span.hint", "unfamiliar")))));
+}
+
+function notices() {
+  const { notes, unreadable } = report;
+  return [
+    notes.map((note) => make("p.notice", note)),
+    unreadable.length > 0 && make("details.notice",
+      make("summary", `${counted(unreadable.length, "photo")} could not be read`),
+      make("ul", unreadable.map(([name, cause]) => make("li", make("bdi", name), `: ${cause}`)))),
+    fontNotice(),
+  ];
 }
 
 function startTabs() {
@@ -60,7 +73,7 @@ function startHistory() {
 }
 
 document.body.classList.toggle("paired", paired);
-byId("notices").append(...fontNotice());
+fill(byId("notices"), notices());
 describeReport();
 startTabs();
 startList();

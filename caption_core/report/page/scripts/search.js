@@ -48,11 +48,18 @@ function matchView({ source, match }) {
 
 /** From each order's name in the address, to its label, the key that it sorts by, lowest first, and whose captions it lists. */
 function availableOrders() {
-  const orders = new Map([["", { label: "Dataset order", key: () => 0, run: 0 }]]);
+  // New photos come in the order of the first run that can tell how familiar they are.
+  const telling = [...report.runs.keys()].filter(tellsFamiliarity);
+  const label = report.runs[0].ofNewPhotos ? "As given" : "Dataset order";
+  const orders = new Map([["", { label, key: () => 0, run: 0 }]]);
   // An image without references has no score, and goes last.
   const scored = (key) => ({ scores }) => (scores[0] === null ? Number.MAX_VALUE : key(scores));
   report.runs.forEach((run, n) => {
-    const add = (name, label, key) => orders.set(name + letterOf(n), { label: paired ? `${letterOf(n)}: ${label}` : label, key, run: n });
+    const add = (name, label, key) => orders.set(name && name + letterOf(n), { label: paired ? `${letterOf(n)}: ${label}` : label, key, run: n });
+    if (telling.includes(n)) {
+      add(n === telling[0] ? "" : "unfamiliar", "Least familiar", (image) => image.familiarity[n].familiarity);
+      add("familiar", "Most familiar", (image) => -image.familiarity[n].familiarity);
+    }
     if (run.score !== null) {
       add("highest", "Highest CIDEr", scored((scores) => -scores[n]));
       add("lowest", "Lowest CIDEr", scored((scores) => scores[n]));

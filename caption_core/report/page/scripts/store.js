@@ -4,6 +4,7 @@ const report = JSON.parse(byId("index").textContent);
 const paired = report.runs.length > 1;
 const letterOf = (number) => "AB"[number];
 const runBadge = (number) => paired && make(`span.badge.run-${number}`, letterOf(number));
+const tellsFamiliarity = (number) => report.images[0].familiarity[number] !== null;
 
 /** An image's photo, boxes and attention. They are parsed on demand, so long reports open quickly. */
 const detailsOf = (place) => JSON.parse(byId(`image-${place}`).textContent);

@@ -1,0 +1,91 @@
+"""Photos that have no references, for a report that starts with the least familiar."""
+
+import dataclasses
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from caption_core.captioner import Captioner, RunPath
+from caption_core.introspection.study import Population
+from caption_core.report.contents import Selection, ShownImage, check_count
+from input_pipeline import Example, UserError
+from input_pipeline.errors import log
+from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
+
+
+def select_new_photos(
+    captioners: Sequence[Captioner], places: Sequence[RunPath], limit: int | None
+) -> Selection:
+    """In the order of the first run that can tell how familiar they are."""
+    found = _find(places)
+    files = found[:limit]
+    check_count(len(files), "with --limit N, or a folder at a time")
+    # The page is for sending to others, so it does not say where on this machine the photos are.
+    root = os.path.commonpath([file.parent for file in found])
+    photos = {file: photo_at(file, file.relative_to(root).as_posix()) for file in files}
+
+    unreadable: dict[str, str] = {}
+    examples = [_read(captioner, photos, unreadable) for captioner in captioners]
+    if not (files := list(examples[-1])):
+        raise UserError("No photo could be read. Give JPEG, PNG, WebP, TIFF or HEIC files.")
+    familiarity = [
+        dict(zip(files, captioner.familiarity([its[file] for file in files]), strict=True))
+        for captioner, its in zip(captioners, examples, strict=True)
+    ]
+    if telling := [its for its in familiarity if its[files[0]]]:
+        files.sort(key=lambda file: telling[0][file].familiarity)
+    return Selection(
+        kind="new photo",
+        total=len(found),
+        images=[ShownImage(photos[file].name, [], file, 1) for file in files],
+        populations=[
+            _population(captioner, [its[file] for file in files])
+            for captioner, its in zip(captioners, examples, strict=True)
+        ],
+        unreadable=list(unreadable.items()),
+        familiarity=[[its[file] for file in files] for its in familiarity],
+    )
+
+
+def _find(places: Sequence[RunPath]) -> list[Path]:
+    files: list[Path] = []
+    for place in (Path(place).expanduser() for place in places):
+        if not place.exists():
+            raise UserError(f"{place} does not exist. Give photos, or folders of them.")
+        if not (found := find_photos(place) if place.is_dir() else [place]):
+            raise UserError(f"{place} holds no photos, such as .jpg or .png. Check the path.")
+        files += (Path(os.path.normpath(file.absolute())) for file in found)
+    return list(dict.fromkeys(files))
+
+
+def _read(
+    captioner: Captioner, photos: dict[Path, Photo], unreadable: dict[str, str]
+) -> dict[Path, Example]:
+    """The examples of the photos that are not `unreadable`, to which it adds the broken ones."""
+    left = {file: photo for file, photo in photos.items() if photo.name not in unreadable}
+    read = captioner.photo_reader.read(left.values())
+    progress = tqdm(read, "photos", len(left), leave=False, unit="photo", disable=None, delay=2)
+    examples = {}
+    for file, seen in zip(left, progress, strict=True):
+        if seen.example is None:
+            log.warning(f"skipped {seen.name}: {seen.error}")
+            unreadable[seen.name] = seen.error
+        else:
+            examples[file] = seen.example
+    return {file: _completed(captioner, example) for file, example in examples.items()}
+
+
+def _completed(captioner: Captioner, example: Example) -> Example:
+    """With all that the model reads. Labels that it does not read stay, to name the regions."""
+    (completed,), sources = captioner.examples([example]), captioner.schema.sources
+    is_named = sources.get("labels") == sources["features"] and captioner.schema.count("labels")
+    return dataclasses.replace(completed, labels=example.labels) if is_named else completed
+
+
+def _population(captioner: Captioner, examples: Sequence[Example]) -> Population:
+    def read(places: Sequence[int]) -> list[Example]:
+        return [examples[place] for place in places]
+
+    return Population("photos", captioner.schema, len(examples), read, range(len(examples)), [])
