@@ -57,7 +57,11 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     with command_line():
         tune_process()
-        print(_extract(args.photos, args.out, args.scenes_only, args.shard, PhotoOptions.from_flags(args)))
+        print(
+            _extract(
+                args.photos, args.out, args.scenes_only, args.shard, PhotoOptions.from_flags(args)
+            )
+        )
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -9,7 +9,6 @@ from input_pipeline import UserError
 from input_pipeline.flags import path
 
 if TYPE_CHECKING:
-    from caption_core.evaluation import Evaluation
     from caption_core.family import Family
 
 
@@ -72,7 +71,3 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     print(evaluation)
     if args.n_best:
         print(f"N-best lists: {n_best_file(evaluation.results_file)}")
-
-
-def print_evaluation(evaluation: "Evaluation") -> None:
-    print(evaluation)

@@ -3,7 +3,6 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from caption_core.commands.evaluate import print_evaluation
 from caption_core.commands.train import OVERRIDE, parse_value
 from input_pipeline.building.options import CaptionOptions, add_caption_flags
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
@@ -61,5 +60,5 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         args.callbacks,
     )
     evaluation, verdict = fit_and_evaluate(request, family)
-    print_evaluation(evaluation)
+    print(evaluation)
     print(verdict)

@@ -5,7 +5,6 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caption_core.commands.evaluate import print_evaluation
 from input_pipeline import UserError
 from input_pipeline.errors import log
 from input_pipeline.process import tune_process
@@ -60,7 +59,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     workdir = args.workdir or Path("runs") / Path(args.config).stem
     _, evaluation = train_and_evaluate(config, workdir, family, args.callbacks)
     if is_lead_host():
-        print_evaluation(evaluation)
+        print(evaluation)
         if has_collapsed(evaluation.captions):
             print("This model writes one caption for nearly every image: its training has failed.")
 

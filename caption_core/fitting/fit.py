@@ -175,7 +175,9 @@ def _announce(
         )
 
 
-def _with_dataset(workdir: Workdir, collection: CaptionedPhotos, store: EncodedPhotos, like: Path | None) -> Attempt:
+def _with_dataset(
+    workdir: Workdir, collection: CaptionedPhotos, store: EncodedPhotos, like: Path | None
+) -> Attempt:
     """The attempt at today's collection: one under way, or else a new one."""
     inputs, current, candidate = collection.fingerprint, workdir.current, workdir.candidate
     if current and current.inputs == inputs:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from input_pipeline.familiarity import Familiar
 
 from caption_core.introspection.findings import Findings
 from caption_core.introspection.study import Population
 from input_pipeline import Example, Schema, UserError
+from input_pipeline.familiarity import Familiar
 
 # A browser holds the whole page in memory. This is COCO's validation split.
 MAX_IMAGES = 5000

@@ -23,6 +23,7 @@ from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.features import digest
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
+from input_pipeline.familiarity import Familiarity
 from input_pipeline.json_files import write_json, write_whole
 from input_pipeline.photos.extractor import is_grid
 from input_pipeline.readers.image_names import identity
@@ -112,6 +113,9 @@ def write_dataset(
         found.classifier.save(writer.folder)
         sources["concepts"], names["concepts"] = found.classifier.source, found.names
     Schema(vocabulary, written.pooled.shape[1], sources, names, features.scale).save(writer.folder)
+    held_out = written.pooled[np.array(splits) == "val"]
+    if familiarity := Familiarity.fit(written.pooled[training], held_out):
+        familiarity.save(writer.folder)
     for name, asset in features.assets.items():
         write_whole(writer.folder / ASSETS_FOLDER / name, asset)
 
@@ -165,7 +169,7 @@ def _write_regions(
     pooled = np.zeros((0, 0), np.float16)
     sizes: dict[int, Size | None] = {}
     contents: dict[int, str] = {}
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "region_spans": np.zeros((len(images), 2), np.int64),
         "relation_spans": np.zeros((len(images), 2), np.int64),
         "feature_starts": np.zeros(len(images), np.int64),
