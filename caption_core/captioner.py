@@ -367,7 +367,7 @@ def list_photos(places: AnyPhoto | Iterable[AnyPhoto]) -> list[Any]:
     for place in [places] if isinstance(places, _PHOTO_TYPES) else places:
         if isinstance(place, Image.Image):
             photos.append(place)
-        elif not isinstance(place, _PHOTO_TYPES):
+        elif not isinstance(place, str | os.PathLike):
             raise UserError(f"A photo is a path or a PIL image, not a {type(place).__name__}.")
         elif not (path := Path(place).expanduser()).is_dir():
             if place is places and not path.exists():

@@ -21,8 +21,9 @@ from input_pipeline.photos.examples import example_of
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
 from input_pipeline.process import tune_process
 from input_pipeline.readers import tfds_captions
+from input_pipeline.readers.collection import find_collection_photos
 from input_pipeline.readers.feature_file import write_feature_file
-from input_pipeline.readers.photo_files import Photo, feature_keys, photos_in
+from input_pipeline.readers.photo_files import Photo, feature_keys
 from input_pipeline.readers.records import Arrays
 
 _SHARED_CLUSTERS = (
@@ -42,7 +43,7 @@ def extract_features(
     """Do what `python -m input_pipeline.extract` does, and return the feature file's path.
 
     Args:
-      photos: A folder, with its subfolders; or "tfds:coco_captions".
+      photos: A folder, with its subfolders; a Parquet file or a shard; or "tfds:coco_captions".
       out: A new HDF5 file. After a stop, the same call carries on.
       scenes_only: For features that lack only SFA's scenes.
       shard: (K, N) is part K of N, counted from 1.
@@ -57,11 +58,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = _parser().parse_args(argv)
     with command_line():
         tune_process()
-        print(
-            _extract(
-                args.photos, args.out, args.scenes_only, args.shard, PhotoOptions.from_flags(args)
-            )
-        )
+        options = PhotoOptions.from_flags(args)
+        print(_extract(args.photos, args.out, args.scenes_only, args.shard, options))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -71,7 +69,7 @@ def _parser() -> argparse.ArgumentParser:
         description=f"{__doc__} After a stop, the same command resumes.",
     )
     add = parser.add_argument
-    add("--photos", required=True, metavar="DIR", help="with its subfolders; or tfds:coco_captions")
+    add("--photos", required=True, metavar="PATH", help="a folder, Parquet, a shard or tfds:NAME")
     add("--out", required=True, metavar="FILE", help="a new HDF5 file")
     add("--scenes-only", action="store_true", help="for features that lack only SFA's scenes")
     add("--shard", type=_shard, default=(1, 1), metavar="K/N", help="part K of N, counted from 1")
@@ -123,7 +121,7 @@ def _find(source: str) -> tuple[list[str], Callable[[], Iterable[Photo]]]:
         name = source.removeprefix(tfds_captions.PREFIX)
         names, photos = tfds_captions.read_tfds_photos(name)
         return names, lambda: photos  # all JPEGs, so gone through only once
-    found = photos_in(Path(source).expanduser())
+    found = find_collection_photos([source])
     return [photo.name for photo in found], lambda: found
 
 

@@ -76,7 +76,7 @@ class Familiarity:
 
     def save(self, folder: Path) -> None:
         content = io.BytesIO()
-        np.savez(content, mean=self.mean, plane=self.plane, cut=np.float32([self.cut]))
+        np.savez(content, mean=self.mean, plane=self.plane, cut=np.array([self.cut], np.float32))
         write_whole(folder / ASSETS_FOLDER / _FILE, content.getvalue())
 
     @classmethod

@@ -1,6 +1,7 @@
 """Take photos and captions to a trained model. Run it again to carry on, or to add photos."""
 
 import argparse
+import functools
 from typing import TYPE_CHECKING
 
 from caption_core.commands.train import OVERRIDE, parse_value
@@ -15,15 +16,10 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --photos FOLDER [--captions FILE] --workdir DIR [options]"
-    add, several = parser.add_argument, {"nargs": "+", "action": "extend", "default": []}
-    add(
-        "--photos",
-        required=True,
-        metavar="PATH",
-        help="folders, Parquet files or shards",
-        **several,
-    )
-    add("--captions", metavar="FILE", help="unless they come with the photos", **several)
+    add = parser.add_argument
+    several = functools.partial(add, nargs="+", action="extend", default=[])
+    several("--photos", required=True, metavar="PATH", help="folders, Parquet files or shards")
+    several("--captions", metavar="FILE", help="unless they come with the photos")
     add("--workdir", required=True, metavar="DIR", help="for the model and all else that it makes")
     add("--config", metavar="NAME", help="a recipe (one that suits the number of captions)")
     add(

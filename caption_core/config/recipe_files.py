@@ -64,7 +64,7 @@ def apply_recipe(
 def _tracked(config: ConfigDict, origin: Origin | None = None) -> ConfigDict:
     fields = config.items(preserve_field_references=True)
     copy = _Tracked({k: _tracked(v) if isinstance(v, ConfigDict) else v for k, v in fields})
-    vars(copy).update(_inherited=set(copy), _origin=origin)
+    copy.__dict__.update(_inherited=set(copy), _origin=origin)
     return copy.lock() if origin else copy
 
 

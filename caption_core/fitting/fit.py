@@ -142,8 +142,11 @@ def _begin(phase: int) -> None:
 
 
 def _changed(recipe: Place | ConfigDict, request: Request, family: Family) -> ConfigDict:
-    is_config = isinstance(recipe, ConfigDict)
-    config = copy.deepcopy(recipe) if is_config else get_config(recipe, family=family)
+    config: ConfigDict = (
+        copy.deepcopy(recipe)
+        if isinstance(recipe, ConfigDict)
+        else get_config(recipe, family=family)
+    )
     before = config.data.path
     request.change(config)
     if config.data.path != before:

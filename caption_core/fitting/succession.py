@@ -47,8 +47,8 @@ def choose_between(
         )
     if is_worse and not always_replace:
         return new, (
-            f"{verdict}\nThe earlier model keeps its place in {workdir.path}, and the new one is in "
-            f"{candidate.folder}. To take the new one all the same, repeat this with --replace."
+            f"{verdict}\nThe earlier model keeps its place in {workdir.path}, and the new one is "
+            f"in {candidate.folder}. To take it all the same, repeat this with --replace."
         )
     earlier = workdir.replace()
     moved = workdir.path / new.results_file.relative_to(candidate.folder)

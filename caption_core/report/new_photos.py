@@ -34,8 +34,10 @@ def select_new_photos(
         dict(zip(files, captioner.familiarity([its[file] for file in files]), strict=True))
         for captioner, its in zip(captioners, examples, strict=True)
     ]
-    if telling := [its for its in familiarity if its[files[0]]]:
-        files.sort(key=lambda file: telling[0][file].familiarity)
+    for its in reversed(familiarity):  # the sort is stable
+        files.sort(
+            key={file: told.familiarity if told else 0 for file, told in its.items()}.__getitem__
+        )
     return Selection(
         kind="new photo",
         total=len(found),

@@ -5,7 +5,7 @@ import dataclasses
 import math
 import sys
 import time
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import jax
 import numpy as np
@@ -153,11 +153,11 @@ class StageLoop:
 
     def _report_skip(self, step: int) -> None:
         name, plan = self.stage.name, self.stage.plan
-        batch = plan.images(step - 1)[0]
+        batch, dataset = plan.images(step - 1)[0], cast(Dataset, plan.dataset)
         is_fatal = self.progress.skipped_in_a_row >= MAX_SKIPS_IN_A_ROW
         # One damaged image spoils the features' statistics, and so every batch.
-        _check_inputs(plan.dataset, plan.dataset.indices("train") if is_fatal else batch)
-        images = some_of([plan.dataset.ids[index] for index in batch], 10)
+        _check_inputs(dataset, dataset.indices("train") if is_fatal else batch)
+        images = some_of([dataset.ids[index] for index in batch], 10)
         problem = f"{name} step {step:,}: the loss or gradient is not finite (images {images})"
         if is_fatal:
             raise UserError(

@@ -231,7 +231,7 @@ def _common_layout(files: Sequence[RowFile]) -> tuple[_Layout, int, list[np.ndar
 
     Also gives the bytes that a row will take, and the sample's features.
     """
-    layouts, image_bytes, sample = [], [], []
+    layouts, image_bytes, sample = [], [], list[np.ndarray]()
     for file in files:
         seen: collections.Counter[_Layout] = collections.Counter()
         for row in file.rows[:: -(-len(file.rows) // _SAMPLED_ROWS)]:

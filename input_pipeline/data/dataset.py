@@ -76,7 +76,7 @@ class Dataset:
     def _example(self, index: int, features: np.ndarray) -> Example:
         arrays = self.arrays
         regions = slice(*arrays["region_spans"][index].tolist())
-        places = {
+        places: dict[str, slice | int] = {
             **dict.fromkeys(["boxes", "labels"], regions),
             "relations": slice(*arrays["relation_spans"][index].tolist()),
             **dict.fromkeys(["scenes", "concepts", "concept_scores"], index),

@@ -59,7 +59,7 @@ class TorchEncoder:
         """Some models shuffle their patches, or put out other tokens in just the same shape."""
         pixels, half = np.full((2, self.side, self.side, 3), 128, np.uint8), self.side // 2
         noise = np.random.default_rng(0).integers(0, 256, (8, 8, 3), np.uint8)
-        pixels[1, :half, half : 2 * half] = Image.fromarray(noise).resize((half, half))
+        pixels[1, :half, half : 2 * half] = np.asarray(Image.fromarray(noise).resize((half, half)))
         plain, marked = self._patches(pixels)
         shares = patch_shares(grid_boxes(2), math.isqrt(len(plain)))
         changes = shares @ (marked - plain).norm(dim=-1).cpu().numpy()

@@ -25,7 +25,8 @@ from input_pipeline.readers.records import Arrays
 _DECODERS = min(8, os.cpu_count() or 1)  # each holds one photo at full size
 _NEVER_DEEP = re.compile(r"\.(jpe?g|jfif|webp|bmp|gif|hei[cf]|avif)$", re.IGNORECASE)
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 class Annotated(NamedTuple):

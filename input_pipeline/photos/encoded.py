@@ -108,7 +108,8 @@ class EncodedPhotos:
                     continue
                 rows, rest = photo.arrays["features"], _packed(photo.arrays)
                 features.write(bytes(-features.tell() % rows[0].nbytes))  # ends a torn row
-                place = features.tell() // rows[0].nbytes, *rows.shape, others.tell(), len(rest)
+                start, (regions, width) = features.tell() // rows[0].nbytes, rows.shape
+                place = start, regions, width, others.tell(), len(rest)
                 checksum = _checksum(content := rows.astype("<f2").tobytes(), rest)
                 entries.append(_Entry(photo.name, photo.digest, *place, checksum))
                 features.write(content)

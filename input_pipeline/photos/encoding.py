@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tqdm import tqdm
 
+from input_pipeline.data.schema import same_source
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.photos import annotator as annotators
 from input_pipeline.photos.batches import annotate, digest_of, in_threads
@@ -39,7 +40,7 @@ def choose_extractor(
         return like or (options.new_extractor(scenes_only), None)
     begun = store.extractor
     others = options.disagreements(begun)
-    others += ["--like"] * bool(like and not like[0].makes_the_same_as(begun))
+    others += ["--like"] * bool(like and not same_source(like[0].source, begun.source))
     others += ["--scenes-only"] * (scenes_only == ("features" in store.header["fields"]))
     if others:
         raise UserError(

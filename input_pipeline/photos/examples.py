@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from input_pipeline.data.batch import Example
-from input_pipeline.data.schema import Schema
+from input_pipeline.data.schema import Schema, same_source
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
 from input_pipeline.photos import annotator as annotators
@@ -46,7 +46,9 @@ def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) ->
                 "photos are captioned with one encoder. Prepare its data without --scenes."
             )
     relations = sources["relations"] if "relations" in inputs else spatial.SOURCE
-    has_other_labels = "labels" in inputs and sources["labels"] != sources["features"]
+    has_other_labels = "labels" in inputs and not same_source(
+        sources["labels"], sources["features"]
+    )
     if has_other_labels or not (relations == spatial.SOURCE or is_learned(relations)):
         raise UserError(
             f"{where} was trained on scene graphs from a file, which cannot be made for new "
@@ -76,7 +78,9 @@ class PhotoReader:
         fields = {"features", "scenes"}.intersection(self._inputs)
         annotator = annotators.PhotoAnnotator(recipe, fields, self._copies)
         for field, names in annotator.names.items():
-            is_ours = field == "scenes" or self._schema.sources.get(field) == recipe.source
+            is_ours = field == "scenes" or same_source(
+                self._schema.sources.get(field), recipe.source
+            )
             if is_ours and self._schema.names[field] != names:
                 raise UserError(
                     f"{self._folder} numbers its {field} unlike extract. Train it again."

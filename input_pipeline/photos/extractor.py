@@ -62,15 +62,6 @@ class Extractor:
         encoder, detector = fields.pop("encoder"), fields.pop("detector", None)
         return cls(Pretrained(**encoder), Pretrained(**detector) if detector else None, **fields)
 
-    def makes_the_same_as(self, other: "Extractor") -> bool:
-        """Wherever their models lie."""
-
-        def by_digest(extractor: Extractor) -> dict[str, Any]:
-            models = {"encoder": extractor.encoder, "detector": extractor.detector}
-            return extractor.source | {role: m and m.sha256 for role, m in models.items()}
-
-        return by_digest(self) == by_digest(other)
-
     def levels_of(self, notify: Notify, values: np.ndarray, no_data: float | None) -> Range:
         """A deep photo's black and white."""
         kind = values.dtype.name

@@ -58,7 +58,7 @@ def gather(
     root: Path | None = None,
 ) -> Gathered:
     """If the files were found among the photos, images are named by their paths from `root`."""
-    images, found, photo_of = [], set(), {}
+    images, found, photo_of = [], set(), dict[str, Photo]()
     paths = [Path(f).expanduser() for f in files if not f.startswith(tfds_captions.PREFIX)]
     for where, table in open_tables(paths, wanted, options, report, root):
         entries = entries_of(table, where, wanted, options, report)

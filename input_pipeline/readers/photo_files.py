@@ -40,11 +40,6 @@ def find_photos(folder: Path) -> list[Path]:
     return [path for path in files if is_photo(path.name)]
 
 
-def photos_in(folder: Path) -> list[Photo]:
-    """Each is named by its path within the folder."""
-    return [photo_at(path, path.relative_to(folder).as_posix()) for path in find_photos(folder)]
-
-
 def feature_keys(names: Sequence[str]) -> dict[str, str]:
     """Stems where they tell the photos apart, and otherwise paths, with "/" as in a URL."""
     stems = [posixpath.splitext(posixpath.basename(name))[0] for name in names]

@@ -94,7 +94,9 @@ class Writer:
 
     @classmethod
     def of_document(cls, document: dict[str, Any], tokenizer: Tokenizer) -> "Writer":
-        classifiers = {name: Logistic(**document[name]) for name in ("gaps", "cases")}
+        classifiers: dict[str, Any] = {
+            name: Logistic(**document[name]) for name in ("gaps", "cases")
+        }
         return cls(tokenizer, **(document | classifiers))
 
     def write(self, tokens: Sequence[str]) -> str:
@@ -111,7 +113,7 @@ class Writer:
         """Follows the likeliest draft inside quotes and outside them, so that all quotes close."""
         drafts, padded = {False: _Draft()}, ["", *map(_text_of, tokens), ""]
         for left, right in itertools.pairwise(padded):
-            longer = []
+            longer: list[_Draft] = []
             for draft in drafts.values():
                 best: dict[bool, _Draft] = {}
                 for gap, log_probability in self.gaps.predict(_gap_features(tokens, draft)):

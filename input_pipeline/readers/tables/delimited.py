@@ -127,9 +127,12 @@ def _is_cut_at_comma(row: Row, header: Row, narrowest: int) -> bool:
 
 def _rows(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[Row]:
     lines, done = io.StringIO(text).readlines(), 0
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
-        lines, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+        lines,
+        delimiter=delimiter,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
     )
     try:
         for cells in reader:

@@ -15,7 +15,7 @@ def is_task(item: Any) -> bool:
 
 def read_tasks(tasks: Iterable[tuple[str, Any]], report: ReadingReport) -> Table:
     """A column for each text field. Predictions, drafts and a task's own sentences are not read."""
-    rows, fields = [], {}
+    rows, fields = [], dict[str, Any]()
     for where, task in tasks:
         try:
             cells = {head: cell for head, cell in task["data"].items() if not has_words(cell)}
