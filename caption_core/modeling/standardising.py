@@ -10,12 +10,10 @@ from jaxtyping import Array, Float
 
 # The statistics' names among the weights, in a model that keeps a `Standardise` as `standardise`.
 MEAN, DEVIATION = "standardise.mean", "standardise.deviation"
-# Of the median deviation. A dimension that hardly varies in training must not swamp a new image.
-_LEAST_DEVIATION = 0.01
 
 
 class Standardise(nnx.Module):
-    """(f - mean) / deviation, for each dimension. The trainer sets both, and never updates them."""
+    """(f - mean) / deviation. The trainer sets both, and never updates them."""
 
     def __init__(self, feature_size: int) -> None:
         self.mean = nnx.BatchStat(jnp.zeros(feature_size))
@@ -27,17 +25,20 @@ class Standardise(nnx.Module):
 
 
 def feature_statistics(images: Iterable[Float[np.ndarray, "N F"]]) -> dict[str, np.ndarray]:
-    """The weights of a `Standardise`, from every region of `images`, in one pass."""
+    """The weights of a `Standardise`, from every region of `images`, in one pass.
+
+    All dimensions share one deviation. With one each, the weakest directions of features that PCA
+    has reduced would become as large as the strongest.
+    """
     count, total, squares = 0, np.zeros(1), np.zeros(1)
     for regions in images:
         regions = regions.astype(np.float64)
         count += len(regions)
         total, squares = total + regions.sum(axis=0), squares + np.square(regions).sum(axis=0)
     mean = total / count
-    deviation = np.sqrt(np.maximum(squares / count - mean**2, 0))
-    varying = deviation[deviation > 1e-6 * np.abs(mean)]
-    least = _LEAST_DEVIATION * np.median(varying) if len(varying) else 1.0
+    deviation = np.sqrt(max((squares / count - mean**2).mean(), 0))
+    is_constant = deviation <= 1e-6 * np.abs(mean).max()
     return {
         MEAN: mean.astype(np.float32),
-        DEVIATION: np.maximum(deviation, least).astype(np.float32),
+        DEVIATION: np.full(len(mean), 1 if is_constant else deviation, np.float32),
     }

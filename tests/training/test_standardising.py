@@ -17,10 +17,12 @@ def test_a_model_reads_features_as_if_they_had_been_standardised_beforehand(fami
     np.testing.assert_allclose(with_weights(model, weights)(batch), expected, atol=1e-5)
 
 
-def test_a_dimension_that_never_varies_does_not_swamp_the_others():
-    features = np.random.default_rng(0).normal(size=(50, 4)) * [1, 1, 1, 0] + 7
-    deviation = feature_statistics([features[:20], features[20:]])[DEVIATION]
-    assert deviation[3] == pytest.approx(0.01, rel=0.3)
+def test_weak_directions_stay_weak_at_any_scale():
+    features = np.random.default_rng(0).normal(size=(50, 4)) * [4, 2, 1, 0] + 7
+    expected = (features - features.mean(axis=0)) / np.sqrt(features.var(axis=0).mean())
+    for scaled in (features, features * 1e-9, features * 8000):
+        found = feature_statistics([scaled[:20], scaled[20:]])
+        np.testing.assert_allclose((scaled - found[MEAN]) / found[DEVIATION], expected, atol=1e-5)
     assert (feature_statistics([np.ones((1, 4))])[DEVIATION] == 1).all()
 
 
@@ -35,7 +37,7 @@ def test_the_training_splits_statistics_outlast_weight_decay_and_travel(
     weights = weights_of(tcic.load(tmp_path / "export").model)
     regions = np.concatenate([e.features for e in tiny_dataset.examples("train")]).astype(float)
     np.testing.assert_allclose(weights[MEAN], regions.mean(axis=0), rtol=1e-5)
-    np.testing.assert_allclose(weights[DEVIATION], regions.std(axis=0), rtol=1e-5)
+    np.testing.assert_allclose(weights[DEVIATION], np.sqrt(regions.var(axis=0).mean()), rtol=1e-5)
 
     other, config.init_from = write_dataset(tmp_path / "other", seed=1), str(tmp_path / "export")
     np.testing.assert_array_equal(first_weights(config, tcic.FAMILY, other)[MEAN], weights[MEAN])
