@@ -39,9 +39,11 @@ class Overlap(NamedTuple):
         return counts | {"is_known": self.is_known, "notes": self.notes}
 
 
-def keep_trained_on(run: RunFolder, dataset: Dataset, init_from: str) -> None:
+def keep_trained_on(
+    run: RunFolder, dataset: Dataset, init_from: str, resuming: bool = False
+) -> None:
     """Record the training images, with those of the run that this one starts from."""
-    if run.has_begun and _stored(run):
+    if resuming and _stored(run):
         return
     record = _inherited(init_from, dataset, [str(run)]) | {dataset.fingerprint: _rows(dataset)}
     content = io.BytesIO()

@@ -21,6 +21,7 @@ from caption_core.runs.habits import keep_habits
 from caption_core.runs.metrics_log import Callback, MetricsLog
 from caption_core.runs.ngrams import keep_ngrams
 from caption_core.runs.progress import Progress
+from caption_core.runs.trained_on import keep_trained_on
 from caption_core.runtime.devices import (
     Devices,
     all_hosts_agree,
@@ -165,6 +166,7 @@ def _train_stages(
     metrics_log = None
     if is_lead_host():
         run.write(family, config, dataset)
+        keep_trained_on(run, dataset, config.init_from, resuming=optimizer is not None)
         if origin:
             keep_origin(run, origin)
         if config.decode.consensus:

@@ -46,10 +46,8 @@ def again(tiny_dataset, tmp_path):
 
 
 @pytest.fixture
-def run(finished_run, tiny_dataset, tmp_path):
-    run = shutil.copytree(finished_run("sfa"), tmp_path / "run")
-    keep_trained_on(RunFolder(run), tiny_dataset, "")
-    return run
+def run(finished_run, tmp_path):
+    return shutil.copytree(finished_run("sfa"), tmp_path / "run")
 
 
 def test_images_that_were_trained_on_are_left_out(command, run, again, messages):
