@@ -11,6 +11,7 @@ from unittest import mock
 
 import pytest
 
+import caption_core
 import tcic_jax
 from caption_core.training import trainer
 from tests.photos import studio
@@ -45,7 +46,6 @@ def shortened(config, family, resolve=trainer._resolve):
     """RL is tested elsewhere, so it runs only for a reward that the docs define."""
     config = resolve(config, family)
     config.xe.steps, config.rl.steps = 2, 2 if family.reward else 0
-    config.data.loader = "numpy"
     return config
 
 
@@ -55,11 +55,12 @@ def tutorial(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     with pytest.MonkeyPatch.context() as patch, contextlib.chdir(folder):
         patch.setattr(trainer, "_resolve", shortened)
+        patch.setattr(caption_core, "match", lambda photos, texts: [0.0] * len(texts))
         patch.setitem(sys.modules, "wandb", mock.Mock())
         studio.use_mean_colours(patch)
         names = [f"{number:02}.png" for number in range(60)]
         studio.write_photos(folder / "photos", names)
-        studio.write_photos(folder, ["dog.jpg", "cat.png"])
+        studio.write_photos(folder, ["dog.jpg", "cat.png", "holiday/1.jpg", "new/1.jpg"])
         rows = [f"{name},a {[*studio.COLOURS][n % 3]} wall" for n, name in enumerate(names)]
         (folder / "captions.csv").write_text("\n".join(["image,caption", *rows]))
         shutil.copytree(ROOT / "examples", folder / "examples")

@@ -39,7 +39,7 @@ def test_the_notebooks_are_clean_and_say_where_they_have_not_run():
 
 
 class Runtime:
-    """Like Colab's: an environment that has the big libraries, `tensorflow` among them."""
+    """Like Colab's: an environment that has the big libraries."""
 
     def __init__(self, folder):
         self.source = folder / "a clone"
@@ -50,20 +50,8 @@ class Runtime:
         venv.create(folder / "env", symlinks=True)
         self.python = folder / "env" / "bin" / "python"
         self.packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder / "env"}))
-        # Each of our packages is linked in, but tensorflow-cpu goes by the name of Colab's.
         for path in Path(site.getsitepackages()[0]).iterdir():
-            if path.name.startswith("tensorflow_cpu-"):
-                record = self.packages / path.name.replace("_cpu", "")
-                record.mkdir()
-                metadata = (
-                    (path / "METADATA")
-                    .read_text()
-                    .replace("Name: tensorflow_cpu", "Name: tensorflow")
-                )
-                (record / "METADATA").write_text(
-                    metadata.replace("Name: tensorflow-cpu", "Name: tensorflow")
-                )
-            elif "tcic_jax" not in path.name:
+            if "tcic_jax" not in path.name:
                 (self.packages / path.name).symlink_to(path)
         self.environment = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
 
@@ -90,7 +78,6 @@ class Runtime:
         assert "error:" not in text.lower(), text
         assert sum("<iframe" in data.get("text/html", "") for data in shown) == 1
         assert (self.packages / "tcic_jax").is_dir()
-        assert not list(self.packages.glob("tensorflow_cpu*"))
         return text, sum("image/png" in data for data in shown)
 
 

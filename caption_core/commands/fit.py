@@ -4,13 +4,11 @@ import argparse
 import functools
 from typing import TYPE_CHECKING
 
-from caption_core.commands.train import OVERRIDE, parse_value
+from caption_core.commands.train import add_override_flag, override, print_scores
 from input_pipeline.building.options import CaptionOptions, add_caption_flags
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
 
 if TYPE_CHECKING:
-    from ml_collections import ConfigDict
-
     from caption_core.family import Family
 
 
@@ -22,39 +20,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     several("--captions", metavar="FILE", help="unless they come with the photos")
     add("--workdir", required=True, metavar="DIR", help="for the model and all else that it makes")
     add("--config", metavar="NAME", help="a recipe (one that suits the number of captions)")
-    add(
-        OVERRIDE,
-        dest="overrides",
-        action="append",
-        default=[],
-        nargs=2,
-        metavar=("", "VALUE"),
-        help="change a setting, as in --config.seed=1",
-    )
+    add_override_flag(parser, "seed=1")
     add("--replace", action="store_true", help="take a new model even if it scores worse")
     add_photo_flags(parser)
     add_caption_flags(parser)
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
-    from caption_core.config import settings
     from caption_core.fitting.fit import Request, fit_and_evaluate
-
-    def change(config: "ConfigDict") -> None:
-        for key, text in args.overrides:
-            settings.assign(config, {key: parse_value(key, text, settings.key_type(config, key))})
 
     request = Request(
         args.photos,
         args.captions,
         args.workdir,
         args.config,
-        change,
+        functools.partial(override, args),
         PhotoOptions.from_flags(args),
         CaptionOptions.from_flags(args),
         args.replace,
         args.callbacks,
     )
     evaluation, verdict = fit_and_evaluate(request, family)
-    print(evaluation)
+    print_scores(evaluation)
     print(verdict)

@@ -10,6 +10,9 @@ from input_pipeline.errors import log
 from input_pipeline.process import tune_process
 
 if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+    from caption_core.evaluation import Evaluation
     from caption_core.family import Family
 
 OVERRIDE = "--config.KEY"
@@ -20,15 +23,7 @@ _HEARTBEAT_SECONDS = 30
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config", metavar="PATH_OR_NAME", help="a recipe; not needed to resume a --workdir")
-    add(
-        OVERRIDE,
-        dest="overrides",
-        action="append",
-        default=[],
-        nargs=2,
-        metavar=("", "VALUE"),
-        help="change a setting, as in --config.data.path=DATASET",
-    )
+    add_override_flag(parser, "data.path=DATASET")
     add("--workdir", metavar="RUN", help="the run's folder (runs/<recipe>)")
     add("--distributed", action="store_true", help="train across hosts; run it on each")
     add("--coordinator", metavar="HOST:PORT", help="for --distributed, outside Slurm and TPU pods")
@@ -36,13 +31,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--process-id", type=int, metavar="K", help="with --coordinator; 0 is on that host")
 
 
-def run(args: argparse.Namespace, family: "Family") -> None:
+def add_override_flag(parser: argparse.ArgumentParser, example: str) -> None:
+    text = f"change a setting, as in --config.{example}"
+    pairs: dict[str, Any] = {"action": "append", "default": [], "nargs": 2}
+    parser.add_argument(OVERRIDE, dest="overrides", metavar=("", "VALUE"), help=text, **pairs)
+
+
+def override(args: argparse.Namespace, config: "ConfigDict") -> None:
     from caption_core.config import settings
+
+    changes = {k: parse_value(k, text, settings.key_type(config, k)) for k, text in args.overrides}
+    settings.assign(config, changes)
+
+
+def print_scores(evaluation: "Evaluation") -> None:
+    from caption_core.training.validator import has_collapsed
+
+    print(evaluation)
+    if has_collapsed(evaluation.captions):
+        print("This model writes one caption for nearly every image: its training has failed.")
+
+
+def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.family import get_config
     from caption_core.runs.folder import RunFolder
     from caption_core.runtime.devices import is_lead_host
     from caption_core.training.trainer import train_and_evaluate
-    from caption_core.training.validator import has_collapsed
 
     if args.config:
         config = get_config(args.config, family=family)
@@ -50,8 +64,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         config = RunFolder(args.workdir).read(family).config
     else:
         raise UserError("Name a recipe with --config, or with --workdir a run that has begun.")
-    changes = {k: parse_value(k, text, settings.key_type(config, k)) for k, text in args.overrides}
-    settings.assign(config, changes)
+    override(args, config)
     _join_other_hosts(args)
     tune_process(share_accelerator=False)
     if not is_lead_host():
@@ -59,9 +72,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     workdir = args.workdir or Path("runs") / Path(args.config).stem
     _, evaluation = train_and_evaluate(config, workdir, family, args.callbacks)
     if is_lead_host():
-        print(evaluation)
-        if has_collapsed(evaluation.captions):
-            print("This model writes one caption for nearly every image: its training has failed.")
+        print_scores(evaluation)
 
 
 def parse_value(key: str, text: str, kind: type) -> Any:

@@ -7,19 +7,20 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from caption_core.captioner import Captioner, RunPath
+from caption_core.captioner import Captioner, RunPath, list_photos
 from caption_core.introspection.study import Population
 from caption_core.report.contents import Selection, ShownImage, check_count
 from input_pipeline import Example, UserError
 from input_pipeline.errors import log
-from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
+from input_pipeline.readers.photo_files import Photo, photo_at
 
 
 def select_new_photos(
     captioners: Sequence[Captioner], places: Sequence[RunPath], limit: int | None
 ) -> Selection:
     """In the order of the first run that can tell how familiar they are."""
-    found = _find(places)
+    found = [_absolute(photo) for place in places for photo in list_photos(place)]
+    found = list(dict.fromkeys(found))
     files = found[:limit]
     check_count(len(files), "with --limit N, or a folder at a time")
     # The page is for sending to others, so it does not say where on this machine the photos are.
@@ -51,15 +52,8 @@ def select_new_photos(
     )
 
 
-def _find(places: Sequence[RunPath]) -> list[Path]:
-    files: list[Path] = []
-    for place in (Path(place).expanduser() for place in places):
-        if not place.exists():
-            raise UserError(f"{place} does not exist. Give photos, or folders of them.")
-        if not (found := find_photos(place) if place.is_dir() else [place]):
-            raise UserError(f"{place} holds no photos, such as .jpg or .png. Check the path.")
-        files += (Path(os.path.normpath(file.absolute())) for file in found)
-    return list(dict.fromkeys(files))
+def _absolute(photo: str) -> Path:
+    return Path(os.path.normpath(Path(photo).absolute()))
 
 
 def _read(

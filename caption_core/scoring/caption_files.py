@@ -84,11 +84,6 @@ def read_scored_files(
     return [file.images for file in read], systems
 
 
-def read_references(path: Path, encoding: str) -> list[CaptionedImage]:
-    """Of a captions file in any format that `prepare` reads, or of a dataset."""
-    return _references(path, None, None, ReadingOptions(encoding)).images
-
-
 def read_results(path: Path, images: Sequence[CaptionedImage], encoding: str = "utf-8") -> Results:
     """For a command with no flags for reading. The file may name `images` by id or by name."""
     options = ReadingOptions(encoding)

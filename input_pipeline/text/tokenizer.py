@@ -127,4 +127,4 @@ def _split_chunk(chunk: str, kind: str, version: int, sentence_ends: bool) -> tu
 
 
 WORDS = Tokenizer()
-tokenize, detokenize = WORDS.split, WORDS.join
+tokenize = WORDS.split

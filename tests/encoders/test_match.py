@@ -1,16 +1,23 @@
 """`match`, with the tiny SigLIP, against the same sums in NumPy."""
 
+import json
+
 import numpy as np
 import pytest
 import safetensors.numpy
+from huggingface_hub import constants
 from PIL import Image
 
-from caption_core import matching
+import tcic_jax
+from caption_core import matching, score
 from caption_core.matching import Matcher, match
-from input_pipeline import UserError
+from input_pipeline import UserError, prepare_dataset
 from input_pipeline.encoders.siglip_encoder import SiglipEncoder, TextTower
 from tests.encoders import by_hand
 from tests.encoders.tiny import SIDE, random_weights
+from tests.photos.studio import command, run_extract
+from tests.readers.files import write_json
+from tests.support import tiny_config
 
 PHOTOS = np.random.default_rng(1).integers(0, 256, (6, SIDE, SIDE, 3), np.uint8)
 EMBEDDINGS = [by_hand.photo_features(photo, np.array([[0, 0, 1, 1]]))[0] for photo in PHOTOS]
@@ -91,3 +98,34 @@ def test_mistakes_are_named(tiny, paths):
     safetensors.numpy.save_file(vision, tiny / "model.safetensors")
     with pytest.raises(UserError, match="not a SigLIP with its text tower"):
         match(paths[:1], ["a dog"], tiny)
+
+
+def test_score_takes_photos_with_or_without_references(tiny, paths, tmp_path):
+    texts = {path.name: ["a dog", "two cats"][n % 2] for n, path in enumerate(paths[:4])}
+    cosines = [
+        EMBEDDINGS[n] @ by_hand.text_embedding(tiny, t) for n, t in enumerate(texts.values())
+    ]
+    results = write_json(tmp_path / "results.json", dict(reversed(texts.items())))
+    references = write_json(tmp_path / "references.json", dict.fromkeys(texts, "a dog runs"))
+    flags = ["--results", results, "--photos", tmp_path, "--encoder", tiny, "--json"]
+    for more in ([], ["--references", references]):
+        found = json.loads(command(score.main, *flags, *more)[0])
+        assert found["match"] == pytest.approx(np.mean(cosines), abs=2e-5)
+        assert ("CIDEr" in found) == bool(more)
+        assert "|match:tiny@" in f"|{found['signature']}"
+    paths[0].unlink()
+    assert "0.png" in command(score.main, *flags, status=2)[1]
+
+
+def test_caption_matches_from_the_features_that_it_has(tiny, paths, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path / "cache")
+    run_extract(tmp_path, tmp_path / "f.h5", "--encoder", tiny, "--grid", 2)
+    table = write_json(tmp_path / "captions.json", {path.name: "a dog" for path in paths})
+    dataset = prepare_dataset(table, tmp_path / "f.h5", tmp_path / "data")
+    config = tiny_config("tcic", dataset, xe__steps=1, rl__steps=0)
+    captioner = tcic_jax.train(config, tmp_path / "run")
+    seen = inputs_of(monkeypatch, SiglipEncoder, "encode")
+    rows = captioner.describe(paths, match=True)
+    assert len(seen) == len(paths)
+    expected = match(paths, [row["caption"] for row in rows], tiny)
+    assert [row["match"] for row in rows] == pytest.approx(expected, abs=1e-3)

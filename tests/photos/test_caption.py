@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from caption_core import captioner as captioner_module
 from caption_core.commands.main import run_verb
+from caption_core.commands.row_files import write_rows
 from caption_core.modeling.model import weights_of
 from input_pipeline import Dataset, Example, UserError, prepare
 from input_pipeline.photos.examples import recipe_for_photos
@@ -24,6 +26,11 @@ from tests.support import PACKAGES, ROOT, tiny_config, train_arguments
 NAMES = [f"{number:02}.png" for number in range(18)]
 CAPTIONS = [f"a {colour} wall" for colour in COLOURS]
 OLD = ROOT / "tests/formats/v1"
+only_tcic = pytest.mark.parametrize("exported", ["tcic"], indirect=True)
+
+
+def on(exported):
+    return "--workdir", exported.path
 
 
 def verb(family, *arguments, status=0):
@@ -85,7 +92,11 @@ def test_the_command_gives_a_row_for_each_photo(exported, annotator, tmp_path):
     broken = rows.pop(2)
     assert (set(broken), broken["file"]) == ({"file", "error"}, str(photos / "02 broken.JPG"))
     files = [*(photos / name for name in NAMES[:4]), green]
-    assert rows == [{"file": str(f), "caption": CAPTIONS[n % 3]} for n, f in enumerate(files)]
+    expected = [(str(file), CAPTIONS[n % 3]) for n, file in enumerate(files)]
+    assert [(row["file"], row["caption"]) for row in rows] == expected
+    assert {tuple(row) for row in rows} == {("file", "caption", "familiar", "familiarity")}
+    described = exported.load(exported.path).describe([photos, green])
+    assert described == [json.loads(line) for line in lines.splitlines()]
     if exported.family == "sfa":
         return  # the rest is the same for any model
     printed, messages = run(photos, green)
@@ -104,9 +115,82 @@ def test_the_command_gives_a_row_for_each_photo(exported, annotator, tmp_path):
     assert "No photo could be read" in run(broken["file"], status=2)[1]
 
 
+@only_tcic
+def test_a_photo_of_another_kind_is_called_unfamiliar(exported, data, annotator, tmp_path):
+    shutil.copy(data.photos / NAMES[6], tmp_path / "a.png")
+    Image.new("RGB", (64, 48), "white").save(tmp_path / "b.png")
+    (tmp_path / "c.png").write_text("not a photo")
+    own, other, _ = exported.load(exported.path).describe(tmp_path)
+    assert (own["familiar"], other["familiar"]) == (True, False)
+    assert "1 of 3 photos are unlike" in verb("tcic", "caption", tmp_path, *on(exported))[1]
+
+    report = PACKAGES["tcic"].explain(exported.path, new_photos=tmp_path)
+    assert report.names == ["b.png", "a.png"]
+    assert report.familiarity() == [other["familiarity"], own["familiarity"]]
+    assert report.captions() == [other["caption"], own["caption"]]
+    assert "c.png" in report.page()
+    assert str(tmp_path) not in report.page()
+
+
+def test_a_run_from_an_older_release_cannot_tell():
+    run = ROOT / "tests/formats/v2/tcic"
+    examples = Dataset(run.parent / "dataset").examples("val")
+    assert set(PACKAGES["tcic"].load(run).familiarity(examples)) == {None}
+
+
+@only_tcic
+def test_sidecars_keep_what_is_there_unless_told(exported, annotator, tmp_path):
+    studio.write_photos(tmp_path, NAMES[:3])
+    (tmp_path / "01.txt").write_text("Mine.")
+
+    def after(*flags):
+        verb("tcic", "caption", *on(exported), *flags)
+        return [(tmp_path / f"0{n}.txt").read_text().strip() for n in range(3)]
+
+    assert after("--sidecars", tmp_path) == [CAPTIONS[0], "Mine.", CAPTIONS[2]]
+    assert annotator.seen == 2
+    assert after(tmp_path, "--sidecars", "overwrite") == CAPTIONS
+    studio.write_photos(tmp_path, ["01.jpg"])
+    refusal = verb("tcic", "caption", tmp_path, *on(exported), "--sidecars", status=2)[1]
+    assert "would share one .txt" in refusal
+
+
+@only_tcic
+def test_a_stopped_command_carries_on(exported, annotator, tmp_path, monkeypatch):
+    monkeypatch.setattr(captioner_module, "PHOTOS_AT_ONCE", 2)
+    photos = studio.write_photos(tmp_path / "photos", NAMES[:9])
+    run = functools.partial(verb, "tcic", "caption", photos, *on(exported), "--out")
+    run(tmp_path / "whole.csv")
+
+    call = type(annotator).__call__
+
+    def stop_after_six(photos):
+        if annotator.seen >= 6:
+            raise KeyboardInterrupt
+        return call(annotator, photos)
+
+    annotator.seen = 0
+    with monkeypatch.context() as patch:
+        patch.setattr(type(annotator), "__call__", staticmethod(stop_after_six))
+        run(tmp_path / "stopped.csv", status=130)
+    assert not (tmp_path / "stopped.csv").exists()
+    annotator.seen = 0
+    assert "after the 4 photos" in run(tmp_path / "stopped.csv")[1]
+    assert annotator.seen == 5
+    assert (tmp_path / "stopped.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+
+
+def test_a_spreadsheet_finds_text_and_no_formula(tmp_path):
+    texts = ["=1+1", "+a", "-b", "@c", "\t=d", '一只狗, "快"']
+    write_rows(tmp_path / "a.csv", [{"file": t, "caption": t} for t in texts], ["file", "caption"])
+    assert (tmp_path / "a.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    with (tmp_path / "a.csv").open(encoding="utf-8-sig", newline="") as table:
+        _, *rows = csv.reader(table)
+    assert rows == [[f"'{text}"] * 2 for text in texts[:-1]] + [[texts[-1]] * 2]
+
+
+@only_tcic
 def test_the_command_takes_constraints_and_draws_samples(exported, data, annotator):
-    if exported.family == "sfa":
-        return  # the flags are the same for any model
     photo = data.photos / NAMES[0]
     run = functools.partial(verb, exported.family, "caption", photo, "--workdir", exported.path)
     constraints = ["--prefix", "Wall", "--min-words", 4, "--no-repeat-ngram-size", 1]
@@ -117,7 +201,7 @@ def test_the_command_takes_constraints_and_draws_samples(exported, data, annotat
     options = {"temperature": 5, "top_p": 0.9, "seed": 3, "prefix": "a"}
     (expected,) = exported.load(exported.path).sample([photo], count=4, **options)
     flags = ["--samples", 4, *(f"--{k.replace('_', '-')}={v}" for k, v in options.items())]
-    assert json.loads(run("--json", *flags)[0]) == {"file": str(photo), "samples": expected}
+    assert json.loads(run("--json", *flags)[0])["samples"] == expected
     assert run(*flags)[0].splitlines() == [f"{photo}: {text}" for text in expected]
     assert "Add --samples" in run("--top-p", 0.9, status=2)[1]
     assert "--samples does none" in run("--samples", 2, "--beam-size", 3, status=2)[1]

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from caption_core.scoring.caption_files import read_scored_files
+from input_pipeline.readers.options import ReadingOptions
+
 _SLOTS = [
     ["A", "The", "One"],
     ["brown", "small", "big", "wet", "young", ""],
@@ -49,3 +52,7 @@ def karpathy_file(references, splits):
 
 def results_file(captions):
     return [{"image_id": 100 + n, "caption": caption} for n, caption in enumerate(captions)]
+
+
+def read_references(path):
+    return read_scored_files([path], [], ReadingOptions())[0][0]

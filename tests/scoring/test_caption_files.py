@@ -2,9 +2,10 @@
 
 import pytest
 
-from caption_core.scoring.caption_files import read_references, read_results
+from caption_core.scoring.caption_files import read_results
 from input_pipeline import UserError
 from tests.readers.files import table_text
+from tests.scoring.corpus import read_references
 
 TRUTH = ["a red kite flies high", "two boys kick a ball", "an old man reads alone"]
 # Each image's name is another's id.
@@ -85,7 +86,7 @@ def test_markers_are_dropped_and_what_was_read_is_said(score, messages):
 
 
 def test_a_command_without_the_flags_says_which_has_them(write):
-    images = read_references(write("references.json", REFERENCES), "utf-8")
+    images = read_references(write("references.json", REFERENCES))
     results = write("r.json", [{"image": n, "caption": "a dog"} for n in range(3)])
     with pytest.raises(UserError, match=r"(?s)--match-by.*Only `python -m caption_core\.score`"):
         read_results(results, images)

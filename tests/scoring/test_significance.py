@@ -5,12 +5,12 @@ import pytest
 from scipy import stats
 
 from caption_core.cider.corpus import tokenized
-from caption_core.scoring.caption_files import read_references, read_results
+from caption_core.scoring.caption_files import read_results
 from caption_core.scoring.coco import coco_metrics
 from caption_core.scoring.metric import Metric, mean_of
 from caption_core.scoring.significance import bootstrap, interval, paired_p_values
 from input_pipeline.text.tokenizer import WORDS
-from tests.scoring.corpus import corpus
+from tests.scoring.corpus import corpus, read_references
 
 
 def our_tokens(captions):
@@ -81,7 +81,7 @@ def test_false_positives_are_as_rare_as_promised_and_a_true_gain_is_found():
 
 @pytest.mark.extras
 def test_false_positives_on_real_captions(real_data):
-    images = read_references(real_data / "coco/captions_karpathy_test.json", "utf-8")[:2000]
+    images = read_references(real_data / "coco/captions_karpathy_test.json")[:2000]
     references = [our_tokens(image.captions) for image in images]
     systems = []
     for name in ("puret", "updown"):

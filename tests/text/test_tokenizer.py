@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from caption_core.scoring.caption_files import read_references
 from caption_core.scoring.java_tokenizer import java_tokens
 from input_pipeline import UserError
-from input_pipeline.text.tokenizer import KINDS, Tokenizer, detokenize, tokenize
+from input_pipeline.text.tokenizer import KINDS, WORDS, Tokenizer, tokenize
 from input_pipeline.text.vocabulary import UNKNOWN, Vocabulary
 from tests.conftest import skip_or_fail
+from tests.scoring.corpus import read_references
 
 
 @pytest.mark.parametrize(
@@ -25,7 +25,7 @@ from tests.conftest import skip_or_fail
 )
 def test_known_captions(caption, tokens, written):
     assert tokenize(caption) == tokens.split()
-    assert detokenize(tokens.split()) == written
+    assert WORDS.join(tokens.split()) == written
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_words_of_other_languages_stay_whole(caption, written, form):
     written = written or caption.lower().translate(str.maketrans("’", "'", ",.:"))
     tokens = tokenize(unicodedata.normalize(form, caption))
     assert tokens == unicodedata.normalize("NFC", written).split()
-    assert detokenize(tokens) == " ".join(tokens)
+    assert WORDS.join(tokens) == " ".join(tokens)
 
 
 def test_the_first_version_keeps_its_rules_and_english_its_tokens():
@@ -126,7 +126,7 @@ def test_any_sequence_of_words_is_written_so_that_it_reads_back(tokenizer, text,
 def test_tokens_are_those_of_the_official_java_tokenizer(real_data, file):
     if not shutil.which("java"):
         skip_or_fail("pycocoevalcap's tokenizer needs java")
-    captions = [c for image in read_references(real_data / file, "utf-8") for c in image.captions]
+    captions = [c for image in read_references(real_data / file) for c in image.captions]
     pairs = zip(captions, java_tokens(captions), strict=True)
     differ = sum(tokenize(caption) != official.split() for caption, official in pairs)
     print(f"{file}: {differ} of {len(captions):,} captions differ")

@@ -1,0 +1,45 @@
+"""Familiarity, on synthetic features that lie near a plane, against NumPy's SVD."""
+
+import numpy as np
+import pytest
+
+from input_pipeline.familiarity import Familiarity
+
+WIDTH = 96
+
+
+def domain(seed, count):
+    """Each has its own plane of 32 directions."""
+    plane = np.random.default_rng(seed).normal(size=(32, WIDTH))
+    random = np.random.default_rng([seed, count])
+    return np.float32(random.normal(size=(count, 32)) @ plane + random.normal(size=(count, WIDTH)))
+
+
+def test_the_distance_is_the_residual_from_the_principal_directions():
+    training, new = domain(0, 400), domain(1, 20)
+    top = np.linalg.svd(training - training.mean(axis=0), full_matrices=False).Vh[:32]
+    centred = new - training.mean(axis=0)
+    expected = np.linalg.norm(centred - centred @ top.T @ top, axis=1)
+    found = Familiarity.fit(training, domain(0, 250)).distances(new)
+    np.testing.assert_allclose(found, expected, rtol=1e-3)
+
+
+@pytest.mark.parametrize("validation", [0, 10, 250])
+def test_other_photos_are_flagged_and_few_of_ones_own(validation, tmp_path):
+    (tmp_path / "assets").mkdir()
+    Familiarity.fit(domain(0, 300), domain(0, validation)).save(tmp_path)
+    model = Familiarity.load(tmp_path)
+    own, other = (
+        np.mean([not model.judge(photo[None]).familiar for photo in domain(seed, 500)])
+        for seed in (0, 1)
+    )
+    assert own <= 0.06
+    assert other == 1
+
+
+def test_a_summary_does_not_give_an_odd_training_photo_away():
+    training = domain(0, 200)
+    training[0] = 100 * domain(1, 1)
+    odd = training[0] / np.linalg.norm(training[0])
+    assert np.abs(odd @ Familiarity.fit(training, training[:0]).plane).max() < 0.7
+    assert Familiarity.fit(training[:9], training[9:]) is None
