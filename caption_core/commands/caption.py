@@ -56,7 +56,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
 
     _check_search_or_sampling(args)
     kind = args.out and row_files.format_of(args.out)
-    if not (photos := _photos(args)):
+    photos, kept = _photos(args)
+    if not photos:
         return
     counts = collections.Counter[str]()
     with contextlib.ExitStack() as outputs:
@@ -84,7 +85,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
                 _print(row, args.json)
         if file and counts["error"] == len(photos):
             file.unlink()
-    if counts["error"] == len(photos):
+    if counts["error"] == len(photos) and not kept:
         raise UserError("No photo could be read. Give JPEG, PNG, WebP, TIFF or HEIC files.")
     if file:
         print(
@@ -102,8 +103,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         )
 
 
-def _photos(args: argparse.Namespace) -> list[str]:
-    """Those that need a caption."""
+def _photos(args: argparse.Namespace) -> tuple[list[str], int]:
+    """Those that need a caption, and how many keep their sidecars."""
     from caption_core.captioner import list_photos
 
     if args.sidecars not in (None, "skip", "overwrite"):  # as in: caption --sidecars photos/
@@ -114,11 +115,11 @@ def _photos(args: argparse.Namespace) -> list[str]:
     if args.sidecars:
         sidecars.check_distinct(photos)
     if args.sidecars != "skip":
-        return photos
+        return photos, 0
     bare = [photo for photo in photos if not sidecars.exists(photo)]
     if kept := len(photos) - len(bare):
         log.info(f"{kept:,} photos keep the .txt that they have. --sidecars overwrite replaces it.")
-    return photos if args.out or args.json else bare
+    return photos if args.out or args.json else bare, kept
 
 
 def _counted(rows: Iterable[Row], counts: collections.Counter[str]) -> Iterator[Row]:

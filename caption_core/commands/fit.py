@@ -4,7 +4,7 @@ import argparse
 import functools
 from typing import TYPE_CHECKING
 
-from caption_core.commands.train import add_override_flag, override, print_scores
+from caption_core.commands.train import add_override_flag, override
 from input_pipeline.building.options import CaptionOptions, add_caption_flags
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
 
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.fitting.fit import Request, fit_and_evaluate
+    from caption_core.training.trainer import closing_text
 
     request = Request(
         args.photos,
@@ -41,5 +42,4 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         args.callbacks,
     )
     evaluation, verdict = fit_and_evaluate(request, family)
-    print_scores(evaluation)
-    print(verdict)
+    print(closing_text(evaluation), verdict, sep="\n")

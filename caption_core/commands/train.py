@@ -12,7 +12,6 @@ from input_pipeline.process import tune_process
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-    from caption_core.evaluation import Evaluation
     from caption_core.family import Family
 
 OVERRIDE = "--config.KEY"
@@ -44,19 +43,11 @@ def override(args: argparse.Namespace, config: "ConfigDict") -> None:
     settings.assign(config, changes)
 
 
-def print_scores(evaluation: "Evaluation") -> None:
-    from caption_core.training.validator import has_collapsed
-
-    print(evaluation)
-    if has_collapsed(evaluation.captions):
-        print("This model writes one caption for nearly every image: its training has failed.")
-
-
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.family import get_config
     from caption_core.runs.folder import RunFolder
     from caption_core.runtime.devices import is_lead_host
-    from caption_core.training.trainer import train_and_evaluate
+    from caption_core.training.trainer import closing_text, train_and_evaluate
 
     if args.config:
         config = get_config(args.config, family=family)
@@ -72,7 +63,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     workdir = args.workdir or Path("runs") / Path(args.config).stem
     _, evaluation = train_and_evaluate(config, workdir, family, args.callbacks)
     if is_lead_host():
-        print_scores(evaluation)
+        print(closing_text(evaluation))
 
 
 def parse_value(key: str, text: str, kind: type) -> Any:

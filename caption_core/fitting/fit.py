@@ -1,26 +1,24 @@
 """Reads the captions, encodes the new photos, builds the dataset and trains."""
 
-import copy
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from ml_collections import ConfigDict
 
 from caption_core.captioner import Captioner, load
-from caption_core.config import settings
 from caption_core.evaluation import Evaluation
-from caption_core.family import Family, get_config
-from caption_core.fitting import planning
+from caption_core.family import Family
+from caption_core.fitting import choices, planning
 from caption_core.fitting.succession import choose_between
 from caption_core.fitting.workdir import ENCODED, Attempt, Workdir
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import Callback
-from caption_core.training.trainer import train_and_evaluate
+from caption_core.training.trainer import closing_text, train_and_evaluate
 from input_pipeline import UserError
-from input_pipeline.building.from_photos import CaptionedPhotos
+from input_pipeline.building.from_photos import SPLITTING, CaptionedPhotos
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.building.summary import summarise
 from input_pipeline.data.remote import is_url
@@ -36,8 +34,8 @@ class Request(NamedTuple):
     photos: Sequence[str]
     captions: Sequence[str]
     workdir: Place
-    recipe: Place | ConfigDict | None  # None is the run's own, or one that suits the data
-    change: Callable[[ConfigDict], object]  # puts the user's settings into a config
+    recipe: choices.Recipe | None  # None is the last fit's, or one that suits the data
+    change: choices.Change
     of_photos: PhotoOptions
     of_captions: CaptionOptions
     replace: bool
@@ -89,24 +87,31 @@ def fit(
         callbacks,
     )
     evaluation, verdict = fit_and_evaluate(request, family)
-    log.info(f"\n{evaluation}\n{verdict}")
+    log.info(f"\n{closing_text(evaluation)}\n{verdict}")
     return load(workdir, family=family)
 
 
 def fit_and_evaluate(request: Request, family: Family) -> Fitted:
     log_to_stderr()
-    if is_url(request.workdir):
-        raise UserError("fit keeps the photos' features in its --workdir. Give a local folder.")
+    if is_url(request.workdir) or str(request.workdir).startswith("/gcs/"):
+        raise UserError("fit renames folders, which a bucket cannot. Give a local --workdir.")
     workdir = Workdir(Path(request.workdir).expanduser().resolve())
     if RunFolder(workdir.path).has_begun:
         RunFolder(workdir.path).read(family)  # which refuses another family's
 
     _begin(0)
-    collection = CaptionedPhotos(request.photos, request.captions, request.of_captions)
-    size = planning.Size.of(collection.images)
-    recipe = request.recipe or planning.recipe_for(family, size)
-    config = _changed(recipe, request, family)
     like = Path(request.of_photos.like).expanduser() if request.of_photos.like else None
+    last = workdir.candidate or workdir.current
+    earlier = last.choices if last else {}
+    if like and not last and (other := Attempt.at(like)):  # the two are to be compared
+        earlier = {name: other.choices.get(name) for name in SPLITTING}
+    options = choices.caption_options(request.of_captions, earlier)
+    collection = CaptionedPhotos(request.photos, request.captions, options)
+    size = planning.Size.of(collection.images)
+    is_named = bool(request.recipe) or "recipe" in earlier
+    default = "" if is_named else planning.recipe_for(family, size)
+    config = choices.config_for(request.recipe, default, request.change, earlier, family)
+    chosen = choices.choices_of(options, config, is_named)
 
     with workdir.opened():
         store = EncodedPhotos(workdir.encoded)
@@ -117,17 +122,19 @@ def fit_and_evaluate(request: Request, family: Family) -> Fitted:
         _begin(1)
         log.info(collection.encode(store, request.of_photos))
         _begin(2)
-        attempt = _with_dataset(workdir, collection, store, like)
+        attempt = _with_dataset(workdir, collection, store, like, chosen)
         _begin(3)
         if (run := RunFolder(attempt.folder)).has_begun and not request.recipe:
-            config = _changed(run.read(family).config, request, family)
+            config = choices.config_for(run.read(family).config, "", request.change, {}, family)
         elif not request.recipe:
-            log.info(f"The recipe is {recipe}, for about {size.captions:,.0f} training captions.")
+            recipe = default or chosen["recipe"] or "the family's defaults"
+            changes = "".join(f" {key}={value}" for key, value in chosen["settings"].items())
+            log.info(f"For about {size.captions:,.0f} captions, the recipe is {recipe}{changes}")
         config.data.path = str(attempt.data)
         _, evaluation = train_and_evaluate(
             config, attempt.folder, family, request.callbacks, yardsticks=True
         )
-        dataclasses.replace(attempt, is_finished=True).save()
+        dataclasses.replace(attempt, choices=chosen, is_finished=True).save()
         if attempt.folder == workdir.path:
             return Fitted(evaluation, f"The model is in {workdir.path}.")
         return Fitted(*choose_between(workdir, evaluation, family, request.replace))
@@ -139,20 +146,6 @@ def _listed(places: Place | Sequence[Place] | None) -> list[str]:
 
 def _begin(phase: int) -> None:
     log.info(f"\n[{phase + 1}/{len(PHASES)}] {PHASES[phase]}".lstrip("\n" * (not phase)))
-
-
-def _changed(recipe: Place | ConfigDict, request: Request, family: Family) -> ConfigDict:
-    config: ConfigDict = (
-        copy.deepcopy(recipe)
-        if isinstance(recipe, ConfigDict)
-        else get_config(recipe, family=family)
-    )
-    before = config.data.path
-    request.change(config)
-    if config.data.path != before:
-        raise UserError("fit makes its own dataset. Leave out data.path, or use train.")
-    settings.check_config(config)
-    return config
 
 
 def _announce(
@@ -170,7 +163,7 @@ def _announce(
         log.info(planning.downloads(options, store.extractor if store.header else None))
     attempts = filter(None, (workdir.current, workdir.candidate))
     is_done = not new and any(
-        a.is_finished and a.inputs == collection.fingerprint for a in attempts
+        a.is_finished and a.inputs == collection.fingerprint(store) for a in attempts
     )
     if not is_done:
         log.info(
@@ -179,10 +172,14 @@ def _announce(
 
 
 def _with_dataset(
-    workdir: Workdir, collection: CaptionedPhotos, store: EncodedPhotos, like: Path | None
+    workdir: Workdir,
+    collection: CaptionedPhotos,
+    store: EncodedPhotos,
+    like: Path | None,
+    chosen: dict[str, Any],
 ) -> Attempt:
     """The attempt at today's collection: one under way, or else a new one."""
-    inputs, current, candidate = collection.fingerprint, workdir.current, workdir.candidate
+    inputs, current, candidate = collection.fingerprint(store), workdir.current, workdir.candidate
     if current and current.inputs == inputs:
         log.info(f"{current.data} is up to date.")
         return current
@@ -191,11 +188,12 @@ def _with_dataset(
     else:
         old_splits: dict[str, str] = {}
         for attempt in (Attempt.at(like) if like else None, candidate, current):
-            old_splits |= attempt.splits() if attempt and attempt.data.exists() else {}
-        candidate = workdir.new_candidate(inputs, collection.digests)
+            if attempt and attempt.data.exists() and choices.splits_alike(attempt.choices, chosen):
+                old_splits |= attempt.splits()
+        candidate = workdir.new_candidate(inputs, collection.digests, chosen)
         log.info(summarise(collection.build(store, candidate.data, old_splits)))
-    if current and current.is_finished:
+    if current and current.has_model:
         return candidate
     if earlier := workdir.replace():
-        log.info(f"The unfinished run on the collection as it was is kept in {earlier}.")
+        log.info(f"What was in the new run's way is kept in {earlier}.")
     return dataclasses.replace(candidate, folder=workdir.path)

@@ -68,19 +68,18 @@ def downloads(options: PhotoOptions, begun: Extractor | None) -> str:
     return f"To download once, from the Hugging Face Hub: {' and '.join(wanted)}."
 
 
-def forecast(photos: int, config: ConfigDict | None, size: Size) -> str:
+def forecast(photos: int, config: ConfigDict, size: Size) -> str:
     """Roughly how long it takes to encode `photos`, and then to train under `config`."""
     speed = _billions_a_second()
     parts = [f"{_duration(photos * _ENCODING / speed)} to encode"] * bool(photos)
-    if config is not None:
-        captions = min(size.captions / size.images, config.data.captions_per_image)
-        seconds = _SECONDS_TO_COMPILE
-        for stage, work in ((config.xe, _XE * captions), (config.rl, _RL * config.rl.samples)):
-            epoch = max(size.images / stage.batch_size, config.min_epoch_steps)
-            steps = stage.epochs * epoch if stage.steps is None else stage.steps
-            seconds += steps * max(stage.batch_size * work / speed, _SECONDS_A_STEP)
-        parts.append(f"{_duration(seconds)} to train")
-    return f"On this machine, expect roughly {' and '.join(parts)}." if parts else ""
+    captions = min(size.captions / size.images, config.data.captions_per_image)
+    seconds = _SECONDS_TO_COMPILE
+    for stage, work in ((config.xe, _XE * captions), (config.rl, _RL * config.rl.samples)):
+        epoch = max(size.images / stage.batch_size, config.min_epoch_steps)
+        steps = stage.epochs * epoch if stage.steps is None else stage.steps
+        seconds += steps * max(stage.batch_size * work / speed, _SECONDS_A_STEP)
+    parts.append(f"{_duration(seconds)} to train")
+    return f"On this machine, expect roughly {' and '.join(parts)}."
 
 
 def _billions_a_second() -> float:

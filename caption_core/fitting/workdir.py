@@ -13,16 +13,21 @@ import itertools
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import some_of
 from input_pipeline.json_files import check_writable, read_json, write_json, writing
 from input_pipeline.outputs import locked
+from input_pipeline.readers.photo_files import FIT_MARK
 
 ENCODED = "encoded"
 _RECORD, _DATA, _CONFIG = "fit.json", "data", "config.json"
 # Of a run's files, those that the run which takes its place need not have.
-_OPTIONAL = (_CONFIG, "assets", "best", "checkpoints", "choice.json", "eval", "recipe.json")
+_OPTIONAL = (
+    *(_CONFIG, "assets", "best", "checkpoints", "choice.json", "eval", "recipe.json"),
+    *("metrics.jsonl", "tensorboard", "trained_on.npz"),
+)
 
 
 @dataclasses.dataclass
@@ -32,11 +37,13 @@ class Attempt:
     Attributes:
       inputs: A digest of that state.
       photos: Each photo's digest, by its name.
+      choices: What the user has asked for, which holds for the next attempt too.
     """
 
     folder: Path
     inputs: str
     photos: dict[str, str]
+    choices: dict[str, Any] = dataclasses.field(default_factory=dict)
     is_finished: bool = False
 
     @classmethod
@@ -51,6 +58,10 @@ class Attempt:
     @property
     def data(self) -> Path:
         return self.folder / _DATA
+
+    @property
+    def has_model(self) -> bool:
+        return any((self.folder / "best").glob("*"))
 
     def save(self) -> None:
         self.folder.mkdir(exist_ok=True)
@@ -68,7 +79,8 @@ class Workdir:
         self.path, self.encoded = path, path / ENCODED
         self._next, self._earlier = path / "next", path / "earlier"
         self._incoming, self._outgoing = path / ".incoming", path / ".outgoing"
-        if path.exists() and not self.encoded.exists():
+        self._discarded = path / ".discarded"
+        if path.exists() and not any((path / name).exists() for name in (FIT_MARK, _RECORD)):
             if not path.is_dir():
                 raise UserError(f"{path} is a file. Give --workdir a new folder.")
             if others := sorted(p.name for p in path.iterdir() if not p.name.startswith(".")):
@@ -80,8 +92,12 @@ class Workdir:
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
         """Keep other fits out, and finish a change of runs that a kill has cut short."""
-        check_writable(self.encoded, "Free some space, or choose another --workdir.")
+        check_writable(self.path, "Free some space, or choose another --workdir.")
+        with writing(self.path):
+            (self.path / FIT_MARK).touch()
+            self.encoded.mkdir(exist_ok=True)
         with locked(self.encoded, f"Another fit is at work in {self.path}. Wait for it."):
+            shutil.rmtree(self._discarded, ignore_errors=True)
             self._finish_replacing()
             yield
 
@@ -93,20 +109,21 @@ class Workdir:
     def candidate(self) -> Attempt | None:
         return Attempt.at(self._next)
 
-    def new_candidate(self, inputs: str, photos: dict[str, str]) -> Attempt:
-        """One that is there is set aside if it has a model."""
+    def new_candidate(
+        self, inputs: str, photos: dict[str, str], choices: dict[str, Any]
+    ) -> Attempt:
         with writing(self._next):
-            if (self._next / "best").exists():
-                self._next.rename(self._free_name())
-            elif self.candidate:
-                shutil.rmtree(self._next)
-            attempt = Attempt(self._next, inputs, photos)
+            self._set_aside(self._next)
+            attempt = Attempt(self._next, inputs, photos, choices)
             attempt.save()
         return attempt
 
     def replace(self) -> Path | None:
         """Make the candidate the folder's own run. Returns where the one before it now is."""
-        with locked(self.path, f"A trainer is at work in {self.path}. Stop it first."):
+        with (
+            locked(self.path, f"A trainer is at work in {self.path}. Stop it first."),
+            writing(self.path),
+        ):
             self._next.rename(self._incoming)
             return self._finish_replacing()
 
@@ -123,12 +140,16 @@ class Workdir:
             for name in sorted(new, key=lambda name: name == _CONFIG):
                 (self._incoming / name).rename(self.path / name)
             shutil.rmtree(self._incoming)
-        if (self._outgoing / "best").exists():
-            return self._outgoing.rename(self._free_name())
-        shutil.rmtree(self._outgoing, ignore_errors=True)
-        return None
+        return self._set_aside(self._outgoing)
 
-    def _free_name(self) -> Path:
-        self._earlier.mkdir(exist_ok=True)
-        names = (self._earlier / str(number) for number in itertools.count(1))
-        return next(name for name in names if not name.exists())
+    def _set_aside(self, folder: Path) -> Path | None:
+        """Among the earlier runs. Only an attempt that has no model is deleted."""
+        if not folder.exists():
+            return None
+        attempt = Attempt.at(folder)
+        if attempt.has_model if attempt else any(folder.glob("[!.]*")):
+            self._earlier.mkdir(exist_ok=True)
+            names = (self._earlier / str(number) for number in itertools.count(1))
+            return folder.rename(next(name for name in names if not name.exists()))
+        shutil.rmtree(folder.rename(self._discarded))  # so that a kill leaves no half of it
+        return None

@@ -34,7 +34,12 @@ from caption_core.training.rewards import make_reward, try_own_reward
 from caption_core.training.stage import Stage
 from caption_core.training.stage_choice import choose_stage
 from caption_core.training.transfer import count_true_epochs, transfer_weights
-from caption_core.training.validator import FEWEST_TO_CHOOSE_BY, Validator, can_choose_by
+from caption_core.training.validator import (
+    FEWEST_TO_CHOOSE_BY,
+    Validator,
+    can_choose_by,
+    has_collapsed,
+)
 from input_pipeline import Dataset, UserError
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.data.lengths import caption_lengths, enough_words
@@ -98,6 +103,11 @@ def train_and_evaluate(
         captioner = load(run.path, family=family)
         scores = evaluate(captioner, dataset, "val", captions=captions, yardsticks=yardsticks)
         return captioner, scores
+
+
+def closing_text(evaluation: Evaluation) -> str:
+    failure = "\nThis model writes one caption for nearly every image: its training has failed."
+    return f"{evaluation}{failure * has_collapsed(evaluation.captions)}"
 
 
 def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
@@ -240,5 +250,5 @@ def _describe(config: ConfigDict, family: Family, dataset: Dataset, devices: Dev
         log.warning(
             f"The validation split has fewer than {FEWEST_TO_CHOOSE_BY} captioned images, too few "
             "to choose weights by. The last weights are kept, and no stage stops early. To choose "
-            "the best, prepare the dataset with a larger --val-fraction."
+            "the best, give prepare or fit a larger --val-fraction."
         )

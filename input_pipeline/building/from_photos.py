@@ -9,6 +9,7 @@ from pathlib import Path
 from input_pipeline.building.build import build_dataset
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.building.splits import with_given_splits
+from input_pipeline.building.words import read_words
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import UserError
 from input_pipeline.photos.batches import collection_levels
@@ -20,7 +21,10 @@ from input_pipeline.readers.collection import read_collection
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
 
 FEWEST_PHOTOS = 10
-_OPTIONS_THAT_SHAPE = ("tokens", "sentence_ends", "min_count", "stopwords", "concepts")
+# Of the `CaptionOptions`, those that change the dataset which the same captions give.
+SPLITTING = ("split_seed", "val_fraction")
+SHAPING = (*SPLITTING, "tokens", "sentence_ends", "min_count")
+WORD_LISTS = ("stopwords", "concepts")
 
 
 class CaptionedPhotos:
@@ -43,6 +47,8 @@ class CaptionedPhotos:
         self.waiting = [photo_of[image.id] for image in self.images]
         self.digests: dict[str, str] = {}
         self._check_enough("have captions")
+        _, _, *lists = read_words(self.images, options, None, options.new_report())
+        self._lists = [None if its is None else sorted(its) for its in lists]
 
     def find_in(self, store: EncodedPhotos) -> None:
         self.digests = stored_of(store, self.waiting)
@@ -66,11 +72,11 @@ class CaptionedPhotos:
         settle_clusters(store, self.digests.values(), clusters)
         return summary
 
-    @property
-    def fingerprint(self) -> str:
-        """Of all that the user has given, so far as it decides the dataset."""
-        rows = [(i.file_name, self.digests[i.file_name], i.split, i.captions) for i in self.images]
-        chosen = [str(getattr(self._options, name)) for name in _OPTIONS_THAT_SHAPE]
+    def fingerprint(self, store: EncodedPhotos) -> str:
+        """Of all that decides the dataset. A damaged photo's features get a new start."""
+        stored = {name: (digest, store.start(digest)) for name, digest in self.digests.items()}
+        rows = [(i.file_name, stored[i.file_name], i.split, i.captions) for i in self.images]
+        chosen = [getattr(self._options, name) for name in SHAPING] + self._lists
         return hashlib.sha256(json.dumps([sorted(rows), chosen]).encode()).hexdigest()
 
     def build(

@@ -19,7 +19,7 @@ class CaptionOptions(ReadingOptions):
     splits: Sequence[str | Path] = ()
     add_unlisted: bool = False
     skip_unlisted: bool = False
-    split_seed: int = 0
+    split_seed: int | None = None
     val_fraction: float | None = None
     tokens: str | None = None
     sentence_ends: bool | None = None
@@ -53,7 +53,7 @@ def add_caption_flags(parser: argparse.ArgumentParser) -> None:
     add("--splits", nargs="+", action="extend", default=[], metavar="PATH", help=lists)
     add("--add-unlisted", action="store_true", help="also use the images that --splits lacks")
     add("--skip-unlisted", action="store_true", help="or leave them out")
-    add("--split-seed", type=int, default=0, metavar="N", help="for a split that is drawn (0)")
+    add("--split-seed", type=int, metavar="N", help="for a split that is drawn (0)")
     add("--val-fraction", type=flags.fraction, metavar="F", help="of train, to make val of (0.1)")
 
     add = parser.add_argument_group("words (chosen from the captions, unless given)").add_argument

@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +24,29 @@ _PAPERS_MIN_COUNT = 5
 _UNKNOWN_SHARE = 0.03  # of the training tokens. The papers' count loses 2.5% of Flickr8k's
 
 
-def tokenizer_for(
+class Words(NamedTuple):
+    tokenizer: Tokenizer
+    tokens: Tokens
+    stopwords: set[str] | None  # as the user lists them
+    nouns: set[str] | None
+
+
+def read_words(
+    images: Sequence[CaptionedImage],
+    options: CaptionOptions,
+    like: Original | None,
+    report: ReadingReport,
+) -> Words:
+    tokenizer = _tokenizer_for(images, options, like, report)
+    tokens = [_tokenize(image, tokenizer, report) for image in images]
+    stopwords = _listed_words(options.stopwords, options.encoding, tokenizer)
+    nouns = _listed_words(options.concepts, options.encoding, tokenizer)
+    if nouns is not None and nouns.isdisjoint(words_of(tokens, [True] * len(tokens))):
+        raise UserError("No word of --concepts is in the captions. Give a list of their nouns.")
+    return Words(tokenizer, tokens, stopwords, nouns)
+
+
+def _tokenizer_for(
     images: Sequence[CaptionedImage],
     options: CaptionOptions,
     like: Original | None,
@@ -37,7 +60,9 @@ def tokenizer_for(
     return tokenizer
 
 
-def tokenize(image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport) -> list[list[str]]:
+def _tokenize(
+    image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport
+) -> list[list[str]]:
     tokens = [tokenizer.split(caption) for caption in image.captions]
     if not all(tokens):
         raise UserError(f"{image} has a caption with no words. Mend or remove that caption.")
@@ -48,7 +73,7 @@ def tokenize(image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport)
     return tokens
 
 
-def listed_words(path: str | Path | None, encoding: str, tokenizer: Tokenizer) -> set[str] | None:
+def _listed_words(path: str | Path | None, encoding: str, tokenizer: Tokenizer) -> set[str] | None:
     return set(tokenizer.split(read_text(Path(path).expanduser(), encoding))) if path else None
 
 

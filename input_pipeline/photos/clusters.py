@@ -107,7 +107,10 @@ def _table(points: np.ndarray, count: int) -> np.ndarray:
     count = min(count, math.ceil(len(distinct) / _LEAST_MEAN_SIZE))
     first = np.random.default_rng(0).permutation(len(directions))[:count]
     with warnings.catch_warnings(action="ignore"):  # an empty cluster does no harm
-        centres, _ = kmeans2(directions, directions[first], _ITERATIONS, minit="matrix")
+        centres, members = kmeans2(directions, directions[first], _ITERATIONS, minit="matrix")
+    # Exports hold the centres, and that of one photo would give its features away.
+    sizes = np.bincount(members, minlength=count)
+    centres = centres[sizes >= min(_LEAST_MEAN_SIZE, sizes.max())]
     return np.vstack([mean, _unit(centres)]).astype(np.float32)
 
 

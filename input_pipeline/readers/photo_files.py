@@ -12,6 +12,7 @@ from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.readers.image_names import is_photo, stem
 
 MAX_FILE_BYTES = 2**30
+FIT_MARK = ".fit"  # is in a folder that fit has made, whose files are no part of a collection
 
 
 class Photo(NamedTuple):
@@ -61,6 +62,7 @@ def _walk(folder: Path) -> Iterator[Path]:
         # A link back up the tree would be followed for ever.
         above = {path.resolve() for path in (here, *here.parents)}
         folders[:] = [n for n in folders if n[0] != "." and (here / n).resolve() not in above]
+        folders[:] = [name for name in folders if not os.path.lexists(here / name / FIT_MARK)]
         yield from (here / name for name in files if name[0] != ".")
 
 

@@ -76,7 +76,11 @@ def check_one_reading(folder: Path, options: ReadingOptions) -> None:
     sidecars, metadata = _sidecars(files, options), [f for f in files if f.name in _METADATA]
     tables = _tables([file for file in files if file not in sidecars])
     found = [*sorted(sidecars)[:1], *metadata[:1]]
-    if found or packs_among(files):
+    if sidecars:  # which `caption --sidecars` may have written, beside the user's own table
+        found += [
+            file for file in tables if file.suffix != ".txt" or "caption" in file.name.lower()
+        ]
+    elif found or packs_among(files):
         found += [file for file in tables if "caption" in file.name.lower()]
     elif not tables:
         raise UserError(

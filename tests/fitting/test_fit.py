@@ -122,7 +122,8 @@ def test_a_changed_collection_is_learnt_and_only_its_new_photos_encoded(again, a
     text = (again / "captions.csv").read_text().replace(f"\n{validated},", "\nrenamed.png,")
     (again / "captions.csv").write_text(text)
 
-    printed = command("sfa", "fit", *arguments, "--workdir", run, *FLAGS)
+    printed = command("sfa", "fit", *arguments, "--workdir", run)
+    assert sfa_jax.load(run).config.model.hidden_size == 16  # as in the first fit
     assert annotator.seen == 12
     after = splits_of(run)
     assert "0.png" not in after
@@ -163,6 +164,49 @@ def test_mistakes_are_refused_before_a_photo_is_encoded(again, tmp_path, annotat
         assert cause in command(family, "fit", *arguments, status=2)
     assert annotator.seen == 0
     assert not (tmp_path / "new").exists()
+
+
+@pytest.fixture
+def next_dataset(again, annotator, monkeypatch):
+    """Fits again as far as training, and gives the dataset that would be trained on."""
+    monkeypatch.setattr(fitting, "train_and_evaluate", stop := Mock(side_effect=KeyboardInterrupt))
+
+    def fit_again(**options):
+        with pytest.raises(KeyboardInterrupt):
+            sfa_jax.fit(again, None, again / "run", **options)  # the run lies among the photos
+        return Dataset(stop.call_args.args[0].data.path)
+
+    return fit_again
+
+
+def test_flags_about_splits_and_words_take_effect_and_are_remembered(again, next_dataset):
+    assert len(next_dataset(val_fraction=0.4).indices("val")) > 18
+    (again / "run/nouns").write_text("red wall")
+    assert set(next_dataset(concepts=again / "run/nouns").schema.names["concepts"]) == {
+        "red",
+        "wall",
+    }
+    (again / "run/nouns").write_text("red blue")
+    dataset = next_dataset()
+    assert set(dataset.schema.names["concepts"]) == {"red", "blue"}
+    assert len(dataset.indices("val")) > 18
+
+
+def test_damaged_features_are_encoded_again(again, annotator, next_dataset):
+    next_dataset()
+    for path in (again / "run").rglob("features.bin"):
+        with path.open("r+b") as file:
+            file.write(bytes(8))
+    assert "Verified" in next_dataset().verify()
+    assert annotator.seen == 1
+
+
+def test_a_models_sidecars_do_not_take_the_place_of_the_users_table(again, command):
+    (again / "captions.csv").rename(again / "photos/labels.csv")
+    for photo in (again / "photos").glob("*.png"):
+        photo.with_suffix(".txt").write_text("A wall.")
+    arguments = ["--photos", again / "photos", "--workdir", again / "run"]
+    assert "labels.csv" in command("sfa", "fit", *arguments, status=2)
 
 
 def test_another_fit_lends_what_it_has_encoded(first, tmp_path, annotator, monkeypatch):
