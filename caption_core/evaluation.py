@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from caption_core.scoring.scorecard import Scorecard, score_captions
 from caption_core.scoring.style import Style, style_of
 from caption_core.scoring.yardsticks import Yardsticks, measure_yardsticks
 from input_pipeline import Dataset, Example, UserError
+from input_pipeline.data.exports import is_export
 from input_pipeline.json_files import Location, check_writable, write_json
 from input_pipeline.outputs import new_file
 
@@ -204,6 +206,8 @@ def training_data(run: RunFolder, path: str, fingerprint: str, scored: Dataset) 
 def _own_results_file(
     captioner: Captioner, dataset: Dataset, split: str, decoding: Decoding
 ) -> Location:
+    if is_export(captioner.runs[0].path):  # which is for sharing, and must name no image
+        return Path(tempfile.mkdtemp(prefix="captions-"), f"{split}_results.json")
     other_data = dataset.fingerprint if dataset.fingerprint != captioner.fingerprint else None
     other_decoding = decoding.differences(Decoding.of_run(captioner.config, captioner.stage))
     return results_file(

@@ -9,6 +9,12 @@ def path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def json_path(text: str) -> Path:
+    if text.lower().endswith((".csv", ".tsv", ".xlsx", ".parquet")):
+        raise argparse.ArgumentTypeError("this file is JSON, so end its name in .json")
+    return path(text)
+
+
 def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError("give a whole number, 1 or more")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from caption_core.commands.flags import add_decoding_flags, add_scoring_flags, constraint_options
 from input_pipeline import UserError
-from input_pipeline.flags import path
+from input_pipeline.flags import json_path
 
 if TYPE_CHECKING:
     from caption_core.family import Family
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--split", default="val", help="train, val (the default) or test")
     add("--data", metavar="DATASET", help="another dataset, or the run's own where it has moved")
-    add("--out", type=path, metavar="FILE", help="a new file for the captions (RUN/eval/...)")
+    add("--out", type=json_path, metavar="FILE", help="a new file for the captions (RUN/eval/...)")
     add("--n-best", type=int, metavar="N", help="also save each image's N best captions")
     add_scoring_flags(parser)
     add_yardstick_flags(parser)

@@ -6,6 +6,7 @@ import functools
 import os
 import pathlib
 import shlex
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -104,6 +105,13 @@ class RunFolder:
                 f"Use {program_of(stored['family'], str(stored.get('program', '')))}, or pass its "
                 "family= in Python."
             )
+        for name, checksum in dict(stored.get("assets", {})).items():
+            file = self.path / ASSETS_FOLDER / name
+            if not file.exists() or zlib.crc32(file.read_bytes()) != checksum:
+                raise UserError(
+                    f"{file} is missing or damaged. Restore it, from a copy or from the "
+                    f"{ASSETS_FOLDER}/ of the run's dataset."
+                )
         config, schema = self.config(family), Schema.load(self.contents)
         return Stored(config, schema, stored["dataset_fingerprint"], stored["synthetic_data"])
 
@@ -150,11 +158,13 @@ class RunFolder:
         inside = {k: f"./{v.removeprefix(here)}" for k, v in paths.items() if v.startswith(here)}
         config = settings.assign(copy.deepcopy(config), inside)
         document = config_file.document_of(family, config, dataset.fingerprint, dataset.synthetic)
+        sources = (dataset.path / ASSETS_FOLDER).iterdir()
+        assets = {s.name: s.read_bytes() for s in sources if not s.is_dir() and s.name[0] != "."}
+        document["assets"] = {name: zlib.crc32(assets[name]) for name in sorted(assets)}
         write_json(self._config_file, document, indent=1)
         (self.path / ASSETS_FOLDER).mkdir(exist_ok=True)
-        for source in (dataset.path / ASSETS_FOLDER).iterdir():
-            if not source.is_dir() and not source.name.startswith("."):
-                write_whole(self.path / ASSETS_FOLDER / source.name, source.read_bytes())
+        for name, content in assets.items():
+            write_whole(self.path / ASSETS_FOLDER / name, content)
 
     def check_is_ours(self) -> None:
         """Training may use a new folder, an empty one, or a run."""

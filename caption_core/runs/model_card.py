@@ -143,7 +143,7 @@ def _scores(facts: dict[str, Any]) -> str:
     table = [["", *map(heading, keys)], ["---", *["--:"] * len(keys)]]
     table += [[name, *(points(row.get(key)) for key in keys)] for name, row in rows.items()]
     parts = [
-        f"Times 100, on {facts['images']:,} validation images, which also chose these weights:",
+        f"Times 100, on {facts['images']:,} validation images, which training also watched:",
         "\n".join(f"| {' | '.join(cells)} |" for cells in table),
     ]
     if facts["twins"]:

@@ -36,6 +36,13 @@ def transfer_weights(
             f"these are from {schema.sources['features']}, so its weights would misread them. "
             "Extract these images as its own were, or leave init_from out."
         )
+    if source_schema.feature_scale.factor != schema.feature_scale.factor:
+        raise UserError(
+            "init_from: these features are stored at another scale than that run's, so its weights "
+            "would misread them. Prepare the dataset with --like that run."
+        )
+    if made_by[0] is None:
+        log.info("init_from: the features' files do not name their extractor. It must be the same.")
     if MEAN in source and MEAN not in fresh:
         raise UserError(
             "init_from: that run's weights expect standardised features. "

@@ -72,12 +72,7 @@ def write_dataset(
     """
     # One order, whatever order the files were in and however they spell the names.
     images = sorted(images, key=lambda i: (identity(i.file_name), i.file_name, str(i.id)))
-    tokenizer = words.tokenizer_for(images, options, like, report)
-    tokens = [words.tokenize(image, tokenizer, report) for image in images]
-    stopwords = words.listed_words(options.stopwords, options.encoding, tokenizer)
-    nouns = words.listed_words(options.concepts, options.encoding, tokenizer)
-    if nouns is not None and nouns.isdisjoint(words.words_of(tokens, [True] * len(tokens))):
-        raise UserError("No word of --concepts is in the captions. Give a list of their nouns.")
+    tokenizer, tokens, stopwords, nouns = words.read_words(images, options, like, report)
     if like and not relation_model and "relations" not in features.sources:
         relation_model = like.relation_model
     features = relation_model.annotate(features) if relation_model else features

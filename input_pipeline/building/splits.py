@@ -131,13 +131,13 @@ def settle_splits(
     new = {first for i, first in zip(images, twins, strict=True) if not i.split} - split_of.keys()
     has_val = any(image.split == "val" for image in images)
     if new and (grow or not any(image.split for image in images)):
-        report.split_seed = options.split_seed
+        report.split_seed = seed = options.split_seed or 0
         is_closed = {
             "val": options.val_fraction and not has_val,
             "test": any(image.split == "test" and not image.captions for image in images),
         }
         for first in new:
-            tenth = int(_draw(images[first], str(options.split_seed)) / HELD_OUT_SHARE)
+            tenth = int(_draw(images[first], str(seed)) / HELD_OUT_SHARE)
             if (split := {0: "val", 1: "test"}.get(tenth, "train")) and not is_closed.get(split):
                 split_of[first] = split
         if sum(split_of.get(first, "train") == "train" for first in new | given.keys()) < 2:
@@ -158,7 +158,7 @@ def _take_val(
 ) -> list[str]:
     """Move a share of the training photos to val, whatever order they come in."""
     training = [n for n, split in enumerate(splits) if split == "train" and images[n].captions]
-    photos, seed = {twins[n] for n in training}, options.split_seed
+    photos, seed = {twins[n] for n in training}, options.split_seed or 0
     fraction = options.val_fraction or HELD_OUT_SHARE
     count = max(1, round(fraction * len(photos)))
     if count >= len(photos):

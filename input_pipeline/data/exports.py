@@ -61,12 +61,13 @@ def unpacked(folder: Location) -> Location:
         if _NPZ in name:
             file, _, key = name.partition("/")
             assets[file][key] = array
-    archive = zipfile.ZipFile(io.BytesIO(), "w")
-    for name, content in files.items():
-        archive.writestr(f"{ASSETS_FOLDER}/{name}", content)
-    for name, arrays in assets.items():
-        with archive.open(f"{ASSETS_FOLDER}/{name}", "w") as npz:
-            np.savez(npz, allow_pickle=False, **arrays)
+    with zipfile.ZipFile(memory := io.BytesIO(), "w") as archive:
+        for name, content in files.items():
+            archive.writestr(f"{ASSETS_FOLDER}/{name}", content)
+        for name, arrays in assets.items():
+            with archive.open(f"{ASSETS_FOLDER}/{name}", "w") as npz:
+                np.savez(npz, allow_pickle=False, **arrays)
+    archive = zipfile.ZipFile(memory)
     archive.filename = str(folder)  # for messages
     return zipfile.Path(archive)
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location, read_json, write_json
 from input_pipeline.text.tokenizer import Tokenizer
@@ -34,6 +36,14 @@ class FeatureScale(NamedTuple):
 
     factor: float = 1.0
     peak: float = 0.0
+
+    def left_for(self, features: Any) -> "FeatureScale":
+        """Less the factor, for features that have had it, such as a dataset's own."""
+        values = np.asarray(features)
+        if self.factor == 1 or not self.peak or values.dtype.kind != "f" or not values.any():
+            return self
+        off = np.log(float(np.abs(values).max()) / self.peak)
+        return self._replace(factor=1.0) if abs(off) < abs(off + np.log(self.factor)) else self
 
 
 UNSCALED = FeatureScale()

@@ -40,7 +40,8 @@ class Completer:
             inputs = [*inputs, "labels"]  # which the relation model reads
         unused = {name: None for name in ("labels", "relations", "scenes") if name not in inputs}
         example = dataclasses.replace(example, **unused)
-        example = checked(example, schema.feature_size, schema.names, where, schema.feature_scale)
+        scale = schema.feature_scale.left_for(example.features)
+        example = checked(example, schema.feature_size, schema.names, where, scale)
 
         if is_unrelated and example.boxes is not None:
             example = dataclasses.replace(example, relations=self._relations(example))

@@ -10,8 +10,10 @@ import regex
 from input_pipeline.readers.records import ReadingReport
 
 _WORDS = "sos|bos|eo[a-z]|start|end|pad|cls|sep"
-# As <|im_end|>, <end_of_turn> or </s>; but <unk> and <PERSON> stand for words.
-_SPECIAL = r"[<\[](?=[^<>\[\] ]*[|\uff5c])[^<>\[\] ]++[>\]]|<(?!unk)(?=/?[a-z]++_)[\w/]++>"
+# As <|im_end|>, <end_of_turn> or </s>; but <unk>, <PERSON> and <my_dog> stand for words.
+_SPECIAL = r"[<\[](?=[^<>\[\] ]*[|\uff5c])[^<>\[\] ]++[>\]]"
+_PARTS = rf"{_WORDS}|begin|turn|text|im|image|img|vision|token|utterance|think|answer|caption|extra"
+_SPECIAL += rf"|<(?!unk)(?=[/a-z]*+_)(?=[\w/]*(?<![a-z])(?:{_PARTS})(?![a-z]))[\w/]++>"
 _SPECIAL += r"|\[\w*token_\d+\]"
 _NAMED = rf"</?(?:{_WORDS}|s|go|beg|stop|null|image|(?:start|end)oftext)>|\[(?:{_WORDS})\]|###"
 MARKERS = regex.compile(rf"(?i)(?:\s*+(?:{_SPECIAL}|{_NAMED}|\b(?:start|end)seq(?:uence)?\b))++")
@@ -21,9 +23,10 @@ _END = re.compile(r"<\|?(?:im_end|eot_id|end_?of_?(?:text|turn|utterance))\|?>|<
 # Where a chat template opens the answer. Decoding may have dropped the tokens around the role.
 _ANSWER = regex.compile(
     r"(?:\|>|<start_of_turn>|<\|turn>)(?:assistant|model)\b(?:<\|end_header_id\|>)?"
-    r"|<[|\uff5c](?i:assistant|chatbot_token)[|\uff5c]>|\[/INST\]|\bASSISTANT:|### Response:"
+    r"|<[|\uff5c](?i:assistant|chatbot_token)[|\uff5c]>|\[/INST\]|### Response:"
+    r"|(?<![A-Z]{2} )\bASSISTANT:"
 )
-_QUESTION = re.compile(r"(?i)(?:^|[\n>.#] ?)(?:system|user|human|question|q)(?::|\n)")
+_QUESTION = re.compile(r"(?i)(?:(?:^|[\n>.#] ?)(?:system|user|human)|^\W*q(?:uestion)?)(?::|\n)")
 _BARE_ANSWER = re.compile(r"(?i)assistant(?::|\n|$)|\nmodel(?:\n|$)|\b(?:answer|a):")
 _LABEL = re.compile(r"(?i)^(?:assistant[:\n]|answer:|caption:)")
 _ASKS = re.compile(
@@ -31,14 +34,14 @@ _ASKS = re.compile(
     r"(?:[^.?!:\n]*+[.?!:\n]+(?=\s*\w))?"
 )
 _TAG = re.compile(r"""<(/?)([a-zA-Z][\w:]*+)(\s[^<>=]*+=(?:"[^"<]*"|[^<>])*+|\s*+/)?\s*(?:>|$)""")
-_UNSHOWN = re.compile(r"(?is)<!--.*?(?:-->|$)|<!doctype[^<>]*>|<(script|style)\b.*?(?:</\1>|$)")
+_UNSHOWN = re.compile(r"(?is)<!--.*?(?:-->|$)|<!doctype[^<>]*>|<(script|style)\b[^<>]*+>.*?(?:</\1>|$)")
 _LEFT_OPEN = {"br", "p", "li", "ul", "hr", "div"}
 _WITHIN_WORDS = {"a", "b", "i", "u", "em", "strong", "span", "font", "sub", "sup", "small", "mark"}
 
 
 def cleaned(caption: str, prompt: str, report: ReadingReport) -> str:
     """`prompt` is what the caption's row says that the model was asked, or empty."""
-    if not prompt and not re.search(r"[<\[&:#\n]|(?i:seq)", caption):
+    if not prompt and not re.search(r"[<\[&:#*\n]|(?i:seq)", caption):
         return caption
     for change, step in (
         ("terminal colours were dropped", lambda text: re.sub(r"\x1b\[[\d;]*m", "", text)),
@@ -46,6 +49,7 @@ def cleaned(caption: str, prompt: str, report: ReadingReport) -> str:
         ("start or end markers were dropped", _without_markers),
         ("HTML entities were read", _unescaped),
         ("HTML tags were dropped", _without_tags),
+        ("bold marks were dropped", lambda text: re.sub(r"\*\*(\w[^*]*+)\*\*", r"\1", text)),
     ):
         if (changed := step(caption).strip()) != caption:
             report.count(f"captions whose {change}")

@@ -15,8 +15,8 @@ from input_pipeline.errors import UserError
 SPLITS = ("train", "val", "test")
 SPLIT_OF_NAME = {
     **dict.fromkeys(["train", "training", "restval"], "train"),
-    **dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
+    **dict.fromkeys(["val", "valid", "validate", "validation", "dev", "eval"], "val"),
+    **dict.fromkeys(["test", "testing", "holdout", "heldout"], "test"),
 }
 MAX_RELATIONS = 36  # of the graphs that we compute or prune
 # Regions that `extract` gives every photo, under labels that come before the detector's.
@@ -35,7 +35,7 @@ def split_named(name: str) -> str:
 def split_in_name(name: str) -> str:
     """The one split that a longer name mentions, as Flickr_8k.devImages.txt does; or ""."""
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    splits = {SPLIT_OF_NAME[word] for word in words if word in SPLIT_OF_NAME}
+    splits = set(filter(None, map(split_named, words)))
     return splits.pop() if len(splits) == 1 else ""
 
 

@@ -61,7 +61,7 @@ class CaptionCells:
             elif isinstance(cell, list | tuple) and depth < _MAX_DEPTH:
                 for item in _items(cell):
                     yield from self._of_cell(item, image, prompt, depth + 1)
-            elif cell is None or cell != cell:  # NaN
+            elif cell is None or cell != cell or cell in ("NULL", "N/A", "\\N"):  # NaN, and SQL's
                 yield ""
             elif len(text := as_text(cell)) > MAX_CAPTION_CHARACTERS:
                 raise ValueError(f"it is past the limit of {MAX_CAPTION_CHARACTERS:,} characters")
