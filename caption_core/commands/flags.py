@@ -34,5 +34,10 @@ def add_scoring_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--official", action="store_true", help="use Java's tokenizer, and add METEOR and SPICE")
     add("--baseline", type=path, metavar="FILE", help="other results, for a paired test")
-    add("--per-image", type=json_path, metavar="FILE", help="a new JSON file for each image's scores")
+    add(
+        "--per-image",
+        type=json_path,
+        metavar="FILE",
+        help="a new JSON file for each image's scores",
+    )
     add("--json", action="store_true", help="print the scores as JSON")

@@ -34,7 +34,9 @@ _ASKS = re.compile(
     r"(?:[^.?!:\n]*+[.?!:\n]+(?=\s*\w))?"
 )
 _TAG = re.compile(r"""<(/?)([a-zA-Z][\w:]*+)(\s[^<>=]*+=(?:"[^"<]*"|[^<>])*+|\s*+/)?\s*(?:>|$)""")
-_UNSHOWN = re.compile(r"(?is)<!--.*?(?:-->|$)|<!doctype[^<>]*>|<(script|style)\b[^<>]*+>.*?(?:</\1>|$)")
+_UNSHOWN = re.compile(
+    r"(?is)<!--.*?(?:-->|$)|<!doctype[^<>]*>|<(script|style)\b[^<>]*+>.*?(?:</\1>|$)"
+)
 _LEFT_OPEN = {"br", "p", "li", "ul", "hr", "div"}
 _WITHIN_WORDS = {"a", "b", "i", "u", "em", "strong", "span", "font", "sub", "sup", "small", "mark"}
 

@@ -42,6 +42,15 @@ def test_the_scale_of_features_does_not_matter(shop, factor):
     np.testing.assert_allclose(again[0].features, 3 * dataset[0].features, rtol=2e-3, atol=1e-6)
 
 
+@pytest.mark.parametrize("factor", [1e-9, 8000])
+def test_features_are_scaled_once_whether_stored_or_new(shop, factor):
+    scale(shop, factor)
+    dataset, first = shop.prepare(), min(shop.photos, key=lambda photo: photo.id)
+    ours = dataset.schema.feature_scale
+    assert ours.left_for(first.features).factor == ours.factor != 1
+    assert ours.left_for(dataset[0].features).factor == 1
+
+
 @pytest.mark.parametrize(("factor", "cause"), [(2**12, "scale"), (1e-9, "scale"), (0, "all zero")])
 def test_one_image_out_of_scale_is_named(shop, factor, cause):
     shop.photos[3].features = shop.photos[3].features * np.float32(factor)

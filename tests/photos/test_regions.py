@@ -9,6 +9,7 @@ from PIL import Image
 
 from input_pipeline import UserError
 from input_pipeline.encoders.regions import patch_shares
+from input_pipeline.photos.clusters import Clusters
 from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.examples import PhotoReader
 from tests.photos.studio import NO_TEXT, draw, run_extract, stored, write_photos
@@ -147,3 +148,11 @@ def test_deep_photos_share_one_scale_which_new_photos_get_too(tmp_path, annotato
         assert (64 * dataset[index].features == round(values[name[:-4]] * 255 / 4095)).all()
     reader = PhotoReader(dataset.schema, INPUTS, dataset.path, {})
     assert (64 * next(reader.read([Image.open(photos / "dark.png")])).example.features == 15).all()
+
+
+def test_no_cluster_gives_one_photos_features_away():
+    photos = np.random.default_rng(0).normal(size=(60, 1, 64)).astype(np.float32)
+    mean, *centres = Clusters.fit(photos, ["scenes"]).tables["scenes"]
+    directions = photos[:, 0] - mean
+    cosines = directions @ np.transpose(centres) / np.linalg.norm(directions, axis=1)[:, None]
+    assert len(centres) > 1 and cosines.max() < 0.9

@@ -357,12 +357,31 @@ def test_numbers_beside_other_numbered_photos_are_refused(read, head):
         "assistant\n{}<eoa>[UNUSED_TOKEN_145]",
         '<strong>{}<img alt="a > b"><span class="',
         "&lt;p&gt;{}&amp;nbsp;&lt;/p&gt;",
+        "**{}**",
     ],
 )
 def test_what_programs_leave_around_a_caption_is_dropped_and_counted(read, template):
     rows = [{"image": n, "prompt": ASKED, "caption": template.format(c)} for n, c in THREE.items()]
     assert read(rows) == {name: (caption,) for name, caption in THREE.items()}
     assert set(read.report.changed.values()) == {3}
+
+
+@pytest.mark.parametrize(
+    "caption",
+    [
+        "a photo of <my_dog> on a sofa",
+        "A poster for a quiz. Q: how many? A: five",
+        "A screen reads VIRTUAL ASSISTANT: hello",
+        "a dress in the <style of Dior",
+    ],
+)
+def test_a_caption_that_only_looks_like_markup_is_kept(read, caption):
+    assert read([*RECORDS, {"image": "p3.jpg", "caption": caption}])["p3.jpg"] == (caption,)
+
+
+@pytest.mark.parametrize("nothing", ["NULL", "N/A", "\\N"])
+def test_a_databases_empty_cell_is_no_caption(read, nothing):
+    assert read(table_text([["image", "caption"], *PAIRS, ["p2.jpg", nothing]])) == CAPTIONS
 
 
 @pytest.mark.parametrize(
@@ -393,6 +412,7 @@ def test_a_list_of_images_needs_no_captions(read, content):
     ("names", "splits"),
     [
         (["train.csv", "my_test.csv"], ["train", "test"]),
+        (["trainset.csv", "my_eval.csv", "holdout.csv"], ["train", "val", "test"]),
         (["all.csv", "dev/captions.csv"], ["", "val"]),
         (["train.csv", "more.csv"], ["", ""]),
         (["captions_val2017.csv"], [""]),

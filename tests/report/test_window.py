@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from caption_core.report.report import Report
+from input_pipeline.familiarity import Familiar
 from tests.report import invented
 from tests.report.conftest import LAPTOP, PHONE, chosen_words, listed, outside_window
 
@@ -258,3 +259,19 @@ def test_themes_that_hardly_differ_are_called_so(show, pair, size):
     run = run._replace(findings=run.findings._replace(themes_warning="Alike."))
     page = show(Report(contents._replace(runs=[run])), "#tab=themes", size)
     assert outside_window(page, "text=Alike.") == []
+
+
+@sizes
+def test_new_photos_open_on_the_least_familiar(show, pair, size):
+    contents = pair._contents
+    told = [Familiar(figure >= 0.5, figure) for figure in (0.1, 0.4, 0.6, 0.9)]
+    run = contents.runs[0]._replace(scores=[None] * 4, familiarity=told)
+    images = [image._replace(references=[]) for image in contents.images]
+    broken = [("torn.jpg", "it is cut short")]
+    new = contents._replace(kind="new photo", images=images, runs=[run], unreadable=broken)
+    page = show(Report(new), size=size)
+    assert listed(page) == pair.names
+    assert page.locator(".entry .doubtful").count() == 2
+    assert "torn.jpg" in page.locator("body").text_content()
+    page.locator(".entry").first.tap()
+    assert outside_window(page, "#runA .caption, #viewer .score.doubtful") == []

@@ -116,6 +116,13 @@ def damage_weights(entry):
     flip_a_bit(max(entry.glob("weights/d/*"), key=lambda path: path.stat().st_size))
 
 
+def test_a_changed_word_in_a_runs_vocabulary_is_found(sfa_run, command):
+    schema = sfa_run / "assets/schema.json"
+    schema.write_text(schema.read_text().replace('"dog"', '"dof"'))
+    error = command("sfa", "evaluate", "--workdir", sfa_run, status=2)
+    assert f"{schema} is missing or damaged" in error
+
+
 def test_damaged_best_weights_are_taken_from_their_checkpoint_and_mended(tmp_path, messages):
     run = shutil.copytree(STORED.with_name("v2") / "tcic", tmp_path / "run")
     checkpoints = Checkpoints(RunFolder(run))

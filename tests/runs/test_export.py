@@ -106,6 +106,14 @@ def test_a_second_upload_loads_whole_and_half_of_one_is_refused(exported, tmp_pa
         tcic_jax.load(tmp_path)
 
 
+def test_scoring_it_writes_nothing_into_it(exported, tmp_path, command):
+    flags = ["evaluate", "--workdir", exported / "tcic", "--data", V2 / "dataset"]
+    before = set((exported / "tcic").rglob("*"))
+    assert "CIDEr" in command("tcic", *flags)
+    assert set((exported / "tcic").rglob("*")) == before
+    assert "is JSON" in command("tcic", *flags, "--out", tmp_path / "captions.csv", status=2)
+
+
 def test_it_is_not_trained_in_and_has_one_stage(exported):
     with pytest.raises(UserError, match=r"is an export.*init_from"):
         RunFolder(exported / "sfa").check_is_ours()

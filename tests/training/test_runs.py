@@ -16,6 +16,7 @@ from caption_core.training import validator
 from caption_core.training.transfer import transfer_weights
 from caption_core.training.validator import Validation, Validator
 from input_pipeline import Example, UserError
+from input_pipeline.data.schema import FeatureScale
 from tests.support import (
     ANIMALS,
     MAX_WORDS,
@@ -163,6 +164,12 @@ def test_init_from_knows_an_extractor_by_its_digest(tiny_dataset):
     assert transfer(model="google/siglip", revision="abc")["w"].all()
     with pytest.raises(UserError, match="would misread"):
         transfer(sha256="34")
+
+
+def test_init_from_refuses_features_at_another_scale(tiny_dataset):
+    scaled = dataclasses.replace(tiny_dataset.schema, feature_scale=FeatureScale(2.0**-12, 1.0))
+    with pytest.raises(UserError, match="another scale"):
+        transfer_weights({}, scaled, {}, tiny_dataset.schema, {})
 
 
 def test_a_moved_run_captions_without_its_dataset(tiny_dataset, sfa_run, command):
