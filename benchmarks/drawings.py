@@ -1,4 +1,4 @@
-"""Synthetic pictures of two kinds: a catalogue of shirts, and charts.
+"""Synthetic pictures of two kinds: a captioned catalogue of shirts, more shirts, and charts.
 
 python -m benchmarks.drawings FOLDER
 """
@@ -10,11 +10,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
-SHIRTS, CHARTS = 180, 70
+SHIRTS, OTHERS = 150, 70
+_PATTERNS = ("plain", "striped", "checked", "dotted")
 
 
-def shirt(random: np.random.Generator) -> Image.Image:
-    """Plain, striped, checked or dotted, in any colours, cut and place."""
+def shirt(random: np.random.Generator) -> tuple[Image.Image, str]:
+    """In any colours, cut and place, with its caption."""
     ground, ink = (tuple(random.integers(0, 256, 3).tolist()) for _ in range(2))
     cloth, pattern = Image.new("RGB", (224, 224), ground), random.integers(4)
     gap, pen = int(random.integers(10, 30)), ImageDraw.Draw(cloth)
@@ -32,7 +33,8 @@ def shirt(random: np.random.Generator) -> Image.Image:
     mask = Image.new("L", cloth.size)
     ImageDraw.Draw(mask).polygon((outline + random.normal(112, 4, 2)).ravel().tolist(), 255)
     wall = Image.new("RGB", cloth.size, tuple(random.integers(215, 256, 3).tolist()))
-    return Image.composite(cloth, wall, mask.rotate(random.normal(0, 4)))
+    caption = f"{'Light' if np.mean(ground) > 127 else 'Dark'}, {_PATTERNS[pattern]} T-shirt."
+    return Image.composite(cloth, wall, mask.rotate(random.normal(0, 4))), caption
 
 
 def chart(random: np.random.Generator) -> Figure:
@@ -49,11 +51,14 @@ def chart(random: np.random.Generator) -> Figure:
 
 def main(folder: Path) -> None:
     random = np.random.default_rng(0)
-    for name in ("shirts", "charts"):
+    for name in ("shirts", "new_shirts", "charts"):
         (folder / name).mkdir(parents=True)
     for number in range(SHIRTS):
-        shirt(random).save(folder / f"shirts/shirt{number}.png")
-    for number in range(CHARTS):
+        picture, caption = shirt(random)
+        picture.save(folder / f"shirts/shirt{number}.png")
+        (folder / f"shirts/shirt{number}.txt").write_text(caption)
+    for number in range(OTHERS):
+        shirt(random)[0].save(folder / f"new_shirts/shirt{number}.png")
         chart(random).savefig(folder / f"charts/chart{number}.png")
 
 

@@ -24,7 +24,7 @@ Choices: TypeAlias = Mapping[str, Any]
 
 def caption_options(given: CaptionOptions, earlier: Choices) -> CaptionOptions:
     unset = [name for name in (*SHAPING, *WORD_LISTS) if getattr(given, name) is None]
-    return dataclasses.replace(given, **{name: earlier.get(name) for name in unset})
+    return dataclasses.replace(given, **{name: earlier[name] for name in unset if name in earlier})
 
 
 def config_for(

@@ -69,9 +69,9 @@ def _apply_lists(
     unlisted = [i.file_name for n, i in enumerate(matcher.images) if n not in listed and i.captions]
     if unlisted and not (options.add_unlisted or options.skip_unlisted):
         raise UserError(
-            f"--splits does not list {len(unlisted):,} of the {len(matcher.images):,} images: "
-            f"{some_of(unlisted, 3)}. Pass --add-unlisted to use them too, or --skip-unlisted to "
-            "leave them out."
+            f"--splits ({some_of(options.splits, 3)}) does not list {len(unlisted):,} of the "
+            f"{len(matcher.images):,} images: {some_of(unlisted, 3)}. Pass --add-unlisted to use "
+            "them too, or --skip-unlisted to leave them out."
         )
     images = []
     for position, image in enumerate(matcher.images):

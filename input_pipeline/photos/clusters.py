@@ -23,7 +23,7 @@ from input_pipeline.readers.records import FIXED_LABELS
 _COUNTS = {"scenes": 32, "labels": 64}  # or fewer, where there are few photos
 MAX_PHOTOS = 2048  # that the centres are found from
 _NOUNS = {"scenes": "scene", "labels": "region"}
-_LEAST_MEAN_SIZE = 4
+_LEAST_SIZE = 4
 _ITERATIONS = 20
 _LOGIT_SCALE = 20.0  # of cosines, which leaves a photo between two scenes with some of each
 
@@ -104,13 +104,15 @@ def _table(points: np.ndarray, count: int) -> np.ndarray:
     distinct = np.unique(points, axis=0)  # which also sorts them, so the photos' order is lost
     mean = distinct.mean(axis=0, dtype=np.float32)
     directions = _unit(distinct - mean)
-    count = min(count, math.ceil(len(distinct) / _LEAST_MEAN_SIZE))
-    first = np.random.default_rng(0).permutation(len(directions))[:count]
-    with warnings.catch_warnings(action="ignore"):  # an empty cluster does no harm
-        centres, members = kmeans2(directions, directions[first], _ITERATIONS, minit="matrix")
-    # Exports hold the centres, and that of one photo would give its features away.
-    sizes = np.bincount(members, minlength=count)
-    centres = centres[sizes >= min(_LEAST_MEAN_SIZE, sizes.max())]
+    least = min(_LEAST_SIZE, len(distinct))
+    count = min(count, math.ceil(len(distinct) / least))
+    centres = directions[np.random.default_rng(0).permutation(len(directions))[:count]]
+    with warnings.catch_warnings(action="ignore"):  # of empty clusters
+        centres, members = kmeans2(directions, centres, _ITERATIONS, minit="matrix")
+        # Exports hold the centres, and that of one photo would give its features away.
+        while (sizes := np.bincount(members, minlength=len(centres))).min() < least:
+            others = np.delete(centres, sizes.argmin(), axis=0)
+            centres, members = kmeans2(directions, others, 1, minit="matrix")
     return np.vstack([mean, _unit(centres)]).astype(np.float32)
 
 

@@ -11,7 +11,7 @@ from input_pipeline.readers import sources, tfds_captions
 from input_pipeline.readers.captions import check_found, check_repeats, gather
 from input_pipeline.readers.image_names import Matcher, is_photo
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.photo_files import Photo, find_files, photo_at
+from input_pipeline.readers.photo_files import Photo, find_files, photo_at, photos_among
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.entries import entries_of
@@ -82,7 +82,7 @@ def _loose_photos_and_packs(photos: Sequence[str]) -> tuple[list[Photo], list[Pa
             )
         if path.is_dir():
             files = find_files(path)
-            found += [(path, file) for file in files if is_photo(file.name)]
+            found += [(path, file) for file in photos_among(files, path)]
             packs += sources.packs_among(files)
         elif not path.exists():
             raise UserError(f"{path} does not exist. Check the path given to --photos.")

@@ -13,6 +13,7 @@ from input_pipeline.readers.image_names import is_photo, stem
 
 MAX_FILE_BYTES = 2**30
 FIT_MARK = ".fit"  # is in a folder that fit has made, whose files are no part of a collection
+_TEXT = re.compile(r"(?i)\.(txt|caption|md|[ct]sv|jsonl?|xlsx|parquet|tar)$")
 
 
 class Photo(NamedTuple):
@@ -35,9 +36,14 @@ def find_photos(folder: Path) -> list[Path]:
     if not folder.is_dir():
         cause = "is not a folder" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {cause}. Give the folder of photos.")
-    files = find_files(folder)
-    if others := [path.relative_to(folder) for path in files if not is_photo(path.name)]:
-        log.info(f"{folder}: passing over files with no photo's ending: {some_of(others, 3)}")
+    return photos_among(find_files(folder), folder)
+
+
+def photos_among(files: Sequence[Path], folder: Path) -> list[Path]:
+    """Names the others, such as films and raw files, unless they are what captions come in."""
+    others = [path for path in files if not (is_photo(path.name) or _TEXT.search(path.name))]
+    if names := [path.relative_to(folder) for path in others]:
+        log.info(f"{folder}: passing over files with no photo's ending: {some_of(names, 3)}")
     return [path for path in files if is_photo(path.name)]
 
 

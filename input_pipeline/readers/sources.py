@@ -77,11 +77,10 @@ def check_one_reading(folder: Path, options: ReadingOptions) -> None:
     tables = _tables([file for file in files if file not in sidecars])
     found = [*sorted(sidecars)[:1], *metadata[:1]]
     if sidecars:  # which `caption --sidecars` may have written, beside the user's own table
-        found += [
-            file for file in tables if file.suffix != ".txt" or "caption" in file.name.lower()
-        ]
+        stems = {file.with_suffix("") for file in sidecars}
+        found += [f for f in tables if f.with_suffix("") not in stems and _may_hold_captions(f)]
     elif found or packs_among(files):
-        found += [file for file in tables if "caption" in file.name.lower()]
+        found += filter(_is_of_captions, tables)
     elif not tables:
         raise UserError(
             f"{folder} has no captions file, and no .txt or .caption file beside each photo. "
@@ -127,7 +126,19 @@ def _files_of(path: Path, options: ReadingOptions) -> list[Path]:
 
 def _tables(files: Sequence[Path]) -> list[Path]:
     tables = [file for file in files if _TABLE.fullmatch(file.name)]
-    return [file for file in tables if "caption" in file.name.lower()] or tables
+    return list(filter(_is_of_captions, tables)) or tables
+
+
+def _is_of_captions(file: Path) -> bool:
+    return "caption" in file.name.lower()
+
+
+def _may_hold_captions(file: Path) -> bool:
+    """Notes and settings do not."""
+    if file.suffix == ".json":
+        texts = file.read_text("utf-8", "replace").split('"')
+        return _is_of_captions(file) or any(map(is_photo, texts))
+    return _is_of_captions(file) or file.suffix != ".txt"
 
 
 def _go_together(tables: Sequence[Path]) -> bool:

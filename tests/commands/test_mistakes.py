@@ -77,8 +77,8 @@ def test_a_wrong_run(command, sfa_run, tmp_path):
         "sfa", "evaluate", "--workdir", sfa_run, "--split", "dev", status=2
     )
     document = json.loads((sfa_run / "config.json").read_text())
-    (sfa_run / "config.json").write_text(json.dumps({**document, "version": 2}))
-    assert "run format 2" in command("sfa", "evaluate", "--workdir", sfa_run, status=2)
+    (sfa_run / "config.json").write_text(json.dumps({**document, "version": 99}))
+    assert "run format 99" in command("sfa", "evaluate", "--workdir", sfa_run, status=2)
 
 
 def test_a_users_own_recipe_is_checked_too(command, tmp_path):

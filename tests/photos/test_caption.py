@@ -73,7 +73,8 @@ def test_a_photo_is_read_as_it_is_through_a_dataset(exported, data, annotator):
     expected = data.dataset.examples("val")
     for found, example in zip(captioner.examples(paths), expected, strict=True):
         for field in captioner.inputs:
-            np.testing.assert_array_equal(getattr(found, field), getattr(example, field))
+            # A feature file has its boxes in pixels, which rounds them.
+            np.testing.assert_allclose(getattr(found, field), getattr(example, field), rtol=2e-7)
     mixed = [str(paths[0]), Image.open(paths[1]), expected[2], *paths[3:]]
     assert captioner.caption(mixed) == captioner.caption(expected) == CAPTIONS * 2
     with pytest.raises(UserError, match=r"absent\.png cannot be read: it cannot be opened"):
@@ -213,7 +214,7 @@ def test_an_export_holds_no_optimiser_and_nothing_of_this_machine(exported, data
     assert not [path for path in files if "optimizer" in path.parts or "checkpoints" in path.parts]
     assert not [path for path in files if bytes(exported.path.parent) in path.read_bytes()]
     card = (exported.path / "README.md").read_text()
-    cider = json.loads((exported.path / "eval/val_scores.json").read_text())["CIDEr"]
+    cider = json.loads((exported.path / "scores.json").read_text())["CIDEr"]
     for fact in (f"{exported.family}_jax.main caption", "siglip", f"{100 * cider:.1f}", "step 60"):
         assert fact in card
     again = ["export", "--workdir", exported.path, "--out", exported.path]
@@ -244,7 +245,7 @@ def test_own_arrays_need_the_labels_that_the_relation_model_reads(exported, data
 
 def test_a_run_on_other_features_refuses_photos_and_still_exports(data, tmp_path):
     arguments = ["--workdir", OLD / "tcic", "--out", tmp_path / "out"]
-    assert "not from `python -m" in verb("tcic", "caption", *arguments, data.photos, status=2)[1]
+    assert "not from `fit`" in verb("tcic", "caption", *arguments, data.photos, status=2)[1]
     verb("tcic", "export", *arguments, "--stage", "rl")
     assert "cannot read photos" in (tmp_path / "out/README.md").read_text()
     copy, original = (

@@ -74,6 +74,10 @@ def test_cells_are_related_to_their_neighbours_at_any_size(tmp_path, annotator):
 def test_clusters_stand_in_for_names_and_travel_with_the_data(tmp_path, annotator, regions):
     names = [f"{number:02}.png" for number in range(24)]
     photos, out = write_photos(tmp_path / "photos", names), tmp_path / "f.h5"
+    for number, name in enumerate(names):  # so that no two have the same features
+        Image.open(photos / name).point([min(255, v + number) for v in range(256)] * 3).save(
+            photos / name
+        )
     _, messages = run_extract(photos, out, "--encoder", NO_TEXT, "--regions", regions)
     assert "numbered clusters" in messages
     dataset = prepared(tmp_path, names, out)
@@ -120,7 +124,7 @@ def test_an_unsure_detector_is_reported_early(tmp_path, annotator, colour, notic
     for number in range(40):
         draw(colour if number % 4 else "blue", seed=number).save(photos / f"{number:02}.png")
     _, messages = run_extract(photos, tmp_path / "f.h5", "--regions", "detector")
-    assert messages.count("--regions grid") == messages.count("of 26 photos") == notices
+    assert messages.count("--regions grid") == messages.count("of 24 photos") == notices
 
 
 def test_features_of_the_first_release_keep_their_white(tmp_path, annotator):

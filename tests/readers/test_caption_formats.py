@@ -140,7 +140,7 @@ def test_quotation_marks_in_an_unquoted_tsv_are_text(shop):
     [
         ("{name},A dog, running,train", ["4 cells", "double quotes"]),
         ("{name} A dog", ["nothing for the column"]),
-        ("{name},A dog,holdout", ["'holdout'", "restval"]),
+        ("{name},A dog,spare", ["'spare'", "restval"]),
         ("{name},A dog,", ["split ''"]),
         ('{name},"A dog,train', ["quotation"]),
         ('{name},"A dog,train\n{name},A cat",train', ["runs on"]),

@@ -84,6 +84,7 @@ FOLDERS = {
     "one table": {"list.csv": CSV, "README.txt": "Our pets"},
     "named captions": {"captions.txt": CSV, "sizes.csv": "image,width"},
     "txt": {"in/1.txt": "a dog", "2.txt": "a cat\n", "info.json": "{}"},
+    "txt and json": {"in/1.txt": "a dog", "2.txt": "a cat", "2.json": '{"url": "a/2.png"}'},
     "caption": {"in/1.jpg.caption": "a dog", "2.caption": "a cat"},
     "metadata": {"metadata.csv": "file_name,text\nin/1.jpg,a dog\n2.png,a cat"},
     "label studio": {
@@ -104,6 +105,12 @@ FOLDERS = {
         )
     },
 }
+
+
+@pytest.mark.parametrize("other", ["one table", "label studio"])
+def test_sidecars_beside_a_table_need_the_flag(collect, other):
+    with pytest.raises(UserError, match=r"could be in.*--captions"):
+        collect(LOOSE | FOLDERS["txt"] | FOLDERS[other])
 
 
 @pytest.mark.parametrize("files", FOLDERS.values(), ids=FOLDERS)

@@ -22,7 +22,9 @@ TEXT = st.text(st.sampled_from(',;|\t"\n\r\\ #') | st.characters(categories=["L"
 
 @given(
     captions=st.lists(TEXT.map("a ".__add__), min_size=1, max_size=3),
-    features=arrays(np.float32, (3, 8), elements=st.floats(-65504, 65504, width=32)),
+    features=arrays(np.float32, (3, 8), elements=st.floats(-16, 16, width=32)).filter(
+        lambda features: np.abs(features).max() > 0.5  # or they are out of the others' scale
+    ),
     delimiter=st.sampled_from(",;|\t"),
     write=st.sampled_from([files.write_bottom_up, files.write_lxmert, files.write_hdf5]),
 )

@@ -412,7 +412,7 @@ def test_a_list_of_images_needs_no_captions(read, content):
     ("names", "splits"),
     [
         (["train.csv", "my_test.csv"], ["train", "test"]),
-        (["trainset.csv", "my_eval.csv", "holdout.csv"], ["train", "val", "test"]),
+        (["trainset.csv", "my_eval.csv", "a_holdout_set.csv"], ["train", "val", "test"]),
         (["all.csv", "dev/captions.csv"], ["", "val"]),
         (["train.csv", "more.csv"], ["", ""]),
         (["captions_val2017.csv"], [""]),

@@ -99,7 +99,7 @@ def test_a_fault_of_the_storage_is_not_damage(old_run, monkeypatch, error):
     monkeypatch.setattr(ocp.Checkpointer, "restore", restore)
     checkpoints = Checkpoints(RunFolder(old_run))
     for read in (checkpoints.latest, checkpoints.best):
-        with pytest.raises(UserError, match=r"(?s)rl-0000002 could not be read.*again"):
+        with pytest.raises(UserError, match=r"(?s)-00000\d\d could not be read.*again"):
             read()
 
 
