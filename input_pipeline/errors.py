@@ -18,10 +18,16 @@ def some_of(items: Sequence[object], limit: int = 5) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
+class _Stderr(logging.StreamHandler):
+    """Follows `sys.stderr`, which a program may redirect between two calls."""
+
+    stream = property(lambda self: sys.stderr, lambda self, _: None)
+
+
 def log_to_stderr() -> None:
     """Show our messages, unless the program has given our logger a handler of its own."""
     if not log.handlers:
-        log.addHandler(logging.StreamHandler())
+        log.addHandler(_Stderr())
         log.setLevel(logging.INFO)
         log.propagate = False
 

@@ -44,7 +44,7 @@ from input_pipeline import Dataset, UserError
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.data.lengths import caption_lengths, enough_words
 from input_pipeline.data.order import STAGES, captioned_images
-from input_pipeline.data.remote import locate
+from input_pipeline.data.remote import is_url, locate
 from input_pipeline.errors import log, log_to_stderr
 
 _CALIBRATION_IMAGES = 256
@@ -116,7 +116,8 @@ def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
     settings.check_config(config)
     settings.check_value("family", config.family, settings.one_of(family.defaults().family))
     if config.data.path not in ("", settings.TOY_WORLD):
-        config.data.path = str(locate(config.data.path).resolve())
+        place = locate(config.data.path)
+        config.data.path = str(place if is_url(place) else place.resolve())
     if config.init_from:
         config.init_from = str(RunFolder(config.init_from))
     if all(

@@ -16,14 +16,17 @@ _BATCHES_AHEAD = 4
 
 
 def numpy_loader(plan: BatchPlan, steps: range, rows: range) -> Generator[Batch, None, None]:
-    with ThreadPoolExecutor(_WORKERS) as pool:
-        ahead: collections.deque[Future[Batch]] = collections.deque()
+    pool = ThreadPoolExecutor(_WORKERS)
+    ahead: collections.deque[Future[Batch]] = collections.deque()
+    try:
         for step in steps:
             ahead.append(pool.submit(plan.batch, step, rows))
             if len(ahead) > _BATCHES_AHEAD:
                 yield ahead.popleft().result()
         while ahead:
             yield ahead.popleft().result()
+    finally:  # which may run as Python exits, when threads can no longer be waited for
+        pool.shutdown(wait=False)
 
 
 def as_tf_dataset(plan: BatchPlan, steps: range, rows: range) -> Any:

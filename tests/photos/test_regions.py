@@ -1,6 +1,7 @@
 """Grids, clusters and the recipes of earlier releases, with the stand-in for the models."""
 
 import json
+import shutil
 
 import h5py
 import numpy as np
@@ -89,7 +90,8 @@ def test_clusters_stand_in_for_names_and_travel_with_the_data(tmp_path, annotato
     assert sum(map(len, of_colours)) == len(set(scenes))  # no scene mixes two colours
     assert_photos_are_read_as_stored(dataset, photos)
 
-    few, new = write_photos(tmp_path / "few", names[:2]), tmp_path / "new"
+    few = shutil.copytree(photos, tmp_path / "few", ignore=lambda *_: names[2:])
+    new = tmp_path / "new"
     run_extract(few, new / "f.h5", "--like", dataset.path)
     more = prepared(new, names[:2], new / "f.h5", options=["--like", dataset.path])
     np.testing.assert_array_equal(more[1].scenes, dataset[1].scenes)

@@ -99,7 +99,7 @@ def test_the_signature_changes_with_the_references_and_holds_one_line(files, wri
         ({"100": "a dog"}, ["missing 11 of the 12"]),
         ([*RESULTS[1:], {"image_id": 100}], ["record 12", "caption"]),
         ([*RESULTS[1:], {"image_id": 100, "caption": 5}], ["record 12", "not text"]),
-        ([*RESULTS[1:], {"image_id": 100, "caption": "a " * 300}], ["image 100", "256 words"]),
+        ([*RESULTS[1:], {"image_id": 100, "caption": "a " * 30_000}], ["record 12", "50,000"]),
     ],
 )
 def test_results_that_do_not_fit_are_named(files, write, run_score, flag, results, words):

@@ -15,7 +15,7 @@ from tests.support import tiny_config, train_arguments
 def test_a_loss_that_blows_up_and_stays_finite_stops_the_run(tiny_dataset, tmp_path):
     with pytest.raises(UserError, match=r"xe step 8: the run has diverged.*xe\.learning_rate"):
         sfa_jax.train(tiny_config("sfa", tiny_dataset, xe__learning_rate=30.0), tmp_path)
-    assert not list((tmp_path / "best").iterdir())
+    assert not list(tmp_path.glob("best/*"))
 
 
 def test_one_caption_for_every_image_is_a_failure(

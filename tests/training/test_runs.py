@@ -90,7 +90,7 @@ def test_a_run_captions_ones_own_arrays_as_it_does_a_datasets(sfa_run, tiny_data
         ([examples[0].features], "has no scenes"),
         ([dataclasses.replace(own[0], features=np.ones((2, 9)))], "width 9"),
         ([dataclasses.replace(own[0], features=np.full((2, 6), np.nan))], "not finite"),
-        (["dog.jpg"], "not from `python -m input_pipeline.extract`"),
+        (["dog.jpg"], "not from `fit` or `extract`"),
     ]:
         with pytest.raises(UserError, match=cause):
             captioner.caption(images)

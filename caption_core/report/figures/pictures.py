@@ -112,7 +112,7 @@ def words_figure(image: ShownImage, run: ShownRun, place: int) -> Figure:
     figure = NotebookFigure(2.2 * columns, (picture.height(2.1) + 0.35) * rows)
     grid = figure.add_gridspec(rows, columns)
     right_to_left = style.is_right_to_left(reading.caption)
-    for position, word in enumerate(reading.words):
+    for position, word in enumerate(reading.spellings):
         row, column = divmod(position, columns)
         axes = figure.add_subplot(grid[row, -1 - column if right_to_left else column])
         picture.draw(axes, regions.weights[position])
