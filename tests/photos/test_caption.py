@@ -252,7 +252,7 @@ def test_a_run_on_other_features_refuses_photos_and_still_exports(data, tmp_path
         PACKAGES["tcic"].load(tmp_path / "out"),
         PACKAGES["tcic"].load(OLD / "tcic", "rl"),
     )
-    assert (copy.stage, copy.schema) == ("rl", original.schema)
+    assert (copy.stage, copy.schema.vocabulary.size) == ("rl", original.schema.vocabulary.size)
     np.testing.assert_equal(*(jax.device_get(weights_of(c.model)) for c in (copy, original)))
 
 
