@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
@@ -20,6 +20,8 @@ _HASH_BASE = 2_654_435_761
 @dataclasses.dataclass(frozen=True)
 class Repeats:
     """A run of `size` tokens may occur once in a caption, unless it is listed here.
+
+    It may follow itself at once, as in "and white and white", only if that is listed too.
 
     Attributes:
       size: 2, or more for captions that repeat many pairs, as paragraphs and characters do.
@@ -40,7 +42,8 @@ class Repeats:
             refused = sum(any(n > limits.get(run, 1) for run, n in c.items()) for c in counts)
             if refused <= _MOST_REFUSED * len(captions):
                 break
-        keys = _hash(np.array(list(limits), np.uint32).reshape(-1, size))
+        limits |= _echoes(captions, counts, size)
+        keys = np.array([_hash(np.array(run, np.uint32)) for run in limits], np.uint32)
         order = np.argsort(keys)
         return cls(size, keys[order], np.array(list(limits.values()), np.int32)[order])
 
@@ -78,6 +81,16 @@ def _habits(counts: Sequence[collections.Counter[tuple[int, ...]]]) -> dict[tupl
         for (run, times), captions in sorted(reached.items())
         if captions >= max(2, _HABIT_SHARE * holders[run])
     }
+
+
+def _echoes(
+    captions: Sequence[Sequence[int]], counts: Sequence[Iterable[tuple[int, ...]]], size: int
+) -> dict[tuple[int, ...], int]:
+    """Each run, twice over, that a fair share of its captions say twice over."""
+    holders = collections.Counter(run for caption in counts for run in caption)
+    doubles = (run for caption in captions for run in _count_runs(caption, 2 * size))
+    echoes = collections.Counter(run for run in doubles if run[:size] == run[size:])
+    return {run: 2 for run, n in echoes.items() if n >= max(2, _HABIT_SHARE * holders[run[:size]])}
 
 
 def _hash(runs: Any) -> Any:

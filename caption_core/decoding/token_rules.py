@@ -54,11 +54,17 @@ class TokenRules:
 
 
 def _ban_loops(log_probs: Float[Array, "B C V"], state: DecodingState, repeats: Repeats) -> Array:
-    """Rule out the tokens that would complete a run which has reached its limit."""
+    """Rule out the tokens that would complete a run which has reached its limit, or an echo."""
     runs = _ngrams(state.tokens, repeats.size)
     times = (runs[..., :, None, :] == runs[..., None, :, :]).all(axis=-1).sum(axis=-1)
     is_spent = times >= repeats.limit_of(runs)
-    return _ban_completions(log_probs, state, jnp.where(is_spent[..., None], runs, PAD))
+    log_probs = _ban_completions(log_probs, state, jnp.where(is_spent[..., None], runs, PAD))
+
+    tail = state.last_tokens(2 * repeats.size - 1)
+    echo = jnp.tile(tail[..., : repeats.size], 2)
+    is_odd = (echo[..., :-1] == tail).all(axis=-1) & (repeats.limit_of(echo) == 1)
+    banned = jnp.where(is_odd[..., None], echo[..., -1:], PAD)
+    return jnp.put_along_axis(log_probs, banned, -jnp.inf, axis=-1, inplace=False)
 
 
 def _ngrams(tokens: Int[Array, "B C T"], n: int) -> Int[Array, "B C ngrams n"]:
