@@ -21,8 +21,8 @@ MANY_CAPTIONS = 10_000  # to train on, from which the larger recipe pays
 _TRAINING_SHARE = 0.8  # of images that have no split yet
 
 # Work, in billions of operations at the speed of a plain matrix product, as measured on a CPU.
-_ENCODING = 45.0  # a photo, by the default encoder
-_XE, _RL = 0.5, 1.0  # a caption or a sample
+_ENCODING = 37.0  # a photo, by the default encoder
+_XE, _RL = 0.27, 0.25  # a caption or a sample
 _SECONDS_A_STEP = 0.02  # which not even an accelerator goes below
 _SECONDS_TO_COMPILE = 90
 _SIDE = 1024
