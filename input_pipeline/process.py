@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import platform
 from collections.abc import Iterator
@@ -57,6 +58,13 @@ def open_devices() -> list["jax.Device"]:
         # With JAX 0.12.1, CPU hosts that start from a cache wait for ever in their first step.
         jax.config.update("jax_enable_compilation_cache", False)
     return devices
+
+
+@functools.cache
+def cpu_has_bfloat16() -> bool:
+    """Whether it multiplies in bfloat16, as AMD's have since Zen 4 and recent Xeons do."""
+    facts = Path("/proc/cpuinfo")
+    return facts.exists() and "avx512_bf16" in facts.read_text()
 
 
 @contextlib.contextmanager

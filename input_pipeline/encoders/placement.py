@@ -11,7 +11,7 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
-from input_pipeline.process import open_devices, out_of_memory_hint
+from input_pipeline.process import cpu_has_bfloat16, open_devices, out_of_memory_hint
 
 _AMPERE, _VOLTA = 8, 7  # the first of NVIDIA's cards with fast bfloat16, and with fast float16
 
@@ -56,7 +56,7 @@ def apply(tower: Any, *inputs: jax.Array) -> jax.Array:
 
 
 def fastest_dtype(device: jax.Device) -> DTypeLike:
-    if device.platform == "tpu":
+    if device.platform == "tpu" or (device.platform == "cpu" and cpu_has_bfloat16()):
         return jnp.bfloat16
     generation = str(getattr(device, "compute_capability", "")).partition(".")[0]
     if generation.isdigit() and int(generation) >= _VOLTA:

@@ -18,6 +18,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_pytorch_tanh": jax.nn.gelu,
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
 }
+# A CPU uses its bfloat16 instructions only for a product whose sums are asked for in float32.
+_product = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,13 +67,20 @@ class VisionTower(nnx.Module):
         self, pixels: UInt8[Array, "b side side 3"], shares: Float[Array, "b boxes patches"]
     ) -> Float[Array, "b boxes width"]:
         """A unit vector for each box. `shares` says how much of each patch lies in it."""
-        x = self.patch_embedding(self._patches(pixels)) + self.positions[...]
+        return self.pool(self.patches(pixels), shares)
+
+    def patches(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b patches width"]:
+        x = self.patch_embedding(self._cut(pixels)) + self.positions[...]
         for layer in self.layers:
             x = layer(x)
-        x = self.final_norm(x)
-        return _unit(shares @ x if self.head is None else self.head(x, shares))
+        return self.final_norm(x)
 
-    def _patches(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b patches values"]:
+    def pool(
+        self, patches: Float[Array, "b patches width"], shares: Float[Array, "b boxes patches"]
+    ) -> Float[Array, "b boxes width"]:
+        return _unit(shares @ patches if self.head is None else self.head(patches, shares))
+
+    def _cut(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b patches values"]:
         """In reading order. Pixels past the last whole patch are not seen."""
         config = self.config
         count, size = config.patches_a_side, config.patch_size
@@ -135,12 +144,12 @@ class Attention(nnx.Module):
         self, x: Float[Array, "b q width"], seen: Float[Array, "b k width"], bias: Array | float = 0
     ) -> Float[Array, "b q width"]:
         q, k, v = (
-            y.reshape(*y.shape[:2], self.heads, -1).swapaxes(1, 2)
+            y.astype(self.out.weight.dtype).reshape(*y.shape[:2], self.heads, -1).swapaxes(1, 2)
             for y in (self.query(x), self.key(seen), self.value(seen))
         )
-        logits = jnp.einsum("bhqd,bhkd->bhqk", q, k, preferred_element_type=jnp.float32)
+        logits = _product("bhqd,bhkd->bhqk", q, k)
         weights = jax.nn.softmax(logits * q.shape[-1] ** -0.5 + bias).astype(v.dtype)
-        mixed = jnp.einsum("bhqk,bhkd->bhqd", weights, v).swapaxes(1, 2)
+        mixed = _product("bhqk,bhkd->bhqd", weights, v).swapaxes(1, 2)
         return self.out(mixed.reshape(*mixed.shape[:2], -1))
 
 
@@ -163,7 +172,7 @@ class Linear(nnx.Module):
 
     def __call__(self, x: Float[Array, "*n i"]) -> Float[Array, "*n o"]:
         weight = self.weight[...]
-        return jnp.einsum("...i,oi->...o", x.astype(weight.dtype), weight) + self.bias[...]
+        return _product("...i,oi->...o", x.astype(weight.dtype), weight) + self.bias[...]
 
 
 class LayerNorm(nnx.Module):

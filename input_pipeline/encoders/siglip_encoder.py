@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import io
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -58,19 +57,24 @@ class TextTower:
 
     def embed_names(self, prompts: Sequence[str], what: str) -> np.ndarray:
         """`embed`, kept in Hugging Face's cache, since three texts cost as much as a photo."""
-        key = hashlib.sha256(json.dumps([digest(self._files.folder), *prompts]).encode())
         folder = Path(constants.HF_ASSETS_CACHE, "tcic-jax", "default", "default")
-        cache = folder.expanduser() / f"prompts-{key.hexdigest()}.npy"
-        with contextlib.suppress(ValueError, OSError):
-            return load_arrays(cache)[""]
-        log.info(f"Embedding the names of {what}, which is done once on each machine.")
-        embeddings = self._embed(self._load_tower(), prompts, what)  # and its memory is freed
-        content = io.BytesIO()
-        np.save(content, embeddings)
-        with contextlib.suppress(OSError):  # the cache may be read-only
-            cache.parent.mkdir(parents=True, exist_ok=True)
-            write_whole(cache, content.getvalue())
-        return embeddings
+        cache = folder.expanduser() / f"texts-{digest(self._files.folder)}.npz"
+        known: dict[bytes, np.ndarray] = {}
+        with contextlib.suppress(ValueError, OSError, KeyError):
+            stored = load_arrays(cache)
+            known = dict(zip(map(bytes, stored["digests"]), stored["embeddings"], strict=True))
+        keys = [hashlib.sha256(text.encode(errors="replace")).digest() for text in prompts]
+        if new := {key: text for key, text in zip(keys, prompts, strict=True) if key not in known}:
+            log.info(f"Embedding {len(new):,} {what}, which is done once on each machine.")
+            # With a tower of its own, whose memory is then freed.
+            embeddings = self._embed(self._load_tower(), list(new.values()), what)
+            known |= zip(new, embeddings, strict=True)
+            content, digests = io.BytesIO(), np.array([list(key) for key in known], np.uint8)
+            np.savez(content, digests=digests, embeddings=np.stack(list(known.values())))
+            with contextlib.suppress(OSError):  # the cache may be read-only
+                cache.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(cache, content.getvalue())
+        return np.stack([known[key] for key in keys])
 
     def _embed(self, tower: siglip.TextTower, texts: Sequence[str], what: str | None) -> np.ndarray:
         size, parts = self._placement.texts_at_once, []
