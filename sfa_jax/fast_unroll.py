@@ -17,7 +17,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from caption_core.modeling.matmul import can_skip_rows, map_masked_rows, matmul, sum_outer_products
+from caption_core.modeling.matmul import (
+    can_skip_rows,
+    map_masked_rows,
+    matmul,
+    product,
+    sum_outer_products,
+)
 from sfa_jax.recurrence import Affine, Layers
 
 RowMask = Bool[Array, "*n"] | None  # True on the rows whose results are read; None is all
@@ -129,7 +135,7 @@ def _taped_matmul_backward(
     residuals: tuple[Array, Array, RowMask], gradient: Array
 ) -> tuple[Array, None, _GradientTape, None]:
     x, kernel, row_mask = residuals
-    d_x = map_masked_rows(lambda d: jnp.einsum("...o,io->...i", d, kernel), gradient, row_mask)
+    d_x = map_masked_rows(lambda d: product("...o,io->...i", d, kernel), gradient, row_mask)
     return d_x, None, _GradientTape(x, gradient), None
 
 

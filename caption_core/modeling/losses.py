@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
+from caption_core.modeling.matmul import product
 from caption_core.modeling.model import ban_tokens
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import PAD
@@ -157,12 +158,12 @@ def _loss_and_gradients(
         rows, chunk_tokens = jax.tree.map(
             lambda x: jax.lax.dynamic_slice_in_dim(x, start, chunk), (states, tokens)
         )
-        logits = (rows @ cast_kernel).astype(jnp.float32) + bias
+        logits = product("ri,io->ro", rows, cast_kernel).astype(jnp.float32) + bias
         if ban_special_tokens:
             logits = ban_tokens(logits, chunk_tokens.positions)
         loss, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
         d_cast = d_logits.astype(states.dtype)
-        d_rows = d_cast @ cast_kernel.T
+        d_rows = product("ro,io->ri", d_cast, cast_kernel)
         # In float16 this sum could overflow, and no loss scale has reached it yet.
         d_kernel = jnp.matmul(rows.T, d_cast, preferred_element_type=jnp.float32)
         return _Totals(

@@ -11,7 +11,10 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from flax.nnx.nn.dtypes import promote_dtype
 from jaxtyping import Array, Bool, Float
+
+from input_pipeline.process import cpu_has_bfloat16
 
 _FEW_ROWS = 96
 _UNCACHED_KERNEL = 2**21  # entries: a kernel this large does not stay in the cache
@@ -21,22 +24,51 @@ _SIZES = 8  # how many row counts are compiled
 
 def dot_general(x: Array, kernel: Array, axes: Any, **options: Any) -> Array:
     """For `nnx.Linear(dot_general=...)`, which contracts the last axis of `x`."""
+    return matmul(x, kernel)
 
-    @jax.custom_jvp
-    def product(rows: Array, kernel: Array) -> Array:
-        # XLA's usual routine first repacks the whole kernel, which few rows do not repay.
-        if len(rows) <= _FEW_ROWS and kernel.size >= _UNCACHED_KERNEL:
-            return jnp.einsum("ir,io->ro", _as_columns(rows), kernel, **options)
-        return jnp.dot(rows, kernel, **options)
 
-    # In this form the kernel's gradient is a plain product, for which XLA has a faster routine.
-    product.defjvps(
-        lambda d_rows, _, rows, kernel: jnp.dot(d_rows, kernel, **options),
-        lambda d_kernel, _, rows, kernel: jnp.einsum(
-            "ir,io->ro", _as_columns(rows), d_kernel, **options
-        ),
-    )
-    return product(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], kernel.shape[1])
+def matmul(x: Float[Array, "*n i"], kernel: Float[Array, "i o"]) -> Float[Array, "*n o"]:
+    """x @ kernel. It has a gradient, but no forward derivative."""
+    rows, kernel = promote_dtype((x.reshape(-1, x.shape[-1]), kernel))
+    return _rows_times(rows, kernel).reshape(*x.shape[:-1], kernel.shape[1])
+
+
+def product(axes: str, first: Array, second: Array) -> Array:
+    """`jnp.einsum`, through a CPU's bfloat16 instructions where the type or precision allows.
+
+    XLA uses them only for bfloat16 operands and a float32 result, and ignores the precision.
+    """
+    plain = functools.partial(jnp.einsum, axes, first, second)
+    may_round = "bfloat16" in (first.dtype.name, jax.config.jax_default_matmul_precision)
+    if not (may_round and cpu_has_bfloat16()):
+        return plain()
+
+    def rounded() -> Array:
+        operands = first.astype(jnp.bfloat16), second.astype(jnp.bfloat16)
+        return jnp.einsum(axes, *operands, preferred_element_type=jnp.float32).astype(first.dtype)
+
+    return jax.lax.platform_dependent(cpu=rounded, default=plain)
+
+
+@jax.custom_vjp
+def _rows_times(rows: Float[Array, "r i"], kernel: Float[Array, "i o"]) -> Float[Array, "r o"]:
+    # XLA's usual routine first repacks the whole kernel, which few rows do not repay.
+    if len(rows) <= _FEW_ROWS and kernel.size >= _UNCACHED_KERNEL:
+        return jnp.einsum("ir,io->ro", _as_columns(rows), kernel)
+    return product("ri,io->ro", rows, kernel)
+
+
+def _gradients(operands: tuple[Array, Array], d: Float[Array, "r o"]) -> tuple[Array, Array]:
+    rows, kernel = operands
+    return product("ro,io->ri", d, kernel), _outer_products(rows, d)
+
+
+_rows_times.defvjp(lambda *operands: (_rows_times(*operands), operands), _gradients)
+
+
+def _outer_products(x: Float[Array, "r i"], y: Float[Array, "r o"]) -> Float[Array, "i o"]:
+    """xᵀ y, as a plain product, for which XLA has a faster routine. It has none in bfloat16."""
+    return _as_columns(x) @ y
 
 
 def _as_columns(rows: Float[Array, "r i"]) -> Float[Array, "i r"]:
@@ -44,11 +76,6 @@ def _as_columns(rows: Float[Array, "r i"]) -> Float[Array, "i r"]:
     return jax.lax.platform_dependent(
         rows.T, cpu=jax.lax.optimization_barrier, default=lambda columns: columns
     )
-
-
-def matmul(x: Float[Array, "*n i"], kernel: Float[Array, "i o"]) -> Float[Array, "*n o"]:
-    """x @ kernel, by the faster of `dot_general`'s routines."""
-    return dot_general(x, kernel, (((x.ndim - 1,), (0,)), ((), ())))
 
 
 def can_skip_rows(kernel: Array) -> bool:
@@ -80,11 +107,11 @@ def sum_outer_products(
     """xᵀ y, where `y` is zero where `row_mask` is False."""
     x, y = (rows.reshape(-1, rows.shape[-1]) for rows in (x, y))
     if row_mask is None:
-        return _as_columns(x) @ y
+        return _outer_products(x, y)
     order = _selected_first(row_mask)
 
     def on_first_rows(size: int) -> Array:
-        return _as_columns(x[order[:size]]) @ y[order[:size]]
+        return _outer_products(x[order[:size]], y[order[:size]])
 
     return jax.lax.platform_dependent(
         cpu=lambda: _at_smallest_size(row_mask, on_first_rows),
