@@ -50,7 +50,7 @@ def choose_concepts(
     return tuple(sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CONCEPTS])
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class ConceptClassifier:
     kernel: np.ndarray  # [F, concepts]
     bias: np.ndarray
@@ -84,27 +84,23 @@ class ConceptClassifier:
 
 def fit_out_of_fold(
     pooled: np.ndarray, present: np.ndarray
-) -> tuple[ConceptClassifier, np.ndarray, np.ndarray]:
+) -> tuple[ConceptClassifier, list[ConceptClassifier]]:
     """Train on `pooled` [images, F] against `present` [images, concepts].
 
-    Returns the classifier for new images, which is the mean of the folds', and each training
-    image's concepts and scores from the fold that never saw its captions. A captioner trained on
-    in-fold predictions would learn to trust them too much.
+    Returns the classifier for new images, which is the mean of the folds', and for each training
+    image the fold's that never saw its captions. A captioner trained on in-fold predictions would
+    learn to trust them too much.
     """
     fold_of = np.random.default_rng(0).permutation(len(pooled)) % FOLDS
-    kept = min(CONCEPTS_KEPT, present.shape[1])
-    concepts = np.zeros((len(pooled), kept), np.int32)
-    scores = np.zeros((len(pooled), kept), np.float32)
-    folds = []
-    for fold in tqdm(range(FOLDS), "concepts", unit="fold", disable=None):
-        held_out = fold_of == fold
-        folds.append(_fit(pooled, present, np.flatnonzero(~held_out)))
-        concepts[held_out], scores[held_out] = folds[-1].predict(pooled[held_out])
+    folds = [
+        _fit(pooled, present, np.flatnonzero(fold_of != fold))
+        for fold in tqdm(range(FOLDS), "concepts", unit="fold", disable=None)
+    ]
     mean = ConceptClassifier(
         np.mean([fold.kernel for fold in folds], axis=0),
         np.mean([fold.bias for fold in folds], axis=0),
     )
-    return mean, concepts, scores
+    return mean, [folds[fold] for fold in fold_of]
 
 
 def _fit(pooled: np.ndarray, present: np.ndarray, rows: np.ndarray) -> ConceptClassifier:

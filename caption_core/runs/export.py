@@ -20,7 +20,7 @@ from input_pipeline.data.remote import is_url
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log
 from input_pipeline.outputs import new_folder
-from input_pipeline.photos.extractor import is_recipe
+from input_pipeline.photos.extractor import first_object, is_recipe
 from input_pipeline.relations.classifier import is_learned
 
 
@@ -69,8 +69,10 @@ def _needed(schema: Schema, inputs: Collection[str]) -> Schema:
     schema = schema.for_export()
     sources, fields = schema.sources, {"features", "boxes", *inputs}
     relation_model = "relations" in inputs and is_learned(sources["relations"])
-    if relation_model or is_recipe(sources.get("labels")):  # extract's are nobody's own words
+    if relation_model or is_recipe(sources.get("labels")):  # extract's, or words that it knows
         fields.add("labels")
+    if first_object(sources.get("labels")):  # the concepts name a new photo's objects
+        fields.add("concepts")
     return dataclasses.replace(
         schema,
         sources={field: source for field, source in sources.items() if field in fields},

@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from input_pipeline import concepts
 from input_pipeline.building import words
+from input_pipeline.building.learnt_inputs import Captions, Inputs
 from input_pipeline.building.options import DEFAULTS, CaptionOptions
 from input_pipeline.building.same_schema import Original
 from input_pipeline.building.splits import settle_splits
@@ -25,7 +26,7 @@ from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
 from input_pipeline.familiarity import Familiarity
 from input_pipeline.json_files import write_json, write_whole
-from input_pipeline.photos.extractor import is_grid
+from input_pipeline.photos.graphs import relations_of
 from input_pipeline.readers.image_names import identity
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ReadingReport, Size
 from input_pipeline.readers.validation import checked
@@ -83,30 +84,30 @@ def write_dataset(
         first = report.left_out.get("bad rows", ["It is empty."])[0]
         raise UserError(f"{features.where} has no row that can be used. {first}")
     images, tokens = [images[n] for n in written.rows], [tokens[n] for n in written.rows]
-    same_photo = twins.find_twins(written.sketches)
+    same_photo = twins.find_twins(written.arrays["sketches"])
     writer.append("twins", same_photo.astype(np.int32))
     splits = settle_splits(images, same_photo.tolist(), options, report, grow)
 
     training = (np.array(splits) == "train") & [bool(image.captions) for image in images]
-    if like:
-        vocabulary = like.schema.vocabulary.extended(words.words_of(tokens, [True] * len(tokens)))
-        found = _concepts_like(written.pooled, like)
-    else:
-        vocabulary = words.build_vocabulary(tokens, training, options.min_count, tokenizer, report)
-        allowed = nouns or concepts.content_words(vocabulary, stopwords)
-        found = _learn_concepts(written.pooled, training, tokens, allowed)
-    _write_tokens(writer, tokens, vocabulary)
-
     sources, names = dict(features.sources), dict(features.names)
     if "boxes" in sources and "relations" not in sources:
         sources["relations"], names["relations"] = spatial.SOURCE, spatial.PREDICATES
     if relation_model:
         relation_model.save(writer.folder / ASSETS_FOLDER)
-    if found:
-        writer.append("concepts", found.best)
-        writer.append("concept_scores", found.scores)
-        found.classifier.save(writer.folder)
-        sources["concepts"], names["concepts"] = found.classifier.source, found.names
+    inputs = Inputs(writer.folder, written.pooled, written.features, written.arrays, sources, names)
+    if like:
+        vocabulary = like.schema.vocabulary.extended(words.words_of(tokens, [True] * len(tokens)))
+        inputs.copy(like)
+    else:
+        vocabulary = words.build_vocabulary(tokens, training, options.min_count, tokenizer, report)
+        allowed = nouns or concepts.content_words(vocabulary, stopwords)
+        rows = np.flatnonzero(training)
+        captions = Captions(rows, [tokens[row] for row in rows], allowed, bool(nouns))
+        report.choices += inputs.learn(captions)
+    _write_tokens(writer, tokens, vocabulary)
+    for name, array in inputs.arrays.items():
+        writer.append(name, array)
+
     Schema(vocabulary, written.pooled.shape[1], sources, names, features.scale).save(writer.folder)
     held_out = written.pooled[np.array(splits) == "val"]
     if familiarity := Familiarity.fit(written.pooled[training], held_out):
@@ -148,7 +149,8 @@ class _Written(NamedTuple):
 
     rows: list[int]  # the images that had features
     pooled: np.ndarray
-    sketches: np.ndarray
+    features: Callable[[int], np.ndarray]  # reads an image's back
+    arrays: dict[str, np.ndarray]  # those that are still to write
     sizes: list[Size | None]
     contents: list[str]  # a digest of all its arrays
 
@@ -173,7 +175,7 @@ def _write_regions(
     }
     if "scenes" in features.names:
         arrays["scenes"] = np.zeros((len(images), len(features.names["scenes"])), np.float32)
-    regions = 0
+    regions, labels = 0, list[np.ndarray]()
     entries = tqdm(features.entries, "features", len(images), unit="image", disable=None)
     for image, example, size, start in entries:
         row = row_of[image.id]
@@ -183,7 +185,7 @@ def _write_regions(
             width = example.features.shape[1]
             pooled = np.zeros((len(images), width), np.float16)
         if example.relations is None and example.boxes is not None:
-            relations = spatial.spatial_relations(example.boxes, is_grid(features.sources["boxes"]))
+            relations = relations_of(example.boxes, features.sources["boxes"])
             example = dataclasses.replace(example, relations=relations)
 
         if features.file is None:
@@ -191,9 +193,10 @@ def _write_regions(
         arrays["feature_starts"][row] = start
         arrays["region_spans"][row] = regions, regions + len(example.features)
         regions += len(example.features)
-        for name in ("boxes", "labels"):
-            if (values := getattr(example, name)) is not None:
-                writer.append(name, values)
+        if example.boxes is not None:
+            writer.append("boxes", example.boxes)
+        if example.labels is not None:
+            labels.append(example.labels)
         if example.relations is not None:
             arrays["relation_spans"][row] = writer.append("relations", example.relations)
         if example.scenes is not None:
@@ -212,38 +215,15 @@ def _write_regions(
         except OSError:  # another disk, or one without links
             shutil.copyfile(features.file, writer.folder / store.FEATURES)
     rows = sorted(contents)
-    for name, array in arrays.items():
-        writer.append(name, array[rows])
+    arrays = {name: array[rows] for name, array in arrays.items()}
+    arrays |= {"labels": np.concatenate(labels)} if labels else {}
+    writer.flush()
+
+    def read_back(row: int) -> np.ndarray:
+        (first, last), start = arrays["region_spans"][row], arrays["feature_starts"][row]
+        count, offset = (last - first) * pooled.shape[1], start * pooled[0].nbytes
+        stored = np.fromfile(writer.folder / store.FEATURES, "<f2", count, offset=offset)
+        return stored.reshape(last - first, -1)
+
     in_order = [sizes[n] for n in rows], [contents[n] for n in rows]
-    return _Written(rows, pooled[rows], arrays["sketches"][rows], *in_order)
-
-
-class _Concepts(NamedTuple):
-    names: tuple[str, ...]
-    classifier: concepts.ConceptClassifier
-    best: np.ndarray
-    scores: np.ndarray
-
-
-def _learn_concepts(
-    pooled: np.ndarray, training: np.ndarray, tokens: Tokens, allowed: Collection[str]
-) -> _Concepts | None:
-    words_of_images = [set().union(*tokens[index]) for index in np.flatnonzero(training)]
-    names = concepts.choose_concepts(words_of_images, allowed)
-    if not names or len(words_of_images) < concepts.FOLDS:
-        return None
-    column_of = {name: column for column, name in enumerate(names)}
-    present = np.zeros((len(words_of_images), len(names)), bool)
-    for row, used in enumerate(words_of_images):
-        present[row, [column_of[word] for word in used if word in column_of]] = True
-    classifier, *out_of_fold = concepts.fit_out_of_fold(pooled[training], present)
-    best, scores = classifier.predict(pooled)
-    best[training], scores[training] = out_of_fold
-    return _Concepts(names, classifier, best, scores)
-
-
-def _concepts_like(pooled: np.ndarray, like: Original) -> _Concepts | None:
-    if like.classifier is None:
-        return None
-    names = like.schema.names["concepts"]
-    return _Concepts(names, like.classifier, *like.classifier.predict(pooled))
+    return _Written(rows, pooled[rows], read_back, arrays, *in_order)

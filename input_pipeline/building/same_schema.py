@@ -11,6 +11,8 @@ from input_pipeline.concepts import ConceptClassifier
 from input_pipeline.data.exports import unpacked
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema, same_source
 from input_pipeline.errors import UserError
+from input_pipeline.photos.clusters import Clusters
+from input_pipeline.photos.extractor import first_object
 from input_pipeline.readers.records import FeatureStream, ImageFeatures
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier, is_learned
@@ -31,6 +33,7 @@ class Original:
     schema: Schema
     classifier: ConceptClassifier | None
     relation_model: RelationClassifier | None
+    scene_groups: Clusters | None
 
     @classmethod
     def load(cls, folder: Path) -> "Original":
@@ -41,7 +44,10 @@ class Original:
         classifier = ConceptClassifier.load(contents) if "concepts" in schema.sources else None
         learned = is_learned(schema.sources.get("relations"))
         relation_model = RelationClassifier.load(contents / ASSETS_FOLDER) if learned else None
-        return cls(folder, schema, classifier, relation_model)
+        scenes = schema.sources.get("scenes")
+        is_grouped = first_object(scenes) and "clusters" in scenes
+        groups = Clusters.load(contents, scenes["clusters"]) if is_grouped else None
+        return cls(folder, schema, classifier, relation_model, groups)
 
     def check_options(self, options: CaptionOptions) -> None:
         tokenizer = self.schema.vocabulary.tokenizer
@@ -55,6 +61,7 @@ class Original:
 
     def conform(self, features: FeatureStream) -> FeatureStream:
         """Refuse inputs from another source, and number the rest as the original does."""
+        features = self._regrouped(features)
         sources = dict(features.sources)
         if "boxes" in sources and self.schema.sources.get("relations") == spatial.SOURCE:
             sources.setdefault("relations", spatial.SOURCE)
@@ -73,6 +80,23 @@ class Original:
         if sorted(names.get("scenes", ())) != sorted(features.names.get("scenes", ())):
             raise UserError(f"{self.folder} has other scene names. Use the same scene classifier.")
         return features._replace(entries=self._renumbered(features, names), names=names)
+
+    def _regrouped(self, features: FeatureStream) -> FeatureStream:
+        """With the original's groups of photos as scenes, if it has such."""
+        groups, schema = self.scene_groups, self.schema
+        if not groups or not same_source(features.sources["features"], schema.sources["features"]):
+            return features
+
+        def regroup(entry: ImageFeatures) -> ImageFeatures:
+            scenes = groups.assign(entry.example.features, "scenes")
+            return entry._replace(example=dataclasses.replace(entry.example, scenes=scenes))
+
+        return features._replace(
+            entries=map(regroup, features.entries),
+            sources={**features.sources, "scenes": schema.sources["scenes"]},
+            names={**features.names, "scenes": schema.names["scenes"]},
+            assets={**features.assets, **groups.assets},
+        )
 
     def _renumbered(
         self, features: FeatureStream, names: Mapping[str, tuple[str, ...]]

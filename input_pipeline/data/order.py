@@ -19,7 +19,7 @@ from input_pipeline.json_files import Location
 from input_pipeline.text.vocabulary import END, PAD, UNKNOWN
 
 STAGES = ("xe", "rl")
-_EPOCH_STREAM, _CAPTION_STREAM = range(2)
+_EPOCH_STREAM, _CAPTION_STREAM, _REGION_STREAM = range(3)
 
 
 class Images(Protocol):
@@ -58,13 +58,14 @@ class BatchPlan:
     max_words: int
     inputs: tuple[str, ...]
     buckets: int
+    regions_per_image: int = 0  # an image with more shows a random few at each step; 0 shows all
 
     def __post_init__(self) -> None:
         if self.stage not in STAGES:
             raise UserError(f"There is no stage {self.stage!r}. Choose from: {', '.join(STAGES)}.")
         self.dataset.schema.require(dict.fromkeys(self.inputs, ""), self.dataset.path)
         images = captioned_images(self.dataset, self.split)
-        regions = self.dataset.counts("region")
+        regions = self.dataset.counts("region").clip(max=self.regions_per_image or None)
         relations = self.dataset.counts("relation") if "relations" in self.inputs else 0 * regions
         sizes = np.stack([regions[images], relations[images]], axis=1)
         text = self._text_shape(images)
@@ -87,8 +88,8 @@ class BatchPlan:
             return (0, 0), (most, longest)
         return (min(most, self.captions_per_image), min(longest, self.max_words) + 1), (0, 0)
 
-    def _random(self, stream: int, number: int) -> np.random.Generator:
-        return np.random.default_rng([self.seed, STAGES.index(self.stage), stream, number])
+    def _random(self, stream: int, *numbers: int) -> np.random.Generator:
+        return np.random.default_rng([self.seed, STAGES.index(self.stage), stream, *numbers])
 
     def _plan_epoch(self, epoch: int) -> list[tuple[np.ndarray, Shape]]:
         random = self._random(_EPOCH_STREAM, epoch)
@@ -126,6 +127,9 @@ class BatchPlan:
         rows = rows or range(self.batch_size)
         mine, chosen, shape = self._choose(step, rows)
         examples = list(self.dataset.read(mine))
+        if most := self.regions_per_image:
+            randoms = (self._random(_REGION_STREAM, step, image) for image in mine)
+            examples = [_thinned(e, most, r) for e, r in zip(examples, randoms, strict=True)]
         batch = collate(examples, rows, shape, self.dataset.schema, self.inputs)
         if self.stage == "rl":
             longest = shape.references[1]
@@ -141,6 +145,23 @@ class BatchPlan:
         targets[..., self.max_words :] = PAD
         targets[(np.arange(targets.shape[-1]) == lengths) & (lengths > 0)] = END
         return np.where(targets < self.dataset.schema.vocabulary.size, targets, UNKNOWN)
+
+
+def _thinned(example: Example, count: int, random: np.random.Generator) -> Example:
+    """With `count` regions at most: the first, then those that are in a relation, then others."""
+    if len(example.features) <= count:
+        return example
+    ranks, relations = random.random(len(example.features)), example.relations
+    if relations is not None:
+        ranks[relations[:, ::2]] -= 1
+    ranks[0] = -2
+    kept = np.sort(ranks.argsort()[:count])
+    if relations is not None:
+        relations = relations[np.isin(relations[:, ::2], kept).all(axis=1)]
+        relations[:, ::2] = np.searchsorted(kept, relations[:, ::2])
+    fields = {name: getattr(example, name) for name in ("features", "boxes", "labels")}
+    rows = {name: values[kept] for name, values in fields.items() if values is not None}
+    return dataclasses.replace(example, **rows, relations=relations)
 
 
 def fill_references(references: np.ndarray, captions: list[list[np.ndarray]]) -> None:

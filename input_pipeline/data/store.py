@@ -45,6 +45,10 @@ class ArrayWriter:
         layout["shape"][0] += len(rows)
         return start, start + len(rows)
 
+    def flush(self) -> None:
+        for file in self._files.values():
+            file.flush()
+
     def finish(self, **facts: Any) -> None:
         """Write the manifest. Call it last, as it holds a checksum of the other files."""
         self.close()

@@ -1,7 +1,7 @@
 """A photo's regions, their features and labels, and its scenes, from pretrained models.
 
 The encoder reads a photo once, and each region's feature is pooled from the patches in its box.
-SigLIP's text tower names the scenes, and the cells of a grid.
+SigLIP's text tower names the scenes, and the cells of a grid that has no objects.
 """
 
 import math
@@ -13,6 +13,7 @@ from PIL import Image
 
 from input_pipeline.encoders.pretrained import require_extra
 from input_pipeline.encoders.regions import grid_boxes, squeeze
+from input_pipeline.photos import objects
 from input_pipeline.photos.extractor import Extractor
 from input_pipeline.photos.naming import cell_labels, scene_probabilities
 from input_pipeline.photos.places import PLACES, prompt
@@ -58,16 +59,20 @@ class PhotoAnnotator:
         if extractor.detector and has_regions:
             self._detector = _load_detector(extractor, copies.get("detector"))
             self.names["labels"] = self._detector.labels
+        self._objects = extractor.objects if has_regions else 0
+        if self._objects:
+            self.names["labels"] = objects.LABELS
 
-        needed = ["labels"] * bool(self._grid) + ["scenes"] * ("scenes" in fields)
+        names_cells = bool(self._grid and not self._objects)
+        needed = ["labels"] * names_cells + ["scenes"] * ("scenes" in fields)
         tower = self._encoder.text
         self.unnamed = [] if tower else needed
         if tower and "labels" in needed:
             self.names["labels"] = (*FIXED_LABELS, *SUBJECTS)
-            self._subjects = tower.embed_names([prompt(name) for name in SUBJECTS], "regions")
+            self._subjects = tower.embed_names([prompt(name) for name in SUBJECTS], "things")
         if tower and "scenes" in needed:
             self.names["scenes"] = PLACES
-            places = tower.embed_names([prompt(place) for place in PLACES], "scenes")
+            places = tower.embed_names([prompt(place) for place in PLACES], "places")
             self._places = places.astype(np.float64) * tower.logit_scale
 
     def scale(self, photo: Image.Image) -> Scaled:
@@ -93,8 +98,9 @@ class PhotoAnnotator:
 
         def finished() -> Iterator[Arrays]:
             for photo, own, pooled in zip(photos, regions, np.asarray(features), strict=True):
-                named = self._named(pooled[: len(own["boxes"])])
-                yield {**own, **named, "size": np.array(photo.size, np.int32)}
+                arrays = self._with_objects({**own, "features": pooled[: len(own["boxes"])]})
+                named = self._named(arrays["features"])
+                yield {**arrays, **named, "size": np.array(photo.size, np.int32)}
 
         return finished()
 
@@ -106,6 +112,16 @@ class PhotoAnnotator:
         return {
             "boxes": np.concatenate([grid_boxes(1), found.boxes, grid_boxes(2)]),
             "labels": np.array([0, *found.labels, 1, 1, 1, 1], np.int32),
+        }
+
+    def _with_objects(self, arrays: Arrays) -> Arrays:
+        if not self._objects:
+            return arrays
+        features, boxes = objects.find_objects(arrays["features"][1:], self._objects)
+        return {
+            "features": np.concatenate([arrays["features"], features]),
+            "boxes": np.concatenate([arrays["boxes"], boxes]),
+            "labels": objects.kinds(self._grid**2, len(boxes)),
         }
 
     def _named(self, features: np.ndarray) -> Arrays:

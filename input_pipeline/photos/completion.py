@@ -11,7 +11,7 @@ from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
-from input_pipeline.photos.extractor import is_grid
+from input_pipeline.photos.graphs import relations_of
 from input_pipeline.readers.validation import checked
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier, is_learned
@@ -66,4 +66,4 @@ class Completer:
             return self._relation_model.graph(example.boxes, labels)
         if source != spatial.SOURCE:
             return None
-        return spatial.spatial_relations(example.boxes, is_grid(self._schema.sources["boxes"]))
+        return relations_of(example.boxes, self._schema.sources["boxes"])

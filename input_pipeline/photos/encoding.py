@@ -133,7 +133,7 @@ def _doubt(top_scores: Sequence[float]) -> str:
         return ""
     return (
         f"The detector is unsure on {unsure:,} of {len(top_scores):,} photos so far: nothing in "
-        f"them scores {_SURE}. It may name things that are not there. --regions grid needs no "
+        f"them scores {_SURE}. It may name things that are not there. --regions objects needs no "
         "detector, and is quicker: stop this, and start again with that in a new place."
     )
 

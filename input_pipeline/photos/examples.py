@@ -1,12 +1,13 @@
 """Makes an `Example` of a photo, and gives new photos what a run's training photos got."""
 
 import functools
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from input_pipeline.concepts import ConceptClassifier
 from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import Schema, same_source
 from input_pipeline.errors import UserError
@@ -14,7 +15,8 @@ from input_pipeline.json_files import Location
 from input_pipeline.photos import annotator as annotators
 from input_pipeline.photos.batches import annotate
 from input_pipeline.photos.clusters import Clusters
-from input_pipeline.photos.extractor import Extractor
+from input_pipeline.photos.extractor import Extractor, first_object
+from input_pipeline.photos.graphs import ObjectNamer
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import is_learned
@@ -78,10 +80,10 @@ class PhotoReader:
         fields = {"features", "scenes"}.intersection(self._inputs)
         annotator = annotators.PhotoAnnotator(recipe, fields, self._copies)
         for field, names in annotator.names.items():
-            is_ours = field == "scenes" or same_source(
-                self._schema.sources.get(field), recipe.source
-            )
-            if is_ours and self._schema.names[field] != names:
+            source = self._schema.sources.get(field)
+            is_ours = field == "scenes" or same_source(source, recipe.source)
+            # A dataset names the objects itself, and may have found scenes of its own.
+            if is_ours and not first_object(source) and self._schema.names[field] != names:
                 raise UserError(
                     f"{self._folder} numbers its {field} unlike extract. Train it again."
                 )
@@ -91,18 +93,29 @@ class PhotoReader:
     def _clusters(self) -> dict[str, Clusters]:
         """For each field that needs them. Scenes from a file of their own have their own."""
         sources = self._schema.sources
-        made_by = {"labels": sources["features"], "scenes": sources.get("scenes")}
-        return {
-            field: Clusters.load(self._folder, made_by[field]["clusters"])
-            for field in self._annotator.unnamed
-        }
+        made_by = {"labels": sources["features"]} if "labels" in self._annotator.unnamed else {}
+        if "scenes" in self._inputs and "clusters" in sources["scenes"]:
+            made_by["scenes"] = sources["scenes"]
+        return {field: Clusters.load(self._folder, of["clusters"]) for field, of in made_by.items()}
+
+    @functools.cached_property
+    def _name_objects(self) -> Callable[[np.ndarray], np.ndarray] | None:
+        sources = self._schema.sources
+        if not (first_object(sources.get("labels")) and "concepts" in sources):
+            return None
+        namer = ObjectNamer(sources["labels"], self._schema.names)
+        return functools.partial(namer, classifier=ConceptClassifier.load(self._folder))
+
+    def _example(self, arrays: Mapping[str, np.ndarray]) -> Example:
+        names = {"labels": self._name_objects(arrays["features"])} if self._name_objects else {}
+        return example_of({**arrays, **names}, self._clusters)
 
     def read(
         self, photos: Iterable[Photo | Image.Image], batch_size: int | None = None
     ) -> Iterator[Seen]:
         """A run that cannot caption photos is refused at once; photos are read when reached."""
         return (
-            Seen(one.name, None if one.error else example_of(one.arrays, self._clusters), one.error)
+            Seen(one.name, None if one.error else self._example(one.arrays), one.error)
             for batch in annotate(self._annotator, photos, batch_size)
             for one in batch
         )

@@ -12,10 +12,11 @@ from input_pipeline.errors import UserError
 from input_pipeline.photos.levels import Notify, Range, own_levels, spread
 
 NAME = "tcic-jax extract"
-VERSION = 2
+VERSION = 3  # which added `objects`. A recipe without them is still written as version 2
 DETECTOR = "facebook/detr-resnet-50"
 ENCODER = "google/siglip2-base-patch16-224"
 GRID = 7
+OBJECTS = 8
 FAST_SIZE = 224
 
 
@@ -30,16 +31,18 @@ class Extractor:
     max_overlap: float = 0.7
     max_detections: int = 15
     grid: int = 0  # cells a side
+    objects: int = 0  # the most that are found among the cells, and follow them as regions
     clusters: str = ""  # their digest, where the encoder cannot name scenes and cells
     # The collection's black and white, for each type of value that has more than 8 bits.
     levels: Mapping[str, list[float]] = dataclasses.field(default_factory=dict)
-    version: int = VERSION
+    version: int = 2
 
     @property
     def source(self) -> dict[str, Any]:
         """As in `Schema.sources`."""
         fields = dataclasses.asdict(self)
-        own = {key: fields.pop(key) for key in ("version", "encoder", "grid", "clusters", "levels")}
+        of_all = ("version", "encoder", "grid", "objects", "clusters", "levels")
+        own = {key: fields.pop(key) for key in of_all}
         used = {key: value for key, value in own.items() if value}
         return {"name": NAME, **used, **(fields if self.detector else {})}
 
@@ -61,6 +64,11 @@ class Extractor:
         fields = {key: value for key, value in source.items() if key != "name"}
         encoder, detector = fields.pop("encoder"), fields.pop("detector", None)
         return cls(Pretrained(**encoder), Pretrained(**detector) if detector else None, **fields)
+
+    @property
+    def regions(self) -> str:
+        """As `--regions` says it."""
+        return "detector" if self.detector else "objects" if self.objects else "grid"
 
     def levels_of(self, notify: Notify, values: np.ndarray, no_data: float | None) -> Range:
         """A deep photo's black and white."""
@@ -84,3 +92,8 @@ def is_recipe(source: Any) -> bool:
 
 def is_grid(source: Any) -> bool:
     return is_recipe(source) and "grid" in source
+
+
+def first_object(source: Any) -> int:
+    """The row at which a photo's objects begin, or 0 if `source` finds none among its cells."""
+    return 1 + source["grid"] ** 2 if is_recipe(source) and "objects" in source else 0

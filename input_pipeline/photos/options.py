@@ -11,11 +11,19 @@ from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.encoders.pretrained import Pretrained, require_extra
 from input_pipeline.errors import UserError
 from input_pipeline.photos.clusters import Clusters
-from input_pipeline.photos.extractor import DETECTOR, ENCODER, FAST_SIZE, GRID, Extractor
+from input_pipeline.photos.extractor import (
+    DETECTOR,
+    ENCODER,
+    FAST_SIZE,
+    GRID,
+    OBJECTS,
+    VERSION,
+    Extractor,
+)
 from input_pipeline.readers.feature_file import read_recipe
 
 _ALLOWED = {
-    "regions": (("grid", "detector"), "grid or detector"),
+    "regions": (("objects", "grid", "detector"), "objects, grid or detector"),
     "grid": (range(2, 15), "2 to 14"),
     "detector_size": (range(128, 1345), "128 to 1344"),
     "batch_size": (range(1, 2**16 + 1), "1 to 65,536"),
@@ -54,7 +62,7 @@ class PhotoOptions:
 
     @property
     def wants_grid(self) -> bool:
-        return bool(self.regions == "grid" or self.grid)
+        return bool(self.regions in ("objects", "grid") or self.grid)
 
     def new_extractor(self, scenes_only: bool) -> Extractor:
         if self.wants_detector:
@@ -63,7 +71,9 @@ class PhotoOptions:
         if self.wants_detector:
             detector = Pretrained.find(self.detector or DETECTOR)
             return Extractor(encoder, detector, self.detector_size or FAST_SIZE)
-        return Extractor(encoder, grid=0 if scenes_only else self.grid or GRID)
+        if scenes_only or self.regions == "grid":
+            return Extractor(encoder, grid=0 if scenes_only else self.grid or GRID)
+        return Extractor(encoder, grid=self.grid or GRID, objects=OBJECTS, version=VERSION)
 
     def extractor_like(self, field: str) -> tuple[Extractor, Clusters | None]:
         """What made the `field` of the run, dataset or feature file `like`, and its clusters."""
@@ -89,7 +99,7 @@ class PhotoOptions:
         """The flags that ask for something else than the extractor that has begun the work."""
         agrees = {
             "encoder": _is_same(self.encoder, begun.encoder),
-            "regions": self.regions in (None, "detector" if begun.detector else "grid"),
+            "regions": self.regions in (None, begun.regions),
             "grid": self.grid in (None, begun.grid),
             "detector": _is_same(self.detector, begun.detector),
             "detector_size": self.detector_size in (None, begun.detector and begun.detector_size),
@@ -106,7 +116,7 @@ class PhotoOptions:
 def add_photo_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--encoder", metavar="MODEL", help=f"a vision model's name or folder ({ENCODER})")
-    add("--regions", choices=_ALLOWED["regions"][0], help="where regions come from (grid)")
+    add("--regions", choices=_ALLOWED["regions"][0], help="where regions come from (objects)")
     add("--grid", type=int, metavar="N", help=f"cells a side ({GRID})")
     add("--detector", metavar="MODEL", help=f"a name or folder ({DETECTOR})")
     add("--detector-size", type=int, metavar="PIXELS", help=f"800 finds small things ({FAST_SIZE})")
