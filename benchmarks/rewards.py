@@ -11,8 +11,8 @@ from pycocoevalcap.bleu.bleu import Bleu
 
 import tcic_jax
 from caption_core.runtime.devices import Devices
+from caption_core.training.first_weights import first_weights
 from caption_core.training.stage import Stage
-from caption_core.training.trainer import first_weights
 from input_pipeline import Dataset
 from input_pipeline.process import tune_process
 

@@ -14,8 +14,8 @@ from benchmarks.stored import write_dataset
 from benchmarks.synthetic import CAPTIONS, TRAINING_IMAGES, coco_captions
 from caption_core import NgramTable
 from caption_core.runtime.devices import Devices
+from caption_core.training.first_weights import first_weights
 from caption_core.training.stage import Stage
-from caption_core.training.trainer import first_weights
 from input_pipeline import Dataset
 from input_pipeline.data.order import STAGES
 from input_pipeline.process import tune_process

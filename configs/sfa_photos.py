@@ -7,7 +7,8 @@ import sfa_jax
 
 def get_config() -> ConfigDict:
     config = sfa_jax.get_config("sfa_flickr8k")
-    config.data.max_words = None
+    config.update(word_vectors=True, matmul_precision="bfloat16")
+    config.data.update(max_words=None, regions_per_image=28)
     config.model.standardise_features = True
     config.decode.update(as_written=True, no_repeat_ngram_size=None)
     return config

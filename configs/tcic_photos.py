@@ -7,7 +7,8 @@ import tcic_jax
 
 def get_config() -> ConfigDict:
     config = tcic_jax.get_config("tcic_flickr8k")
-    config.data.max_words = None
+    config.update(word_vectors=True, matmul_precision="bfloat16")
+    config.data.update(max_words=None, regions_per_image=28)
     config.model.standardise_features = True
     config.decode.update(as_written=True, no_repeat_ngram_size=None)
     return config

@@ -6,6 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
+from caption_core.modeling.word_vectors import word_prior_size
 from input_pipeline import Schema, UserError
 from input_pipeline.data.batch import CONCEPTS_KEPT
 
@@ -31,6 +32,7 @@ class SFAConfig:
     dtype: Any = "float32"
     standardise_features: bool = False
     unit_scenes: bool = True  # which needs no data to start well scaled
+    word_prior: int = 0
 
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]
@@ -39,6 +41,7 @@ class SFAConfig:
             "concepts": settings.between(0, CONCEPTS_KEPT),
             "scenes": settings.one_of("factored", "attended", "none"),
             "dropout": settings.RATE,
+            "word_prior": settings.NOT_NEGATIVE,
         }
         settings.check_values(self, rules, "model.")
         if self.concepts and not self.concept_count:
@@ -83,5 +86,6 @@ def model_config(config: ConfigDict, schema: Schema) -> SFAConfig:
         concept_count=schema.count("concepts"),
         scene_count=schema.count("scenes"),
         dtype=config.dtype,
-        **settings.fields_in(config.model, SFAConfig),
+        **settings.fields_in(config.model, SFAConfig)
+        | {"word_prior": word_prior_size(config, schema)},
     )

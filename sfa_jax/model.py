@@ -13,6 +13,7 @@ from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.matmul import dot_general
 from caption_core.modeling.model import CaptionModel, shift_right
 from caption_core.modeling.standardising import Standardise
+from caption_core.modeling.word_vectors import WordPrior, WordVectors
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import PAD
 from sfa_jax import fast_unroll
@@ -29,6 +30,7 @@ class Encoding(NamedTuple):
     scenes: Float[Array, "B S"]
     mean_gates: Float[Array, "B 1 4*D"] | None  # the mean feature's part in the first LSTM
     recorded_gates: Sequence[Array] | None = None  # each LSTM's, for captions just sampled
+    gist: Float[Array, "B P"] | None = None  # for the word prior
 
 
 class SFA(CaptionModel):
@@ -85,12 +87,20 @@ class SFA(CaptionModel):
             self.first_from_mean = linear(config.region_size, 4 * hidden, use_bias=False)
         self.first = linear(2 * hidden, 4 * hidden, use_bias=False)
         self.second = linear(context + 2 * hidden, 4 * hidden)
-        self.output = linear(hidden, config.vocabulary_size)  # W_y, of both Eq. 10 and Eq. 13
+        prior = config.word_prior
+        self.output = linear(hidden + prior, config.vocabulary_size)  # W_y, of Eq. 10 and Eq. 13
+        self.prior = WordPrior(config.feature_size, hidden, prior, rngs) if prior else None
 
     def calibrate(self, batch: Batch) -> None:
         if self.config.scenes == "factored" and not self.config.unit_scenes:
             scenes = temper(batch.scenes[batch.image_mask], self.config.scene_temperature)
             self.factored_query.calibrate(scenes)
+
+    def start_from_words(self, words: WordVectors) -> None:
+        words.start_embedding(self.words)
+        words.start_output(self.output, self.config.hidden_size)
+        if self.prior:
+            self.prior.start_from(words, self.output)
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         config = self.config
@@ -107,7 +117,9 @@ class SFA(CaptionModel):
         if config.scenes != "none":
             scenes = temper(scenes, config.scene_temperature)
         regions = self.region_attention.project(values, batch.region_mask)
-        return Encoding(regions, self._semantic_items(batch, scenes, dropout), scenes, mean_gates)
+        semantic = self._semantic_items(batch, scenes, dropout)
+        gist = self.prior.gist(features[:, 0]) if self.prior else None
+        return Encoding(regions, semantic, scenes, mean_gates, gist=gist)
 
     def _semantic_items(self, batch: Batch, scenes: Array, dropout: Dropout) -> Items | None:
         """Each item is a learned embedding, scaled by its probability."""
@@ -135,7 +147,7 @@ class SFA(CaptionModel):
         word_gates = self.first_from_word(self.words(previous))
         affines = [plain_affine(layer.kernel[...]) for layer in (self.first, self.second)]
         layers = self._advance(memory, carry, word_gates, affines)
-        return self._word_logits(layers.second.hidden), layers
+        return self._word_logits(self._with_prior(layers.second.hidden, memory)), layers
 
     def _advance(
         self,
@@ -158,6 +170,9 @@ class SFA(CaptionModel):
         In training, `cross_entropy` applies the same layer to both, and never holds the logits.
         """
         return self.output(hidden).astype(jnp.float32)
+
+    def _with_prior(self, hidden: Array, memory: Encoding) -> Array:
+        return self.prior(hidden, memory.gist) if self.prior else hidden
 
     def _attend(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> list[Array]:
         """Eq. 23: the parts of v̂ = [v̂_conv, v̂_obj]. One query drives both attentions."""
@@ -195,7 +210,7 @@ class SFA(CaptionModel):
             recorded_gates=memory.recorded_gates,
         )
         first, second = (dropout(jnp.moveaxis(hidden, 0, 2), config.dropout) for hidden in states)
-        return first, second
+        return self._with_prior(first, memory), self._with_prior(second, memory)
 
     def states(
         self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
@@ -212,7 +227,7 @@ class SFA(CaptionModel):
         self, memory: Encoding, captions: Int[Array, "B C T"]
     ) -> tuple[Float[Array, "B C T N"], Float[Array, "B C T K"] | None]:
         """Where each token's prediction looks: among regions, and among concepts and scenes."""
-        hidden = self.both_states(memory, captions)[0]
+        hidden = self.both_states(memory, captions)[0][..., : self.config.hidden_size]
         query = self._query(memory, hidden.reshape(len(hidden), -1, hidden.shape[-1]))
         regions = self.region_attention.weights(memory.regions, query).reshape(*captions.shape, -1)
         if memory.semantic is None:

@@ -6,6 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
+from caption_core.modeling.word_vectors import word_prior_size
 from input_pipeline import Schema, UserError
 
 
@@ -32,13 +33,14 @@ class TCICConfig:
     dtype: Any = "float32"
     standardise_features: bool = False
     balance_themes: bool = False
+    word_prior: int = 0
 
     def __post_init__(self) -> None:
         sizes = ["width", "feed_forward", "heads", "encoder_layers", "decoder_layers"]
         rules = {
             **dict.fromkeys(sizes, settings.POSITIVE),
             **dict.fromkeys(["dropout", "attention_dropout", "activation_dropout"], settings.RATE),
-            "themes": settings.NOT_NEGATIVE,
+            **dict.fromkeys(["themes", "word_prior"], settings.NOT_NEGATIVE),
             "graph_mask": settings.one_of("subject", "incident"),
         }
         settings.check_values(self, rules, "model.")
@@ -96,5 +98,6 @@ def model_config(config: ConfigDict, schema: Schema) -> TCICConfig:
         predicate_count=schema.count("relations") if "relations" in needed else 0,
         label_count=schema.count("labels") if "labels" in needed else 0,
         dtype=config.dtype,
-        **{name: config.model[name] for name in settings.model_defaults(TCICConfig)},
+        **{name: config.model[name] for name in settings.model_defaults(TCICConfig)}
+        | {"word_prior": word_prior_size(config, schema)},
     )

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.model import CaptionModel, shift_right
 from caption_core.modeling.standardising import Standardise
+from caption_core.modeling.word_vectors import WordPrior, WordVectors
 from input_pipeline import Batch, Schema
 from input_pipeline.text.vocabulary import END, PAD
 from tcic_jax import layers
@@ -25,6 +26,7 @@ class Encoding(NamedTuple):
     nodes: Float[Array, "B M D"]  # themes first
     mask: Bool[Array, "B M"]
     projected: list[KeysAndValues]  # for each decoder layer
+    gist: Float[Array, "B P"] | None = None  # for the word prior
 
 
 class EncoderInput(NamedTuple):
@@ -100,12 +102,27 @@ class TCIC(CaptionModel):
                 for _ in range(config.decoder_layers)
             ]
         )
-        self.output = layers.linear(width, config.vocabulary_size, config, rngs)  # Eq. 13
+        prior = config.word_prior
+        self.output = layers.linear(width + prior, config.vocabulary_size, config, rngs)  # Eq. 13
+        self.prior = WordPrior(config.feature_size, width, prior, rngs) if prior else None
+
+    def start_from_words(self, words: WordVectors) -> None:
+        """Objects start near their words, and the decoder's attention passes them on unchanged."""
+        words.start_embedding(self.words)
+        words.start_projection(self.objects)
+        words.start_output(self.output, self.config.width)
+        attention = self.decoder[-1].cross_attention
+        for layer in (attention.value, attention.output):
+            layer.kernel[...] = jnp.eye(self.config.width)
+        if self.prior:
+            self.prior.start_from(words, self.output)
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         """TTN-V (§3.1): themes, objects and relations, under the graph mask."""
         graph = self._graph_input(batch)
-        return self._encoding(self._run_encoder(graph, dropout), graph.node_mask)
+        memory = self._encoding(self._run_encoder(graph, dropout), graph.node_mask)
+        gist = self.prior.gist(self._features(batch)[:, 0]) if self.prior else None
+        return memory._replace(gist=gist)
 
     def encode_captions(
         self, captions: Int[Array, "n T"], dropout: Dropout = NO_DROPOUT
@@ -121,7 +138,7 @@ class TCIC(CaptionModel):
         words = dropout(self._decoder_input(captions), self.config.dropout)
         for layer, nodes in zip(self.decoder, memory.projected, strict=True):
             words = layer(words, nodes, memory.mask, dropout)
-        return words
+        return self._with_prior(words, memory)
 
     def start(self, memory: Encoding, hypotheses: int, max_words: int) -> list[KeysAndValues]:
         config = self.config
@@ -141,7 +158,7 @@ class TCIC(CaptionModel):
         for layer, cache, nodes in zip(self.decoder, carry, memory.projected, strict=True):
             word, cache = layer.step(word, cache, position, nodes, memory.mask)
             caches.append(cache)
-        return self.output(word[:, :, 0]).astype(jnp.float32), caches
+        return self.output(self._with_prior(word[:, :, 0], memory)).astype(jnp.float32), caches
 
     def word_attention(
         self, memory: Encoding, captions: Int[Array, "B C T"]
@@ -204,11 +221,16 @@ class TCIC(CaptionModel):
     def _add_group_embedding(self, nodes: Array, group: str) -> Array:
         return nodes + self.groups[group][...] if self.config.group_embeddings else nodes
 
+    def _features(self, batch: Batch) -> Float[Array, "B N F"]:
+        return self.standardise(batch.features) if self.standardise else batch.features
+
+    def _with_prior(self, states: Array, memory: Encoding) -> Array:
+        return self.prior(states, memory.gist) if self.prior else states
+
     def _object_nodes(self, batch: Batch) -> Float[Array, "B N D"]:
         """Eq. 4: W_o [f, p], where p is the box's corners and its area."""
         area = (batch.boxes[..., 2:] - batch.boxes[..., :2]).prod(axis=-1, keepdims=True)
-        features = self.standardise(batch.features) if self.standardise else batch.features
-        objects = self.objects(jnp.concatenate([features, batch.boxes, area], axis=-1))
+        objects = self.objects(jnp.concatenate([self._features(batch), batch.boxes, area], axis=-1))
         if self.config.label_count:
             objects += self._embed(self.labels, batch.labels)
         return objects

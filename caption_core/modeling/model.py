@@ -8,6 +8,7 @@ from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from caption_core.modeling.word_vectors import WordVectors
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import END, PAD, START, UNKNOWN
 
@@ -84,6 +85,9 @@ class CaptionModel(nnx.Module):
 
     def calibrate(self, batch: Batch) -> None:
         """Fit new weights to the scale of the data. The trainer calls it once, before step 0."""
+
+    def start_from_words(self, words: WordVectors) -> None:
+        """Under `word_vectors=true`, set new weights by what the encoder knows of the words."""
 
 
 def ban_tokens(logits: Float[Array, "*n V"], position: Int[Array, "*#n"]) -> Float[Array, "*n V"]:

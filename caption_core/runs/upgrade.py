@@ -6,6 +6,10 @@ from typing import Any
 # Each key that was added after the first release, with the value that runs without it behaved as.
 _BEHAVED_AS = {
     "min_epoch_steps": 0,
+    "matmul_precision": "default",
+    "word_vectors": False,
+    "data.regions_per_image": 0,
+    "model.word_prior": 0,
     "model.standardise_features": False,
     "model.balance_themes": False,
     "model.unit_scenes": False,

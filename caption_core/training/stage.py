@@ -43,6 +43,7 @@ class Stage:
             max_words=config.data.max_words,
             inputs=tuple(family.inputs(config, dataset.schema)),
             buckets=config.data.buckets,
+            regions_per_image=config.data.regions_per_image,
         )
         per_epoch = max(self.plan.steps_per_epoch, config.min_epoch_steps)
         steps = self.settings.steps
@@ -100,7 +101,8 @@ class Stage:
     def step(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         """Starts one update, and returns at once. `state` is donated."""
         compiled, extras = self.program
-        return compiled(state, batch, *extras)
+        with jax.default_matmul_precision(self._config.matmul_precision):
+            return compiled(state, batch, *extras)
 
     def batches(self, start_step: int) -> Generator[Batch, None, None]:
         """On the devices, up to the end of the stage."""

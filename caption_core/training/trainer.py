@@ -4,8 +4,6 @@ import contextlib
 import os
 from collections.abc import Sequence
 
-import jax
-from flax import nnx
 from ml_collections import ConfigDict
 
 from caption_core.captioner import Captioner, load
@@ -14,8 +12,7 @@ from caption_core.config.recipe_files import Origin, given_keys, origin_of
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
 from caption_core.modeling.model import weights_of
-from caption_core.modeling.standardising import MEAN, feature_statistics
-from caption_core.runs.checkpoints import Arrays, Checkpoints
+from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.habits import keep_habits
 from caption_core.runs.metrics_log import Callback, MetricsLog
@@ -28,12 +25,13 @@ from caption_core.runtime.devices import (
     is_lead_host,
     wait_for_all_hosts,
 )
+from caption_core.training.first_weights import first_weights
 from caption_core.training.loop import StageLoop
 from caption_core.training.resuming import check_resume, keep_origin, resumed_config
 from caption_core.training.rewards import make_reward, try_own_reward
 from caption_core.training.stage import Stage
 from caption_core.training.stage_choice import choose_stage
-from caption_core.training.transfer import count_true_epochs, transfer_weights
+from caption_core.training.transfer import count_true_epochs, keep_word_prior
 from caption_core.training.validator import (
     FEWEST_TO_CHOOSE_BY,
     Validator,
@@ -41,13 +39,11 @@ from caption_core.training.validator import (
     has_collapsed,
 )
 from input_pipeline import Dataset, UserError
-from input_pipeline.data.batch import Shape, collate
 from input_pipeline.data.lengths import caption_lengths, enough_words
 from input_pipeline.data.order import STAGES, captioned_images
 from input_pipeline.data.remote import is_url, locate
 from input_pipeline.errors import log, log_to_stderr
 
-_CALIBRATION_IMAGES = 256
 _FEWEST_DERIVED_WORDS = 20  # room for a prefix, however short the captions are
 
 
@@ -98,6 +94,8 @@ def train_and_evaluate(
         _fit_to_data(config, family, dataset)
         if config.init_from and not resuming and "min_epoch_steps" not in given:
             count_true_epochs(config, dataset)
+        if config.init_from and not resuming and "model.word_prior" not in given:
+            keep_word_prior(config, family)
         _train_stages(config, family, dataset, run, given, origin, callbacks)
         captions = choose_stage(config, family, dataset, run)
         captioner = load(run.path, family=family)
@@ -209,28 +207,6 @@ def _warn_of_idle_settings(config: ConfigDict, family: Family, given: set[str]) 
     for key, value in settings.flatten(config).items():
         if key in given and value != defaults[key] and (reason := settings.why_idle(key, config)):
             log.warning(f"{key}={value} has no effect {reason}.")
-
-
-def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Arrays:
-    """New weights from the seed, with those of `init_from` in their place where they fit."""
-    schema = dataset.schema
-    model = family.build_model(config, schema, nnx.Rngs(config.seed))
-    images = dataset.indices("train")
-    images = images[:: -(-len(images) // _CALIBRATION_IMAGES)]
-    shape = Shape(dataset.counts("region").max(), dataset.counts("relation").max())
-    examples = list(dataset.read(images))
-    inputs = family.inputs(config, schema)
-    model.calibrate(collate(examples, range(len(images)), shape, schema, inputs))
-    weights = jax.device_get(weights_of(model))
-    if not config.init_from:
-        if MEAN in weights:
-            training = dataset.read(dataset.indices("train"))
-            weights |= feature_statistics(example.features for example in training)
-        return weights
-    source = RunFolder(config.init_from)
-    source_schema, best = source.read(family).schema, Checkpoints(source).best()
-    log.info(f"init_from: {source}, {best.stage} step {best.step:,}")
-    return transfer_weights(weights, schema, best.weights, source_schema, model.named_axes)
 
 
 def _describe(config: ConfigDict, family: Family, dataset: Dataset, devices: Devices) -> None:

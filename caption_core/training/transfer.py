@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
+from caption_core.family import Family
 from caption_core.modeling.standardising import MEAN
 from caption_core.runs.checkpoints import Arrays
+from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, Schema, UserError
 from input_pipeline.data.order import captioned_images
 from input_pipeline.errors import log, some_of
@@ -19,6 +21,12 @@ def count_true_epochs(config: ConfigDict, dataset: Dataset) -> None:
         log.info("init_from: each epoch is one pass over the images (min_epoch_steps=0)")
         config.eval_every = config.eval_every or config.min_epoch_steps
         config.min_epoch_steps = 0
+
+
+def keep_word_prior(config: ConfigDict, family: Family) -> None:
+    """It is part of the output layer, so it cannot be added to trained weights, or taken away."""
+    if "word_prior" in config.model:
+        config.model.word_prior = RunFolder(config.init_from).read(family).config.model.word_prior
 
 
 def transfer_weights(
@@ -85,7 +93,8 @@ def _extractor(source: Any) -> Any:
     """What gives features their meaning. A pretrained model is its digest, wherever it lay."""
     if not isinstance(source, Mapping):
         return source
-    parts = {k: _extractor(v) for k, v in source.items() if k not in ("version", "clusters")}
+    incidental = ("version", "clusters", "objects")
+    parts = {key: _extractor(value) for key, value in source.items() if key not in incidental}
     return source.get("sha256") or parts
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from caption_core.runtime.devices import Devices
 from caption_core.training import stage as stage_module
-from caption_core.training.trainer import first_weights
+from caption_core.training.first_weights import first_weights
 from input_pipeline import Dataset
 from tests.support import KEEP_GRADIENT, PACKAGES, tiny_config
 

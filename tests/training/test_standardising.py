@@ -3,7 +3,7 @@ import pytest
 
 from caption_core.modeling.model import weights_of, with_weights
 from caption_core.modeling.standardising import DEVIATION, MEAN, feature_statistics
-from caption_core.training.trainer import first_weights
+from caption_core.training.first_weights import first_weights
 from input_pipeline import UserError
 from tests.support import PACKAGES, random_batch, tiny_config, tiny_model, write_dataset
 

@@ -1,0 +1,75 @@
+"""A run's first weights: from the seed, the data, the encoder's text tower or another run."""
+
+import jax
+import numpy as np
+from flax import nnx
+from ml_collections import ConfigDict
+
+from caption_core.family import Family
+from caption_core.modeling.model import weights_of
+from caption_core.modeling.standardising import DEVIATION, MEAN, feature_statistics
+from caption_core.modeling.word_vectors import WordVectors
+from caption_core.runs.checkpoints import Arrays, Checkpoints
+from caption_core.runs.folder import RunFolder
+from caption_core.training.transfer import transfer_weights
+from input_pipeline import Dataset, Schema, UserError
+from input_pipeline.data.batch import Shape, collate
+from input_pipeline.errors import log
+from input_pipeline.photos.extractor import Extractor, is_recipe
+from input_pipeline.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN
+
+_CALIBRATION_IMAGES = 256
+
+
+def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Arrays:
+    """New weights from the seed, with those of `init_from` in their place where they fit."""
+    schema = dataset.schema
+    model = family.build_model(config, schema, nnx.Rngs(config.seed))
+    images = dataset.indices("train")
+    images = images[:: -(-len(images) // _CALIBRATION_IMAGES)]
+    shape = Shape(dataset.counts("region").max(), dataset.counts("relation").max())
+    inputs = family.inputs(config, schema)
+    batch = collate(list(dataset.read(images)), range(len(images)), shape, schema, inputs)
+    model.calibrate(batch)
+    if config.init_from:
+        source = RunFolder(config.init_from)
+        source_schema, best = source.read(family).schema, Checkpoints(source).best()
+        log.info(f"init_from: {source}, {best.stage} step {best.step:,}")
+        fresh = jax.device_get(weights_of(model))
+        return transfer_weights(fresh, schema, best.weights, source_schema, model.named_axes)
+
+    statistics, photos = {}, batch.features[:, 0].astype(np.float32)
+    if MEAN in weights_of(model):
+        training = dataset.read(dataset.indices("train"))
+        statistics = feature_statistics(example.features for example in training)
+        photos = (photos - statistics[MEAN]) / statistics[DEVIATION]
+    if config.word_vectors and (vectors := _embed_words(schema)) is not None:
+        model.start_from_words(WordVectors(vectors, _token_counts(dataset), photos))
+    return jax.device_get(weights_of(model)) | statistics
+
+
+def _embed_words(schema: Schema) -> np.ndarray | None:
+    """[V, F], by the text tower of the encoder that made the features, if it has one."""
+    from input_pipeline.encoders.loading import is_siglip, load_encoder
+
+    source, vocabulary = schema.sources["features"], schema.vocabulary
+    if not is_recipe(source) or vocabulary.word_count < 2:
+        return None
+    try:
+        folder = Extractor.of(source, "features", "The dataset").encoder.folder("encoder")
+    except UserError as error:
+        log.warning(f"The words start from random vectors, which scores less. {error}")
+        return None
+    if not (is_siglip(folder) and (tower := load_encoder(folder).text)):
+        return None
+    words = vocabulary.known_words[len(SPECIAL_WORDS) :]
+    prompts = [f"a photo of {vocabulary.tokenizer.join([word])}." for word in words]
+    return np.pad(tower.embed_names(prompts, "words"), [(len(SPECIAL_WORDS), 0), (0, 0)])
+
+
+def _token_counts(dataset: Dataset) -> np.ndarray:
+    captions = [words for index in dataset.indices("train") for words in dataset.tokens(index)]
+    tokens, size = np.concatenate(captions), dataset.schema.vocabulary.size
+    counts = np.bincount(np.where(tokens < size, tokens, UNKNOWN), minlength=size)
+    counts[END] = len(captions)
+    return counts
