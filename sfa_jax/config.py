@@ -80,12 +80,13 @@ def inputs(config: ConfigDict, schema: Schema) -> dict[str, str]:
 
 
 def model_config(config: ConfigDict, schema: Schema) -> SFAConfig:
+    chosen = settings.fields_in(config.model, SFAConfig)
+    chosen["word_prior"] = word_prior_size(config, schema)
     return SFAConfig(
         vocabulary_size=schema.vocabulary.size,
         feature_size=schema.feature_size,
         concept_count=schema.count("concepts"),
         scene_count=schema.count("scenes"),
         dtype=config.dtype,
-        **settings.fields_in(config.model, SFAConfig)
-        | {"word_prior": word_prior_size(config, schema)},
+        **chosen,
     )

@@ -92,12 +92,13 @@ def model_config(config: ConfigDict, schema: Schema) -> TCICConfig:
             "Set loss.reconstruction_weight and loss.alignment_weight to 0 as well."
         )
     needed = inputs(config, schema)
+    chosen = {name: config.model[name] for name in settings.model_defaults(TCICConfig)}
+    chosen["word_prior"] = word_prior_size(config, schema)
     return TCICConfig(
         vocabulary_size=schema.vocabulary.size,
         feature_size=schema.feature_size,
         predicate_count=schema.count("relations") if "relations" in needed else 0,
         label_count=schema.count("labels") if "labels" in needed else 0,
         dtype=config.dtype,
-        **{name: config.model[name] for name in settings.model_defaults(TCICConfig)}
-        | {"word_prior": word_prior_size(config, schema)},
+        **chosen,
     )

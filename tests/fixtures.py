@@ -4,6 +4,7 @@ import functools
 import logging
 import shutil
 
+import jax
 import pytest
 
 from caption_core.commands.main import run_verb
@@ -71,3 +72,11 @@ def command(capsys):
         return errors if status else output
 
     return run
+
+
+@pytest.fixture
+def in_float32(monkeypatch):
+    """For the encoder, in this process and those that it starts, whatever the processor has."""
+    monkeypatch.setenv("JAX_DEFAULT_MATMUL_PRECISION", "float32")
+    with jax.default_matmul_precision("float32"):
+        yield

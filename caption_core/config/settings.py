@@ -58,7 +58,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
         "family": family,
         "seed": 0,
         "dtype": "float32",
-        "matmul_precision": "default",
+        "matmul_precision": "",
         "parallelism": "jit",
         "init_from": "",
         "word_vectors": False,
@@ -188,7 +188,9 @@ _STAGE_RULES = {
 _RULES = {
     "seed": between(0, 2**31 - 1),
     "dtype": one_of("float32", "bfloat16", "float16"),
-    "matmul_precision": one_of("default", "bfloat16", "highest"),
+    "matmul_precision": Rule(
+        lambda p: p in ("", "bfloat16", "float32"), "bfloat16, float32 or empty"
+    ),
     "parallelism": one_of("jit", "pmap"),
     **dict.fromkeys(["log_every", "checkpoint_every", "decode.batch_size", "rl.samples"], POSITIVE),
     **dict.fromkeys(["min_epoch_steps", "eval_every", "patience"], NOT_NEGATIVE),

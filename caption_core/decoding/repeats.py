@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -21,15 +21,17 @@ _HASH_BASE = 2_654_435_761
 class Repeats:
     """A run of `size` tokens may occur once in a caption, unless it is listed here.
 
-    It may follow itself at once, as in "and white and white", only if that is listed too.
+    A run may follow itself at once, as in "and white and white", only if that is listed too.
 
     Attributes:
       size: 2, or more for captions that repeat many pairs, as paragraphs and characters do.
+      shortest_echo: 1 holds single tokens to that as well, as in "white white".
       keys: The listed runs' hashes, in order.
       limits: How often each may occur.
     """
 
     size: int = dataclasses.field(metadata={"static": True})
+    shortest_echo: int = dataclasses.field(metadata={"static": True})
     keys: UInt32[Array | np.ndarray, " listed"]
     limits: Int[Array | np.ndarray, " listed"]
 
@@ -42,18 +44,19 @@ class Repeats:
             refused = sum(any(n > limits.get(run, 1) for run, n in c.items()) for c in counts)
             if refused <= _MOST_REFUSED * len(captions):
                 break
-        limits |= _echoes(captions, counts, size)
+        # A pair's hash is taken, so a token that may follow itself is listed alone.
+        limits |= {run[:1]: 2 for run in _echoes(captions, 1)} | _echoes(captions, size)
         keys = np.array([_hash(np.array(run, np.uint32)) for run in limits], np.uint32)
         order = np.argsort(keys)
-        return cls(size, keys[order], np.array(list(limits.values()), np.int32)[order])
+        return cls(size, 1, keys[order], np.array(list(limits.values()), np.int32)[order])
 
     def document(self) -> dict[str, Any]:
-        return {"size": self.size, "keys": self.keys.tolist(), "limits": self.limits.tolist()}
+        return vars(self) | {"keys": self.keys.tolist(), "limits": self.limits.tolist()}
 
     @classmethod
     def of_document(cls, document: dict[str, Any]) -> "Repeats":
         keys, limits = np.array(document["keys"], np.uint32), np.array(document["limits"], np.int32)
-        return cls(document["size"], keys, limits)
+        return cls(document["size"], document.get("shortest_echo", document["size"]), keys, limits)
 
     def limit_of(self, runs: Int[Array, "*n size"]) -> Int[Array, "*n"]:
         if not len(self.keys):
@@ -83,11 +86,9 @@ def _habits(counts: Sequence[collections.Counter[tuple[int, ...]]]) -> dict[tupl
     }
 
 
-def _echoes(
-    captions: Sequence[Sequence[int]], counts: Sequence[Iterable[tuple[int, ...]]], size: int
-) -> dict[tuple[int, ...], int]:
+def _echoes(captions: Sequence[Sequence[int]], size: int) -> dict[tuple[int, ...], int]:
     """Each run, twice over, that a fair share of its captions say twice over."""
-    holders = collections.Counter(run for caption in counts for run in caption)
+    holders = collections.Counter(run for caption in captions for run in _count_runs(caption, size))
     doubles = (run for caption in captions for run in _count_runs(caption, 2 * size))
     echoes = collections.Counter(run for run in doubles if run[:size] == run[size:])
     return {run: 2 for run, n in echoes.items() if n >= max(2, _HABIT_SHARE * holders[run[:size]])}

@@ -32,7 +32,7 @@ class WordVectors:
         photos: Float[np.ndarray, "n F"],
     ) -> None:
         self._counts, self.photos = counts, photos
-        self._is_word = vectors.any(axis=1)
+        self._is_word = np.count_nonzero(vectors, axis=1) > 0
         centred = (vectors - vectors[self._is_word].mean(axis=0)) * self._is_word[:, None]
         _, spreads, axes = np.linalg.svd(centred, full_matrices=False)
         is_real = spreads > 1e-4 * spreads[0]

@@ -6,7 +6,7 @@ from typing import Any
 # Each key that was added after the first release, with the value that runs without it behaved as.
 _BEHAVED_AS = {
     "min_epoch_steps": 0,
-    "matmul_precision": "default",
+    "matmul_precision": "",
     "word_vectors": False,
     "data.regions_per_image": 0,
     "model.word_prior": 0,

@@ -101,7 +101,8 @@ class Stage:
     def step(self, state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         """Starts one update, and returns at once. `state` is donated."""
         compiled, extras = self.program
-        with jax.default_matmul_precision(self._config.matmul_precision):
+        precision = self._config.matmul_precision or jax.default_matmul_precision.value
+        with jax.default_matmul_precision(precision):
             return compiled(state, batch, *extras)
 
     def batches(self, start_step: int) -> Generator[Batch, None, None]:

@@ -44,7 +44,7 @@ class Original:
         classifier = ConceptClassifier.load(contents) if "concepts" in schema.sources else None
         learned = is_learned(schema.sources.get("relations"))
         relation_model = RelationClassifier.load(contents / ASSETS_FOLDER) if learned else None
-        scenes = schema.sources.get("scenes")
+        scenes = schema.sources.get("scenes") or {}
         is_grouped = first_object(scenes) and "clusters" in scenes
         groups = Clusters.load(contents, scenes["clusters"]) if is_grouped else None
         return cls(folder, schema, classifier, relation_model, groups)

@@ -37,7 +37,7 @@ def find_groups(
     overall = collections.Counter(word for own in words for word in own)
     names: list[str] = []
     for group, numbered in enumerate(clusters.names["scenes"]):
-        members = np.flatnonzero(group_of == group)
+        members = np.flatnonzero(group_of == group).tolist()
         counts = collections.Counter(word for member in members for word in words[member])
         # Common in the group, and rare outside it. A word of one photo would give that away.
         typical = {word: n * n / overall[word] for word, n in sorted(counts.items()) if n > 1}

@@ -65,7 +65,9 @@ class BatchPlan:
             raise UserError(f"There is no stage {self.stage!r}. Choose from: {', '.join(STAGES)}.")
         self.dataset.schema.require(dict.fromkeys(self.inputs, ""), self.dataset.path)
         images = captioned_images(self.dataset, self.split)
-        regions = self.dataset.counts("region").clip(max=self.regions_per_image or None)
+        regions = self.dataset.counts("region")
+        if self.regions_per_image:
+            regions = np.minimum(regions, self.regions_per_image)
         relations = self.dataset.counts("relation") if "relations" in self.inputs else 0 * regions
         sizes = np.stack([regions[images], relations[images]], axis=1)
         text = self._text_shape(images)

@@ -56,6 +56,8 @@ def apply(tower: Any, *inputs: jax.Array) -> jax.Array:
 
 
 def fastest_dtype(device: jax.Device) -> DTypeLike:
+    if jax.default_matmul_precision.value in ("float32", "highest"):
+        return jnp.float32
     if device.platform == "tpu" or (device.platform == "cpu" and cpu_has_bfloat16()):
         return jnp.bfloat16
     generation = str(getattr(device, "compute_capability", "")).partition(".")[0]

@@ -34,7 +34,7 @@ def every_caption(repeats, **constraints):
     [
         ([], {}),
         (["x y x y"], {}),  # one caption is no habit
-        (["x y z x y", "x y x y x y", "z z z", "z z z z"], {"xy": 2, "zz": 2}),
+        (["x y z x y", "x y x y x y", "z z z", "z z z z"], {"xy": 2, "zz": 2, "z": 2}),
         (["x y z x y", "x y x y x y", "z x y x y"], {"xy": 2, "xyxy": 1}),  # twice in a row
         (["x y x y"] * 2 + ["x y"] * 200, {}),  # nor is one in a hundred
     ],
@@ -43,9 +43,9 @@ def test_a_pair_is_repeated_no_more_than_the_training_captions_repeat_it(trainin
     def is_allowed(caption):
         pairs = collections.Counter(map("".join, itertools.pairwise(caption.split())))
         echoes = re.findall(r"(?=((..)\2))", caption.replace(" ", ""))
-        return all(times <= limits.get(pair, 1) for pair, times in pairs.items()) and all(
-            echo in limits for echo, _ in echoes
-        )
+        doubled = [pair[0] for pair in pairs if pair[0] == pair[1]]
+        is_within = all(times <= limits.get(pair, 1) for pair, times in pairs.items())
+        return is_within and all(run in limits for run in [*doubled, *dict(echoes)])
 
     possible = map(VOCABULARY.decode, all_captions(random_table(0)))
     assert every_caption(learnt(*training, *["z x"] * 20)) == set(filter(is_allowed, possible))

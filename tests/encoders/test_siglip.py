@@ -24,6 +24,7 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (3, SIDE, SIDE, 3), np.uint8)
 _CORNERS = [(0, 0, 32, 32), (3, 9, 21, 14), (16, 0, 32, 16), (29, 30, 30, 31)]
 BOXES = np.float32([np.roll(_CORNERS, photo, axis=0) for photo in range(3)]) / SIDE
 TEXTS = ["a red dog", "", "two cats, é"]
+pytestmark = pytest.mark.usefixtures("in_float32")
 
 
 def expected(**options):
@@ -54,13 +55,17 @@ def test_half_precision_changes_only_the_rounding(tiny, dtype, error):
     assert error / 100 < np.abs(np.asarray(features) - expected()).max() < error
 
 
-def test_each_kind_of_device_gets_its_fastest_type():
+@pytest.mark.parametrize(("has_bfloat16", "of_cpu"), [(False, jnp.float32), (True, jnp.bfloat16)])
+def test_each_kind_of_device_gets_its_fastest_type(has_bfloat16, of_cpu, monkeypatch):
     def dtype(platform, **facts):
         return fastest_dtype(types.SimpleNamespace(platform=platform, **facts))
 
-    cards = [dtype("gpu", compute_capability=each) for each in ("6.0", "7.5", "8.0", "12.0")]
-    assert cards == [jnp.float32, jnp.float16, jnp.bfloat16, jnp.bfloat16]
-    assert [dtype("cpu"), dtype("tpu")] == [jnp.float32, jnp.bfloat16]
+    monkeypatch.setattr(placement, "cpu_has_bfloat16", lambda: has_bfloat16)
+    assert dtype("cpu") == dtype("tpu") == jnp.float32  # as JAX is told to here
+    with jax.default_matmul_precision(None):
+        cards = [dtype("gpu", compute_capability=each) for each in ("6.0", "7.5", "8.0", "12.0")]
+        assert cards == [jnp.float32, jnp.float16, jnp.bfloat16, jnp.bfloat16]
+        assert [dtype("cpu"), dtype("tpu")] == [of_cpu, jnp.bfloat16]
 
 
 def test_several_devices_share_a_batch_with_no_pytorch(tiny, tmp_path):

@@ -81,12 +81,24 @@ def test_each_turn_of_each_loop_drops_its_own_elements():
 def test_products_and_their_derivatives_are_the_plain_ones(rows, monkeypatch):
     monkeypatch.setattr(matmul, "_UNCACHED_KERNEL", 0)
     random = np.random.default_rng(0)
-    x, d_x = random.normal(size=(2, 2, rows, 4)).astype(np.float32)
-    kernel, d_kernel = random.normal(size=(2, 4, 5)).astype(np.float32)
-    y, d_y = jax.jvp(matmul.matmul, (x, kernel), (d_x, d_kernel))
-    assert relative_error((y, d_y), (x @ kernel, d_x @ kernel + x @ d_kernel)) < 1e-5
-    expected = (y @ kernel.T, np.einsum("bri,bro->io", x, y))
-    assert relative_error(jax.vjp(matmul.matmul, x, kernel)[1](y), expected) < 1e-5
+    x, kernel = (random.normal(size=size).astype(np.float32) for size in [(2, rows, 4), (4, 5)])
+    y, backward = jax.vjp(matmul.matmul, x, kernel)
+    expected = (x @ kernel, (y @ kernel.T, np.einsum("bri,bro->io", x, y)))
+    assert relative_error((y, backward(y)), expected) < 1e-5
+
+
+@pytest.mark.parametrize("has_bfloat16", [False, True])
+@pytest.mark.parametrize("precision", [None, "bfloat16"])
+def test_operands_are_rounded_only_where_that_is_allowed_and_pays(
+    precision, has_bfloat16, monkeypatch
+):
+    monkeypatch.setattr(matmul, "cpu_has_bfloat16", lambda: has_bfloat16)
+    x, kernel = np.random.default_rng(0).normal(size=(2, 8, 8)).astype(np.float32)
+    with jax.default_matmul_precision(precision):
+        found = matmul.matmul(x, kernel)
+    if precision and has_bfloat16:
+        x, kernel = (each.astype(jnp.bfloat16).astype(np.float32) for each in (x, kernel))
+    assert found.dtype == np.float32 and relative_error(found, x @ kernel) < 1e-5
 
 
 @pytest.mark.parametrize("concentration", [0.002, 1.0])

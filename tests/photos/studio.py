@@ -14,7 +14,7 @@ from input_pipeline import extract
 from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.encoders.regions import grid_boxes
 from input_pipeline.errors import log
-from input_pipeline.photos import annotator, options
+from input_pipeline.photos import annotator, objects, options
 from input_pipeline.readers.records import FIXED_LABELS
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 40, 220)}
@@ -48,7 +48,11 @@ class MeanColours:
         self.extractor, self._fields, self.top_scores = extractor, fields, []
         self.names = {"labels": LABELS} if "features" in fields else {}
         self.names |= {"scenes": tuple(COLOURS)} if "scenes" in fields else {}
-        by_text = [field for field in self.names if field == "scenes" or extractor.grid]
+        if extractor.objects and "features" in fields:
+            self.names["labels"] = objects.LABELS
+        by_text = [
+            field for field in self.names if field == "scenes" or extractor.regions == "grid"
+        ]
         self.unnamed = by_text if extractor.encoder.model == NO_TEXT else []
         self.names = {f: names for f, names in self.names.items() if f not in self.unnamed}
         return self
@@ -65,6 +69,9 @@ class MeanColours:
         labels, boxes = [0, 1], [(0, 0, 1, 1), (0, 0, 0.5, 0.5)]
         if side := self.extractor.grid:
             labels, boxes = [0, *[2] * side**2], [boxes[0], *grid_boxes(side)]
+            if self.extractor.objects:  # the dark quarter, and the right half
+                boxes += [(0, 0, 0.5, 0.5), (0.5, 0, 1, 1)]
+                labels = objects.kinds(side**2, 2)
         elif self.extractor.detector:
             self.top_scores.append(float(colour.argmax() != 2))
             if colour.argmax() != 2:

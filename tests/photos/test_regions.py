@@ -59,7 +59,7 @@ def test_a_patchs_share_is_the_part_of_its_pixels_in_the_box():
 
 def test_cells_are_related_to_their_neighbours_at_any_size(tmp_path, annotator):
     photos = write_photos(tmp_path / "photos", NAMES)
-    run_extract(photos, tmp_path / "f.h5", "--grid", 3)
+    run_extract(photos, tmp_path / "f.h5", "--regions", "grid", "--grid", 3)
     assert "detector" not in recipe_of(tmp_path / "f.h5")
     dataset = prepared(tmp_path, NAMES, tmp_path / "f.h5")
     predicates = dataset.schema.names["relations"]
@@ -126,7 +126,7 @@ def test_an_unsure_detector_is_reported_early(tmp_path, annotator, colour, notic
     for number in range(40):
         draw(colour if number % 4 else "blue", seed=number).save(photos / f"{number:02}.png")
     _, messages = run_extract(photos, tmp_path / "f.h5", "--regions", "detector")
-    assert messages.count("--regions grid") == messages.count("of 24 photos") == notices
+    assert messages.count("--regions objects") == messages.count("of 24 photos") == notices
 
 
 def test_features_of_the_first_release_keep_their_white(tmp_path, annotator):
