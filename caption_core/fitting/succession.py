@@ -9,7 +9,7 @@ from caption_core.cider.corpus import SplitCider
 from caption_core.evaluation import Evaluation
 from caption_core.family import Family
 from caption_core.fitting.workdir import Workdir
-from input_pipeline import Example
+from input_pipeline.photos.encoded import EncodedPhotos
 
 
 def choose_between(
@@ -26,13 +26,11 @@ def choose_between(
         return "train" not in (splits.get(candidate.photos[name]), splits.get(name))
 
     images = list(filter(was_held_out, cider.images))
-    # The earlier model finds its own concepts.
-    examples = [
-        Example(e.features, e.boxes, e.labels, scenes=e.scenes) for e in dataset.read(images)
-    ]
-    old_captions = dict(
-        zip(images, load(workdir.path, family=family).caption(examples), strict=True)
-    )
+    # From the encoder's output, as the earlier model has concepts, names and scenes of its own.
+    old, store = load(workdir.path, family=family), EncodedPhotos(workdir.encoded)
+    digests = [candidate.photos[dataset.file_names[index]] for index in images]
+    examples = [old.photo_reader.example(store.arrays(digest)) for digest in digests]
+    old_captions = dict(zip(images, old.caption(examples), strict=True))
     new_captions = dict(zip(new.images, new.captions, strict=True))
     is_worse, verdict = False, "The earlier model trained on all of today's validation photos."
     if images:

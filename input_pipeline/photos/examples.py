@@ -93,7 +93,9 @@ class PhotoReader:
     def _clusters(self) -> dict[str, Clusters]:
         """For each field that needs them. Scenes from a file of their own have their own."""
         sources = self._schema.sources
-        made_by = {"labels": sources["features"]} if "labels" in self._annotator.unnamed else {}
+        recipe = Extractor.of(sources["features"], "features", self._folder)
+        names_cells = recipe.clusters and recipe.regions == "grid"
+        made_by = {"labels": sources["features"]} if names_cells else {}
         if "scenes" in self._inputs and "clusters" in sources["scenes"]:
             made_by["scenes"] = sources["scenes"]
         return {field: Clusters.load(self._folder, of["clusters"]) for field, of in made_by.items()}
@@ -106,7 +108,8 @@ class PhotoReader:
         namer = ObjectNamer(sources["labels"], self._schema.names)
         return functools.partial(namer, classifier=ConceptClassifier.load(self._folder))
 
-    def _example(self, arrays: Mapping[str, np.ndarray]) -> Example:
+    def example(self, arrays: Mapping[str, np.ndarray]) -> Example:
+        """Of a photo that has been encoded already."""
         names = {"labels": self._name_objects(arrays["features"])} if self._name_objects else {}
         return example_of({**arrays, **names}, self._clusters)
 
@@ -115,7 +118,7 @@ class PhotoReader:
     ) -> Iterator[Seen]:
         """A run that cannot caption photos is refused at once; photos are read when reached."""
         return (
-            Seen(one.name, None if one.error else self._example(one.arrays), one.error)
+            Seen(one.name, None if one.error else self.example(one.arrays), one.error)
             for batch in annotate(self._annotator, photos, batch_size)
             for one in batch
         )
