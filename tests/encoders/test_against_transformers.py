@@ -13,7 +13,7 @@ from input_pipeline.encoders.regions import grid_boxes, patch_shares
 from input_pipeline.encoders.siglip_tokenizer import Tokenizer
 from tests.encoders.tiny import LENGTH, PIECES, SIZES
 
-pytestmark = pytest.mark.extras
+pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("in_float32")]
 
 PUBLISHED = ["google/siglip-base-patch16-224", "google/siglip2-base-patch16-224"]
 BOXES = np.concatenate([grid_boxes(1), grid_boxes(3), np.float32([[0.1, 0.33, 0.8, 0.4]])])

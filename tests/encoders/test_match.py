@@ -19,6 +19,7 @@ from tests.photos.studio import command, run_extract
 from tests.readers.files import write_json
 from tests.support import tiny_config
 
+pytestmark = pytest.mark.usefixtures("in_float32")
 PHOTOS = np.random.default_rng(1).integers(0, 256, (6, SIDE, SIDE, 3), np.uint8)
 EMBEDDINGS = [by_hand.photo_features(photo, np.array([[0, 0, 1, 1]]))[0] for photo in PHOTOS]
 

@@ -148,7 +148,7 @@ def test_an_extraction_under_way_keeps_its_grid_when_the_default_changes(
         patch.setattr(extract, "write_feature_file", Mock(side_effect=KeyboardInterrupt))
         run_extract(photos, out, status=130)
     run_extract(photos, out)
-    assert len(stored(out)["0_features"]) == 1 + 2 * 2
+    assert len(stored(out)["0_features"]) == 1 + 2 * 2 + 2  # with the stand-in's two objects
 
 
 def test_scenes_alone_join_other_features_and_can_be_made_again(tmp_path, annotator):

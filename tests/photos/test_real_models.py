@@ -59,7 +59,7 @@ def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
     assert found["features"][0] @ expected.image_embeds[0].numpy() / 768**0.5 > 0.999
     scenes = found["scenes"][[PLACES.index(place) for place in prompts]]
     logits = expected.logits_per_image[0].numpy()
-    np.testing.assert_allclose(np.log(scenes / scenes[0]), logits - logits[0], atol=0.1)
+    np.testing.assert_allclose(np.log(scenes / scenes[0]), logits - logits[0], atol=0.2)  # bfloat16
 
 
 def test_any_shape_works_and_the_batch_does_not_matter(models):
@@ -140,7 +140,8 @@ def test_from_photos_to_an_export_that_captions_them(recipe, real_data, tmp_path
     }
     command(prepare.main, *(f"--{name}={value}" for name, value in options.items()))
     dataset, expected = Dataset(tmp_path / "dataset"), {}
-    assert dataset.schema.sources["features"] == Extractor(recipe.encoder, grid=recipes.GRID).source
+    default = Extractor(recipe.encoder, grid=7, objects=8, version=3)
+    assert dataset.schema.sources["features"] == default.source
     for family, package in PACKAGES.items():
         changes = {
             "rl__steps": 0,
