@@ -24,6 +24,9 @@ class Placement:
         # A CPU is fastest while a batch's activations stay in its cache.
         self.photos_at_once = self.count * (4 if devices[0].platform == "cpu" else 32)
         self.texts_at_once = 4 * self.photos_at_once
+        # In bfloat16 each shape rounds in its own way, so a photo alone could get another caption.
+        is_rounded = devices[0].platform == "cpu" and self.dtype == jnp.bfloat16
+        self._least = self.photos_at_once if is_rounded else 1
         self._kind = devices[0].device_kind
         self._have_run: set[tuple[int, ...]] = set()
         mesh = Mesh(np.array(devices), ("rows",))
@@ -40,7 +43,7 @@ class Placement:
     def run(self, tower: nnx.Module, *inputs: np.ndarray) -> Any:
         """The tower's outputs, which may still be under way."""
         rows = len(inputs[0])
-        padding = self.count * _compiled_size(math.ceil(rows / self.count)) - rows
+        padding = self.count * _compiled_size(math.ceil(max(rows, self._least) / self.count)) - rows
         padded = [np.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1), "edge") for x in inputs]
         with out_of_memory_hint("Lower --batch-size."):
             outputs = apply(tower, *jax.device_put(padded, self.by_rows))
