@@ -33,6 +33,7 @@ class SFAConfig:
     standardise_features: bool = False
     unit_scenes: bool = True  # which needs no data to start well scaled
     word_prior: int = 0
+    first_as_mean: bool = False
 
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]

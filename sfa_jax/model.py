@@ -111,6 +111,8 @@ class SFA(CaptionModel):
         mean_gates = None
         if config.mean_feature:
             mask = batch.region_mask[..., None]
+            if config.first_as_mean:
+                mask = mask & (jnp.arange(mask.shape[1])[:, None] == 0)
             total = jnp.where(mask, values, 0).sum(axis=1, dtype=jnp.float32)
             mean_gates = self.first_from_mean(total / jnp.maximum(mask.sum(axis=1), 1))[:, None]
         scenes = batch.scenes

@@ -10,6 +10,7 @@ _BEHAVED_AS = {
     "word_vectors": False,
     "data.regions_per_image": 0,
     "model.word_prior": 0,
+    "model.first_as_mean": False,
     "model.standardise_features": False,
     "model.balance_themes": False,
     "model.unit_scenes": False,
