@@ -42,7 +42,8 @@ class Reference:
             w_h = u @ np.diag(scale * scene) @ v
         else:
             w_h = w["query.kernel"].T
-        mean = regions.mean(0) if config.mean_feature else []
+        mean = regions[0] if config.first_as_mean else regions.mean(0)
+        mean = mean if config.mean_feature else []
         parts = ["first_from_word", *["first_from_mean"] * config.mean_feature, "first"]
         first_matrix = np.vstack([w[f"{part}.kernel"] for part in parts])
 

@@ -13,7 +13,7 @@ from caption_core import greedy
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.training import validator
-from caption_core.training.transfer import transfer_weights
+from caption_core.training.transfer import keep_word_prior, transfer_weights
 from caption_core.training.validator import Validation, Validator
 from input_pipeline import Example, UserError
 from input_pipeline.data.schema import FeatureScale
@@ -150,6 +150,12 @@ def test_init_from_matches_words_by_name(sfa_run, tiny_dataset, tmp_path, messag
     config.model.hidden_size = 8
     with pytest.raises(UserError, match=r"init_from: .* has shape"):
         sfa_jax.train(config, tmp_path / "narrow")
+
+
+def test_init_from_keeps_the_word_prior_that_its_weights_have(sfa_run, tiny_dataset):
+    config = tiny_config("sfa", tiny_dataset, init_from=str(sfa_run), model__word_prior=64)
+    keep_word_prior(config, sfa_jax.FAMILY)
+    assert config.model.word_prior == 0
 
 
 def test_init_from_knows_an_extractor_by_its_digest(tiny_dataset):
