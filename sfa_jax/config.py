@@ -34,11 +34,12 @@ class SFAConfig:
     unit_scenes: bool = True  # which needs no data to start well scaled
     word_prior: int = 0
     first_as_mean: bool = False
+    region_gain: float = 1.0
 
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]
         rules = {
-            **dict.fromkeys([*sizes, "scene_temperature"], settings.POSITIVE),
+            **dict.fromkeys([*sizes, "scene_temperature", "region_gain"], settings.POSITIVE),
             "concepts": settings.between(0, CONCEPTS_KEPT),
             "scenes": settings.one_of("factored", "attended", "none"),
             "dropout": settings.RATE,
