@@ -11,7 +11,8 @@ def get_config() -> ConfigDict:
     config.data.update(max_words=None, buckets=1, regions_per_image=28)
     config.model.update(hidden_size=192, embedding_size=96, attention_size=64, concepts=10)
     config.model.update(mean_feature=True, scene_temperature=2.0, dropout=0.5)
-    config.model.update(standardise_features=True, word_prior=256, region_gain=0.2)
+    config.model.update(standardise_features=True, word_prior=256)
+    config.model.region_length = 0.2 * 768**0.5  # a fifth of SigLIP's
     config.loss.label_smoothing = 0.1
     config.xe.update(epochs=20, batch_size=32, learning_rate=5e-3, schedule="linear", warmup=0.05)
     config.xe.update(beta2=0.98, weight_decay=0.1, clip_norm=1.0, average=0.1)

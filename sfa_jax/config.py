@@ -34,16 +34,16 @@ class SFAConfig:
     unit_scenes: bool = True  # which needs no data to start well scaled
     word_prior: int = 0
     first_as_mean: bool = False
-    region_gain: float = 1.0
+    region_length: float = 0.0
 
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]
         rules = {
-            **dict.fromkeys([*sizes, "scene_temperature", "region_gain"], settings.POSITIVE),
+            **dict.fromkeys([*sizes, "scene_temperature"], settings.POSITIVE),
             "concepts": settings.between(0, CONCEPTS_KEPT),
             "scenes": settings.one_of("factored", "attended", "none"),
             "dropout": settings.RATE,
-            "word_prior": settings.NOT_NEGATIVE,
+            **dict.fromkeys(["word_prior", "region_length"], settings.NOT_NEGATIVE),
         }
         settings.check_values(self, rules, "model.")
         if self.concepts and not self.concept_count:
@@ -55,6 +55,11 @@ class SFAConfig:
     def has_semantic_items(self) -> bool:
         """Whether there is a second attention, over concepts, scenes or both."""
         return self.concepts > 0 or self.scenes == "attended"
+
+    @property
+    def region_gain(self) -> float:
+        """What shortens a standardised feature, of length √F, to `region_length`."""
+        return min(1.0, self.region_length / self.feature_size**0.5) if self.region_length else 1.0
 
     @property
     def region_size(self) -> int:

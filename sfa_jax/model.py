@@ -105,7 +105,7 @@ class SFA(CaptionModel):
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         config = self.config
         features = self.standardise(batch.features) if self.standardise else batch.features
-        values = jnp.asarray(features * config.region_gain, config.dtype)
+        values = jnp.asarray(features, config.dtype) * config.region_gain
         if config.project_regions:
             values = dropout(jax.nn.relu(self.regions(values)), config.dropout)
         mean_gates = None

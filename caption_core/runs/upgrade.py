@@ -11,7 +11,7 @@ _BEHAVED_AS = {
     "data.regions_per_image": 0,
     "model.word_prior": 0,
     "model.first_as_mean": False,
-    "model.region_gain": 1.0,
+    "model.region_length": 0.0,
     "model.standardise_features": False,
     "model.balance_themes": False,
     "model.unit_scenes": False,

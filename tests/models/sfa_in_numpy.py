@@ -24,7 +24,9 @@ class Reference:
 
     def heads(self, image, caption):
         w, config = self.w, self.config
-        regions = config.region_gain * image.features[image.region_mask].astype(float)
+        regions = image.features[image.region_mask].astype(float)
+        if config.region_length:
+            regions *= config.region_length / np.sqrt(regions.shape[1])
         if config.project_regions:
             regions = np.maximum(regions @ w["regions.kernel"] + w["regions.bias"], 0)
         scene = image.scenes.astype(float) ** (1 / config.scene_temperature)

@@ -34,7 +34,7 @@ VARIANTS = {
     "+Scene": ("sfa", {"concepts": 0, "scene_temperature": 2.0, "unit_scenes": False}, {}),
     "+[VC,Scene]": ("sfa", {"scenes": "attended", "attended_scenes": 2}, {}),
     "+VC+Scene": ("sfa", {"unit_scenes": False}, {}),
-    "photos": ("sfa", {"mean_feature": True, "first_as_mean": True, "region_gain": 0.2}, {}),
+    "photos": ("sfa", {"mean_feature": True, "first_as_mean": True, "region_length": 0.5}, {}),
     "unit scenes": ("sfa", {"concepts": 0}, {}),
 }
 

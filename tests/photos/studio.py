@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from caption_core.fitting import planning
+from caption_core.training import first_weights
 from input_pipeline import extract
 from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.encoders.regions import grid_boxes
@@ -93,6 +94,7 @@ def use_mean_colours(patch):
     stand_in = MeanColours()
     patch.setattr(annotator, "PhotoAnnotator", stand_in.load)
     patch.setattr(Pretrained, "find", lambda name: Pretrained(name, "0", name))
+    patch.setattr(first_weights, "_embed_words", lambda schema: None)  # it has no text tower
     patch.setattr(options, "require_extra", lambda: None)
     patch.setattr(planning, "bytes_to_download", lambda *_: 0)
     return stand_in
