@@ -10,5 +10,5 @@ def get_config() -> ConfigDict:
     config.update(word_vectors=True, matmul_precision="bfloat16")
     config.data.update(max_words=None, regions_per_image=28)
     config.model.standardise_features = True
-    config.decode.update(as_written=True, no_repeat_ngram_size=None)
+    config.decode.update(as_written=True, no_repeat_ngram_size=None, rl_length_penalty=1.0)
     return config
