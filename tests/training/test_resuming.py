@@ -95,7 +95,7 @@ def test_the_longest_caption_comes_from_the_data_unless_it_is_given(shop, begin,
 
 
 def test_fine_tuning_takes_as_many_passes_as_it_has_epochs(tiny_dataset, begin):
-    assert begin(tiny_dataset)[1].steps == 20 * 32
+    assert begin(tiny_dataset)[1].steps == 20 * 16
     stored, stage = begin(tiny_dataset, init_from="other")
     assert (stage.steps, stage.plan.steps_per_epoch, stored["min_epoch_steps"]) == (20, 1, 0)
     assert begin(tiny_dataset, init_from="other", min_epoch_steps=32)[1].steps == 20 * 32
