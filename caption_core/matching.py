@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from input_pipeline.encoders.loading import is_siglip, load_encoder
 from input_pipeline.encoders.pretrained import Pretrained
-from input_pipeline.encoders.regions import grid_boxes, squeeze
+from input_pipeline.encoders.regions import grid_boxes
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.photos.extractor import ENCODER
 from input_pipeline.photos.pixels import decode
@@ -93,7 +93,7 @@ class Matcher:
         def read(photo: PhotoLike) -> np.ndarray:
             try:
                 content = photo if isinstance(photo, Image.Image) else photo_at(Path(photo)).read()
-                return np.asarray(squeeze(decode(content), (self._encoder.side,) * 2))
+                return np.asarray(self._encoder.squeeze(decode(content)))
             except ValueError as error:
                 raise UserError(f"{photo} cannot be matched: {error}. Leave it out.") from None
 

@@ -152,7 +152,8 @@ def _rows(
             "size": size,
         }
         has_regions = "features" in store.header["fields"]
-        yield key, {**(regions if has_regions else {}), "scenes": example.scenes}
+        fields = {**(regions if has_regions else {}), "scenes": example.scenes}
+        yield key, {field: values for field, values in fields.items() if values is not None}
 
 
 if __name__ == "__main__":

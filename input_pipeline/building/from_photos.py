@@ -113,7 +113,7 @@ class CaptionedPhotos:
         return FeatureStream(
             str(store.folder),
             map(entry, images),
-            dict.fromkeys(["features", "boxes", "labels", "scenes"], store.extractor.source),
+            dict.fromkeys(store.extractor.fields, store.extractor.source),
             {field: tuple(names) for field, names in store.header["names"].items()},
             clusters.assets if clusters else {},
             store.features_file,

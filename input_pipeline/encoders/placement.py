@@ -17,12 +17,15 @@ _AMPERE, _VOLTA = 8, 7  # the first of NVIDIA's cards with fast bfloat16, and wi
 
 
 class Placement:
-    def __init__(self, devices: Sequence[jax.Device] = (), dtype: DTypeLike | None = None) -> None:
+    def __init__(
+        self, devices: Sequence[jax.Device] = (), dtype: DTypeLike | None = None, on_cpu: int = 4
+    ) -> None:
+        """`on_cpu` is how many photos a CPU takes at once."""
         devices = devices or [d for d in open_devices() if d.process_index == jax.process_index()]
         self.count = len(devices)
         self.dtype = dtype or fastest_dtype(devices[0])
         # A CPU is fastest while a batch's activations stay in its cache.
-        self.photos_at_once = self.count * (4 if devices[0].platform == "cpu" else 32)
+        self.photos_at_once = self.count * (on_cpu if devices[0].platform == "cpu" else 32)
         self.texts_at_once = 4 * self.photos_at_once
         # In bfloat16 each shape rounds in its own way, so a photo alone could get another caption.
         is_rounded = devices[0].platform == "cpu" and self.dtype == jnp.bfloat16

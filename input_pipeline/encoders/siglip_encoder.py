@@ -11,12 +11,13 @@ from typing import Any
 
 import numpy as np
 from huggingface_hub import constants
+from PIL import Image
 from tqdm import tqdm
 
 from input_pipeline.encoders import siglip
 from input_pipeline.encoders.placement import Placement
 from input_pipeline.encoders.pretrained import digest
-from input_pipeline.encoders.regions import patch_shares
+from input_pipeline.encoders.regions import patch_shares, squeeze
 from input_pipeline.encoders.siglip_files import SiglipFiles
 from input_pipeline.encoders.siglip_tokenizer import Tokenizer
 from input_pipeline.errors import log
@@ -30,6 +31,9 @@ class SiglipEncoder:
         self.side, self.device = self._files.vision.image_size, str(self._placement)
         self.batch_size = self._placement.photos_at_once
         self.text = TextTower(self._files, self._placement) if self._files.text else None
+
+    def squeeze(self, photo: Image.Image) -> Image.Image:
+        return squeeze(photo, (self.side, self.side))
 
     def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> Any:
         shares = patch_shares(boxes, self._files.vision.patches_a_side)
@@ -45,7 +49,7 @@ class TextTower:
 
     def __init__(self, files: SiglipFiles, placement: Placement) -> None:
         self._files, self._placement = files, placement
-        self.logit_scale = math.exp(files.tensor("logit_scale").item())
+        self.logit_scale = math.exp(files.tensors.read("logit_scale").item())
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """[texts, width], of unit length. A text that does not fit is cut."""

@@ -10,7 +10,7 @@ import torchvision
 import transformers
 from PIL import Image
 
-from input_pipeline.encoders.regions import grid_boxes, patch_shares
+from input_pipeline.encoders.regions import grid_boxes, patch_shares, squeeze
 from input_pipeline.encoders.torch_loading import best_device, load_model, loading, running
 
 _LOCAL_CHANGE = 1.1  # a quadrant's patches follow its pixels this much more than the others do
@@ -27,6 +27,9 @@ class TorchEncoder:
         with loading(folder, "encoder"):
             self.side = _input_side(self._processor)
             self._check_patches_keep_their_place()
+
+    def squeeze(self, photo: Image.Image) -> Image.Image:
+        return squeeze(photo, (self.side, self.side))
 
     @running()
     def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> np.ndarray:

@@ -77,10 +77,7 @@ class PhotoAnnotator:
 
     def scale(self, photo: Image.Image) -> Scaled:
         """Safe to call from other threads."""
-        for_encoder, detector = (
-            squeeze(photo, (self._encoder.side, self._encoder.side)),
-            self._detector,
-        )
+        for_encoder, detector = self._encoder.squeeze(photo), self._detector
         for_detector = squeeze(photo, detector.input_size(photo.size)) if detector else None
         return Scaled(photo.size, np.asarray(for_encoder), for_detector)
 
@@ -106,6 +103,8 @@ class PhotoAnnotator:
 
     def _regions(self, found: "Detections | None") -> Arrays:
         """The whole photo comes first; then the detections and the quadrants, or the grid."""
+        if self.extractor.tokens:
+            return {"boxes": grid_boxes(self.extractor.tokens)}
         if found is None:
             cells = [grid_boxes(self._grid)] if self._grid else []
             return {"boxes": np.concatenate([grid_boxes(1), *cells])}
@@ -125,7 +124,8 @@ class PhotoAnnotator:
         }
 
     def _named(self, features: np.ndarray) -> Arrays:
-        arrays = {"features": (features * math.sqrt(features.shape[1])).astype(np.float16)}
+        length = 1 if self.extractor.tokens else math.sqrt(features.shape[1])
+        arrays = {"features": (features * length).astype(np.float16)}
         if self._subjects is not None:
             arrays["labels"] = cell_labels(features[1:] @ self._subjects.T)
         if self._places is not None:

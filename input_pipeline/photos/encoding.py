@@ -74,7 +74,9 @@ def encode(
     needs_clusters: str = "",
 ) -> Encoded:
     """`needs_clusters` is the refusal for an encoder that would have to find clusters here."""
-    fields = ["scenes"] if scenes_only else ["features", "scenes"]
+    fields = (
+        ["scenes"] if scenes_only else [f for f in ("features", "scenes") if f in extractor.fields]
+    )
     annotator = annotators.PhotoAnnotator(extractor, fields, options.copies(extractor))
     if annotator.unnamed and not extractor.clusters and needs_clusters:
         raise UserError(f"{extractor.encoder.model} {needs_clusters}")

@@ -12,7 +12,9 @@ from input_pipeline.errors import UserError
 from input_pipeline.photos.levels import Notify, Range, own_levels, spread
 
 NAME = "tcic-jax extract"
-VERSION = 3  # which added `objects`. A recipe without them is still written as version 2
+VERSION = (
+    3  # which added `objects` and `tokens`. A recipe with neither is still written as version 2
+)
 DETECTOR = "facebook/detr-resnet-50"
 ENCODER = "google/siglip2-base-patch16-224"
 GRID = 7
@@ -22,7 +24,7 @@ FAST_SIZE = 224
 
 @dataclasses.dataclass(frozen=True)
 class Extractor:
-    """Regions come from a detector or a grid. One for scenes alone has neither."""
+    """Regions come from a detector, a grid or the encoder's tokens. One for scenes has none."""
 
     encoder: Pretrained
     detector: Pretrained | None = None
@@ -32,6 +34,7 @@ class Extractor:
     max_detections: int = 15
     grid: int = 0  # cells a side
     objects: int = 0  # the most that are found among the cells, and follow them as regions
+    tokens: int = 0  # a side, where the regions are the encoder's own tokens, with no names
     clusters: str = ""  # their digest, where the encoder cannot name scenes and cells
     # The collection's black and white, for each type of value that has more than 8 bits.
     levels: Mapping[str, list[float]] = dataclasses.field(default_factory=dict)
@@ -41,7 +44,7 @@ class Extractor:
     def source(self) -> dict[str, Any]:
         """As in `Schema.sources`."""
         fields = dataclasses.asdict(self)
-        of_all = ("version", "encoder", "grid", "objects", "clusters", "levels")
+        of_all = ("version", "encoder", "grid", "objects", "tokens", "clusters", "levels")
         own = {key: fields.pop(key) for key in of_all}
         used = {key: value for key, value in own.items() if value}
         return {"name": NAME, **used, **(fields if self.detector else {})}
@@ -66,9 +69,14 @@ class Extractor:
         return cls(Pretrained(**encoder), Pretrained(**detector) if detector else None, **fields)
 
     @property
+    def fields(self) -> list[str]:
+        """The inputs that it gives each photo, if it gives regions."""
+        return ["features", "boxes"] if self.tokens else ["features", "boxes", "labels", "scenes"]
+
+    @property
     def regions(self) -> str:
         """As `--regions` says it."""
-        return "detector" if self.detector else "objects" if self.objects else "grid"
+        return next((k for k in ("detector", "objects", "tokens") if getattr(self, k)), "grid")
 
     def levels_of(self, notify: Notify, values: np.ndarray, no_data: float | None) -> Range:
         """A deep photo's black and white."""

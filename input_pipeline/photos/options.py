@@ -8,6 +8,7 @@ from pathlib import Path
 from input_pipeline import flags
 from input_pipeline.data.exports import unpacked
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
+from input_pipeline.encoders.loading import tokens_a_side
 from input_pipeline.encoders.pretrained import Pretrained, require_extra
 from input_pipeline.errors import UserError
 from input_pipeline.photos.clusters import Clusters
@@ -68,6 +69,13 @@ class PhotoOptions:
         if self.wants_detector:
             require_extra()
         encoder = Pretrained.find(self.encoder or ENCODER)
+        if side := tokens_a_side(encoder):
+            if scenes_only or self.wants_detector or self.wants_grid:
+                raise UserError(
+                    f"{encoder.model} gives each photo its own {side**2} tokens, and no scenes. "
+                    "Leave out the options for regions and scenes."
+                )
+            return Extractor(encoder, tokens=side, version=VERSION)
         if self.wants_detector:
             detector = Pretrained.find(self.detector or DETECTOR)
             return Extractor(encoder, detector, self.detector_size or FAST_SIZE)
@@ -81,7 +89,7 @@ class PhotoOptions:
         if like.is_file():
             source, assets = read_recipe(like)
             found = Extractor.of(source, field, like)
-            if field == "features" and not (found.detector or found.grid):
+            if field == "features" and not (found.detector or found.grid or found.tokens):
                 raise UserError(
                     f"{like} holds only scenes. Add --scenes-only, or leave out --like."
                 )

@@ -96,6 +96,7 @@ def use_mean_colours(patch):
     patch.setattr(Pretrained, "find", lambda name: Pretrained(name, "0", name))
     patch.setattr(first_weights, "_embed_words", lambda schema: None)  # it has no text tower
     patch.setattr(options, "require_extra", lambda: None)
+    patch.setattr(options, "tokens_a_side", lambda encoder: 0)
     patch.setattr(planning, "bytes_to_download", lambda *_: 0)
     return stand_in
 
