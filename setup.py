@@ -2,7 +2,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-PACKAGES = ["tcic_jax", "sfa_jax", "caption_core", "input_pipeline"]
+PACKAGES = ["tcic_jax", "sfa_jax", "vlm_jax", "caption_core", "input_pipeline"]
 # The smaller CPU-only TensorFlow is built for these machines alone.
 HAS_CPU_BUILD = "platform_system == 'Linux' and platform_machine == 'x86_64'"
 NO_CPU_BUILD = "platform_system != 'Linux' or platform_machine != 'x86_64'"
@@ -30,7 +30,9 @@ setup(
         **{name: ["py.typed", "*.pyi"] for name in PACKAGES},
         "caption_core.report.page": ["*.html", "*.css", "scripts/*.js"],
     },
-    entry_points={"caption_core.families": ["tcic = tcic_jax:FAMILY", "sfa = sfa_jax:FAMILY"]},
+    entry_points={
+        "caption_core.families": [f"{name} = {name}_jax:FAMILY" for name in ("tcic", "sfa", "vlm")]
+    },
     install_requires=[
         "etils[epath]",
         "filelock>=4.7",

@@ -17,7 +17,9 @@ from .modeling.dropout import Dropout as Dropout
 from .modeling.losses import Sums as Sums
 from .modeling.losses import cross_entropy as cross_entropy
 from .modeling.model import CaptionModel as CaptionModel
+from .modeling.model import Frozen as Frozen
 from .modeling.model import with_weights as with_weights
+from .modeling.tied_output import TiedOutput as TiedOutput
 from .report.report import Report as Report
 from .testing.contract import check_family as check_family
 from .training.loss_scale import loss_scaling as loss_scaling

@@ -18,6 +18,7 @@ from caption_core.decoding.constraints import Constraints
 from caption_core.decoding.driver import DecodingDriver
 from caption_core.decoding.stepper import LogitCallback
 from caption_core.decoding.token_rules import TokenRules
+from caption_core.decoding.word_rules import refuse_for_subwords
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, with_weights
 from caption_core.runs.checkpoints import Checkpoints
@@ -25,12 +26,13 @@ from caption_core.runs.folder import RunFolder, fetched
 from caption_core.runs.habits import read_habits
 from caption_core.runs.ngrams import read_ngrams
 from caption_core.runs.stored_captions import Decoding, constraints_of_run
+from caption_core.runs.untrained import untrained
 from caption_core.runtime.devices import Devices, open_devices
 from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
 from input_pipeline.photos.completion import Completer
-from input_pipeline.photos.examples import PhotoReader, recipe_for_photos
+from input_pipeline.photos.examples import PhotoReader, recipe_for_photos, with_encoder_copy
 from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
 from input_pipeline.text.vocabulary import END
 
@@ -45,7 +47,7 @@ _TOP_P = settings.Rule(lambda value: 0 < value <= 1, "more than 0, and at most 1
 
 
 def load(
-    workdir: RunPath | Sequence[RunPath],
+    workdir: RunPath | Sequence[RunPath] | None = None,
     stage: str | None = None,
     *,
     family: Family,
@@ -58,10 +60,14 @@ def load(
     `workdir` is a folder, or an export on the Hugging Face Hub: hf://OWNER/NAME[@REVISION].
     `consensus` stands in for the run's `decode.consensus`. `detector` and `encoder` are folders
     with copies of the pretrained models that read photos, for a machine that cannot download them.
+    With no `workdir`, a pretrained family is loaded as it was published, and `encoder` may name
+    another of its models.
     """
     settings.check_value("stage", stage, settings.optional(settings.one_of(*STAGES)))
     settings.check_value("The consensus", consensus, settings.optional(settings.CONSENSUS))
     open_devices()  # or its failure would come from the middle of reading a checkpoint
+    if workdir is None:
+        return Captioner([untrained(family, encoder)], stage, family, consensus=consensus)
     paths = [workdir] if isinstance(workdir, str | os.PathLike) else workdir
     copies = {"detector": detector, "encoder": encoder}
     copies = {kind: copy and str(Path(copy).expanduser()) for kind, copy in copies.items()}
@@ -74,6 +80,7 @@ class Captioner:
     Attributes:
       config: The run's config.
       schema: Its vocabulary, and the names of its labels, predicates, concepts and scenes.
+      vocabulary: The model's tokens, which are the schema's unless it has sub-words of its own.
       stage, step: Where the weights come from.
       consensus: How many samples rank each beam; 0 leaves it ranked by probability.
     """
@@ -87,13 +94,17 @@ class Captioner:
         consensus: int | None = None,
     ) -> None:
         stored = [run.read(family) for run in runs]
+        self._copies = copies or {}
+        if family.encoder and (copy := self._copies.get("encoder")):  # the model is read from it
+            stored = [each._replace(schema=with_encoder_copy(each.schema, copy)) for each in stored]
         self.runs, self.requested_stage = runs, stage
         self.config, self.schema, self.fingerprint, _ = stored[0]
+        self.vocabulary = family.vocabulary(self.schema)
         self.inputs: dict[str, str] = {}
         for run, (config, schema, *_) in zip(runs, stored, strict=True):
             inputs = family.inputs(config, schema)
             schema.check_same_source(self.schema, inputs, runs[0])
-            if schema.vocabulary.known_words != self.schema.vocabulary.known_words:
+            if family.vocabulary(schema).known_words != self.vocabulary.known_words:
                 raise UserError(
                     f"{run} and {runs[0]} have different vocabularies. An ensemble needs runs "
                     "trained on one dataset."
@@ -103,18 +114,21 @@ class Captioner:
         best = [Checkpoints(run).best(stage) for run in runs]
         self.stage, self.step = best[0].stage, best[0].step
         self._devices = Devices(self.config.parallelism)
-        self._weights = [self._devices.replicate(member.weights) for member in best]
         self._outlines = [
             run.outline_for(family, description, member.weights)
             for run, description, member in zip(runs, stored, best, strict=True)
         ]
+        self._weights = [
+            self._devices.replicate({**outline.read_frozen(), **member.weights})
+            for outline, member in zip(self._outlines, best, strict=True)
+        ]
         self._complete = Completer(runs[0].contents, self.schema, self.inputs)
-        self._copies = copies or {}
         self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0].contents, self._copies)
         self._familiarity = Familiarity.load(runs[0].contents)
-        self._habits = read_habits(runs[0], self.config, self.schema.vocabulary)
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus
+        refuse_for_subwords(self.config, self.vocabulary, self.consensus)
+        self._habits = read_habits(runs[0], self.config, self.vocabulary)
         ranking = Consensus(self.consensus, decode.consensus_temperature)
         self._driver = DecodingDriver(
             self._outlines,
@@ -340,12 +354,12 @@ class Captioner:
 
     def _rules(self, constraints: Constraints) -> TokenRules | None:
         words = self.config.data.max_words
-        return constraints.as_callback(self.schema.vocabulary, words, self._habits.repeats)
+        return constraints.as_callback(self.vocabulary, words, self._habits.repeats)
 
     def _target(self, caption: str, where: str) -> list[int]:
         if not isinstance(caption, str):
             raise UserError(f"{where} is a {type(caption).__name__}. Give one string an image.")
-        tokens = self.schema.vocabulary.encode_known(self.schema.vocabulary.tokenize(caption))
+        tokens = self.vocabulary.encode_known(self.vocabulary.tokenize(caption))
         if len(tokens) > _LONGEST_CAPTION:
             raise UserError(f"{where} has {len(tokens):,} words. The most is {_LONGEST_CAPTION}.")
         return [*tokens, END] if len(tokens) < self.config.data.max_words else tokens

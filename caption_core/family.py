@@ -1,10 +1,12 @@
 """What a family of models hands to the core."""
 
 import dataclasses
+import operator
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 from flax import nnx
 from ml_collections import ConfigDict
 
@@ -13,8 +15,17 @@ from caption_core.config.recipe_files import apply_recipe
 from caption_core.introspection.findings import Findings
 from caption_core.introspection.study import Study
 from caption_core.modeling.losses import Objective
-from caption_core.modeling.model import CaptionModel
-from input_pipeline import Schema
+from caption_core.modeling.model import CaptionModel, weights_of, with_weights
+from input_pipeline import Dataset, Schema, Vocabulary
+
+
+class Work(NamedTuple):
+    """For `fit`'s forecast: billions of operations, at the speed of a plain matrix product."""
+
+    photo: float = 37.0  # to encode it
+    image: float = 0.0  # in a step, whatever its captions
+    caption: float = 0.27  # in an XE step
+    sample: float = 0.25  # in an RL step
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +46,10 @@ class Family:
         [B, C, T] to [B, C]. See docs/extending.md.
       recipes: Functions that give a config, by the names that `--config` then takes.
       program: The command that messages and the model card name. `main` fills it in.
+      encoder: For a model that can read the features of only one kind of encoder, `fit`'s default.
+      vocabulary: Gives the tokens that the model reads and writes, such as `Subwords`. By default
+        they are the dataset's words.
+      work: What its recipes cost.
     """
 
     name: str
@@ -48,10 +63,26 @@ class Family:
         default_factory=dict, hash=False
     )
     program: str = dataclasses.field(default="", compare=False)
+    encoder: str = ""
+    vocabulary: Callable[[Schema], Vocabulary] = operator.attrgetter("vocabulary")
+    work: Work = dataclasses.field(default_factory=Work)
 
     def outline(self, config: ConfigDict, schema: Schema) -> CaptionModel:
         """The model with shapes in place of its weights, which costs nothing to build."""
-        return nnx.eval_shape(lambda: self.build_model(config, schema, nnx.Rngs(0)))
+        return nnx.eval_shape(lambda: self._build(config, schema, 0))
+
+    def new_model(self, config: ConfigDict, schema: Schema) -> CaptionModel:
+        """With new weights from the config's seed, and with its frozen ones."""
+        model = self._build(config, schema, config.seed)
+        return with_weights(model, {**weights_of(model), **jax.device_put(model.read_frozen())})
+
+    def spelled(self, dataset: Dataset) -> Dataset:
+        """With its captions in the model's tokens."""
+        return dataset.spelled_in(self.vocabulary(dataset.schema))
+
+    def _build(self, config: ConfigDict, schema: Schema, seed: int) -> CaptionModel:
+        own = dataclasses.replace(schema, vocabulary=self.vocabulary(schema))
+        return self.build_model(config, own, nnx.Rngs(seed))
 
 
 def get_config(recipe: str | os.PathLike[str] | None = None, *, family: Family) -> ConfigDict:

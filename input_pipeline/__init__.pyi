@@ -6,4 +6,5 @@ from .errors import UserError as UserError
 from .extract import extract_features as extract_features
 from .prepare import prepare_dataset as prepare_dataset
 from .process import tune_process as tune_process
+from .text.subwords import Subwords as Subwords
 from .text.vocabulary import Vocabulary as Vocabulary

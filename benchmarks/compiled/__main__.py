@@ -5,6 +5,7 @@ import itertools
 
 import jax
 
+import vlm_jax
 from benchmarks.coco_size import RECIPES
 from benchmarks.compiled.cards import CARDS, compile_for_card
 from benchmarks.compiled.programs import TOWERS, lower_for_tpu, trace, trace_encoder
@@ -14,6 +15,8 @@ from caption_core.family import get_config
 from input_pipeline.errors import command_line
 
 _ENCODER = "encoder"
+_TOKENS = 32  # for a recipe that leaves the length to its data
+_FAMILIES = RECIPES | {"vlm_small": vlm_jax.FAMILY}  # which downloads SmolVLM, for its sizes
 _MODELS = [*RECIPES, _ENCODER]
 # Each target's card, how many of it, and the type of its fastest products.
 _TARGETS = {
@@ -32,7 +35,7 @@ _HEADER = """\
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.compiled", description=__doc__)
     add = parser.add_argument
-    add("--recipes", nargs="+", choices=_MODELS, default=_MODELS)
+    add("--recipes", nargs="+", choices=[*_FAMILIES, _ENCODER], default=_MODELS)
     add("--steps", nargs="+", choices=list(TASKS), default=list(TASKS), help="of a recipe")
     add("--targets", nargs="+", choices=list(_TARGETS), default=list(_TARGETS))
     add("--dtype", choices=["float32", "bfloat16", "float16"], help="by default, each card's best")
@@ -56,11 +59,12 @@ def _row(recipe: str, task: str, target: str, args: argparse.Namespace) -> str:
     if recipe == _ENCODER:
         program = trace_encoder(task, devices, args.dtype or dtype)
     else:
-        config = get_config(recipe, family=RECIPES[recipe])
-        config.dtype = args.dtype or dtype
+        config = get_config(recipe, family=_FAMILIES[recipe])
+        config.update(dtype=args.dtype or dtype, matmul_precision="")
+        config.data.max_words = config.data.max_words or _TOKENS
         if args.accumulation:
             config.xe.accumulation = config.rl.accumulation = args.accumulation
-        program = trace(task, config, RECIPES[recipe], devices, args.regions)
+        program = trace(task, config, _FAMILIES[recipe], devices, args.regions)
     if not name:
         lower_for_tpu(program)
         return f"{program.images} | lowered |{' |' * 6}"

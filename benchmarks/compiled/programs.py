@@ -14,8 +14,9 @@ from benchmarks.steps import TASKS, pure_program
 from benchmarks.synthetic import COCO_SCHEMA, coco_batch
 from caption_core import Family, NgramTable
 from caption_core.cider.ngram_table import ORDERS
-from caption_core.modeling.model import weights_of
+from caption_core.modeling.model import frozen_of, weights_of
 from caption_core.runtime.devices import AXIS, Devices
+from caption_core.testing.synthetic import schema_for
 from input_pipeline.data.batch import local_rows
 from input_pipeline.encoders import siglip
 from input_pipeline.encoders.placement import Placement, apply
@@ -64,10 +65,14 @@ def trace(
     def split(x: Any) -> jax.ShapeDtypeStruct:
         return placed(x, (*((count, rows // count) if pmap else (rows,)), *x.shape[1:]), AXIS)
 
-    outline = family.outline(config, COCO_SCHEMA)
+    schema = schema_for(family) if family.encoder else COCO_SCHEMA
+    outline = family.outline(config, schema)
     function, start = pure_program(task, config, family, outline)
-    state = jax.tree.map(replicated, jax.eval_shape(start, weights_of(outline)))
+    state = jax.tree.map(
+        replicated, jax.eval_shape(start, weights_of(outline) | frozen_of(outline))
+    )
     batch = coco_batch(_SAMPLE_IMAGES, regions, regions, config.data.max_words)
+    batch = batch._replace(features=batch.features[..., : schema.feature_size])
     extras = jax.tree.map(replicated, [_TABLE] * (task == "rl"))
     step = Devices(config.parallelism, devices=devices).compile(function, task != "beam")
     share = float((batch.captions != 0).mean()) if task == "xe" else 1.0

@@ -48,7 +48,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--match", action="store_true", help="add how well each caption agrees with its photo")
     add("--batch-size", type=positive, metavar="N", help="photos read at once (4; 32 on a GPU)")
     add("--detector", metavar="DIR", help="a copy of the run's detector, in place of a download")
-    add("--encoder", metavar="DIR", help="a copy of its encoder")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
@@ -91,7 +90,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         print(
             f"{args.out}: {counts['captions']:,} captions and {counts['error']:,} errors, as {kind}"
         )
-    if counts["unknown"]:
+    if counts["unknown"] and args.workdir:
         log.info(
             "This run cannot tell which photos are like its training photos: its dataset is tiny, "
             "or from an older release. A run on a newly prepared dataset can."

@@ -5,7 +5,7 @@ import json
 from typing import TYPE_CHECKING
 
 from caption_core.commands.flags import add_decoding_flags, add_scoring_flags, constraint_options
-from input_pipeline import UserError
+from input_pipeline import Dataset, UserError
 from input_pipeline.flags import json_path
 
 if TYPE_CHECKING:
@@ -35,10 +35,17 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.runs.folder import is_on_hub
     from caption_core.runs.stored_captions import n_best_file
     from caption_core.runs.trained_on import overlap
+    from caption_core.runs.untrained import untrained
 
+    if not args.workdir:
+        if not args.data:
+            raise UserError("Name a run with --workdir, or for a pretrained model a --data.")
+        args.workdir = [untrained(family, args.encoder, Dataset(args.data).schema).path]
     if is_on_hub(args.workdir[0]) and not args.out:
         raise UserError("A model on the Hub has no folder for its captions. Add --out FILE.")
-    captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
+    captioner = load(
+        args.workdir, args.stage, family=family, consensus=args.consensus, encoder=args.encoder
+    )
     try:
         dataset = captioner.runs[0].open_dataset(args.data or captioner.config.data.path)
     except UserError as error:

@@ -11,12 +11,12 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    def repeated(flag: str, metavar: str, text: str, required: bool = False) -> None:
-        add(flag, action="append", required=required, metavar=metavar, help=text)
+    def repeated(flag: str, metavar: str, text: str) -> None:
+        add(flag, action="append", metavar=metavar, help=text)
 
     add = parser.add_argument
     add("new_photos", nargs="*", metavar="PHOTO_OR_FOLDER", help="new photos, in place of a split")
-    repeated("--workdir", "RUN", "twice for two runs side by side", required=True)
+    repeated("--workdir", "RUN", "twice for two runs side by side")
     add("--split", help="train, val (the default) or test")
     add("--photos", metavar="DIR", help="the split's photos; without them, boxes alone")
     add("--out", type=Path, default="report.html", metavar="FILE", help="a new file (report.html)")

@@ -20,10 +20,14 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.captioner import load
     from caption_core.runs.export import export
 
+    if not args.workdir:
+        raise UserError("Name the run to export with --workdir.")
     if len(args.workdir) > 1:
         raise UserError("An export holds one model. Export each run of an ensemble by itself.")
     # Decoding that the model cannot follow is refused now, and not where it is used.
-    captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
+    captioner = load(
+        args.workdir, args.stage, family=family, consensus=args.consensus, encoder=args.encoder
+    )
     captioner.decoding(args.beam_size, args.length_penalty)
     captioner.constraints(**constraint_options(args))
     decode = {"beam_size": args.beam_size, "consensus": args.consensus, **constraint_options(args)}

@@ -8,7 +8,8 @@ from input_pipeline.flags import json_path, path
 
 def add_decoding_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--workdir", required=True, action="append", metavar="RUN", help="repeat for an ensemble")
+    add("--workdir", action="append", metavar="RUN", help="repeat for an ensemble")
+    add("--encoder", metavar="MODEL", help="a copy of the run's encoder; with no run, the model")
     add("--stage", choices=["xe", "rl"], help="that stage's best weights, not the best of either")
     add("--beam-size", type=int, metavar="N", help="1 is greedy")
     add("--length-penalty", type=float, metavar="X", help="higher gives longer captions")

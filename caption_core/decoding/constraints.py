@@ -14,8 +14,10 @@ from caption_core.config import settings
 from caption_core.decoding.repeats import Repeats
 from caption_core.decoding.stepper import LogitCallback
 from caption_core.decoding.token_rules import TokenRules
+from caption_core.decoding.word_rules import WordRules
 from input_pipeline import UserError, Vocabulary
 from input_pipeline.errors import log
+from input_pipeline.text.subwords import Subwords
 from input_pipeline.text.vocabulary import PAD, UNKNOWN
 
 _COUNT = settings.Rule(lambda value: operator.index(value) >= 0, "a whole number, 0 or more")
@@ -89,15 +91,14 @@ class Constraints:
             raise UserError("no_repeat_ngram_size is None, which needs `repeats`. Give a number.")
         if not self.name:
             return None
+        if isinstance(vocabulary, Subwords):
+            return self._for_subwords(vocabulary, max_words)
         prefix, banned = self._prefix_tokens(vocabulary), self._banned_tokens(vocabulary)
         banned_tokens = np.zeros(vocabulary.size, bool)
         banned_tokens[[tokens[0] for tokens in banned if len(tokens) == 1]] = True
         self._check_prefix(prefix, banned, vocabulary, max_words)
         self._check_length(vocabulary.word_count - int(banned_tokens.sum()), max_words)
 
-        own = self.logit_callback
-        if own is not None and not isinstance(own, jax.tree_util.Partial):
-            own = jax.tree_util.Partial(own)  # which makes a function a pytree
         phrases = [tokens for tokens in banned if 1 < len(tokens) <= max_words]
         n = self.no_repeat_ngram_size
         return TokenRules(
@@ -105,10 +106,48 @@ class Constraints:
             min_words=np.array(self.min_words, np.int32),
             banned_tokens=banned_tokens,
             banned_phrases=_phrase_table(phrases),
-            logit_callback=own,
+            logit_callback=self._own_as_pytree(),
             no_repeat_ngram_size=n if n and n < max_words else 0,
             repeats=repeats if n is None else None,
         )
+
+    def _for_subwords(self, vocabulary: Subwords, max_words: int) -> TokenRules:
+        """Only the prefix is a matter of tokens. It is written as it was typed."""
+        split, forced = vocabulary.tokenizer.split, vocabulary.tokenize(self.prefix)
+        named = [word for text in (self.prefix, *self.banned_words) for word in split(text)]
+        words = Vocabulary.build(named, [], 1, vocabulary.tokenizer)
+        prefix, banned = self._prefix_tokens(words), self._banned_tokens(words)
+        self._check_prefix(prefix, banned, words, max_words)
+        self._check_length(vocabulary.word_count, max_words)
+        tokens = vocabulary.encode(forced)
+        if len(tokens) > max_words:
+            raise UserError(
+                f"The prefix has {len(tokens)} sub-words, and captions are cut at {max_words}. "
+                "Shorten it."
+            )
+        rules = WordRules(
+            vocabulary,
+            tuple(words.tokens_of(prefix)),
+            len(tokens),
+            frozenset(tuple(words.tokens_of(phrase)) for phrase in banned),
+            self.min_words,
+            self.no_repeat_ngram_size or 0,
+        )
+        has_words = dataclasses.replace(self, logit_callback=None).name
+        return TokenRules(
+            prefix=np.array(tokens + [PAD] * (max_words - len(tokens)), np.int32),
+            min_words=np.array(0, np.int32),
+            banned_tokens=np.zeros(vocabulary.size, bool),
+            banned_phrases=_phrase_table([]),
+            logit_callback=self._own_as_pytree(),
+            no_repeat_ngram_size=0,
+            words=rules if has_words else None,
+        )
+
+    def _own_as_pytree(self) -> LogitCallback | None:
+        own = self.logit_callback
+        is_ready = own is None or isinstance(own, jax.tree_util.Partial)
+        return own if is_ready else jax.tree_util.Partial(own)
 
     def _prefix_tokens(self, vocabulary: Vocabulary) -> tuple[int, ...]:
         words = vocabulary.tokenize(self.prefix)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.decoding.repeats import Repeats
 from caption_core.decoding.stepper import DecodingState, LogitCallback, apply_callback
+from caption_core.decoding.word_rules import WordRules
 from input_pipeline.text.vocabulary import END, PAD
 
 
@@ -25,6 +26,7 @@ class TokenRules:
       logit_callback: The user's own. It runs first, so it cannot undo the other rules.
       no_repeat_ngram_size: No n-gram of this length occurs twice; 0 allows any.
       repeats: The repeats that are allowed. This rule gives way where the others leave no choice.
+      words: For sub-words, these take the place of the bans and the least length.
     """
 
     prefix: Int[Array | np.ndarray, " T"]
@@ -34,6 +36,7 @@ class TokenRules:
     logit_callback: LogitCallback | None
     no_repeat_ngram_size: int = dataclasses.field(metadata={"static": True})
     repeats: Repeats | None = None
+    words: WordRules | None = dataclasses.field(default=None, metadata={"static": True})
 
     def __call__(self, log_probs: Float[Array, "B C V"], state: DecodingState) -> Array:
         if self.logit_callback is not None:
@@ -50,7 +53,7 @@ class TokenRules:
             loopless = _ban_loops(log_probs, state, self.repeats)
             has_choice = (loopless > -jnp.inf).any(axis=-1, keepdims=True)
             log_probs = jnp.where(has_choice, loopless, log_probs)
-        return log_probs
+        return self.words(log_probs, state) if self.words else log_probs
 
 
 def _ban_loops(log_probs: Float[Array, "B C V"], state: DecodingState, repeats: Repeats) -> Array:

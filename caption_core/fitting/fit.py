@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 from ml_collections import ConfigDict
 
 from caption_core.captioner import Captioner, load
+from caption_core.decoding.word_rules import refuse_for_subwords
 from caption_core.evaluation import Evaluation
 from caption_core.family import Family
 from caption_core.fitting import choices, planning
@@ -24,6 +25,8 @@ from input_pipeline.building.summary import summarise
 from input_pipeline.data.remote import is_url
 from input_pipeline.errors import log, log_to_stderr
 from input_pipeline.photos.encoded import EncodedPhotos
+from input_pipeline.photos.encoding import choose_extractor
+from input_pipeline.photos.examples import blank_schema
 from input_pipeline.photos.options import PhotoOptions
 
 Place: TypeAlias = str | os.PathLike[str]
@@ -117,10 +120,16 @@ def fit_and_evaluate(request: Request, family: Family) -> Fitted:
         store = EncodedPhotos(workdir.encoded)
         if like and not store.header:  # what another fit has encoded need not be encoded again
             store.copy_from(like / ENCODED)
+        of_photos = request.of_photos
+        if not (store.header or like or of_photos.encoder):
+            of_photos = dataclasses.replace(of_photos, encoder=family.encoder or None)
         collection.find_in(store)
-        _announce(collection, workdir, store, request.of_photos, config, size)
+        _announce(collection, workdir, store, of_photos, config, size, family)
         _begin(1)
-        log.info(collection.encode(store, request.of_photos))
+        if family.encoder:  # it refuses another kind of encoder, before any photo is read
+            vocabulary = family.vocabulary(blank_schema(choose_extractor(store, of_photos)[0]))
+            refuse_for_subwords(config, vocabulary, config.decode.consensus)
+        log.info(collection.encode(store, of_photos))
         _begin(2)
         attempt = _with_dataset(workdir, collection, store, like, chosen)
         _begin(3)
@@ -155,6 +164,7 @@ def _announce(
     options: PhotoOptions,
     config: ConfigDict,
     size: planning.Size,
+    family: Family,
 ) -> None:
     images, new = collection.images, len(collection.waiting)
     captions = sum(len(image.captions) for image in images)
@@ -167,7 +177,8 @@ def _announce(
     )
     if not is_done:
         log.info(
-            planning.forecast(new, config, size) + " After a stop, the same command carries on."
+            planning.forecast(new, config, size, family.work)
+            + " After a stop, the same command carries on."
         )
 
 

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ml_collections import ConfigDict
 
 from caption_core.config.recipe_files import recipe_names
-from caption_core.family import Family
+from caption_core.family import Family, Work
 from input_pipeline import UserError
 from input_pipeline.encoders.pretrained import bytes_to_download
 from input_pipeline.photos.extractor import DETECTOR, ENCODER, Extractor
@@ -20,9 +20,6 @@ from input_pipeline.readers.records import CaptionedImage
 MANY_CAPTIONS = 10_000  # to train on, from which the larger recipe pays
 _TRAINING_SHARE = 0.8  # of images that have no split yet
 
-# Work, in billions of operations at the speed of a plain matrix product, as measured on a CPU.
-_ENCODING = 37.0  # a photo, by the default encoder
-_XE, _RL = 0.27, 0.25  # a caption or a sample
 _SECONDS_A_STEP = 0.02  # which not even an accelerator goes below
 _SECONDS_TO_COMPILE = 90
 _SIDE = 1024
@@ -68,16 +65,19 @@ def downloads(options: PhotoOptions, begun: Extractor | None) -> str:
     return f"To download once, from the Hugging Face Hub: {' and '.join(wanted)}."
 
 
-def forecast(photos: int, config: ConfigDict, size: Size) -> str:
+def forecast(photos: int, config: ConfigDict, size: Size, work: Work) -> str:
     """Roughly how long it takes to encode `photos`, and then to train under `config`."""
     speed = _billions_a_second()
-    parts = [f"{_duration(photos * _ENCODING / speed)} to encode"] * bool(photos)
+    parts = [f"{_duration(photos * work.photo / speed)} to encode"] * bool(photos)
     captions = min(size.captions / size.images, config.data.captions_per_image)
     seconds = _SECONDS_TO_COMPILE
-    for stage, work in ((config.xe, _XE * captions), (config.rl, _RL * config.rl.samples)):
+    for stage, own in (
+        (config.xe, work.caption * captions),
+        (config.rl, work.sample * config.rl.samples),
+    ):
         epoch = max(size.images / stage.batch_size, config.min_epoch_steps)
         steps = stage.epochs * epoch if stage.steps is None else stage.steps
-        seconds += steps * max(stage.batch_size * work / speed, _SECONDS_A_STEP)
+        seconds += steps * max(stage.batch_size * (work.image + own) / speed, _SECONDS_A_STEP)
     parts.append(f"{_duration(seconds)} to train")
     return f"On this machine, expect roughly {' and '.join(parts)}."
 

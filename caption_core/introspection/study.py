@@ -14,10 +14,8 @@ from tqdm import tqdm
 
 from caption_core.introspection.findings import Attention, Findings, ImageFindings, Reading
 from caption_core.modeling.model import CaptionModel, Memory, ban_tokens
-from input_pipeline import Batch, Example, Schema
+from input_pipeline import Batch, Example, Schema, Vocabulary
 from input_pipeline.data.batch import Shape, collate
-from input_pipeline.text.alignment import align
-from input_pipeline.text.vocabulary import END
 
 _CANDIDATES = 5
 _ROWS_AT_ONCE = 64
@@ -28,6 +26,7 @@ class TrainedModel(Protocol):
 
     config: ConfigDict
     schema: Schema
+    vocabulary: Vocabulary
     inputs: dict[str, str]
 
     @property
@@ -86,23 +85,19 @@ class Study:
 
     def read(self, examples: Sequence[Example], probe: Probe = _NO_PROBE) -> list[Reading]:
         """Caption each example, and then follow the model through that caption."""
-        vocabulary = self.captioner.schema.vocabulary
+        vocabulary = self.captioner.vocabulary
         captions = self.captioner.caption(examples, beam_size=self.beam_size)
-        tokens = [vocabulary.encode(vocabulary.tokenize(caption)) for caption in captions]
+        limit = self.captioner.config.data.max_words
+        tokens = [vocabulary.encode(vocabulary.tokenize(caption))[:limit] for caption in captions]
         found = self.run_model(_follow(probe.weights), examples, tokens)
-        written = functools.cache(
-            lambda token: (
-                "(end)" if token == END else vocabulary.tokenizer.join([vocabulary.words[token]])
-            )
-        )
+        written = functools.cache(vocabulary.spell)
         readings = []
         for example, caption, row, arrays in zip(examples, captions, tokens, found, strict=True):
             chosen, (top_probabilities, top_tokens), weights = _first(len(row), arrays)
             words = [written(token) for token in row]
             candidates = [[written(token) for token in place] for place in top_tokens.tolist()]
             attention = probe.describe(self, example, weights)
-            aligned = align(caption, vocabulary.tokenizer)
-            spellings = aligned.spellings if aligned else words
+            spellings = vocabulary.spellings(caption)[:limit]
             readings.append(
                 Reading(caption, words, spellings, chosen, candidates, top_probabilities, attention)
             )

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from caption_core.modeling.matmul import product
 from caption_core.modeling.model import ban_tokens
+from caption_core.modeling.tied_output import Output
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import PAD
 
@@ -43,7 +43,7 @@ Objective = Callable[[Any, Batch, Array], Sums]
 
 
 def cross_entropy(
-    output: nnx.Linear,
+    output: Output,
     states: Float[Array, "B C T D"],
     captions: Int[Array, "B C T"],
     smoothing: float = 0.0,
@@ -60,7 +60,7 @@ def cross_entropy(
 
 
 def weighted_log_probability(
-    output: nnx.Linear,
+    output: Output,
     states: Float[Array, "B C T D"],
     samples: Int[Array, "B C T"],
     weights: Float[Array, "B C"],
@@ -101,7 +101,7 @@ class _Totals(NamedTuple):
 
 
 def _token_loss(
-    output: nnx.Linear,
+    output: Output,
     states: Array,
     captions: Array,
     weights: Array,
@@ -151,7 +151,8 @@ def _loss_and_gradients(
     states: Array,
     tokens: _Tokens,
 ) -> tuple[Array, tuple[Array, Array, Array]]:
-    cast_kernel = kernel.astype(states.dtype)
+    # A frozen kernel may be in half precision already.
+    cast_kernel = kernel.astype(states.dtype) if kernel.dtype == jnp.float32 else kernel
 
     def add_chunk(index: Array, totals: _Totals) -> _Totals:
         start = index * chunk
@@ -174,10 +175,10 @@ def _loss_and_gradients(
         )
 
     chunks = -(-jnp.count_nonzero(tokens.weights) // chunk)
-    zeros = _Totals(jnp.float32(0), *map(jnp.zeros_like, (kernel, bias, states)))
+    zeros = _Totals(jnp.float32(0), jnp.zeros(kernel.shape), *map(jnp.zeros_like, (bias, states)))
     with jax.named_scope(f"up_to_{len(states) // chunk}_chunks"):  # for profiles and kernel counts
         totals = jax.lax.fori_loop(0, chunks, add_chunk, zeros)
-    return totals.loss, (totals.d_kernel, totals.d_bias, totals.d_states)
+    return totals.loss, (totals.d_kernel.astype(kernel.dtype), totals.d_bias, totals.d_states)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1, 2))

@@ -39,7 +39,11 @@ def product(axes: str, first: Array, second: Array) -> Array:
     XLA uses them only for bfloat16 operands and a float32 result, and ignores the precision.
     """
     plain = functools.partial(jnp.einsum, axes, first, second)
-    may_round = "bfloat16" in (first.dtype.name, jax.default_matmul_precision.value)
+    may_round = "bfloat16" in (
+        first.dtype.name,
+        second.dtype.name,
+        jax.default_matmul_precision.value,
+    )
     if not (may_round and cpu_has_bfloat16()):
         return plain()
 

@@ -4,17 +4,31 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, TypeAlias, TypeVar
 
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float, Int
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from caption_core.modeling.tied_output import Output
 from caption_core.modeling.word_vectors import WordVectors
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import END, PAD, START, UNKNOWN
 
-Memory: TypeAlias = Any  # a pytree of [B, ...]: computed once an image, never copied or reordered
+Memory: TypeAlias = Any  # a pytree that is computed once an image, never copied or reordered
 Carry: TypeAlias = Any  # a pytree of [B, C, ...]: what each hypothesis remembers
 Weights: TypeAlias = dict[str, Array]  # by dotted name, such as "output.kernel"
+
+
+class Frozen(nnx.Variable):
+    """A weight that is never trained, and so has no gradient or optimiser state, and is not saved.
+
+    A model builds it blank, and gives its values in `read_frozen`.
+    """
+
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], dtype: Any = jnp.float32) -> "Frozen":
+        """Of NaNs, so that a model that was never filled in cannot pass for one that was."""
+        return cls(jnp.full(shape, jnp.nan, dtype))
 
 
 class CaptionModel(nnx.Module):
@@ -24,7 +38,7 @@ class CaptionModel(nnx.Module):
     `step`. The two must agree: `caption_core.check_family` tests that, and the other rules.
     """
 
-    output: nnx.Linear
+    output: Output
 
     # Weights with one slice for each word, label, predicate, concept or scene:
     # name -> ("words" or a key of Schema.names, axis). `init_from` matches the slices by name.
@@ -83,6 +97,10 @@ class CaptionModel(nnx.Module):
         """
         return memory
 
+    def read_frozen(self) -> Mapping[str, np.ndarray]:
+        """The values of its `Frozen` weights, by dotted name. It may be called on an outline."""
+        return {}
+
     def calibrate(self, batch: Batch) -> None:
         """Fit new weights to the scale of the data. The trainer calls it once, before step 0."""
 
@@ -111,12 +129,22 @@ def _name(path: tuple) -> str:
 
 
 def weights_of(model: CaptionModel) -> Weights:
-    """The model's arrays, by dotted name."""
-    return {_name(path): v.get_value() for path, v in nnx.to_flat_state(nnx.state(model))}
+    """The model's arrays that are trained and saved, by dotted name."""
+    return _arrays(nnx.state(model, nnx.Not(Frozen)))
+
+
+def frozen_of(model: CaptionModel) -> Weights:
+    """Its other arrays."""
+    return _arrays(nnx.state(model, Frozen))
+
+
+def _arrays(state: nnx.State) -> Weights:
+    return {_name(path): variable.get_value() for path, variable in nnx.to_flat_state(state)}
 
 
 def with_weights(model: Model, weights: Mapping[str, Any]) -> Model:
-    """A copy of `model` that holds `weights`, such as a `TrainState`'s."""
+    """A copy of `model` that holds `weights`: all of the trained ones, and any frozen."""
     structure, state = nnx.split(model)
-    flat = [(path, v.replace(weights[_name(path)])) for path, v in nnx.to_flat_state(state)]
+    arrays = {**frozen_of(model), **weights}
+    flat = [(path, v.replace(arrays[_name(path)])) for path, v in nnx.to_flat_state(state)]
     return nnx.merge(structure, nnx.from_flat_state(flat))

@@ -27,7 +27,7 @@ _CANNOT_TELL = (
 
 
 def explain(
-    workdir: RunPath | Sequence[RunPath],
+    workdir: RunPath | Sequence[RunPath] | None = None,
     split: str | None = None,
     *,
     new_photos: RunPath | Sequence[RunPath] = (),
@@ -45,7 +45,7 @@ def explain(
     """Caption a split or new photos, and record what the model attends to.
 
     Args:
-      workdir: A run or an export, or two to show side by side.
+      workdir: A run or an export, or two to show side by side. None is as in `load`.
       split: "train", "val" (the default) or "test".
       new_photos: Photos or folders to show in place of a split, the least familiar first.
       photos: The folder of the split's photos. Without it, boxes are drawn alone.

@@ -13,6 +13,7 @@ from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, UserError, Vocabulary
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.json_files import read_json, write_json
+from input_pipeline.text.subwords import Subwords
 from input_pipeline.text.writer import Writer
 
 _FILE = f"{ASSETS_FOLDER}/habits.json"
@@ -29,12 +30,14 @@ class Habits:
 
     def write(self, ids: Iterable[int]) -> str:
         """The caption that a model's tokens spell."""
-        join = self.writer.write if self.writer else self.vocabulary.tokenizer.join
-        return join(self.vocabulary.tokens_of(ids))
+        vocabulary = self.vocabulary
+        return (
+            self.writer.write(vocabulary.tokens_of(ids)) if self.writer else vocabulary.decode(ids)
+        )
 
 
 def keep_habits(run: RunFolder, config: ConfigDict, dataset: Dataset) -> None:
-    if not _needs_habits(config):
+    if not _needs_habits(config, dataset.schema.vocabulary):
         return
     captions, vocabulary = _training_captions(dataset), dataset.schema.vocabulary
     document: dict[str, Any] = {}
@@ -47,7 +50,7 @@ def keep_habits(run: RunFolder, config: ConfigDict, dataset: Dataset) -> None:
 
 
 def read_habits(run: RunFolder, config: ConfigDict, vocabulary: Vocabulary) -> Habits:
-    if not _needs_habits(config):
+    if not _needs_habits(config, vocabulary):
         return Habits(vocabulary)
     writer = repeats = None
     try:
@@ -64,7 +67,9 @@ def read_habits(run: RunFolder, config: ConfigDict, vocabulary: Vocabulary) -> H
     return Habits(vocabulary, writer, repeats)
 
 
-def _needs_habits(config: ConfigDict) -> bool:
+def _needs_habits(config: ConfigDict, vocabulary: Vocabulary) -> bool:
+    if isinstance(vocabulary, Subwords):  # which hold case and punctuation themselves
+        return False
     return config.decode.as_written or config.decode.no_repeat_ngram_size is None
 
 

@@ -52,7 +52,7 @@ hf upload OWNER/NAME . .
 
 ## Limits
 
-It knows only the words and kinds of image in its training data, and repeats that data's biases,
+It knows only what it and its pretrained models were trained on, and repeats that data's biases,
 such as guesses at people's gender and age. Captions can name things that are not in the photo.
 The terms of the training data and of the pretrained models may limit its use.
 """
@@ -67,7 +67,7 @@ print(captioner.caption(["photo.jpg"]))
 
 It also needs {pretrained}, from outside this folder.
 A model with a revision is downloaded on first use; {flags} can name a local copy.
-A detector, or an encoder other than SigLIP, needs tcic-jax's `photos` extra."""
+A detector, or an encoder other than SigLIP or SmolVLM, needs tcic-jax's `photos` extra."""
 
 _FEATURE_USE = """\
 {reason}
@@ -85,7 +85,7 @@ def model_card(
 ) -> str:
     """`facts` come from `card_facts.facts_of`."""
     schema, loading = stored.schema.for_export(), _loading(family)
-    inputs = family.inputs(stored.config, schema)
+    inputs, vocabulary = family.inputs(stored.config, schema), family.vocabulary(stored.schema)
     try:
         recipe = recipe_for_photos(schema, inputs, "It")
         here = recipe_for_photos(stored.schema, inputs, "It")  # with the paths, to measure by
@@ -105,7 +105,7 @@ def model_card(
     return _CARD.format(
         title=family.name.upper(),
         parameters=sum(array.size for array in best.weights.values()),
-        words=f"{schema.vocabulary.word_count:,} {schema.vocabulary.tokenizer.unit}",
+        words=f"{vocabulary.word_count:,} {vocabulary.unit}",
         data="synthetic data" if stored.synthetic else "the dataset",
         fingerprint=stored.fingerprint,
         stage=best.stage.upper(),

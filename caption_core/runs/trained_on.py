@@ -133,6 +133,8 @@ def _record(run: RunFolder, at_hand: Dataset, later: Collection[str] = ()) -> Re
     """
     if record := _stored(run):
         return record
+    if not run.document()["dataset_fingerprint"]:  # a pretrained model, as it was published
+        return {}
     config, fingerprint, rows = run.config(None), run.document()["dataset_fingerprint"], _NOT_KNOWN
     if fingerprint != at_hand.fingerprint:
         with contextlib.suppress(UserError, OSError):

@@ -8,14 +8,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
 from caption_core.family import Family
 from caption_core.modeling.losses import Sums
-from caption_core.modeling.model import CaptionModel, Weights, shift_right, weights_of, with_weights
-from caption_core.testing.synthetic import SCHEMA, synthetic_batch
+from caption_core.modeling.model import (
+    CaptionModel,
+    Weights,
+    frozen_of,
+    shift_right,
+    weights_of,
+    with_weights,
+)
+from caption_core.modeling.tied_output import Output
+from caption_core.testing.synthetic import SCHEMA, schema_for, synthetic_batch
 from input_pipeline import Batch
 from input_pipeline.data.schema import INPUTS
 from input_pipeline.text.vocabulary import PAD, UNKNOWN
@@ -36,8 +43,8 @@ def check_family(family: Family, config: ConfigDict | None = None) -> None:
     Raises:
       AssertionError: With a line for each rule that is broken. docs/models.md lists the rules.
     """
-    subject = _Subject(family, family.defaults() if config is None else config)
     with jax.default_matmul_precision("highest"):
+        subject = _Subject(family, family.defaults() if config is None else config)
         # The later checks could not run on a model that fails the earlier ones.
         for checks in ([_weights], [_shapes], _BEHAVIOUR_CHECKS):
             if faults := [fault for check in checks for fault in check(subject)]:
@@ -51,20 +58,26 @@ class _Subject:
     def __init__(self, family: Family, config: ConfigDict) -> None:
         self.family, self.config = family, copy.deepcopy(config)
         self.config.dtype = "float32"
-        self.inputs = tuple(family.inputs(self.config, SCHEMA))
-        self.batch = synthetic_batch(self.inputs)
-        self.outline = family.outline(self.config, SCHEMA)
-        self._forward = jax.jit(lambda weights, batch: with_weights(self.outline, weights)(batch))
+        self.schema = schema_for(family)
+        self.inputs = tuple(family.inputs(self.config, self.schema))
+        self.batch_of = functools.partial(synthetic_batch, width=self.schema.feature_size)
+        self.batch = self.batch_of(self.inputs)
+        self.outline = family.outline(self.config, self.schema)
+        self._forward = jax.jit(lambda weights, batch: with_weights(self.model, weights)(batch))
+
+    @functools.cached_property
+    def model(self) -> CaptionModel:
+        model = self.family.new_model(self.config, self.schema)
+        model.calibrate(self.batch)
+        return model
 
     @functools.cached_property
     def weights(self) -> Weights:
         """New ones with noise added, so that no fault hides behind a weight of 0 or 1."""
-        model = self.family.build_model(self.config, SCHEMA, nnx.Rngs(0))
-        model.calibrate(self.batch)
         random = np.random.default_rng(0)
         return {
             name: x + 0.2 * (x.std() or 1) * random.standard_normal(x.shape, np.float32)
-            for name, x in jax.device_get(weights_of(model)).items()
+            for name, x in jax.device_get(weights_of(self.model)).items()
         }
 
     def logits(self, batch: Batch | None = None) -> np.ndarray:
@@ -77,7 +90,7 @@ class _Subject:
         """The logits at the batch's tokens, and the gradient of a random weighted sum of them."""
 
         def weighted_sum(weights: Weights, batch: Batch) -> tuple[Array, Array]:
-            logits = logits_of(with_weights(self.outline, weights), batch)
+            logits = logits_of(with_weights(self.model, weights), batch)
             logits = jnp.where(batch.captions[..., None] != PAD, logits, 0)
             return (logits * np.random.default_rng(0).normal(size=logits.shape)).sum(), logits
 
@@ -90,17 +103,21 @@ def _weights(subject: _Subject) -> Iterator[str]:
     if not isinstance(model, CaptionModel):
         yield f"`build_model` gives a {type(model).__name__}, which must subclass CaptionModel."
         return
-    output = getattr(model, "output", None)
-    if not isinstance(output, nnx.Linear) or output.out_features != SCHEMA.vocabulary.size:
-        yield "`output` must be an nnx.Linear with `schema.vocabulary.size` outputs."
+    blank, given = (_types(arrays) for arrays in (frozen_of(model), dict(model.read_frozen())))
+    if wrong := [name for name in blank | given if blank.get(name) != given.get(name)]:
+        yield f"`read_frozen` must match the Frozen weights, unlike {_listed(wrong)}."
+        return
+    output, tokens = getattr(subject.model, "output", None), subject.schema.vocabulary.size
+    if not isinstance(output, Output) or output.out_features != tokens:
+        yield "`output` must be an nnx.Linear or TiedOutput with `schema.vocabulary.size` outputs."
     weights = weights_of(model)
     if others := [name for name, x in weights.items() if x.dtype != jnp.float32]:
         yield (
-            f"All of the model's state is trained, and must be float32, unlike {_listed(others)}. "
+            f"All state but the Frozen is trained, and must be float32, unlike {_listed(others)}. "
             "For dropout, call the `dropout` argument in place of nnx.Dropout."
         )
     for name, (kind, axis) in model.named_axes.items():
-        size = SCHEMA.vocabulary.size if kind == "words" else SCHEMA.count(kind)
+        size = tokens if kind == "words" else SCHEMA.count(kind)
         if name in weights and weights[name].shape[axis:][:1] != (size,):
             yield f"`named_axes` gives axis {axis} of {name} to the {kind}, but its size differs."
 
@@ -114,25 +131,24 @@ def _shapes(subject: _Subject) -> Iterator[str]:
         step = model.step(memory, carry, batch.captions[..., 0], jnp.int32(0))
         return carry, step, model.states(memory, batch.captions)
 
-    def types(tree: Any) -> Any:
-        return jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", tree)
-
     for dtype in ("float32", "bfloat16"):
         config = copy.deepcopy(subject.config)
         config.dtype = dtype
-        model = subject.family.outline(config, SCHEMA)
+        model = subject.family.outline(config, subject.schema)
         carry, (logits, next_carry), states = jax.eval_shape(trace, model, subject.batch)
         faults = []
         if any(x.shape[:2] != (images, count) for x in jax.tree.leaves(carry)):
             faults.append(
                 f"each array of the carry must start with [images, hypotheses] = "
-                f"{[images, count]}, for a beam to reorder it, but `start` gives {types(carry)}."
+                f"{[images, count]}, for a beam to reorder it, but `start` gives {_types(carry)}."
             )
-        if types(next_carry) != types(carry):
-            faults.append(f"`step` turns a carry of {types(carry)} into {types(next_carry)}.")
-        if types(logits) != (wanted := f"float32{[images, count, SCHEMA.vocabulary.size]}"):
-            faults.append(f"`step` must give logits of {wanted}, not {types(logits)}.")
-        if states.shape != (shape := (images, count, length, model.output.in_features)):
+        if _types(next_carry) != _types(carry):
+            faults.append(f"`step` turns a carry of {_types(carry)} into {_types(next_carry)}.")
+        if _types(logits) != (
+            wanted := f"float32{[images, count, subject.schema.vocabulary.size]}"
+        ):
+            faults.append(f"`step` must give logits of {wanted}, not {_types(logits)}.")
+        if states.shape != (shape := (images, count, length, subject.model.output.in_features)):
             faults.append(f"`states` must have the shape {shape}, not {states.shape}.")
         if faults:
             yield from (f"With dtype={dtype}, {fault}" for fault in faults)
@@ -144,7 +160,7 @@ def _images_are_read_separately(subject: _Subject) -> Iterator[str]:
     if not np.isfinite(logits).all():
         yield "The logits are not finite. One image has no relations: is a mean taken over none?"
         return
-    other = synthetic_batch(subject.inputs, seed=1)
+    other = subject.batch_of(subject.inputs, seed=1)
     mixed = {f: np.r_[getattr(other, f)[:1], getattr(batch, f)[1:]] for f in _IMAGE_FIELDS}
     changed = subject.logits(batch._replace(**mixed))
     if np.array_equal(changed[0], logits[0]):
@@ -168,7 +184,7 @@ def _captions_are_read_causally(subject: _Subject) -> Iterator[str]:
 
 
 def _padding_is_ignored(subject: _Subject) -> Iterator[str]:
-    if _differ(subject.logits(synthetic_batch(subject.inputs, padding=3)), subject.logits()):
+    if _differ(subject.logits(subject.batch_of(subject.inputs, padding=3)), subject.logits()):
         yield (
             "The logits change when the batch has more padding. Apply `batch.region_mask` and "
             "`batch.relation_mask` in every attention and mean."
@@ -177,7 +193,7 @@ def _padding_is_ignored(subject: _Subject) -> Iterator[str]:
 
 def _inputs_are_declared(subject: _Subject) -> Iterator[str]:
     undeclared = [name for name in INPUTS if name not in subject.inputs]
-    if undeclared and _differ(subject.logits(synthetic_batch(INPUTS)), subject.logits()):
+    if undeclared and _differ(subject.logits(subject.batch_of(INPUTS)), subject.logits()):
         yield (
             f"The model reads an input that `Family.inputs` does not list, and so would get only "
             f"zeros for it. It is among: {', '.join(undeclared)}."
@@ -228,7 +244,7 @@ def _objective_sums_over_real_captions(subject: _Subject) -> Iterator[str]:
     objective, key = subject.family.objective(subject.config), jax.random.PRNGKey(0)
 
     def sums_of(weights: Weights, batch: Batch) -> Sums:
-        return objective(with_weights(subject.outline, weights), batch, key)
+        return objective(with_weights(subject.model, weights), batch, key)
 
     def loss_of(weights: Weights, batch: Batch) -> tuple[Array, Sums]:
         sums = sums_of(weights, batch)
@@ -261,6 +277,10 @@ _BEHAVIOUR_CHECKS = [
     _steps_equal_teacher_forcing,
     _objective_sums_over_real_captions,
 ]
+
+
+def _types(tree: Any) -> Any:
+    return jax.tree.map(lambda x: f"{x.dtype}{list(x.shape)}", tree)
 
 
 def _differ(found: np.ndarray, expected: np.ndarray, floor: float = 0.0) -> bool:

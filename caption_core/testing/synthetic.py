@@ -1,12 +1,16 @@
 """A small synthetic schema and batch, with every input that a model can ask for."""
 
+import dataclasses
 from collections.abc import Collection
 
 import numpy as np
 
+from caption_core.family import Family
 from input_pipeline import Batch, Example, Schema, Vocabulary
 from input_pipeline.data.batch import CONCEPTS_KEPT, Shape, collate
 from input_pipeline.data.schema import INPUTS
+from input_pipeline.photos.examples import blank_schema
+from input_pipeline.photos.options import PhotoOptions
 from input_pipeline.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN
 
 # The sizes all differ, so that one axis cannot pass for another.
@@ -21,22 +25,41 @@ SCHEMA = Schema(
 )
 
 
-def synthetic_batch(inputs: Collection[str], seed: int = 0, padding: int = 0) -> Batch:
+def schema_for(family: Family) -> Schema:
+    """`SCHEMA`, with the features and tokens of the family's own encoder if it has one."""
+    schema = SCHEMA
+    if family.encoder:
+        own = blank_schema(PhotoOptions(family.encoder).new_extractor(False))
+        sources = {**schema.sources, **own.sources}
+        schema = dataclasses.replace(schema, feature_size=own.feature_size, sources=sources)
+    return dataclasses.replace(schema, vocabulary=family.vocabulary(schema))
+
+
+def synthetic_batch(
+    inputs: Collection[str], seed: int = 0, padding: int = 0, width: int = SCHEMA.feature_size
+) -> Batch:
     """Three images of different sizes. The second has no relations, and lacks a caption.
 
     Args:
       inputs: The fields to fill, as a loader would. The others are empty or zero.
       seed: Fixes the values. The sizes are the same for every seed.
       padding: How many more regions, relations and positions of padding to add.
+      width: Of the features.
     """
     random = np.random.default_rng(seed)
-    examples = [_example(random, *sizes) for sizes in zip(_REGIONS, _RELATIONS, strict=True)]
+    examples = [_example(random, *sizes, width) for sizes in zip(_REGIONS, _RELATIONS, strict=True)]
     shape = Shape(
         regions=max(_REGIONS) + padding,
         relations=max(_RELATIONS) + padding if "relations" in inputs else 0,
         captions=(2, np.max(_CAPTION_WORDS) + 1 + padding),
     )
-    batch = collate(examples, range(len(examples)), shape, SCHEMA, inputs)
+    batch = collate(
+        examples,
+        range(len(examples)),
+        shape,
+        dataclasses.replace(SCHEMA, feature_size=width),
+        inputs,
+    )
     for place, words in np.ndenumerate(_CAPTION_WORDS):
         if words:
             tokens = random.integers(UNKNOWN + 1, len(_WORDS), words)
@@ -44,9 +67,9 @@ def synthetic_batch(inputs: Collection[str], seed: int = 0, padding: int = 0) ->
     return batch
 
 
-def _example(random: np.random.Generator, regions: int, relations: int) -> Example:
+def _example(random: np.random.Generator, regions: int, relations: int, width: int) -> Example:
     return Example(
-        features=random.normal(size=(regions, SCHEMA.feature_size)),
+        features=random.normal(size=(regions, width)),
         boxes=np.sort(random.random((regions, 2, 2)), axis=1).reshape(regions, 4),
         labels=random.integers(_COUNTS["labels"], size=regions),
         relations=random.integers([regions, _COUNTS["relations"], regions], size=(relations, 3)),

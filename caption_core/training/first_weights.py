@@ -2,7 +2,6 @@
 
 import jax
 import numpy as np
-from flax import nnx
 from ml_collections import ConfigDict
 
 from caption_core.family import Family
@@ -24,7 +23,7 @@ _CALIBRATION_IMAGES = 256
 def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Arrays:
     """New weights from the seed, with those of `init_from` in their place where they fit."""
     schema = dataset.schema
-    model = family.build_model(config, schema, nnx.Rngs(config.seed))
+    model = family.new_model(config, schema)
     images = dataset.indices("train")
     images = images[:: -(-len(images) // _CALIBRATION_IMAGES)]
     shape = Shape(dataset.counts("region").max(), dataset.counts("relation").max())

@@ -64,7 +64,7 @@ class StageLoop:
         with Interrupts() as interrupts, out_of_memory_hint(cure):
             if not self.stage.is_over(progress):
                 self._take_steps(interrupts)
-            if progress.validated_step != progress.step:
+            if progress.validated_step != progress.step or name not in progress.best_steps:
                 self._log_training()
                 self._validate()
                 self._save()
@@ -194,7 +194,7 @@ class StageLoop:
         self._read_metrics()
         name, progress = self.stage.name, self.progress
         weights = weights_to_validate(self.state)
-        cider, loss, captions, self._collapsed = self.validator(weights)
+        cider, loss, captions, self._collapsed = self.validator(self.state.frozen | weights)
         self._check_loss(loss)
         improved = cider > progress.best_score or not self.validator.can_choose
         if improved:

@@ -6,6 +6,7 @@ Candidates and the gradient come from one distribution: the same temperature, th
 tokens, and no dropout.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -114,9 +115,9 @@ def make_rl_step(
     _check_temperature(temperature)
 
     def write_candidates(
-        frozen: CaptionModel, memory: Memory, part: Batch, key: Array
+        writer: CaptionModel, memory: Memory, part: Batch, key: Array
     ) -> _Candidates:
-        stepper = stepper_of(frozen, jax.lax.stop_gradient(memory), part.image_mask, max_words)
+        stepper = stepper_of(writer, jax.lax.stop_gradient(memory), part.image_mask, max_words)
         if candidates == "beam":
             found = beam.search(tempered(stepper, temperature), samples, 0.0, count=samples)
             captions = [jnp.where(found.scores[..., None] > -jnp.inf, found.tokens, PAD)]
@@ -131,16 +132,18 @@ def make_rl_step(
             return jnp.concatenate([draw(logits[:, :samples], position), best], axis=1)
 
         def record(carry: Carry) -> Any:
-            return jax.tree.map(lambda x: x[:, :samples], frozen.record(carry))
+            return jax.tree.map(lambda x: x[:, :samples], writer.record(carry))
 
         count, choose = (samples + 1, draw_and_argmax) if baseline == "greedy" else (samples, draw)
         tokens, records = sampling.roll_out_recording(stepper, count, choose, record)
-        return _Candidates(tokens, frozen.with_records(memory, records))
+        return _Candidates(tokens, writer.with_records(memory, records))
 
     def step(state: TrainState, batch: Batch, *extras: Any) -> tuple[TrainState, Metrics]:
         def sums_of(weights: Weights, part: Batch) -> Sums:
-            policy, frozen = with_weights(model, weights), with_weights(model, state.weights)
-            captions, memory = write_candidates(frozen, policy.encode(part), part, state.step_key)
+            policy, writer = (
+                with_weights(model, state.frozen | w) for w in (weights, state.weights)
+            )
+            captions, memory = write_candidates(writer, policy.encode(part), part, state.step_key)
             rewards, of_greedy = jnp.split(reward_fn(captions, part, *extras), [samples], axis=1)
             return policy_gradient_sums(
                 policy,
@@ -176,9 +179,9 @@ def make_policy_gradient_step(
     _check_choices(advantage=advantage)
     _check_temperature(temperature)
 
-    def sums_of(weights: Weights, data: tuple[Batch, Array, Array, Array | None]) -> Sums:
+    def sums_of(frozen: Weights, weights: Weights, data: tuple[Any, ...]) -> Sums:
         batch, samples, rewards, baselines = data
-        policy = with_weights(model, weights)
+        policy = with_weights(model, frozen | weights)
         return policy_gradient_sums(
             policy,
             policy.encode(batch),
@@ -198,7 +201,8 @@ def make_policy_gradient_step(
         baselines: Array | None = None,
     ) -> tuple[TrainState, Metrics]:
         data = (batch, samples, rewards, baselines)
-        return update(state, data, sums_of, optimizer, accumulation, axis_name)
+        sums = functools.partial(sums_of, state.frozen)
+        return update(state, data, sums, optimizer, accumulation, axis_name)
 
     return step
 

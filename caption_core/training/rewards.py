@@ -15,7 +15,7 @@ from caption_core.cider.bleu import bleu_4
 from caption_core.cider.cider_d import cider_reward
 from caption_core.cider.ngram_table import NgramTable
 from caption_core.family import Family
-from input_pipeline import Batch, Schema, UserError
+from input_pipeline import Batch, Schema, UserError, Vocabulary
 from input_pipeline.text.vocabulary import END, PAD
 
 Reward = Callable[[Int[Array, "B C T"], Batch, NgramTable], Float[Array, "B C"]]
@@ -46,15 +46,41 @@ def make_reward(config: ConfigDict, family: Family, schema: Schema) -> Reward:
     if weights["cider"] is None:
         weights["cider"] = 0.0 if family.reward else 1.0
     terms = [(weight, _BUILT_IN[name]) for name, weight in weights.items() if weight]
-    if family.reward:
-        terms.append((1.0, _own_reward(family.reward, config, schema)))
-    if not terms:
+    tokens, on_host = family.vocabulary(schema), None
+    if family.reward and _is_traced(family.reward):
+        terms.append((1.0, _traced_reward(family.reward, config, schema)))
+    elif family.reward:
+        function = _bind(family.reward, config=config, schema=schema)
+        on_host = functools.partial(_reward_strings, function, tokens, schema.vocabulary)
+    if not (terms or on_host):
         raise UserError("Every weight in rl.reward is 0. Raise one, such as rl.reward.cider.")
 
     def reward(captions: Array, batch: Batch, table: NgramTable) -> Array:
-        return jnp.asarray(sum(weight * term(captions, batch, table) for weight, term in terms))
+        words = _in_words(captions, tokens, schema.vocabulary)
+        parts = [weight * term(words, batch, table) for weight, term in terms]
+        if on_host:
+            shape = jax.ShapeDtypeStruct(captions.shape[:2], jnp.float32)
+            parts.append(jax.pure_callback(on_host, shape, captions, batch.references))
+        return jnp.asarray(sum(parts))
 
     return reward
+
+
+def _in_words(captions: Int[Array, "B C T"], tokens: Vocabulary, words: Vocabulary) -> Array:
+    """A model's tokens as the dataset's word ids. The host finds the words that sub-words spell."""
+    if tokens == words:
+        return captions
+    shape = (*captions.shape[:2], 2 * captions.shape[2])  # one token, "cannot", may be two words
+
+    def respell(written: Array) -> np.ndarray:
+        rows, result = np.asarray(written), np.zeros(shape, np.int32)
+        for place in np.ndindex(shape[:2]):
+            row = rows[place].tolist()
+            ids = words.encode_any(words.tokenize(tokens.decode(row))) + [END] * (END in row)
+            result[place][: len(ids)] = ids[: shape[2]]
+        return result
+
+    return jax.pure_callback(respell, jax.ShapeDtypeStruct(shape, jnp.int32), captions)
 
 
 def try_own_reward(config: ConfigDict, family: Family, schema: Schema, batch: Batch) -> None:
@@ -62,17 +88,20 @@ def try_own_reward(config: ConfigDict, family: Family, schema: Schema, batch: Ba
     assert family.reward
     if _is_traced(family.reward):
         table = NgramTable.build([[[END + 1]]])
-        jax.eval_shape(_own_reward(family.reward, config, schema), batch.references, batch, table)
+        jax.eval_shape(
+            _traced_reward(family.reward, config, schema), batch.references, batch, table
+        )
     else:
         function = _bind(family.reward, config=config, schema=schema)
-        _reward_strings(function, schema, batch.references[:, :1], batch.references)
+        words, references = schema.vocabulary, batch.references
+        _reward_strings(function, words, words, references[:, :1], references)
 
 
 def _is_traced(function: Callable) -> bool:
     return "batch" in inspect.signature(function).parameters
 
 
-def _own_reward(function: Callable, config: ConfigDict, schema: Schema) -> Reward:
+def _traced_reward(function: Callable, config: ConfigDict, schema: Schema) -> Reward:
     bound = _bind(function, config=config, schema=schema)
 
     def traced(captions: Array, batch: Batch, table: NgramTable) -> Array:
@@ -84,12 +113,7 @@ def _own_reward(function: Callable, config: ConfigDict, schema: Schema) -> Rewar
             )
         return rewards
 
-    def on_host(captions: Array, batch: Batch, table: NgramTable) -> Array:
-        shape = jax.ShapeDtypeStruct(captions.shape[:2], jnp.float32)
-        score = functools.partial(_reward_strings, bound, schema)
-        return jax.pure_callback(score, shape, captions, batch.references)
-
-    return traced if _is_traced(function) else on_host
+    return traced
 
 
 def _bind(function: Callable, **fixed: Any) -> Callable:
@@ -116,15 +140,16 @@ def _bind(function: Callable, **fixed: Any) -> Callable:
 
 
 def _reward_strings(
-    function: Callable, schema: Schema, captions: Any, references: Any
+    function: Callable, tokens: Vocabulary, words: Vocabulary, captions: Any, references: Any
 ) -> np.ndarray:
     """One call for all real captions. Padding gets 0, which the step ignores."""
     captions, references = np.asarray(captions), np.asarray(references)
-    decode = schema.vocabulary.decode
-    of_image = [[decode(row) for row in rows if row[0] != PAD] for rows in references.tolist()]
+    of_image = [
+        [words.decode(row) for row in rows if row[0] != PAD] for rows in references.tolist()
+    ]
     real = (captions[..., 0] != PAD) & (references[:, :1, 0] != PAD)
     rewards = np.zeros(real.shape, np.float32)
-    if texts := [decode(row) for row in captions[real].tolist()]:
+    if texts := [tokens.plain(row) for row in captions[real].tolist()]:
         found = np.asarray(function(texts, references=[of_image[i] for i in real.nonzero()[0]]))
         if found.shape != (len(texts),) or found.dtype.kind not in "biuf":
             raise UserError(

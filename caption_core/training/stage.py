@@ -34,7 +34,7 @@ class Stage:
         self.name, self.settings = name, config[name]
         self._config, self._family, self._dataset, self._devices = config, family, dataset, devices
         self.plan = BatchPlan(
-            dataset,
+            family.spelled(dataset) if name == "xe" else dataset,  # RL's references are words
             split="train",
             batch_size=self.settings.batch_size,
             stage=name,
@@ -71,7 +71,8 @@ class Stage:
             outline = jax.eval_shape(self.optimizer.init, weights)
             optimizer_state = fill_optimizer_state(outline, IMPLIED_STATE | optimizer)
         key = jax.random.fold_in(jax.random.PRNGKey(self._config.seed), STAGES.index(self.name))
-        fields: tuple[Any, ...] = (weights, optimizer_state, np.int32(step), key)
+        frozen = dict(self._family.outline(self._config, self._dataset.schema).read_frozen())
+        fields: tuple[Any, ...] = (weights, optimizer_state, np.int32(step), key, frozen)
         return self._devices.replicate(TrainState(*fields))
 
     @functools.cached_property

@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, Int
 
 from caption_core.modeling.losses import Objective, Sums
-from caption_core.modeling.model import CaptionModel, Weights, weights_of, with_weights
+from caption_core.modeling.model import CaptionModel, Weights, frozen_of, weights_of, with_weights
 from caption_core.training.loss_scale import adjust_loss_scale, loss_scale_of
 from input_pipeline import Batch
 
@@ -23,14 +23,15 @@ class TrainState(NamedTuple):
     optimizer_state: Any
     step: Int[Array, ""]
     key: Array  # never changes: see step_key
+    frozen: Weights = {}  # noqa: RUF012  A step takes them, so that they are not compiled into it
 
     @classmethod
     def create(
         cls, model: CaptionModel, optimizer: optax.GradientTransformation, key: Array
     ) -> "TrainState":
         """The state owns copies, so donating it leaves `model` and `key` whole."""
-        weights = jax.tree.map(jnp.array, weights_of(model))
-        return cls(weights, optimizer.init(weights), jnp.int32(0), jnp.copy(key))
+        weights, frozen = jax.tree.map(jnp.array, (weights_of(model), frozen_of(model)))
+        return cls(weights, optimizer.init(weights), jnp.int32(0), jnp.copy(key), frozen)
 
     @property
     def step_key(self) -> Array:
@@ -60,7 +61,7 @@ def make_xe_step(
         def sums_of(weights: Weights, part: Batch) -> Sums:
             # Its first row tells a micro-batch from every other, on any device.
             key = jax.random.fold_in(state.step_key, part.rows[0])
-            return objective(with_weights(model, weights), part, key)
+            return objective(with_weights(model, state.frozen | weights), part, key)
 
         return update(state, batch, sums_of, optimizer, accumulation, axis_name)
 
@@ -101,7 +102,7 @@ def update(
     if loss_scale is not None:
         optimizer_state, overflowed = adjust_loss_scale(optimizer_state, metrics["loss"], norm)
         metrics |= {"loss_scale": loss_scale, "overflowed": overflowed}
-    return TrainState(weights, optimizer_state, state.step + 1, state.key), metrics
+    return TrainState(weights, optimizer_state, state.step + 1, state.key, state.frozen), metrics
 
 
 def _only_if(condition: Array, change: Callable, *arrays: Any) -> Any:

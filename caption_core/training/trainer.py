@@ -9,9 +9,10 @@ from ml_collections import ConfigDict
 from caption_core.captioner import Captioner, load
 from caption_core.config import settings
 from caption_core.config.recipe_files import Origin, given_keys, origin_of
+from caption_core.decoding.word_rules import refuse_for_subwords
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
-from caption_core.modeling.model import weights_of
+from caption_core.modeling.model import frozen_of, weights_of
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.habits import keep_habits
@@ -118,24 +119,30 @@ def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
         config.data.path = str(place if is_url(place) else place.resolve())
     if config.init_from:
         config.init_from = str(RunFolder(config.init_from))
-    if all(
-        config[s].steps == 0 or (config[s].steps is None and not config[s].epochs) for s in STAGES
-    ):
+    if _takes_no_steps(config) and not family.encoder:
         raise UserError("Both stages have no steps. Raise xe.steps or rl.steps.")
     return config
+
+
+def _takes_no_steps(config: ConfigDict) -> bool:
+    """Such a run holds a pretrained model as it is, to compare others with."""
+    return not any(config[s].epochs if config[s].steps is None else config[s].steps for s in STAGES)
 
 
 def _fit_to_data(config: ConfigDict, family: Family, dataset: Dataset) -> None:
     """Fill in what `config` leaves to the data, and check that the two suit each other."""
     captioned_images(dataset, "train")
+    spelled = family.spelled(dataset)
+    refuse_for_subwords(config, spelled.schema.vocabulary, config.decode.consensus)
     if config.data.max_words is None:
-        enough = enough_words(caption_lengths(dataset, "train"))
+        enough = enough_words(caption_lengths(spelled, "train"))
         config.data.max_words = min(max(enough, _FEWEST_DERIVED_WORDS), settings.MOST_WORDS)
     for key in ("length_penalty", "rl_length_penalty"):
         penalty = config.decode[key] or 0
         settings.check_length_penalty(f"decode.{key}", penalty, config.data.max_words)
     dataset.schema.require(family.inputs(config, dataset.schema), dataset.path)
-    family.outline(config, dataset.schema)
+    if not (weights_of(family.outline(config, dataset.schema)) or _takes_no_steps(config)):
+        raise UserError("With these model settings, every weight is frozen: none can be trained.")
     family.objective(config)
     make_reward(config, family, dataset.schema)
 
@@ -155,7 +162,7 @@ def _train_stages(
     validator = Validator(config, family, dataset, devices)
     if family.reward and stages[-1].steps:
         try_own_reward(config, family, dataset.schema, stages[-1].plan.batch(0))
-    _describe(config, family, dataset, devices)
+    _describe(config, family, family.spelled(dataset), devices)
 
     if checkpoint := checkpoints.latest():
         weights, optimizer, progress = checkpoint
@@ -180,7 +187,7 @@ def _train_stages(
             keep_origin(run, origin)
         if config.decode.consensus:
             keep_ngrams(run, dataset)
-        keep_habits(run, config, dataset)
+        keep_habits(run, config, family.spelled(dataset))
         checkpoints.rewind(progress)
         metrics_log = MetricsLog(run, progress, callbacks)
     checkpoints.mend_best(progress)
@@ -192,7 +199,7 @@ def _train_stages(
             if progress.best_steps:
                 weights = checkpoints.best(progress.stage).weights
             optimizer, progress = None, progress.next_stage(stage.name)
-        if stage.steps or progress.step:
+        if stage.steps or progress.step or _takes_no_steps(config):
             epochs = stage.steps / stage.plan.steps_per_epoch
             log.info(f"{stage.name}: {stage.steps:,} steps, or {epochs:.3g} epochs")
             state = stage.initial_state(weights, progress.step, optimizer)
@@ -211,13 +218,15 @@ def _warn_of_idle_settings(config: ConfigDict, family: Family, given: set[str]) 
 
 def _describe(config: ConfigDict, family: Family, dataset: Dataset, devices: Devices) -> None:
     schema = dataset.schema
-    count = sum(array.size for array in weights_of(family.outline(config, schema)).values())
+    model = family.outline(config, schema)
+    count, frozen = (sum(x.size for x in of(model).values()) for of in (weights_of, frozen_of))
+    parameters = f"{count:,} parameters" + f" and {frozen:,} frozen ones" * bool(frozen)
     log.info(
-        f"{family.name}: {count:,} parameters, in {config.dtype} on {devices}; "
+        f"{family.name}: {parameters}, in {config.dtype} on {devices}; "
         f"reads {', '.join(family.inputs(config, schema))}\n"
         f"{'Synthetic data' if dataset.synthetic else 'Data'}: {dataset.path}; "
         f"{len(dataset.indices('train')):,} training images, "
-        f"{schema.vocabulary.word_count:,} {schema.vocabulary.tokenizer.unit}"
+        f"{schema.vocabulary.word_count:,} {schema.vocabulary.unit}"
     )
     whole = (caption_lengths(dataset, "train") <= config.data.max_words).mean()
     log.info(

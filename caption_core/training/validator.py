@@ -44,6 +44,7 @@ class Validator:
     def __init__(
         self, config: ConfigDict, family: Family, dataset: Dataset, devices: Devices
     ) -> None:
+        dataset = family.spelled(dataset)
         self._dataset, self._devices, schema = dataset, devices, dataset.schema
         self.can_choose = can_choose_by(dataset)
         self._cider = SplitCider(dataset, "val")

@@ -1,5 +1,7 @@
 """A prepared dataset, opened for reading."""
 
+import copy
+import dataclasses
 import functools
 import json
 import os
@@ -17,6 +19,7 @@ from input_pipeline.data.schema import Schema
 from input_pipeline.data.twins import find_twins
 from input_pipeline.data.upgrade import upgraded
 from input_pipeline.errors import UserError
+from input_pipeline.text.vocabulary import Vocabulary
 
 
 class Dataset:
@@ -51,6 +54,7 @@ class Dataset:
         self.sizes: list[list[int] | None] = images["sizes"]
         width = self.schema.feature_size
         self._features = open_features(self.path, self.arrays, width, self.file_names)
+        self._respelled: dict[Vocabulary, Dataset] = {}
 
     def _json(self, name: str) -> Any:
         try:
@@ -143,6 +147,22 @@ class Dataset:
         first, last = self.arrays["caption_spans"][index].tolist()
         spans = self.arrays["token_spans"][first:last].tolist()
         return [self.arrays["tokens"][start:stop] for start, stop in spans]
+
+    def spelled_in(self, vocabulary: Vocabulary) -> "Dataset":
+        """The same images, with their captions in the tokens of a model's own vocabulary."""
+        if vocabulary == self.schema.vocabulary:
+            return self
+        if vocabulary not in self._respelled:
+            texts = (text for of_image in self._captions for text in of_image)
+            captions = [vocabulary.encode(vocabulary.tokenize(text)) for text in texts]
+            stops = np.cumsum([0, *map(len, captions)])
+            view = self._respelled[vocabulary] = copy.copy(self)
+            view.schema = dataclasses.replace(self.schema, vocabulary=vocabulary)
+            view.arrays = self.arrays | {
+                "tokens": np.array([token for tokens in captions for token in tokens], np.int32),
+                "token_spans": np.stack([stops[:-1], stops[1:]], axis=1),
+            }
+        return self._respelled[vocabulary]
 
     def padded_tokens(self, images: list[int], chosen: np.ndarray, width: int) -> np.ndarray:
         """[images, C, width] of each image's `chosen` [images, C] captions, where it has them."""

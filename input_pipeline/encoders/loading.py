@@ -24,6 +24,9 @@ class Encoder(Protocol):
     device: str  # for messages
     text: "TextTower | None"
 
+    @property
+    def width(self) -> int: ...
+
     def squeeze(self, photo: Image.Image) -> Image.Image: ...
 
     def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> Any:

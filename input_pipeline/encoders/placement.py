@@ -49,7 +49,8 @@ class Placement:
         padding = self.count * _compiled_size(math.ceil(max(rows, self._least) / self.count)) - rows
         padded = [np.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1), "edge") for x in inputs]
         with out_of_memory_hint("Lower --batch-size."):
-            outputs = apply(tower, *jax.device_put(padded, self.by_rows))
+            # Given inputs that are ready, a CPU works in this thread, whose freed memory is kept.
+            outputs = apply(tower, *jax.block_until_ready(jax.device_put(padded, self.by_rows)))
             if (shape := padded[-1].shape) not in self._have_run:
                 outputs.block_until_ready()  # so that a lack of memory shows here
                 self._have_run.add(shape)

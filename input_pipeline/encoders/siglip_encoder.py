@@ -29,7 +29,7 @@ class SiglipEncoder:
     def __init__(self, folder: Path, placement: Placement | None = None) -> None:
         self._files, self._placement = SiglipFiles(folder), placement or Placement()
         self.side, self.device = self._files.vision.image_size, str(self._placement)
-        self.batch_size = self._placement.photos_at_once
+        self.width, self.batch_size = self._files.vision.hidden_size, self._placement.photos_at_once
         self.text = TextTower(self._files, self._placement) if self._files.text else None
 
     def squeeze(self, photo: Image.Image) -> Image.Image:

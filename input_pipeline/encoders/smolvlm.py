@@ -51,10 +51,6 @@ class SmolVlmFiles(SiglipFiles):
         self._merged: int = config.get("scale_factor", 2)
         self.tokens_a_side = self.vision.patches_a_side // self._merged
 
-    @property
-    def width(self) -> int:
-        return self.text_settings.get("hidden_size", 4096)
-
     def connected_tower(self, dtype: DTypeLike, place: Any) -> ConnectedTower:
         projection = place(self.tensors.read(_CONNECTOR).astype(dtype))
         return ConnectedTower(self.vision_tower(dtype, place), projection, self._merged)
@@ -70,6 +66,7 @@ class SmolVlmEncoder:
         # One photo's activations already fill a CPU's cache.
         self._files, self._placement = SmolVlmFiles(folder), placement or Placement(on_cpu=1)
         self.side, self.device = self._files.vision.image_size, str(self._placement)
+        self.width = self._files.text_settings.get("hidden_size", 4096)
         self.batch_size = self._placement.photos_at_once
         self._longest = self._files.processor.get("size", {}).get("longest_edge", 4 * self.side)
 

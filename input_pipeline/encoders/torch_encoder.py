@@ -28,6 +28,11 @@ class TorchEncoder:
             self.side = _input_side(self._processor)
             self._check_patches_keep_their_place()
 
+    @property
+    def width(self) -> int:
+        blank = np.zeros((1, self.side, self.side, 3), np.uint8)
+        return self.encode(blank, grid_boxes(1)[None]).shape[-1]
+
     def squeeze(self, photo: Image.Image) -> Image.Image:
         return squeeze(photo, (self.side, self.side))
 

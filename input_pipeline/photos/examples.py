@@ -1,5 +1,6 @@
 """Makes an `Example` of a photo, and gives new photos what a run's training photos got."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -20,6 +21,7 @@ from input_pipeline.photos.graphs import ObjectNamer
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import is_learned
+from input_pipeline.text.vocabulary import Vocabulary
 
 
 class Seen(NamedTuple):
@@ -34,6 +36,24 @@ def example_of(arrays: Mapping[str, np.ndarray], clusters: Mapping[str, Clusters
     return Example(
         found["features"], found["boxes"], found.get("labels"), scenes=found.get("scenes")
     )
+
+
+def blank_schema(extractor: Extractor) -> Schema:
+    """Of a dataset from this extractor that has no captions yet, and so no words."""
+    from input_pipeline.encoders.loading import load_encoder
+
+    width = load_encoder(extractor.encoder.folder("encoder")).width
+    sources = dict.fromkeys(["features", "boxes"], extractor.source)
+    return Schema(Vocabulary.build([], [], 1), width, sources, {})
+
+
+def with_encoder_copy(schema: Schema, copy: str) -> Schema:
+    """The same, but that the features' encoder is to be read from `copy`, which is checked."""
+    extractor = Extractor.of(schema.sources["features"], "features", "The data")
+    folder = extractor.encoder.folder("encoder", copy)
+    encoder = dataclasses.replace(extractor.encoder, model=str(folder), revision=None)
+    source = dataclasses.replace(extractor, encoder=encoder).source
+    return dataclasses.replace(schema, sources={**schema.sources, "features": source})
 
 
 def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) -> Extractor:

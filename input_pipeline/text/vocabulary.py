@@ -6,6 +6,7 @@ import functools
 import itertools
 from collections.abc import Iterable, Sequence
 
+from input_pipeline.text.alignment import align
 from input_pipeline.text.tokenizer import UNKNOWN_TOKEN, WORDS, Tokenizer
 
 PAD, START, END, UNKNOWN = range(4)
@@ -55,6 +56,11 @@ class Vocabulary:
         """The known words, less the special ones: the size that users are told."""
         return self.size - len(SPECIAL_WORDS)
 
+    @property
+    def unit(self) -> str:
+        """What to call the tokens in a message."""
+        return self.tokenizer.unit
+
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
         return {UNKNOWN_TOKEN: UNKNOWN} | {word: index for index, word in enumerate(self.words)}
@@ -72,6 +78,10 @@ class Vocabulary:
         ids = (self._ids.get(token, UNKNOWN) for token in tokens)
         return [index if index < self.size else UNKNOWN for index in ids]
 
+    def encode_any(self, tokens: Sequence[str]) -> list[int]:
+        """As `encode`. A word that the dataset lacks gets an id of its own, past the last."""
+        return [self._ids.get(token, len(self.words) + tokens.index(token)) for token in tokens]
+
     def tokens_of(self, ids: Iterable[int]) -> list[str]:
         """Up to the first end or padding token."""
         return [self.words[n] for n in itertools.takewhile(lambda n: n not in (END, PAD), ids)]
@@ -79,3 +89,17 @@ class Vocabulary:
     def decode(self, ids: Iterable[int]) -> str:
         """The plain caption that the ids spell, up to the first end or padding token."""
         return self.tokenizer.join(self.tokens_of(ids))
+
+    def plain(self, ids: Iterable[int]) -> str:
+        """The caption's words, without any case or punctuation that its tokens hold besides."""
+        return self.decode(ids)
+
+    def spell(self, token: int) -> str:
+        """One token, to show by itself."""
+        return "(end)" if token == END else self.tokenizer.join([self.words[token]])
+
+    def spellings(self, caption: str) -> list[str]:
+        """Each of a caption's tokens, as it stands in the text."""
+        if aligned := align(caption, self.tokenizer):
+            return aligned.spellings
+        return [self.tokenizer.join([token]) for token in self.tokenize(caption)]

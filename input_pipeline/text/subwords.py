@@ -1,0 +1,71 @@
+"""A pretrained language model's vocabulary, whose tokens are pieces of words."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+from input_pipeline.text.alignment import tidied
+from input_pipeline.text.tokenizer import Tokenizer
+from input_pipeline.text.vocabulary import END, SPECIAL_WORDS, Vocabulary
+
+_HALF_A_LETTER = "\N{REPLACEMENT CHARACTER}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Subwords(Vocabulary):
+    """Its `words` are the pieces, which keep a caption's case and punctuation.
+
+    Our four special tokens come first, as in any vocabulary. The language model's own are left
+    out, so that no caption holds one. `tokenizer` is still the one that finds words, for scores.
+
+    Attributes:
+      splitter: The language model's `tokenizers.Tokenizer`.
+      rows: For each of our ids, the language model's: `table[rows]` is its table in our order.
+    """
+
+    splitter: Any = dataclasses.field(default=None, repr=False, compare=False)
+    rows: tuple[int, ...] = dataclasses.field(default=(), repr=False, compare=False)
+
+    @classmethod
+    def of(cls, splitter: Any, start: int, end: int, tokenizer: Tokenizer) -> "Subwords":
+        """`start` is the language model's token before a caption, and `end` the one after it."""
+        splitter = splitter.from_str(splitter.to_str())
+        splitter.no_padding()
+        splitter.no_truncation()
+        splitter.encode_special_tokens = True  # "<image>" in a caption is text
+        special = {n for n, token in splitter.get_added_tokens_decoder().items() if token.special}
+        pieces = sorted((n, piece) for piece, n in splitter.get_vocab().items() if n not in special)
+        words = (*SPECIAL_WORDS, *(piece for _, piece in pieces))
+        rows = (end, start, end, end, *(n for n, _ in pieces))
+        return cls(words, len(words), tokenizer, splitter, rows)
+
+    @property
+    def unit(self) -> str:
+        return "sub-words"
+
+    def tokenize(self, caption: str) -> list[str]:
+        """With a space in front, as a caption follows a prompt."""
+        text = f" {tidied(caption)}".rstrip().encode(errors="replace").decode()
+        ids = self.splitter.encode(text, add_special_tokens=False).ids
+        return [self.splitter.id_to_token(n) for n in ids]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """On one line, and without the part of a letter that the length limit may leave."""
+        text = self.splitter.decoder.decode(self.tokens_of(ids))
+        return " ".join(text.rstrip(_HALF_A_LETTER).split())
+
+    def plain(self, ids: Iterable[int]) -> str:
+        return self.tokenizer.join(self.tokenizer.split(self.decode(ids)))
+
+    def spell(self, token: int) -> str:
+        piece = self.splitter.decoder.decode([self.words[token]])
+        return "(end)" if token == END else piece.strip() or "(space)"
+
+    def spellings(self, caption: str) -> list[str]:
+        """A letter that takes several tokens goes with the last of them."""
+        ids, shown, parts = self.encode(self.tokenize(caption)), "", []
+        for count in range(1, len(ids) + 1):
+            text = self.decode(ids[:count])
+            parts.append(text[len(shown) :].strip())
+            shown = text
+        return parts

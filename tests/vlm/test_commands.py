@@ -1,0 +1,139 @@
+"""Every verb, on synthetic photos and a tiny random SmolVLM."""
+
+import functools
+import json
+import shutil
+import types
+
+import numpy as np
+import pytest
+
+import caption_core
+import tcic_jax
+import vlm_jax
+from caption_core.runs.checkpoints import Checkpoints
+from caption_core.runs.folder import RunFolder
+from input_pipeline import Dataset, UserError, prepare
+from input_pipeline.data.exports import read_weights
+from tests.encoders.tiny import write_siglip
+from tests.photos import studio
+from tests.support import read_log
+from tests.vlm.tiny import write_smolvlm
+
+SETTINGS = {"xe.steps": 60, "xe.learning_rate": 0.02, "rl.steps": 2, "eval_every": 30}
+SETTINGS |= {"model.prompt": "A wall?", "rl.samples": 2, "decode.beam_size": 2}
+FLAGS = [f"--config.{key}={value}" for key, value in SETTINGS.items()]
+
+
+@pytest.fixture(scope="module")
+def world(tmp_path_factory, family):
+    """Walls of three colours, and a run that was fitted to them."""
+    folder = tmp_path_factory.mktemp("vlm")
+    names = [f"{number:02}.png" for number in range(45)]
+    studio.write_photos(folder / "photos", names)
+    captions = [f"A {[*studio.COLOURS][n % 3]} wall." for n in range(len(names))]
+    rows = map(",".join, zip(names, captions, strict=True))
+    (folder / "captions.csv").write_text("\n".join(["image,caption", *rows]))
+    command = functools.partial(studio.command, functools.partial(caption_core.main, family))
+    data = ["--photos", folder / "photos", "--captions", folder / "captions.csv"]
+    command("fit", *data, "--workdir", folder / "run", *FLAGS)
+    photos = [folder / "photos" / name for name in names]
+    return types.SimpleNamespace(**locals(), run=folder / "run")
+
+
+def test_a_fitted_model_is_used_shared_and_compared_as_any_other(world, base, tmp_path):
+    command, photos, export = world.command, world.photos[:6], tmp_path / "export"
+    rows = vlm_jax.load(world.run).describe(photos)
+    assert [row["caption"] for row in rows] == world.captions[:6]
+    assert all(row["familiar"] is not None for row in rows)
+    assert any("reward" in record for record in read_log(world.run))
+    checkpoint = Checkpoints(RunFolder(world.run)).latest()
+    assert all("adapter" in name or name == "count" for name in checkpoint.optimizer)
+
+    command("export", "--workdir", world.run, "--out", export)
+    assert read_weights(export).keys() == checkpoint.weights.keys()
+    assert all("adapter" in name for name in checkpoint.weights)
+    encoder = json.loads((export / "schema.json").read_text())["sources"]["features"]["encoder"]
+    assert encoder["sha256"] in (export / "README.md").read_text()
+    vlm_jax.base._OPENED.clear()
+    assert "--encoder" in command("caption", "--workdir", export, photos[0], status=2)[1]
+    other = write_smolvlm(tmp_path / "other", tied=True)
+    with pytest.raises(UserError, match="its files differ"):
+        vlm_jax.load(export, encoder=str(other))
+    copy = vlm_jax.load(export, encoder=str(shutil.copytree(base, tmp_path / "copy")))
+    assert copy.caption(photos) == world.captions[:6]
+    (best, log_probability), *_ = copy.hypotheses(photos[:1], count=2)[0]
+    assert copy.log_probability(photos[:1], [best]) == pytest.approx([log_probability], abs=0.05)
+    assert "red" not in copy.caption(photos[:1], banned_words=["red"])[0].lower().split()
+
+    (found, *_) = vlm_jax.explain(world.run, new_photos=photos[0])._contents.runs[0].findings.images
+    assert "".join(found.reading.spellings) == "Aredwall."
+    assert found.reading.attention[0].weights.sum(axis=1) == pytest.approx(1, abs=1e-3)
+
+    # The untrained model as a run, and TCIC on the features of another encoder.
+    data = f"--config.data.path={world.run / 'data'}"
+    command("--config", "vlm_untrained", data, "--workdir", tmp_path / "plain")
+    config = tcic_jax.get_config("tcic_demo")
+    config.data.path, config.xe.steps, config.rl.steps = "", 1, 0
+    with pytest.MonkeyPatch.context() as patch:
+        studio.use_mean_colours(patch)
+        tcic_jax.fit(*world.data[1::2], tmp_path / "tcic", config=config)
+    compared, _ = command("compare", tmp_path / "plain", tmp_path / "tcic", world.run, "--json")
+    families = [row["runs"][0]["family"] for row in json.loads(compared)["rows"]]
+    assert families == ["vlm", "tcic", "vlm"]
+    command("evaluate", "--data", world.run / "data", "--out", tmp_path / "plain.json")
+    stored = tmp_path / "plain/eval/val_results.json"
+    assert json.loads((tmp_path / "plain.json").read_text()) == json.loads(stored.read_text())
+
+
+def test_a_run_that_was_stopped_ends_as_one_that_was_not_also_under_pmap(world, tmp_path):
+    def trained(name, callbacks=()):
+        config = vlm_jax.get_config("vlm_small")
+        config.update(parallelism="pmap", log_every=1, checkpoint_every=1)
+        config.data.path, config.model.prompt = str(world.run / "data"), "A wall?"
+        config.xe.steps, config.rl.steps, config.decode.beam_size = 2, 3, 1
+        vlm_jax.train(config, tmp_path / name, callbacks=callbacks)
+        return Checkpoints(RunFolder(tmp_path / name)).latest().weights
+
+    def stop(record):
+        if (record["stage"], record["step"]) == ("rl", 2):
+            raise RuntimeError("stopped")
+
+    with pytest.raises(RuntimeError, match="stopped"):
+        trained("stopped", [stop])
+    np.testing.assert_equal(trained("stopped"), trained("whole"))
+
+
+def test_with_no_run_it_captions_as_published_and_the_others_ask_for_one(world):
+    output, errors = world.command("caption", world.photos[0])
+    assert output.startswith(f"{world.photos[0]}: ")
+    assert not errors
+    with pytest.raises(UserError, match="no weights until it is trained"):
+        tcic_jax.load()
+
+
+def test_extract_and_prepare_give_the_features_that_fit_gives(world, base, tmp_path):
+    studio.run_extract(world.folder / "photos", tmp_path / "f.h5", "--encoder", base)
+    files = ["--captions", world.folder / "captions.csv", "--features", tmp_path / "f.h5"]
+    studio.command(prepare.main, *files, "--out", tmp_path / "data")
+    prepared, fitted = Dataset(tmp_path / "data"), Dataset(world.run / "data")
+    assert prepared[0].features.shape == (4, 24)
+    np.testing.assert_array_equal(prepared[0].features, fitted[0].features)
+    prepared.schema.check_same_source(fitted.schema, ["features"], "It")
+
+
+def test_what_it_cannot_do_is_refused_by_name_before_any_work(world, tiny_dataset, tmp_path):
+    def refusal(*arguments):
+        return world.command(*arguments, status=2)[1]
+
+    fit = ["fit", *world.data, "--workdir", tmp_path / "new"]
+    assert "only those of a SmolVLM" in refusal(*fit, "--encoder", write_siglip(tmp_path / "s"))
+    assert "its own 4 tokens" in refusal(*fit, "--grid", 3)
+    assert "decode.as_written" in refusal(*fit, "--config.decode.as_written=false")
+    assert not list((tmp_path / "new").rglob("features.bin"))
+    train = ["--config", "vlm_small", "--workdir", tmp_path / "other"]
+    assert "only those of a SmolVLM" in refusal(*train, f"--config.data.path={tiny_dataset.path}")
+    train.append(f"--config.data.path={world.run / 'data'}")
+    assert "every weight is frozen" in refusal(*train, "--config.model.rank=0")
+    assert "no_repeat_ngram_size" in refusal(*train, "--config.decode.no_repeat_ngram_size=none")
+    assert "--consensus" in refusal("caption", world.photos[0], "--consensus", 8)

@@ -1,0 +1,120 @@
+"""The published model that a run builds on: its sizes, its tokens, and the map to its weights."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import tokenizers
+
+from input_pipeline import Schema, UserError
+from input_pipeline.encoders.pretrained import Pretrained
+from input_pipeline.encoders.smolvlm import SmolVlmFiles
+from input_pipeline.encoders.tensors import config_from
+from input_pipeline.json_files import read_json
+from input_pipeline.photos.extractor import is_recipe
+from input_pipeline.text.subwords import Subwords
+from input_pipeline.text.tokenizer import Tokenizer
+from vlm_jax.llama import LlamaConfig
+
+# SmolVLM's chat, around the tokens of one photo that is not split into tiles.
+_END = "<end_of_utterance>"
+_BEFORE = "<|im_start|>User:<fake_token_around_image><global-img>"
+_AFTER = "<fake_token_around_image>{prompt}" + f"{_END}\nAssistant:"
+
+# Each of a layer's weights, and transformers' names for those that it joins.
+_OF_LAYER = {
+    "attention_norm": ["input_layernorm"],
+    "query_key_value": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+    "out": ["self_attn.o_proj"],
+    "mlp_norm": ["post_attention_layernorm"],
+    "gate_up": ["mlp.gate_proj", "mlp.up_proj"],
+    "down": ["mlp.down_proj"],
+}
+_TEXT, _HEAD = "model.text_model", "lm_head.weight"
+_PLAIN_LLAMA = {
+    "model_type": "llama",
+    "hidden_act": "silu",
+    "attention_bias": False,
+    "mlp_bias": False,
+    "rope_type": "default",
+}
+
+
+class Base:
+    """
+    Attributes:
+      is_tied: Whether the embeddings also serve as the output layer.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        files = SmolVlmFiles(folder)
+        self.tensors, settings = files.tensors, files.text_settings
+        settings = settings | (
+            settings.get("rope_parameters") or settings.get("rope_scaling") or {}
+        )
+        for key, plain in _PLAIN_LLAMA.items():
+            if settings.get(key, plain) != plain:
+                raise self.tensors.refusal(f"its {key} is {settings[key]}, and not {plain}")
+        self.llama = config_from(LlamaConfig, settings)
+        if (
+            f"{_TEXT}.layers.{self.llama.num_hidden_layers}.mlp.up_proj.weight"
+            in self.tensors.names
+        ):
+            raise self.tensors.refusal("it has more layers than config.json gives")
+        is_tied = read_json(folder / "config.json").get("tie_word_embeddings")
+        self.is_tied = bool(is_tied and _HEAD not in self.tensors.names)
+        try:
+            self._splitter = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+        except Exception as error:  # `tokenizers` raises nothing narrower
+            raise self.tensors.refusal(f"tokenizer.json: {error}") from error
+        self._splitter.no_padding()
+        self._splitter.no_truncation()
+        if any(self._splitter.token_to_id(token) is None for token in (_END, "<|im_start|>")):
+            raise self.tensors.refusal("its tokenizer lacks the tokens of SmolVLM's chat")
+        self.vocabulary = functools.cache(self._vocabulary)
+
+    def _vocabulary(self, words: Tokenizer) -> Subwords:
+        start, end = self._ids(_AFTER)[-1], self._splitter.token_to_id(_END)
+        return Subwords.of(self._splitter, start, end, words)
+
+    def around_photo(self, prompt: str) -> tuple[list[int], list[int]]:
+        """Its own ids. The chat's last token is left out, since it serves as our start token."""
+        return self._ids(_BEFORE), self._ids(_AFTER.format(prompt=prompt))[:-1]
+
+    def weights(self, prompt: str, vocabulary: Subwords) -> Iterator[tuple[str, np.ndarray]]:
+        """The frozen weights of a `VLM`, by its names for them."""
+        read, rows = self.tensors.read, np.array(vocabulary.rows)
+        table, (before, after) = read(f"{_TEXT}.embed_tokens.weight"), self.around_photo(prompt)
+        yield from {"before": table[before], "after": table[after], "tokens": table[rows]}.items()
+        if not self.is_tied:
+            yield "head", read(_HEAD)[rows]
+        yield "decoder.final_norm.weight", read(f"{_TEXT}.norm.weight")
+        layers = range(self.llama.num_hidden_layers)
+        for ours, theirs in _OF_LAYER.items():
+            parts = [read(f"{_TEXT}.layers.{n}.{name}.weight") for n in layers for name in theirs]
+            joined = np.concatenate(parts)
+            yield (
+                f"decoder.layers.{ours}.weight",
+                joined.reshape(len(layers), -1, *joined.shape[1:]),
+            )
+
+    def _ids(self, text: str) -> list[int]:
+        return self._splitter.encode(text, add_special_tokens=False).ids
+
+
+_OPENED: dict[str, Base] = {}  # by digest, so that a copy serves wherever the model is named
+
+
+def base_of(schema: Schema) -> Base:
+    """The model that made the features, which alone can read them."""
+    if not (is_recipe(source := schema.sources["features"]) and "tokens" in source):
+        made_by = source["encoder"]["model"] if is_recipe(source) else "elsewhere"
+        raise UserError(
+            f"These features are from {made_by}, and vlm_jax reads only those of a SmolVLM. Use "
+            "vlm_jax's fit, or give extract --encoder HuggingFaceTB/SmolVLM-256M-Instruct."
+        )
+    model = Pretrained(**source["encoder"])
+    if not ((base := _OPENED.get(model.sha256)) and base.tensors.folder.exists()):
+        base = _OPENED[model.sha256] = Base(model.folder("encoder"))
+    return base

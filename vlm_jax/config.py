@@ -1,0 +1,47 @@
+"""The settings of a SmolVLM and its adapters."""
+
+import dataclasses
+from typing import Any
+
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from caption_core.config import settings
+from input_pipeline import Schema
+from input_pipeline.encoders.placement import fastest_dtype
+from input_pipeline.process import open_devices
+from input_pipeline.text.subwords import Subwords
+from vlm_jax.base import Base, base_of
+
+
+@dataclasses.dataclass(frozen=True)
+class VLMConfig:
+    """What comes from the data, and then the `model.*` settings of docs/configuration.md."""
+
+    base: Base
+    vocabulary: Subwords
+    feature_scale: float
+    prompt: str = "Describe this image in one short sentence."
+    rank: int = 8
+    dtype: Any = "float32"
+
+    def __post_init__(self) -> None:
+        settings.check_value("model.rank", self.rank, settings.between(0, 1024))
+
+
+def defaults() -> ConfigDict:
+    config = settings.base_config("vlm", settings.model_defaults(VLMConfig), {})
+    config.matmul_precision = "bfloat16"
+    config.data.update(max_words=None, buckets=1)
+    config.decode.update(as_written=True, batch_size=32)
+    return config
+
+
+def model_config(config: ConfigDict, schema: Schema) -> VLMConfig:
+    base, dtype = base_of(schema), config.dtype
+    may_round = (dtype, config.matmul_precision) == ("float32", "bfloat16")
+    if may_round and fastest_dtype(open_devices()[0]) == jnp.bfloat16:
+        dtype = "bfloat16"  # in which the weights were published
+    vocabulary, scale = base.vocabulary(schema.vocabulary.tokenizer), schema.feature_scale.factor
+    chosen = settings.fields_in(config.model, VLMConfig)
+    return VLMConfig(base, vocabulary, scale, dtype=dtype, **chosen)

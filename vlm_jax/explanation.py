@@ -1,0 +1,24 @@
+"""SmolVLM's part of `explain`: where in the photo each sub-word looks."""
+
+import numpy as np
+from jaxtyping import Array
+
+from caption_core.introspection.findings import Attention, Findings, ImageFindings
+from caption_core.introspection.study import Probe, Study
+from caption_core.report.names import region_names
+from input_pipeline import Batch, Example
+from vlm_jax.model import VLM, Prompt
+
+
+def explain(study: Study) -> Findings:
+    readings = study.read(study.examples, Probe(_attention, _describe))
+    return Findings([ImageFindings(reading) for reading in readings])
+
+
+def _attention(model: VLM, memory: Prompt, batch: Batch) -> Array:
+    return model.photo_attention(memory, batch.captions)[:, 0]
+
+
+def _describe(study: Study, example: Example, weights: np.ndarray) -> list[Attention]:
+    names = region_names(example, study.population.schema)
+    return [Attention("Regions", "regions", names, weights[:, : len(names)])]

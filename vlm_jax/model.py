@@ -1,0 +1,119 @@
+"""SmolVLM (Marafioti et al., 2025) as a captioner: a Llama answers a prompt that holds a photo."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from caption_core.modeling.losses import Sums, count_tokens, cross_entropy
+from caption_core.modeling.model import CaptionModel, Frozen, frozen_of, shift_right
+from caption_core.modeling.tied_output import TiedOutput
+from input_pipeline import Batch
+from input_pipeline.text.vocabulary import PAD, START, UNKNOWN
+from vlm_jax.config import VLMConfig
+from vlm_jax.llama import Llama, Seen
+
+_NEVER = -100.0  # added to the logits of our special tokens, which only borrow their rows
+
+
+class Prompt(NamedTuple):
+    """An image's chat up to its caption, which all of its captions share."""
+
+    seen: Seen
+    mask: Bool[Array, "B P"]  # False on padding among the photo's tokens
+
+
+class VLM(CaptionModel):
+    def __init__(self, config: VLMConfig, rngs: nnx.Rngs) -> None:
+        self.config, base = config, config.base
+        width, dtype = base.llama.hidden_size, config.dtype
+        before, after = base.around_photo(config.prompt)
+        self.before = Frozen.blank((len(before), width))
+        self.after = Frozen.blank((len(after), width))
+        self.tokens = Frozen.blank((config.vocabulary.size, width), dtype)
+        self.decoder = Llama(base.llama, config.rank, dtype, rngs)
+        self.head = None if base.is_tied else Frozen.blank(self.tokens.shape, dtype)
+
+    def read_frozen(self) -> dict[str, np.ndarray]:
+        config, blanks, weights = self.config, frozen_of(self), {}
+        for name, values in config.base.weights(config.prompt, config.vocabulary):
+            if values.shape != blanks[name].shape:
+                raise config.base.tensors.refusal(f"{name} is not of config.json's size")
+            weights[name] = values.astype(blanks[name].dtype, copy=False)
+        return weights
+
+    @property
+    def output(self) -> TiedOutput:  # type: ignore[override]
+        table = (self.tokens if self.head is None else self.head)[...]
+        is_special = jnp.isin(jnp.arange(len(table)), jnp.array([PAD, START, UNKNOWN]))
+        return TiedOutput(table, jnp.where(is_special, _NEVER, 0))
+
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Prompt:
+        photos = batch.features.astype(jnp.float32) / self.config.feature_scale
+        before, after = (jnp.tile(x[...], (len(photos), 1, 1)) for x in (self.before, self.after))
+        x = jnp.concatenate([before, photos, after], axis=1)
+        text = (before.shape[1], after.shape[1])
+        mask = jnp.pad(batch.region_mask, ((0, 0), text), constant_values=True)
+        visible = jnp.tri(x.shape[1], dtype=bool) & mask[:, None]
+        _, seen, _ = self.decoder(x[:, None], mask.cumsum(axis=1) - 1, [], visible)
+        return Prompt(seen, mask)
+
+    def states(
+        self, memory: Prompt, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
+    ) -> Float[Array, "B C T D"]:
+        return self._read_whole(memory, captions)[0]
+
+    def photo_attention(
+        self, memory: Prompt, captions: Int[Array, "B C T"]
+    ) -> Float[Array, "B C T N"]:
+        """Of the attention that the photo gets, each region's share, over all layers and heads."""
+        photo = slice(len(self.before), memory.mask.shape[1] - len(self.after))
+        weights = self._read_whole(memory, captions)[2][..., photo].sum(axis=0)
+        return weights / weights.sum(axis=-1, keepdims=True)
+
+    def start(self, memory: Prompt, hypotheses: int, max_words: int) -> Seen:
+        """An empty cache, with its layers after B and C, by which a beam reorders it."""
+        layers, images, _, _, *head = memory.seen.keys.shape
+        empty = jnp.zeros((images, hypotheses, layers, max_words, *head), memory.seen.keys.dtype)
+        return Seen(empty, empty)
+
+    def step(
+        self, memory: Prompt, carry: Seen, previous: Int[Array, "B C"], position: Int[Array, ""]
+    ) -> tuple[Float[Array, "B C V"], Seen]:
+        cache = jax.tree.map(lambda x: jnp.moveaxis(x, 2, 0), carry)
+        visible = jnp.append(jnp.arange(carry.keys.shape[3]) < position, True)
+        states, own, _ = self._read(memory, previous[..., None], position, visible[None], cache)
+        carry = jax.tree.map(
+            lambda old, new: old.at[:, :, :, position].set(jnp.moveaxis(new[:, :, :, 0], 0, 2)),
+            carry,
+            own,
+        )
+        return self.output(states[:, :, 0]), carry
+
+    def _read_whole(self, prompt: Prompt, captions: Array) -> tuple[Array, Seen, Array]:
+        return self._read(prompt, shift_right(captions), 0, jnp.tri(captions.shape[2], dtype=bool))
+
+    def _read(
+        self,
+        prompt: Prompt,
+        tokens: Int[Array, "B C T"],
+        first: int | Array,
+        visible: Bool[Array, "T S"],
+        *cache: Seen,
+    ) -> tuple[Array, Seen, Array]:
+        """`tokens` from a caption's position `first`. They see the prompt and the `visible`."""
+        images, _, count = tokens.shape
+        positions = prompt.mask.sum(axis=1, keepdims=True) + first + jnp.arange(count)
+        masks = [jnp.tile(prompt.mask[:, None], (1, count, 1)), jnp.tile(visible, (images, 1, 1))]
+        x = jnp.asarray(self.tokens[...])[tokens].astype(jnp.float32)
+        return self.decoder(x, positions, [prompt.seen, *cache], jnp.concatenate(masks, axis=-1))
+
+
+def cross_entropy_objective(model: VLM, batch: Batch, key: Array) -> Sums:
+    states = model.states(model.encode(batch), batch.captions)
+    loss = cross_entropy(model.output, states, batch.captions)
+    return Sums(loss, count_tokens(batch.captions), {})
