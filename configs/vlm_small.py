@@ -7,7 +7,7 @@ import vlm_jax
 
 def get_config() -> ConfigDict:
     config = vlm_jax.get_config()
-    config.update(patience=2, log_every=10)
+    config.update(patience=2, log_every=10, eval_every=500)
     config.xe.update(epochs=2, batch_size=8, learning_rate=5e-4, schedule="linear", warmup=0.1)
     config.xe.update(beta2=0.98, clip_norm=1.0)
     config.rl.update(epochs=1, batch_size=8, learning_rate=1e-4, schedule="linear", warmup=0.1)

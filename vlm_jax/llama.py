@@ -46,8 +46,8 @@ class LlamaConfig:
 class Seen(NamedTuple):
     """Tokens that later ones attend to. Where C is 1, all of an image's captions share them."""
 
-    keys: Float[Array, "*layers B #C S G E"]
-    values: Float[Array, "*layers B #C S G E"]
+    keys: Float[Array, "*layers B #C G S E"]
+    values: Float[Array, "*layers B #C G S E"]
 
 
 class Llama(nnx.Module):
@@ -69,6 +69,7 @@ class Llama(nnx.Module):
         `visible` says what each token attends to, among the `earlier` tokens and then its own.
         """
 
+        @functools.partial(jax.checkpoint, prevent_cse=False)  # no slower than storing it all
         def apply(x: Array, of_layer: tuple[Layer, Sequence[Seen]]) -> tuple[Array, Any]:
             layer, seen = of_layer
             return layer(x, positions, seen, visible)
@@ -91,13 +92,13 @@ class Layer(nnx.Module):
     def __call__(
         self, x: Array, positions: Array, earlier: Sequence[Seen], visible: Array
     ) -> tuple[Array, tuple[Seen, Array]]:
-        (groups, heads, size), dtype = self.config.heads, self.out.weight.dtype
+        groups, heads, size = self.config.heads
         projected = self.query_key_value(self.attention_norm(x)).reshape(*x.shape[:3], -1, size)
         turned, values = jnp.split(projected, [groups * (heads + 1)], axis=3)
-        turned = _rotate(turned, positions, self.config.rope_theta).astype(dtype)
+        turned = _rotate(turned, positions, self.config.rope_theta)
         queries, keys = jnp.split(turned, [groups * heads], axis=3)
         queries = queries.reshape(*x.shape[:3], groups, heads, size)
-        own = Seen(keys, values.astype(dtype))
+        own = Seen(keys.swapaxes(2, 3), values.swapaxes(2, 3))
         mixed, attention = _attend(queries, [*earlier, own], visible)
         x += self.out(mixed.reshape(*x.shape[:3], -1))
 
@@ -118,12 +119,12 @@ def _attend(
     queries: Float[Array, "B C T G H E"], sources: Sequence[Seen], visible: Bool[Array, "B T S"]
 ) -> tuple[Float[Array, "B C T G H E"], Float[Array, "B C T S"]]:
     """One softmax over all the sources, which are not joined, as that would copy shared ones."""
-    logits = [_product("bctghe,bcsge->bcghts", queries, seen.keys) for seen in sources]
+    logits = [_product("bctghe,bcgse->bcghts", queries, seen.keys) for seen in sources]
     scaled = jnp.concatenate(logits, axis=-1) * queries.shape[-1] ** -0.5
     weights = jax.nn.softmax(jnp.where(visible[:, None, None, None], scaled, -jnp.inf))
     ends = np.cumsum([each.shape[-1] for each in logits])
     mixed = [
-        _product("bcghts,bcsge->bctghe", part.astype(queries.dtype), seen.values)
+        _product("bcghts,bcgse->bctghe", part, seen.values)
         for part, seen in zip(jnp.split(weights, ends[:-1], axis=-1), sources, strict=True)
     ]
     return functools.reduce(jnp.add, mixed), weights.mean(axis=(2, 3))

@@ -77,18 +77,18 @@ class VLM(CaptionModel):
 
     def start(self, memory: Prompt, hypotheses: int, max_words: int) -> Seen:
         """An empty cache, with its layers after B and C, by which a beam reorders it."""
-        layers, images, _, _, *head = memory.seen.keys.shape
-        empty = jnp.zeros((images, hypotheses, layers, max_words, *head), memory.seen.keys.dtype)
+        layers, images, _, groups, _, size = memory.seen.keys.shape
+        empty = jnp.zeros((images, hypotheses, layers, groups, max_words, size))
         return Seen(empty, empty)
 
     def step(
         self, memory: Prompt, carry: Seen, previous: Int[Array, "B C"], position: Int[Array, ""]
     ) -> tuple[Float[Array, "B C V"], Seen]:
         cache = jax.tree.map(lambda x: jnp.moveaxis(x, 2, 0), carry)
-        visible = jnp.append(jnp.arange(carry.keys.shape[3]) < position, True)
+        visible = jnp.append(jnp.arange(carry.keys.shape[4]) < position, True)
         states, own, _ = self._read(memory, previous[..., None], position, visible[None], cache)
         carry = jax.tree.map(
-            lambda old, new: old.at[:, :, :, position].set(jnp.moveaxis(new[:, :, :, 0], 0, 2)),
+            lambda old, new: old.at[..., position, :].set(jnp.moveaxis(new[..., 0, :], 0, 2)),
             carry,
             own,
         )
