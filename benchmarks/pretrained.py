@@ -3,7 +3,9 @@
 import argparse
 import time
 from collections.abc import Callable
+from typing import Any
 
+from ml_collections import ConfigDict
 from PIL import Image
 
 import vlm_jax
@@ -13,15 +15,22 @@ from input_pipeline.process import tune_process
 Caption = Callable[[list[str]], list[str]]
 
 
-def in_transformers(model: str, prompt: str, limit: int, dtype: str, batch_size: int) -> Caption:
-    """Greedy, and with no splitting into tiles."""
+def chat_of(processor: Any, config: ConfigDict) -> str:
+    content = [{"type": "image"}, {"type": "text", "text": config.model.prompt}]
+    turns = [{"role": "user", "content": content}]
+    chat = processor.apply_chat_template(turns, add_generation_prompt=True)
+    return f"{chat} {config.model.lead_in}".rstrip()
+
+
+def in_transformers(config: ConfigDict, dtype: str, batch_size: int) -> Caption:
+    """Greedy, with the prompt of `config`, and with no splitting into tiles."""
     import torch
     import transformers
 
+    model, limit = vlm_jax.FAMILY.encoder, config.data.max_words
     processor = transformers.AutoProcessor.from_pretrained(model, do_image_splitting=False)
     network = transformers.AutoModelForImageTextToText.from_pretrained(model, dtype=dtype)
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
-    chat = processor.apply_chat_template([turn], add_generation_prompt=True)
+    chat = chat_of(processor, config)
 
     @torch.inference_mode()
     def caption(paths: list[str]) -> list[str]:
@@ -47,9 +56,8 @@ def main() -> None:
     args = parser.parse_args()
     tune_process()
     photos, ours = list_photos(args.photos)[: args.count], vlm_jax.load()
-    settings = vlm_jax.FAMILY.encoder, ours.config.model.prompt, ours.config.data.max_words
     ways: dict[str, Caption] = {
-        f"transformers, {dtype}, greedy": in_transformers(*settings, dtype, args.batch_size)
+        f"transformers, {dtype}, greedy": in_transformers(ours.config, dtype, args.batch_size)
         for dtype in args.dtypes
     }
     ways["vlm_jax, greedy"] = lambda paths: ours.caption(paths, beam_size=1)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tokenizers
@@ -15,12 +16,13 @@ from input_pipeline.json_files import read_json
 from input_pipeline.photos.extractor import is_recipe
 from input_pipeline.text.subwords import Subwords
 from input_pipeline.text.tokenizer import Tokenizer
+from input_pipeline.text.vocabulary import START
 from vlm_jax.llama import LlamaConfig
 
 # SmolVLM's chat, around the tokens of one photo that is not split into tiles.
 _END = "<end_of_utterance>"
 _BEFORE = "<|im_start|>User:<fake_token_around_image><global-img>"
-_AFTER = "<fake_token_around_image>{prompt}" + f"{_END}\nAssistant:"
+_AFTER = "<fake_token_around_image>{prompt}<end_of_utterance>\nAssistant: {lead_in}"
 
 # Each of a layer's weights, and transformers' names for those that it joins.
 _OF_LAYER = {
@@ -39,6 +41,14 @@ _PLAIN_LLAMA = {
     "mlp_bias": False,
     "rope_type": "default",
 }
+
+
+class Chat(NamedTuple):
+    """The published model's ids, before the photo and after it."""
+
+    before: list[int]
+    after: list[int]
+    last: int  # which serves as our start token
 
 
 class Base:
@@ -75,18 +85,18 @@ class Base:
         self.vocabulary = functools.cache(self._vocabulary)
 
     def _vocabulary(self, words: Tokenizer) -> Subwords:
-        start, end = self._ids(_AFTER)[-1], self._splitter.token_to_id(_END)
-        return Subwords.of(self._splitter, start, end, words)
+        return Subwords.of(self._splitter, self._splitter.token_to_id(_END), words)
 
-    def around_photo(self, prompt: str) -> tuple[list[int], list[int]]:
-        """Its own ids. The chat's last token is left out, since it serves as our start token."""
-        return self._ids(_BEFORE), self._ids(_AFTER.format(prompt=prompt))[:-1]
+    def chat(self, prompt: str, lead_in: str) -> Chat:
+        *after, last = self._ids(_AFTER.format(prompt=prompt, lead_in=lead_in).rstrip())
+        return Chat(self._ids(_BEFORE), after, last)
 
-    def weights(self, prompt: str, vocabulary: Subwords) -> Iterator[tuple[str, np.ndarray]]:
+    def weights(self, chat: Chat, vocabulary: Subwords) -> Iterator[tuple[str, np.ndarray]]:
         """The frozen weights of a `VLM`, by its names for them."""
         read, rows = self.tensors.read, np.array(vocabulary.rows)
-        table, (before, after) = read(f"{_TEXT}.embed_tokens.weight"), self.around_photo(prompt)
-        yield from {"before": table[before], "after": table[after], "tokens": table[rows]}.items()
+        table, rows[START] = read(f"{_TEXT}.embed_tokens.weight"), chat.last
+        yield from [("before", table[chat.before]), ("after", table[chat.after])]
+        yield "tokens", table[rows]
         if not self.is_tied:
             yield "head", read(_HEAD)[rows]
         yield "decoder.final_norm.weight", read(f"{_TEXT}.norm.weight")

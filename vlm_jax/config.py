@@ -11,7 +11,7 @@ from input_pipeline import Schema
 from input_pipeline.encoders.placement import fastest_dtype
 from input_pipeline.process import open_devices
 from input_pipeline.text.subwords import Subwords
-from vlm_jax.base import Base, base_of
+from vlm_jax.base import Base, Chat, base_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,11 +22,16 @@ class VLMConfig:
     vocabulary: Subwords
     feature_scale: float
     prompt: str = "Describe this image in one short sentence."
+    lead_in: str = ""
     rank: int = 8
     dtype: Any = "float32"
 
     def __post_init__(self) -> None:
         settings.check_value("model.rank", self.rank, settings.between(0, 1024))
+
+    @property
+    def chat(self) -> Chat:
+        return self.base.chat(self.prompt, self.lead_in)
 
 
 def defaults() -> ConfigDict:

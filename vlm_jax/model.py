@@ -31,7 +31,7 @@ class VLM(CaptionModel):
     def __init__(self, config: VLMConfig, rngs: nnx.Rngs) -> None:
         self.config, base = config, config.base
         width, dtype = base.llama.hidden_size, config.dtype
-        before, after = base.around_photo(config.prompt)
+        before, after, _ = config.chat
         self.before = Frozen.blank((len(before), width))
         self.after = Frozen.blank((len(after), width))
         self.tokens = Frozen.blank((config.vocabulary.size, width), dtype)
@@ -40,7 +40,7 @@ class VLM(CaptionModel):
 
     def read_frozen(self) -> dict[str, np.ndarray]:
         config, blanks, weights = self.config, frozen_of(self), {}
-        for name, values in config.base.weights(config.prompt, config.vocabulary):
+        for name, values in config.base.weights(config.chat, config.vocabulary):
             if values.shape != blanks[name].shape:
                 raise config.base.tensors.refusal(f"{name} is not of config.json's size")
             weights[name] = values.astype(blanks[name].dtype, copy=False)

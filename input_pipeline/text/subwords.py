@@ -27,8 +27,8 @@ class Subwords(Vocabulary):
     rows: tuple[int, ...] = dataclasses.field(default=(), repr=False, compare=False)
 
     @classmethod
-    def of(cls, splitter: Any, start: int, end: int, tokenizer: Tokenizer) -> "Subwords":
-        """`start` is the language model's token before a caption, and `end` the one after it."""
+    def of(cls, splitter: Any, end: int, tokenizer: Tokenizer) -> "Subwords":
+        """`end` is the language model's id that ends a caption. Our special tokens get its row."""
         splitter = splitter.from_str(splitter.to_str())
         splitter.no_padding()
         splitter.no_truncation()
@@ -36,7 +36,7 @@ class Subwords(Vocabulary):
         special = {n for n, token in splitter.get_added_tokens_decoder().items() if token.special}
         pieces = sorted((n, piece) for piece, n in splitter.get_vocab().items() if n not in special)
         words = (*SPECIAL_WORDS, *(piece for _, piece in pieces))
-        rows = (end, start, end, end, *(n for n, _ in pieces))
+        rows = (*[end] * len(SPECIAL_WORDS), *(n for n, _ in pieces))
         return cls(words, len(words), tokenizer, splitter, rows)
 
     @property

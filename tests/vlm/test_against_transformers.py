@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 import vlm_jax
-from benchmarks.pretrained import in_transformers
+from benchmarks.pretrained import chat_of, in_transformers
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.text.vocabulary import END, UNKNOWN
 from tests.encoders.conftest import transformers  # noqa: F401
@@ -18,14 +18,12 @@ def test_real_weights_give_its_logits_and_greedy_captions(transformers):  # noqa
     import torch
 
     name, ours = vlm_jax.FAMILY.encoder, vlm_jax.load()
-    prompt, limit = ours.config.model.prompt, ours.config.data.max_words
     examples = ours.examples(PHOTOS)
     captions = ours.caption(examples, beam_size=1)
-    assert captions == in_transformers(name, prompt, limit, "float32", 2)(PHOTOS)
+    assert captions == in_transformers(ours.config, "float32", 2)(PHOTOS)
 
     processor = transformers.AutoProcessor.from_pretrained(name, do_image_splitting=False)
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
-    chat = processor.apply_chat_template([turn], add_generation_prompt=True)
+    chat = chat_of(processor, ours.config)
     inputs = processor(
         text=f"{chat} {captions[1]}", images=[Image.open(PHOTOS[1])], return_tensors="pt"
     )

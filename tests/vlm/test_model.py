@@ -24,7 +24,7 @@ PROMPT = "A {dog}?"
 def config_of(**model):
     config = vlm_jax.get_config()
     config.matmul_precision = ""
-    config.model.update(prompt=PROMPT, **{"rank": 2, **model})
+    config.model.update(prompt=PROMPT, lead_in="A red", **{"rank": 2, **model})
     return config
 
 
@@ -76,7 +76,7 @@ def test_a_new_model_gives_the_logits_of_the_published_one(tmp_path, tied):
         table[splitter.encode(text).ids]
         for text in (
             "<|im_start|>User:<fake_token_around_image><global-img>",
-            f"<fake_token_around_image>{PROMPT}<end_of_utterance>\nAssistant:",
+            f"<fake_token_around_image>{PROMPT}<end_of_utterance>\nAssistant: A red",
         )
     )
     theirs = [splitter.token_to_id(piece) for piece in schema.vocabulary.words]
