@@ -41,6 +41,7 @@ class SFA(CaptionModel):
       rngs: Draws the first weights.
     """
 
+    output: nnx.Linear
     named_axes: ClassVar[Mapping[str, tuple[str, int]]] = {
         "words.embedding": ("words", 0),
         "output.kernel": ("words", 1),

@@ -47,6 +47,7 @@ class TCIC(CaptionModel):
       cross_attention: The same for the decoder's attention to the encoder's nodes.
     """
 
+    output: nnx.Linear
     named_axes: ClassVar[Mapping[str, tuple[str, int]]] = {
         "words.embedding": ("words", 0),
         "output.kernel": ("words", 1),

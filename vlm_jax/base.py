@@ -85,7 +85,7 @@ class Base:
         self.vocabulary = functools.cache(self._vocabulary)
 
     def _vocabulary(self, words: Tokenizer) -> Subwords:
-        return Subwords.of(self._splitter, self._splitter.token_to_id(_END), words)
+        return Subwords.of(self._splitter, self._ids(_END)[0], words)
 
     def chat(self, prompt: str, lead_in: str) -> Chat:
         *after, last = self._ids(_AFTER.format(prompt=prompt, lead_in=lead_in).rstrip())

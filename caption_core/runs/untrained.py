@@ -5,8 +5,8 @@ import json
 import shutil
 import tempfile
 from pathlib import Path
+from typing import Any
 
-import jax
 from ml_collections import ConfigDict
 
 from caption_core.config.recipe_files import recipe_names
@@ -27,8 +27,8 @@ def untrained(family: Family, encoder: str | None = None, like: Schema | None = 
         schema = with_encoder_copy(like, encoder) if encoder else like
     else:
         schema = blank_schema(PhotoOptions(encoder or family.encoder).new_extractor(False))
-    weights = weights_of(family.outline(config, schema))
-    weights = weights and jax.device_get(weights_of(family.new_model(config, schema)))
+    is_all_frozen = not weights_of(family.outline(config, schema))  # and so need not be read yet
+    weights: Any = {} if is_all_frozen else weights_of(family.new_model(config, schema))
     document = config_file.document_of(family, config, fingerprint="", synthetic=False)
     document["weights"] = {"stage": "xe", "step": 0, "score": 0.0}
     files = {"config.json": document, "schema.json": schema.document()}
