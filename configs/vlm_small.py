@@ -10,7 +10,7 @@ def get_config() -> ConfigDict:
     config.update(patience=2, log_every=10, eval_every=500)
     config.xe.update(epochs=2, batch_size=8, learning_rate=5e-4, schedule="linear", warmup=0.1)
     config.xe.update(beta2=0.98, clip_norm=1.0)
-    config.rl.update(epochs=1, batch_size=8, learning_rate=1e-4, schedule="linear", warmup=0.1)
+    config.rl.update(epochs=1, batch_size=8, learning_rate=2e-4, schedule="linear", warmup=0.1)
     config.rl.update(
         beta2=0.98, clip_norm=1.0, samples=5, temperature=0.7, advantage="standardised"
     )
