@@ -6,6 +6,8 @@ VERSIONS ?= constraints.txt
 BIN := $(VENV)/bin
 # As variables, the versions also reach the environment in which pip builds the package.
 INSTALL := PIP_CONSTRAINT=$(VERSIONS) PIP_BUILD_CONSTRAINT=$(VERSIONS) $(BIN)/python -m pip install --quiet --no-compile
+# pip compiles nothing, so without this each process that a test starts would compile JAX anew.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo test test-extras lint test-install renew

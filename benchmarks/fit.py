@@ -1,4 +1,4 @@
-"""The time and peak memory of each phase of `fit`, and the bytes that it keeps for a photo.
+"""The whole job, from photos to an export's first caption: each phase's time and peak memory.
 
 It takes a family's name and then `fit`'s own flags, and reads Linux's /proc.
 """
@@ -7,7 +7,11 @@ import argparse
 import importlib
 import json
 import logging
+import os
 import re
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,6 +20,7 @@ from input_pipeline.errors import log, log_to_stderr
 
 # The lines of the log with which a phase begins.
 _BEGINS = re.compile(r"\[\d/\d\] (?P<phase>.*)|(?P<stage>xe|rl): [\d,]+ steps")
+_PHOTO = Path(__file__).parents[1] / "docs/camera.jpg"
 
 
 class Phases(logging.Handler):
@@ -37,6 +42,17 @@ class Phases(logging.Handler):
         self._phase, self._began = phase, now
 
 
+def command_row(phase: str, *arguments: object) -> str:
+    """For a new Python process, from its start."""
+    began = time.perf_counter()
+    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)]) as process:
+        _, status, used = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{phase} failed.")
+    wall, cpu = time.perf_counter() - began, used.ru_utime + used.ru_stime
+    return f"| {phase} | {wall:.0f} | {cpu:.0f} | {used.ru_maxrss / 1e6:.1f} |"
+
+
 def kilobytes(*folders: Path) -> float:
     """A file with two names counts once."""
     files = (file.stat() for folder in folders for file in folder.rglob("*") if file.is_file())
@@ -45,7 +61,7 @@ def kilobytes(*folders: Path) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.fit", description=__doc__)
-    parser.add_argument("family", choices=["tcic", "sfa"])
+    parser.add_argument("family", choices=["tcic", "sfa", "vlm"])
     parser.add_argument("--workdir", type=Path, required=True)
     args, flags = parser.parse_known_args()
     log_to_stderr()
@@ -53,8 +69,16 @@ def main() -> None:
     package = importlib.import_module(f"{args.family}_jax")
     try:
         run_verb("fit", "", lambda: package.FAMILY, ["fit", f"--workdir={args.workdir}", *flags])
-    finally:
         phases.begin("")
+        with tempfile.TemporaryDirectory() as folder:
+            program, export = f"{args.family}_jax.main", Path(folder, "export")
+            places = ["--workdir", args.workdir, "--out", export]
+            phases.rows.append(command_row("Exporting", program, "export", *places))
+            for phase in ("The export's first caption", "The same again"):
+                phases.rows.append(
+                    command_row(phase, program, "caption", "--workdir", export, _PHOTO)
+                )
+    finally:
         print(
             "| Phase | Seconds | CPU-seconds | Peak GB |\n|---|--:|--:|--:|", *phases.rows, sep="\n"
         )

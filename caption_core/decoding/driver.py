@@ -1,7 +1,7 @@
-"""Decodes any number of examples, in batches of one shape, across the devices."""
+"""Decodes any number of examples, in batches of few shapes, across the devices."""
 
 import functools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -16,10 +16,11 @@ from caption_core.decoding.token_rules import TokenRules
 from caption_core.modeling.model import CaptionModel, Weights, with_weights
 from caption_core.runtime.devices import AXIS, Devices
 from input_pipeline import Batch, Example, Schema, UserError
-from input_pipeline.data.batch import Shape, collate, local_rows
+from input_pipeline.data.batch import Shape, collate
 from input_pipeline.process import out_of_memory_hint
 from input_pipeline.text.vocabulary import END, PAD
 
+_ORDINARY_NODES = 256  # regions and relations
 _SAMPLES_AT_FULL_BATCH = 16  # with more samples an image, a batch has fewer images
 
 
@@ -144,35 +145,57 @@ class DecodingDriver:
         `arguments` are traced. A `memory_factor` above 1 divides the batch size. `targets`
         [examples, C, T] become the batches' captions.
         """
-        devices = self._devices
-        size = min(max(1, int(self._batch_size / max(1, memory_factor))), _round_up(len(examples)))
-        rows = local_rows(size, devices.count, devices.host, devices.hosts)
-        regions = max(len(example.features) for example in examples)
-        relations = max(len(e.relations) for e in examples) if "relations" in self._inputs else 0
-        shape = Shape(-(-regions // 4) * 4, -(-relations // 4) * 4)
-        arguments = devices.replicate(arguments)
-
-        def batch_at(start: int) -> Batch:
-            local = examples[start : start + size][rows.start : rows.stop]
-            indices = range(start + rows.start, start + rows.stop)
-            batch = collate(local, indices, shape, self._schema, self._inputs)
-            if targets is not None:
-                batch = batch._replace(captions=targets.take(indices, axis=0, mode="clip"))
-            return devices.shard(batch)
-
-        starts = range(0, len(examples), size)
-        results, pending = [], None
+        arguments, results, order = self._devices.replicate(arguments), [], []
         with out_of_memory_hint("Lower decode.batch_size."):
-            for start in tqdm(starts, "decoding", leave=False, disable=None, delay=2):
-                # Each batch is fetched while the next one runs.
-                previous, pending = pending, program(weights, batch_at(start), **arguments)
-                if previous is not None:
-                    results.append(devices.fetch(previous))
-            results.append(devices.fetch(pending))
-        return jax.tree.map(
-            lambda *parts: np.concatenate([part[:size] for part in parts])[: len(examples)],
-            *results,
-        )
+            batches = list(self._batches(examples, memory_factor))
+            pending: list[tuple[Any, int]] = []
+            for places, size, shape in tqdm(
+                batches, "decoding", leave=False, disable=None, delay=2
+            ):
+                batch = self._batch_of(examples, places, size, shape, targets)
+                pending.append((program(weights, batch, **arguments), len(places)))
+                order += places
+                if len(pending) > 1:  # each batch is fetched while the next one runs
+                    results.append(self._fetched(*pending.pop(0)))
+            results.append(self._fetched(*pending.pop()))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[np.argsort(order)], *results)
+
+    def _batches(
+        self, examples: Sequence[Example], memory_factor: float
+    ) -> Iterator[tuple[list[int], int, Shape]]:
+        """Each one's places among `examples`, its rows, and its shape.
+
+        Images of ordinary size share one shape. Larger ones go with those within a factor of two.
+        """
+        has_relations = "relations" in self._inputs
+        sizes = np.array([(len(e.features), has_relations and len(e.relations)) for e in examples])
+        classes = np.array([_round_up(max(int(n), _ORDINARY_NODES)) for n in sizes.sum(axis=1)])
+        for nodes in np.unique(classes).tolist():
+            places = np.flatnonzero(classes == nodes)
+            shape = Shape(*(-(-sizes[places].max(axis=0) // 4) * 4).tolist())
+            room = self._batch_size * _ORDINARY_NODES / nodes / max(1, memory_factor)
+            size = min(max(1, int(room)), _round_up(len(places)))
+            for start in range(0, len(places), size):
+                yield places[start : start + size].tolist(), size, shape
+
+    def _batch_of(
+        self,
+        examples: Sequence[Example],
+        places: list[int],
+        size: int,
+        shape: Shape,
+        targets: np.ndarray | None,
+    ) -> Batch:
+        rows = self._devices.rows_of(size)
+        local = [examples[place] for place in places[rows.start : rows.stop]]
+        indices = np.take(places, rows, mode="clip").astype(np.int32)
+        batch = collate(local, rows, shape, self._schema, self._inputs)._replace(rows=indices)
+        if targets is not None:
+            batch = batch._replace(captions=targets[indices])
+        return self._devices.shard(batch)
+
+    def _fetched(self, results: Any, count: int) -> Any:
+        return jax.tree.map(lambda rows: rows[:count], self._devices.fetch(results))
 
     def _compile(self, function: Callable, **static: Any) -> Callable:
         """From `function(models, batch, ...)` to `program(weights, batch, **traced)`."""

@@ -1,5 +1,7 @@
 """Constraints, samples and log-probabilities, through a trained run."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 import sfa_jax
 from caption_core import beam_search
+from caption_core.decoding import driver
 from caption_core.decoding.captions import log_probability
 from input_pipeline import UserError
 from input_pipeline.data.batch import Shape, collate
@@ -22,6 +25,22 @@ def captioner(finished_run):
 @pytest.fixture(scope="module")
 def images(tiny_dataset):
     return tiny_dataset.examples("val")  # 11 of them, in batches of 8
+
+
+def test_a_large_image_pads_no_other_and_changes_no_result(captioner, images, monkeypatch):
+    large = np.tile(images[0].features, (150, 1))
+    mixed = [*images[:2], dataclasses.replace(images[0], features=large, boxes=None), *images[2:]]
+    shapes = []
+
+    def noted(examples, rows, shape, *others):
+        shapes.append((len(examples), shape.regions))
+        return collate(examples, rows, shape, *others)
+
+    monkeypatch.setattr(driver, "collate", noted)
+    samples = captioner.sample(mixed)
+    assert shapes == [(8, 4), (3, 4), (1, -(-len(large) // 4) * 4)]
+    # Attention and means over a region's copies are those over the region.
+    assert samples == captioner.sample([*images[:2], images[0], *images[2:]])
 
 
 def test_other_words_are_obeyed_without_another_compilation(captioner, images, monkeypatch):
