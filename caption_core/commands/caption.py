@@ -76,6 +76,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         if file:
             job = {name: value for name, value in vars(args).items() if name not in _IDLE_FLAGS}
             job["model"] = [captioner.config.to_dict(), captioner.fingerprint, captioner.step]
+            job["model"] += [args.encoder] * (not args.workdir)  # which then names the model
             rows = row_files.resumed(file.parent, job, photos, rows_from, PHOTOS_AT_ONCE)
             columns = ["file", "caption", "familiar", "familiarity", *["match"] * args.match]
             row_files.write_rows(file, _counted(rows, counts), [*columns, "error"])

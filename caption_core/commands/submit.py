@@ -43,7 +43,9 @@ def _captions(args: argparse.Namespace, family: "Family") -> dict[str, dict[int,
     from caption_core.captioner import load
     from caption_core.runs.trained_on import count_trained_on
 
-    captioner = load(args.workdir, args.stage, family=family, consensus=args.consensus)
+    captioner = load(
+        args.workdir, args.stage, family=family, consensus=args.consensus, encoder=args.encoder
+    )
     options = {"beam_size": args.beam_size, "length_penalty": args.length_penalty}
     options |= constraint_options(args)
     datasets = {p: captioner.runs[0].open_dataset(vars(args)[p]) for p in submission.IMAGE_COUNTS}

@@ -126,9 +126,10 @@ def fit_and_evaluate(request: Request, family: Family) -> Fitted:
         collection.find_in(store)
         _announce(collection, workdir, store, of_photos, config, size, family)
         _begin(1)
-        if family.encoder:  # it refuses another kind of encoder, before any photo is read
-            vocabulary = family.vocabulary(blank_schema(choose_extractor(store, of_photos)[0]))
-            refuse_for_subwords(config, vocabulary, config.decode.consensus)
+        if family.encoder:  # what it cannot read or write is refused before any photo is read
+            extractor, _ = choose_extractor(store, of_photos)
+            schema = blank_schema(extractor, of_photos.copies(extractor).get("encoder"))
+            refuse_for_subwords(config, family.vocabulary(schema), config.decode.consensus)
         log.info(collection.encode(store, of_photos))
         _begin(2)
         attempt = _with_dataset(workdir, collection, store, like, chosen)

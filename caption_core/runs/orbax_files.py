@@ -42,6 +42,7 @@ class Damaged(Exception):
 
 
 def write(path: Location, items: Mapping[str, Arrays], notes: Mapping[str, Any]) -> None:
+    items = {name: arrays for name, arrays in items.items() if arrays}  # as Orbax refuses the rest
     arguments = {name: ocp.args.PyTreeSave(arrays) for name, arrays in items.items()}
     sealed = ocp.args.JsonSave({**notes, "checksum": _checksum(items, notes)})
     wait_for_all_hosts("save")
@@ -108,14 +109,15 @@ def _files(folder: Location) -> list[Location]:
 
 
 def _restore(path: Location, names: list[str]) -> tuple[dict[str, Arrays], dict[str, Any]]:
-    arguments = {name: ocp.args.PyTreeRestore() for name in names}
+    arguments = {name: ocp.args.PyTreeRestore() for name in names if (path / name).exists()}
     with (
         _plain_name(path) as name,
         _quiet_orbax(),
         ocp.Checkpointer(ocp.CompositeCheckpointHandler()) as reader,
     ):
         stored = reader.restore(name, ocp.args.Composite(**arguments, notes=ocp.args.JsonRestore()))
-    items, notes = {name: stored[name] for name in names}, stored["notes"]
+    # An item with no folder was empty, or else the checksum tells.
+    items, notes = {n: stored[n] if n in arguments else {} for n in names}, stored["notes"]
     if notes.pop("checksum") != _checksum(items, notes):
         raise ValueError("its checksum is wrong")
     return items, notes

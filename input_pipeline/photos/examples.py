@@ -38,13 +38,14 @@ def example_of(arrays: Mapping[str, np.ndarray], clusters: Mapping[str, Clusters
     )
 
 
-def blank_schema(extractor: Extractor) -> Schema:
+def blank_schema(extractor: Extractor, copy: str | None = None) -> Schema:
     """Of a dataset from this extractor that has no captions yet, and so no words."""
     from input_pipeline.encoders.loading import load_encoder
 
-    width = load_encoder(extractor.encoder.folder("encoder")).width
+    width = load_encoder(extractor.encoder.folder("encoder", copy)).width
     sources = dict.fromkeys(["features", "boxes"], extractor.source)
-    return Schema(Vocabulary.build([], [], 1), width, sources, {})
+    schema = Schema(Vocabulary.build([], [], 1), width, sources, {})
+    return with_encoder_copy(schema, copy) if copy else schema
 
 
 def with_encoder_copy(schema: Schema, copy: str) -> Schema:
