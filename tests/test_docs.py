@@ -13,6 +13,7 @@ import pytest
 
 import caption_core
 import tcic_jax
+import vlm_jax
 from caption_core.training import trainer
 from tests.photos import studio
 from tests.support import ROOT, read_log
@@ -58,6 +59,7 @@ def tutorial(tmp_path_factory):
         patch.setattr(caption_core, "match", lambda photos, texts: [0.0] * len(texts))
         patch.setitem(sys.modules, "wandb", mock.Mock())
         studio.use_mean_colours(patch)
+        patch.setattr(vlm_jax, "load", lambda: tcic_jax.load("runs/mine"))  # tests/vlm has its own
         names = [f"{number:02}.png" for number in range(60)]
         studio.write_photos(folder / "photos", names)
         studio.write_photos(folder, ["dog.jpg", "cat.png", "holiday/1.jpg", "new/1.jpg"])
