@@ -7,7 +7,6 @@ import argparse
 import importlib
 import json
 import logging
-import os
 import re
 import subprocess
 import sys
@@ -20,6 +19,11 @@ from input_pipeline.errors import log, log_to_stderr
 
 # The lines of the log with which a phase begins.
 _BEGINS = re.compile(r"\[\d/\d\] (?P<phase>.*)|(?P<stage>xe|rl): [\d,]+ steps")
+# A small process starts each command, since a child's peak memory counts from its parent's.
+_MEASURE = """import resource, subprocess, sys
+subprocess.check_call(sys.argv[1:])
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)"""
 _PHOTO = Path(__file__).parents[1] / "docs/camera.jpg"
 
 
@@ -45,12 +49,9 @@ class Phases(logging.Handler):
 def command_row(phase: str, *arguments: object) -> str:
     """For a new Python process, from its start."""
     began = time.perf_counter()
-    with subprocess.Popen([sys.executable, "-m", *map(str, arguments)]) as process:
-        _, status, used = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{phase} failed.")
-    wall, cpu = time.perf_counter() - began, used.ru_utime + used.ru_stime
-    return f"| {phase} | {wall:.0f} | {cpu:.0f} | {used.ru_maxrss / 1e6:.1f} |"
+    command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", *map(str, arguments)]
+    cpu, peak = map(float, subprocess.check_output(command).split()[-2:])
+    return f"| {phase} | {time.perf_counter() - began:.0f} | {cpu:.0f} | {peak / 1e6:.1f} |"
 
 
 def kilobytes(*folders: Path) -> float:

@@ -117,7 +117,8 @@ def _restore(path: Location, names: list[str]) -> tuple[dict[str, Arrays], dict[
     ):
         stored = reader.restore(name, ocp.args.Composite(**arguments, notes=ocp.args.JsonRestore()))
     # An item with no folder was empty, or else the checksum tells.
-    items, notes = {n: stored[n] if n in arguments else {} for n in names}, stored["notes"]
+    items: dict[str, Arrays] = {n: stored[n] if n in arguments else {} for n in names}
+    notes = stored["notes"]
     if notes.pop("checksum") != _checksum(items, notes):
         raise ValueError("its checksum is wrong")
     return items, notes
