@@ -92,6 +92,7 @@ def test_a_run_that_was_stopped_ends_as_one_that_was_not_also_under_pmap(world, 
         config.update(parallelism="pmap", log_every=1, checkpoint_every=1)
         config.data.path, config.model.prompt = str(world.run / "data"), "A wall?"
         config.xe.steps, config.rl.steps, config.decode.beam_size = 2, 3, 1
+        config.rl.reward.length = 1.0  # so young a model's CIDEr is 0, which would move no weight
         vlm_jax.train(config, tmp_path / name, callbacks=callbacks)
         return Checkpoints(RunFolder(tmp_path / name)).latest().weights
 
@@ -102,6 +103,7 @@ def test_a_run_that_was_stopped_ends_as_one_that_was_not_also_under_pmap(world, 
     with pytest.raises(RuntimeError, match="stopped"):
         trained("stopped", [stop])
     np.testing.assert_equal(trained("stopped"), trained("whole"))
+    assert all(record.get("gradient_norm", 1) > 0 for record in read_log(tmp_path / "whole"))
 
 
 def test_with_no_run_it_captions_as_published_and_the_others_ask_for_one(world):
