@@ -13,6 +13,7 @@ from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.matmul import dot_general
 from caption_core.modeling.model import CaptionModel, shift_right
 from caption_core.modeling.standardising import Standardise
+from caption_core.modeling.tied_output import Output
 from caption_core.modeling.word_vectors import WordPrior, WordVectors
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import PAD
@@ -219,6 +220,11 @@ class SFA(CaptionModel):
         self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
     ) -> Float[Array, "B C T D"]:
         return self.both_states(memory, captions, dropout, memory.recorded_gates is not None)[1]
+
+    def readout(self, memory: Encoding, states: Float[Array, "B C T D"]) -> tuple[Output, Array]:
+        if self.prior:
+            return self.prior.narrowed(self.output, states, memory.gist)
+        return self.output, states
 
     def record(self, carry: Layers) -> list[Array | None]:
         return [layer.gates for layer in carry]

@@ -31,9 +31,13 @@ class SFAObjective:
         dropout, captions, gamma = Dropout(key), batch.captions, self.first_head_weight
         memory = model.encode(batch, dropout)
         first, second = model.both_states(memory, captions, dropout, skip_padding=True)
-        terms = {"second_head": cross_entropy(model.output, second, captions, self.label_smoothing)}
+
+        def head_loss(states: Array) -> Array:
+            return cross_entropy(*model.readout(memory, states), captions, self.label_smoothing)
+
+        terms = {"second_head": head_loss(second)}
         loss = (1 - gamma) * terms["second_head"]
         if gamma:
-            terms["first_head"] = cross_entropy(model.output, first, captions, self.label_smoothing)
+            terms["first_head"] = head_loss(first)
             loss += gamma * terms["first_head"]
         return Sums(loss, count_tokens(captions), terms)

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.matmul import dot_general
 from tcic_jax.config import TCICConfig
-
-_MANY_NODES, _FEW_IMAGES = 320, 4
+from tcic_jax.layout import in_bounded_memory, layout
 
 
 def linear(
@@ -35,10 +35,11 @@ def layer_norm(config: TCICConfig, rngs: nnx.Rngs) -> nnx.LayerNorm:
     return nnx.LayerNorm(config.width, epsilon=1e-5, dtype=config.dtype, rngs=rngs)
 
 
-def sinusoids(positions: Int[Array, "*n"], width: int) -> Float[Array, "*n D"]:
-    """Sines in the first half of the width, and cosines in the second."""
-    angles = positions[..., None] * 10_000.0 ** (-jnp.arange(0, width, 2) / width)
-    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
+def sinusoids(positions: Int[Array | np.ndarray, " T"], width: int) -> Float[Array, "T D"]:
+    """Sines in the first half of the width, and cosines in the second. NumPy's give a constant."""
+    xp = positions.__array_namespace__()
+    angles = positions[:, None] * 10_000.0 ** (-xp.arange(0, width, 2) / width)
+    return jnp.asarray(xp.hstack([xp.sin(angles), xp.cos(angles)]), jnp.float32)
 
 
 def masked_softmax(
@@ -46,19 +47,6 @@ def masked_softmax(
 ) -> Float[Array, "*n heads T M"]:
     """Eq. 7: softmax(M + scores), where M is -∞ at a blocked key, which gets exactly zero."""
     return jax.nn.softmax(jnp.where(mask[..., None, :, :], scores, -1e30))
-
-
-def by_position(function: Callable[..., Array], *inputs: Float[Array, "*n T D"]) -> Array:
-    """`function`, which treats each position alike, computed with the positions' axis first.
-
-    In that order a GPU multiplies each head's slice where it lies; in any other it first copies
-    the queries, keys and values. XLA cancels the moves between one call and the next.
-    """
-    return jnp.moveaxis(function(*(jnp.moveaxis(x, -2, 0) for x in inputs)), 0, -2)
-
-
-def _all_heads(x: Float[Array, "*n heads T d"]) -> Float[Array, "all_heads T d"]:
-    return x.reshape(-1, *x.shape[-2:])
 
 
 class KeysAndValues(NamedTuple):
@@ -97,8 +85,8 @@ class AttentionBlock(nnx.Module):
         self, queries: Float[Array, "*n heads T d"], keys: Float[Array, "*n heads M d"]
     ) -> Float[Array, "*n heads T M"]:
         """Q Kᵀ / √d, in float32."""
-        scores = jnp.einsum("htd,hmd->htm", _all_heads(queries), _all_heads(keys))
-        return scores.reshape(*queries.shape[:-1], -1).astype(jnp.float32) * keys.shape[-1] ** -0.5
+        scores = layout().einsum("...td,...md->...tm", queries, keys)
+        return scores.astype(jnp.float32) * keys.shape[-1] ** -0.5
 
     def weights(
         self, x: Float[Array, "*n T D"], source: KeysAndValues, mask: Bool[Array, "*#n #T M"]
@@ -119,8 +107,8 @@ class AttentionBlock(nnx.Module):
         """Eq. 5 and 6: MHA, which joins the heads' weighted values and projects them."""
         rate = self.config.inner_rate(self.config.attention_dropout)
         weights = dropout(self.weights(x, source, mask), rate).astype(x.dtype)
-        joined = jnp.einsum("htm,hmd->thd", _all_heads(weights), _all_heads(source.values))
-        return jnp.moveaxis(self.output(joined.reshape(len(joined), *x.shape[:-2], -1)), 0, -2)
+        heads = layout().einsum("...tm,...md->...td", weights, source.values)
+        return layout().each_position(self.output, layout().join_heads(heads))
 
     def __call__(
         self,
@@ -132,13 +120,10 @@ class AttentionBlock(nnx.Module):
         def add_and_norm(x: Array, attended: Array) -> Array:
             return self.norm(x + dropout(attended, self.config.dropout))
 
-        return by_position(add_and_norm, x, self.attend(x, source, mask, dropout))
+        return layout().each_position(add_and_norm, x, self.attend(x, source, mask, dropout))
 
     def _heads(self, layer: nnx.Linear, x: Float[Array, "*n T D"]) -> Float[Array, "*n heads T d"]:
-        """The positions come first in the product: see `by_position`."""
-        shape = (x.shape[-2], -1, self.config.width // self.config.heads)
-        heads = layer(jnp.moveaxis(x, -2, 0)).reshape(shape).swapaxes(0, 1)
-        return heads.reshape(*x.shape[:-2], self.config.heads, *heads.shape[1:])
+        return layout().split_heads(layout().each_position(layer, x), self.config.heads)
 
 
 # `AttentionBlock`, a subclass of it, or any function that builds one.
@@ -154,10 +139,13 @@ class FeedForwardBlock(nnx.Module):
         self.contract = linear(config.feed_forward, config.width, config, rngs)
         self.norm = layer_norm(config, rngs)
 
-    def __call__(self, x: Float[Array, "*n D"], dropout: Dropout) -> Float[Array, "*n D"]:
-        config = self.config
-        hidden = dropout(jax.nn.relu(self.expand(x)), config.inner_rate(config.activation_dropout))
-        return self.norm(x + dropout(self.contract(hidden), config.dropout))
+    def __call__(self, x: Float[Array, "*n T D"], dropout: Dropout) -> Float[Array, "*n T D"]:
+        def update(x: Array) -> Array:
+            rate = self.config.inner_rate(self.config.activation_dropout)
+            hidden = dropout(jax.nn.relu(self.expand(x)), rate)
+            return self.norm(x + dropout(self.contract(hidden), self.config.dropout))
+
+        return layout().each_position(update, x)
 
 
 class EncoderLayer(nnx.Module):
@@ -179,17 +167,9 @@ class EncoderLayer(nnx.Module):
         def update(nodes: Array, mask: Array, dropout: Dropout) -> Array:
             source = self.attention.project(nodes)
             nodes = self.attention(nodes[:, :outputs], source, mask[:, :outputs], dropout)
-            return by_position(lambda x: self.feed_forward(x, dropout), nodes)
+            return self.feed_forward(nodes, dropout)
 
-        if nodes.shape[1] <= _MANY_NODES:
-            return update(nodes, mask, dropout)
-
-        # Attention weights grow as M², so take a few images at a time, and store none of theirs.
-        @jax.checkpoint
-        def update_image(image: Array) -> Array:
-            return update(nodes[image][None], mask[image][None], dropout.for_turn(image))[0]
-
-        return jax.lax.map(update_image, jnp.arange(len(nodes)), batch_size=_FEW_IMAGES)
+        return in_bounded_memory(update, nodes, mask, dropout)
 
 
 class DecoderLayer(nnx.Module):
@@ -255,4 +235,4 @@ class DecoderLayer(nnx.Module):
         # All of an image's words query its one set of keys, which is never copied.
         queries = words.reshape(len(words), -1, words.shape[-1])
         queries = self.cross_attention(queries, nodes, node_mask[:, None], dropout)
-        return by_position(lambda x: self.feed_forward(x, dropout), queries).reshape(words.shape)
+        return self.feed_forward(queries, dropout).reshape(words.shape)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 from ml_collections import ConfigDict
@@ -11,6 +12,7 @@ from ml_collections import ConfigDict
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.model import CaptionModel, shift_right
 from caption_core.modeling.standardising import Standardise
+from caption_core.modeling.tied_output import Output
 from caption_core.modeling.word_vectors import WordPrior, WordVectors
 from input_pipeline import Batch, Schema
 from input_pipeline.text.vocabulary import END, PAD
@@ -141,6 +143,11 @@ class TCIC(CaptionModel):
             words = layer(words, nodes, memory.mask, dropout)
         return self._with_prior(words, memory)
 
+    def readout(self, memory: Encoding, states: Float[Array, "B C T D"]) -> tuple[Output, Array]:
+        if self.prior:
+            return self.prior.narrowed(self.output, states, memory.gist)
+        return self.output, states
+
     def start(self, memory: Encoding, hypotheses: int, max_words: int) -> list[KeysAndValues]:
         config = self.config
         shape = (len(memory.mask), hypotheses, config.heads, max_words)
@@ -154,7 +161,8 @@ class TCIC(CaptionModel):
         previous: Int[Array, "B C"],
         position: Int[Array, ""],
     ) -> tuple[Float[Array, "B C V"], list[KeysAndValues]]:
-        word = self.decoder_norm(self._word_nodes(previous, jnp.asarray(position)))[:, :, None]
+        place = layers.sinusoids(np.arange(carry[0].keys.shape[-2]), self.config.width)[position]
+        word = self.decoder_norm(self._embed(self.words, previous) + place)[:, :, None]
         caches = []
         for layer, cache, nodes in zip(self.decoder, carry, memory.projected, strict=True):
             word, cache = layer.step(word, cache, position, nodes, memory.mask)
@@ -207,14 +215,12 @@ class TCIC(CaptionModel):
 
     def _caption_input(self, captions: Int[Array, "n T"]) -> EncoderInput:
         """Eq. 9: the themes and a caption's words, which all see one another."""
-        words = self._word_nodes(captions, jnp.arange(captions.shape[1]))
-        words = self._add_group_embedding(words, "word")
+        words = self._add_group_embedding(self._word_nodes(captions), "word")
         nodes, node_mask = self._prepend_themes(words, (captions != PAD) & (captions != END))
         return EncoderInput(nodes, node_mask[:, None], node_mask)
 
     def _decoder_input(self, captions: Int[Array, "B C T"]) -> Float[Array, "B C T D"]:
-        positions = jnp.arange(captions.shape[-1])
-        return self.decoder_norm(self._word_nodes(shift_right(captions), positions))
+        return self.decoder_norm(self._word_nodes(shift_right(captions)))
 
     def _embed(self, table: nnx.Embed, indices: Array) -> Array:
         return table(indices) * self.config.width**0.5
@@ -247,9 +253,10 @@ class TCIC(CaptionModel):
             nodes += self.relation_ends(jnp.concatenate(ends, axis=-1))
         return nodes
 
-    def _word_nodes(self, tokens: Array, positions: Array) -> Array:
+    def _word_nodes(self, tokens: Int[Array, "*n T"]) -> Float[Array, "*n T D"]:
         """Eq. 10: a word's embedding and its position's."""
-        return self._embed(self.words, tokens) + layers.sinusoids(positions, self.config.width)
+        places = layers.sinusoids(jnp.arange(tokens.shape[-1]), self.config.width)
+        return self._embed(self.words, tokens) + places
 
     def _prepend_themes(self, nodes: Array, node_mask: Array) -> tuple[Array, Array]:
         """Eq. 3 and 9: the theme nodes lead the sequence."""

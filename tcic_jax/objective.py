@@ -42,7 +42,7 @@ class TCICObjective:
         dropout, captions = Dropout(key), batch.captions
         image = model.encode(batch, dropout)
         states = model.states(image, captions, dropout)
-        loss = cross_entropy(model.output, states, captions, self.label_smoothing)
+        loss = cross_entropy(*model.readout(image, states), captions, self.label_smoothing)
         terms, tokens = {"captioning": loss}, count_tokens(captions)
 
         captions = captions[:, : self.encoded_captions or None]  # they come in a random order
@@ -53,7 +53,7 @@ class TCICObjective:
         if self.reconstruction_weight:
             states = model.states(text, separate, dropout)
             terms["reconstruction"] = cross_entropy(
-                model.output, states, separate, self.label_smoothing
+                *model.readout(text, states), separate, self.label_smoothing
             )
             loss += self.reconstruction_weight * terms["reconstruction"]
         if self.alignment_weight:

@@ -14,7 +14,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from caption_core.modeling.matmul import product
+from caption_core.modeling.matmul import outer_products, product
 from caption_core.modeling.model import ban_tokens
 from caption_core.modeling.tied_output import Output
 from input_pipeline import Batch
@@ -92,9 +92,9 @@ class _Tokens(NamedTuple):
 
 
 class _Totals(NamedTuple):
-    """The loss of the chunks so far, and its gradients."""
+    """Each token's loss in the chunks so far, and the gradients of their weighted sum."""
 
-    loss: Array
+    losses: Array
     d_kernel: Array
     d_bias: Array
     d_states: Array
@@ -128,7 +128,7 @@ def _token_loss(
 
 
 def _chunk_loss(logits: Array, tokens: _Tokens, smoothing: float) -> tuple[Array, Array]:
-    """The loss, and its gradient in the logits: the softmax less the smoothed target."""
+    """Each loss, and the gradient in the logits: the softmax less the smoothed target."""
     top = logits.max(axis=-1, keepdims=True)
     exponentials = jnp.exp(logits - top)
     total = exponentials.sum(axis=-1, keepdims=True)
@@ -138,8 +138,7 @@ def _chunk_loss(logits: Array, tokens: _Tokens, smoothing: float) -> tuple[Array
     losses = (jnp.log(total) + top)[:, 0] - target_logit
     size = logits.shape[-1]
     target = (1 - smoothing) * jax.nn.one_hot(tokens.targets, size) + smoothing / size
-    loss = jnp.where(tokens.weights != 0, tokens.weights * losses, 0).sum()
-    return loss, tokens.weights[:, None] * (exponentials / total - target)
+    return losses, tokens.weights[:, None] * (exponentials / total - target)
 
 
 def _loss_and_gradients(
@@ -153,32 +152,39 @@ def _loss_and_gradients(
 ) -> tuple[Array, tuple[Array, Array, Array]]:
     # A frozen kernel may be in half precision already.
     cast_kernel = kernel.astype(states.dtype) if kernel.dtype == jnp.float32 else kernel
+    # A GPU would otherwise pad a half-precision kernel, and its gradient, anew for each chunk.
+    size = len(bias)
+    padding = [(0, 0), (0, -size % 8 if cast_kernel.dtype != kernel.dtype else 0)]
+    cast_kernel = jnp.pad(cast_kernel, padding)
 
     def add_chunk(index: Array, totals: _Totals) -> _Totals:
         start = index * chunk
         rows, chunk_tokens = jax.tree.map(
             lambda x: jax.lax.dynamic_slice_in_dim(x, start, chunk), (states, tokens)
         )
-        logits = product("ri,io->ro", rows, cast_kernel).astype(jnp.float32) + bias
+        logits = product("ri,io->ro", rows, cast_kernel)[:, :size].astype(jnp.float32) + bias
         if ban_special_tokens:
             logits = ban_tokens(logits, chunk_tokens.positions)
-        loss, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
-        d_cast = d_logits.astype(states.dtype)
+        losses, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
+        d_cast = jnp.pad(d_logits.astype(states.dtype), padding)
         d_rows = product("ro,io->ri", d_cast, cast_kernel)
         # In float16 this sum could overflow, and no loss scale has reached it yet.
-        d_kernel = jnp.matmul(rows.T, d_cast, preferred_element_type=jnp.float32)
+        d_kernel = outer_products(rows, d_cast, jnp.float32)
         return _Totals(
-            loss=totals.loss + loss,
+            losses=jax.lax.dynamic_update_slice_in_dim(totals.losses, losses, start, 0),
             d_kernel=totals.d_kernel + d_kernel,
             d_bias=totals.d_bias + d_logits.sum(axis=0),
             d_states=jax.lax.dynamic_update_slice_in_dim(totals.d_states, d_rows, start, 0),
         )
 
     chunks = -(-jnp.count_nonzero(tokens.weights) // chunk)
-    zeros = _Totals(jnp.float32(0), jnp.zeros(kernel.shape), *map(jnp.zeros_like, (bias, states)))
+    zeros = _Totals(
+        jnp.zeros(len(states)), jnp.zeros(cast_kernel.shape), *map(jnp.zeros_like, (bias, states))
+    )
     with jax.named_scope(f"up_to_{len(states) // chunk}_chunks"):  # for profiles and kernel counts
         totals = jax.lax.fori_loop(0, chunks, add_chunk, zeros)
-    return totals.loss, (totals.d_kernel.astype(kernel.dtype), totals.d_bias, totals.d_states)
+    loss = jnp.where(tokens.weights != 0, tokens.weights * totals.losses, 0).sum()
+    return loss, (totals.d_kernel[:, :size].astype(kernel.dtype), totals.d_bias, totals.d_states)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1, 2))

@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax.nnx.nn.dtypes import promote_dtype
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
 from input_pipeline.process import cpu_has_bfloat16
@@ -19,6 +20,7 @@ from input_pipeline.process import cpu_has_bfloat16
 _FEW_ROWS = 96
 _UNCACHED_KERNEL = 2**21  # entries: a kernel this large does not stay in the cache
 _KERNEL_WORTH_A_BRANCH = 2**18  # entries
+_UNCACHED_ROWS = 3 * 2**19  # entries
 _SIZES = 8  # how many row counts are compiled
 
 
@@ -33,25 +35,26 @@ def matmul(x: Float[Array, "*n i"], kernel: Float[Array, "i o"]) -> Float[Array,
     return _rows_times(rows, kernel).reshape(*x.shape[:-1], kernel.shape[1])
 
 
-def product(axes: str, first: Array, second: Array) -> Array:
+def product(axes: str, first: Array, second: Array, dtype: DTypeLike | None = None) -> Array:
     """`jnp.einsum`, through a CPU's bfloat16 instructions where the type or precision allows.
 
     XLA uses them only for bfloat16 operands and a float32 result, and ignores the precision.
     """
-    plain = functools.partial(jnp.einsum, axes, first, second)
-    may_round = "bfloat16" in (
-        first.dtype.name,
-        second.dtype.name,
-        jax.default_matmul_precision.value,
-    )
-    if not (may_round and cpu_has_bfloat16()):
+    plain = functools.partial(jnp.einsum, axes, first, second, preferred_element_type=dtype)
+    if not _rounds(first, second):
         return plain()
 
     def rounded() -> Array:
         operands = first.astype(jnp.bfloat16), second.astype(jnp.bfloat16)
-        return jnp.einsum(axes, *operands, preferred_element_type=jnp.float32).astype(first.dtype)
+        sums = jnp.einsum(axes, *operands, preferred_element_type=jnp.float32)
+        return sums.astype(dtype or first.dtype)
 
     return jax.lax.platform_dependent(cpu=rounded, default=plain)
+
+
+def _rounds(first: Array, second: Array) -> bool:
+    allowed = (first.dtype.name, second.dtype.name, jax.default_matmul_precision.value)
+    return "bfloat16" in allowed and cpu_has_bfloat16()
 
 
 @jax.custom_vjp
@@ -64,22 +67,28 @@ def _rows_times(rows: Float[Array, "r i"], kernel: Float[Array, "i o"]) -> Float
 
 def _gradients(operands: tuple[Array, Array], d: Float[Array, "r o"]) -> tuple[Array, Array]:
     rows, kernel = operands
-    return product("ro,io->ri", d, kernel), _outer_products(rows, d)
+    return product("ro,io->ri", d, kernel), outer_products(rows, d)
 
 
 _rows_times.defvjp(lambda *operands: (_rows_times(*operands), operands), _gradients)
 
 
-def _outer_products(x: Float[Array, "r i"], y: Float[Array, "r o"]) -> Float[Array, "i o"]:
-    """xᵀ y, as a plain product, for which XLA has a faster routine. It has none in bfloat16."""
-    return _as_columns(x) @ y
+def outer_products(
+    x: Float[Array, "r i"], y: Float[Array, "r o"], dtype: DTypeLike | None = None
+) -> Float[Array, "i o"]:
+    """xᵀ y. XLA's usual routine needs a copy of xᵀ, and slows once that leaves the cache."""
+    if x.size >= _UNCACHED_ROWS and not _rounds(x, y):
+        return jnp.matmul(x.T, y, preferred_element_type=dtype)
+    return product("ir,ro->io", _as_columns(x), y, dtype)
 
 
 def _as_columns(rows: Float[Array, "r i"]) -> Float[Array, "i r"]:
-    """On a CPU, a true copy: without the barrier, XLA folds the transposition into the product."""
-    return jax.lax.platform_dependent(
-        rows.T, cpu=jax.lax.optimization_barrier, default=lambda columns: columns
-    )
+    """On a CPU, a true copy. XLA would fold a transposition into the product, or into a layout."""
+
+    def copy(columns: Array) -> Array:
+        return jax.lax.optimization_barrier(columns.ravel()).reshape(columns.shape)
+
+    return jax.lax.platform_dependent(rows.T, cpu=copy, default=lambda columns: columns)
 
 
 def can_skip_rows(kernel: Array) -> bool:
@@ -111,11 +120,11 @@ def sum_outer_products(
     """xᵀ y, where `y` is zero where `row_mask` is False."""
     x, y = (rows.reshape(-1, rows.shape[-1]) for rows in (x, y))
     if row_mask is None:
-        return _outer_products(x, y)
+        return outer_products(x, y)
     order = _selected_first(row_mask)
 
     def on_first_rows(size: int) -> Array:
-        return _outer_products(x[order[:size]], y[order[:size]])
+        return outer_products(x[order[:size]], y[order[:size]])
 
     return jax.lax.platform_dependent(
         cpu=lambda: _at_smallest_size(row_mask, on_first_rows),

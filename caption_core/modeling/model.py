@@ -77,6 +77,10 @@ class CaptionModel(nnx.Module):
         """Teacher forcing: at each position, the state that predicts the token there."""
         raise NotImplementedError
 
+    def readout(self, memory: Memory, states: Float[Array, "B C T D"]) -> tuple[Output, Array]:
+        """What a loss takes: `output` and `states`, or a cheaper pair with the same logits."""
+        return self.output, states
+
     def logits(
         self, memory: Memory, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
     ) -> Float[Array, "B C T V"]:

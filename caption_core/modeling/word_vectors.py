@@ -7,6 +7,7 @@ from flax import nnx
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
+from caption_core.modeling.tied_output import Output, TiedOutput
 from input_pipeline import Schema
 from input_pipeline.photos.extractor import is_recipe
 
@@ -87,6 +88,22 @@ class WordPrior(nnx.Module):
         gist = jnp.expand_dims(gist, range(1, states.ndim - 1))
         believed = 2 * jax.nn.sigmoid(self.gate(states)) * gist
         return jnp.concatenate([states, believed.astype(states.dtype)], axis=-1)
+
+    def narrowed(
+        self, output: Output, states: Float[Array, "B *n D+P"], gist: Float[Array, "B P"] | None
+    ) -> tuple[Output, Array]:
+        """An output layer and states that give the same logits from fewer columns.
+
+        The likenesses depend only on the photo, so each photo's are one row of the layer.
+        """
+        width, bias = self.gate.in_features, None if output.bias is None else output.bias[...]
+        own, (rows, likeness) = states[..., :width], jnp.split(output.kernel[...], [width])
+        if gist is None:
+            return TiedOutput(rows.T, bias), own
+        if len(gist) >= gist.shape[1]:
+            return output, states
+        rows = jnp.concatenate([rows, gist @ likeness])
+        return TiedOutput(rows.T, bias), self(own, jnp.eye(len(gist)))
 
     def start_from(self, words: WordVectors, output: nnx.Linear) -> None:
         size = self.axes.shape[1]

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from caption_core.modeling.model import Weights
 from caption_core.modeling.standardising import DEVIATION, MEAN
 from caption_core.training.loss_scale import LossScale, loss_scaling
-from caption_core.training.step import TrainState
+from caption_core.training.step import TrainState, global_norm
 
 # A checkpoint that lacks a ramp began with a window that grew more slowly, and goes on with it. One
 # that lacks a loss scale was not in float16.
@@ -40,7 +40,7 @@ def make_optimizer(
     clip = settings.clip_norm
     return optax.chain(
         loss_scaling() if dtype == "float16" else optax.identity(),
-        optax.clip_by_global_norm(clip) if clip else optax.identity(),
+        optax.stateless(functools.partial(_clipped, clip)) if clip else optax.identity(),
         optax.adamw(
             schedule,
             b2=settings.beta2,
@@ -50,6 +50,11 @@ def make_optimizer(
         ),
         _track_average(settings.average * steps) if settings.average else optax.identity(),
     )
+
+
+def _clipped(most: float, gradients: Any, weights: Any) -> Weights:
+    """By the step's own `global_norm`, so that an accelerator computes that once."""
+    return optax.tree.scale(jnp.minimum(1, most / global_norm(gradients)), gradients)
 
 
 def _decayed(kind: str, weights: Weights) -> dict[str, bool]:

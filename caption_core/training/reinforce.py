@@ -69,9 +69,9 @@ def policy_gradient_sums(
     if advantage == "standardised":
         advantages = standardise(advantages, real)
     weights = jax.lax.stop_gradient(mean_share(advantages))
-    states = model.states(memory, candidates)
+    output, states = model.readout(memory, model.states(memory, candidates))
     return Sums(
-        loss=-weighted_log_probability(model.output, states, candidates, weights, temperature),
+        loss=-weighted_log_probability(output, states, candidates, weights, temperature),
         divisor=image_mask.sum(dtype=jnp.float32),
         terms={
             "reward": mean_share(rewards).sum(),

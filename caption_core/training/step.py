@@ -89,7 +89,7 @@ def update(
     scale = 1 / jnp.maximum(sums.divisor, 1)
     metrics = {name: total * scale for name, total in {"loss": sums.loss, **sums.terms}.items()}
     # Of the mean, as clipping takes it, so that an accelerator computes it once for both.
-    norm = optax.tree.norm(optax.tree.scale(scale / factor, gradients))
+    norm = global_norm(optax.tree.scale(scale / factor, gradients))
     finite = jnp.isfinite(norm) & jnp.isfinite(metrics["loss"])
 
     def descend(weights: Weights, optimizer_state: Any) -> tuple[Weights, Any]:
@@ -103,6 +103,14 @@ def update(
         optimizer_state, overflowed = adjust_loss_scale(optimizer_state, metrics["loss"], norm)
         metrics |= {"loss_scale": loss_scale, "overflowed": overflowed}
     return TrainState(weights, optimizer_state, state.step + 1, state.key, state.frozen), metrics
+
+
+def global_norm(arrays: Weights) -> Array:
+    """Arrays of one shape share a reduction, each of which is a kernel on a GPU."""
+    squares: dict[tuple[int, ...], Any] = {}
+    for array in jax.tree.leaves(arrays):
+        squares[array.shape] = squares.get(array.shape, 0) + array * array
+    return jnp.sqrt(sum(map(jnp.sum, squares.values())))
 
 
 def _only_if(condition: Array, change: Callable, *arrays: Any) -> Any:

@@ -10,11 +10,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import tcic_jax
-from caption_core import Dropout, cross_entropy
+from caption_core import Dropout, beam_search, cross_entropy
 from caption_core.modeling import matmul
 from caption_core.modeling.model import shift_right, weights_of, with_weights
+from caption_core.modeling.word_vectors import WordPrior
 from input_pipeline.text.vocabulary import PAD
 from sfa_jax import SFA as SFAModel
+from tcic_jax import layout
 from tcic_jax.graph_mask import graph_mask
 from tcic_jax.layers import masked_softmax
 from tcic_jax.objective import TCICObjective
@@ -63,8 +65,47 @@ def test_many_nodes_taken_a_few_images_at_a_time_give_the_same_gradient(monkeypa
         return jax.jit(jax.value_and_grad(loss))(weights_of(model))
 
     whole = loss_and_gradient()
-    monkeypatch.setattr("tcic_jax.layers._MANY_NODES", 0)
+    monkeypatch.setattr("tcic_jax.layout._MANY_NODES", 0)
     assert relative_error(loss_and_gradient(), whole) < 1e-5
+
+
+def test_the_accelerators_layout_gives_the_plain_ones_gradient_and_captions(monkeypatch):
+    model, batch = tiny_model("tcic"), random_batch()
+
+    def results(weights):
+        def loss(weights):
+            return TCICObjective(0.1, 0.5, 2.0)(with_weights(model, weights), batch, None).loss
+
+        found = beam_search(with_weights(model, weights), batch, max_words=5, beam_size=2)
+        return jax.value_and_grad(loss)(weights), found.log_probabilities
+
+    assert type(layout.layout()) is layout.Plain
+    plain = jax.jit(results)(weights_of(model))
+    monkeypatch.setattr("tcic_jax.layers.layout", layout.PositionsFirst)
+    assert relative_error(jax.jit(lambda w: results(w))(weights_of(model)), plain) < 1e-5
+
+
+@pytest.mark.parametrize(("photos", "columns"), [(None, 4), (3, 4 + 3), (7, 4 + 6)])
+def test_a_narrowed_word_prior_gives_the_same_logits_and_gradients(photos, columns):
+    random = np.random.default_rng(0)
+    parts = WordPrior(5, 4, 6, nnx.Rngs(0)), nnx.Linear(4 + 6, 9, rngs=nnx.Rngs(0))
+    parts = jax.tree.map(lambda x: jnp.asarray(random.normal(size=x.shape), float), parts)
+    hidden = random.normal(size=(photos or 2, 2, 3, 4)).astype(np.float32)
+    gist = photos and random.normal(size=(photos, 6)).astype(np.float32)
+
+    def plain(prior, output, hidden):
+        return output(prior(hidden, gist))
+
+    def narrowed(prior, output, hidden):
+        output, states = prior.narrowed(output, prior(hidden, gist), gist)
+        assert states.shape[-1] == columns
+        return output(states)
+
+    def with_gradients(function):
+        logits, backward = jax.vjp(function, *parts, hidden)
+        return logits, backward(logits)
+
+    assert relative_error(with_gradients(narrowed), with_gradients(plain)) < 1e-5
 
 
 def test_each_turn_of_each_loop_drops_its_own_elements():
@@ -80,6 +121,7 @@ def test_each_turn_of_each_loop_drops_its_own_elements():
 @pytest.mark.parametrize("rows", [3, 200])
 def test_products_and_their_derivatives_are_the_plain_ones(rows, monkeypatch):
     monkeypatch.setattr(matmul, "_UNCACHED_KERNEL", 0)
+    monkeypatch.setattr(matmul, "_UNCACHED_ROWS", 100)
     random = np.random.default_rng(0)
     x, kernel = (random.normal(size=size).astype(np.float32) for size in [(2, rows, 4), (4, 5)])
     y, backward = jax.vjp(matmul.matmul, x, kernel)
