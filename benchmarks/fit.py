@@ -1,4 +1,4 @@
-"""The whole job, from photos to an export's first caption: each phase's time and peak memory.
+"""The whole job, from photos to an export's first caption: each phase's time, memory and compiling.
 
 It takes a family's name and then `fit`'s own flags, and reads Linux's /proc.
 """
@@ -13,6 +13,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import jax
 
 from caption_core.commands.main import run_verb
 from input_pipeline.errors import log, log_to_stderr
@@ -32,6 +34,12 @@ class Phases(logging.Handler):
         super().__init__()
         self.rows: list[str] = []
         self._phase, self._began = "Starting", (time.perf_counter(), 0.0)
+        self._compiling: list[float] = []
+        jax.monitoring.register_event_duration_secs_listener(self._note)
+
+    def _note(self, event: str, duration_secs: float, **_: object) -> None:
+        if event.endswith("backend_compile_duration"):
+            self._compiling.append(duration_secs)
 
     def emit(self, record: logging.LogRecord) -> None:
         if found := _BEGINS.match(record.getMessage().strip()):
@@ -41,9 +49,12 @@ class Phases(logging.Handler):
         now = time.perf_counter(), time.process_time()
         wall, cpu = (after - before for after, before in zip(now, self._began, strict=True))
         peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-        self.rows.append(f"| {self._phase} | {wall:.0f} | {cpu:.0f} | {int(peak) / 1e6:.1f} |")
+        compiled = f"{len(self._compiling)}, in {sum(self._compiling):.0f} s"
+        self.rows.append(
+            f"| {self._phase} | {wall:.0f} | {cpu:.0f} | {int(peak) / 1e6:.1f} | {compiled} |"
+        )
         Path("/proc/self/clear_refs").write_text("5")  # which starts the peak afresh
-        self._phase, self._began = phase, now
+        self._phase, self._began, self._compiling = phase, now, []
 
 
 def command_row(phase: str, *arguments: object) -> str:
@@ -51,7 +62,7 @@ def command_row(phase: str, *arguments: object) -> str:
     began = time.perf_counter()
     command = [sys.executable, "-c", _MEASURE, sys.executable, "-m", *map(str, arguments)]
     cpu, peak = map(float, subprocess.check_output(command).split()[-2:])
-    return f"| {phase} | {time.perf_counter() - began:.0f} | {cpu:.0f} | {peak / 1e6:.1f} |"
+    return f"| {phase} | {time.perf_counter() - began:.0f} | {cpu:.1f} | {peak / 1e6:.1f} | |"
 
 
 def kilobytes(*folders: Path) -> float:
@@ -80,9 +91,8 @@ def main() -> None:
                     command_row(phase, program, "caption", "--workdir", export, _PHOTO)
                 )
     finally:
-        print(
-            "| Phase | Seconds | CPU-seconds | Peak GB |\n|---|--:|--:|--:|", *phases.rows, sep="\n"
-        )
+        print("| Phase | Seconds | CPU-seconds | Peak GB | Compilations |\n|---|--:|--:|--:|--:|")
+        print(*phases.rows, sep="\n")
     photos = len(json.loads((args.workdir / "fit.json").read_text())["photos"])
     stored = kilobytes(args.workdir / "encoded", args.workdir / "data")
     print(f"{photos:,} photos; {stored / photos:.1f} KB each, in encoded/ and data/")

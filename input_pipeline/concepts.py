@@ -5,9 +5,10 @@ It follows SFA §4.1.2: an element-wise logistic loss with label smoothing.
 
 import collections
 import dataclasses
+import functools
 import hashlib
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 from tqdm import tqdm
@@ -104,9 +105,6 @@ def fit_out_of_fold(
 
 
 def _fit(pooled: np.ndarray, present: np.ndarray, rows: np.ndarray) -> ConceptClassifier:
-    import jax
-    import optax
-
     random = np.random.default_rng(0)
     sample = pooled[random.permutation(rows)[:_CHUNK]].astype(np.float32)
     centre = sample.mean(axis=0)
@@ -118,23 +116,36 @@ def _fit(pooled: np.ndarray, present: np.ndarray, rows: np.ndarray) -> ConceptCl
         np.log(prior / (1 - prior)).astype(np.float32),
     )
     steps = max(_MIN_STEPS, _EPOCHS * len(rows) // _BATCH_SIZE)
-    optimizer = optax.adam(optax.linear_schedule(0.1, 0, steps))
-
-    def loss(weights: tuple, inputs: jax.Array, targets: jax.Array) -> jax.Array:
-        kernel, bias = weights
-        logits = (inputs - centre) / scale @ kernel + bias
-        smoothed = targets * (1 - _SMOOTHING) + _SMOOTHING / 2
-        fit = optax.sigmoid_binary_cross_entropy(logits, smoothed).mean(axis=0).sum()
-        return fit + _PENALTY * (kernel**2).sum() / len(rows)
-
-    @jax.jit
-    def update(weights: tuple, state: tuple, inputs: jax.Array, targets: jax.Array) -> tuple:
-        updates, state = optimizer.update(jax.grad(loss)(weights, inputs, targets), state)
-        return optax.apply_updates(weights, updates), state
-
-    state = optimizer.init(weights)
+    start, update = _training(steps)
+    state = start(weights)
     for _ in range(steps):
         chosen = random.choice(rows, _BATCH_SIZE)
-        weights, state = update(weights, state, pooled[chosen], present[chosen])
+        inputs = (pooled[chosen] - centre) / scale
+        batch = inputs, inputs.T, present[chosen]
+        weights, state = update(weights, state, batch, _PENALTY / len(rows))
     kernel, bias = (np.asarray(array) for array in weights)
     return ConceptClassifier(kernel / scale, bias - centre / scale @ kernel)
+
+
+@functools.cache
+def _training(steps: int) -> tuple[Callable, Callable]:
+    """Adam's first state, and its step, which the folds share."""
+    import jax
+    import optax
+
+    optimizer = optax.adam(optax.linear_schedule(0.1, 0, steps))
+
+    def product(*operands: jax.Array) -> jax.Array:
+        """In bfloat16, whose rounding is far below a batch's own noise."""
+        return jax.lax.dot(*(x.astype("bfloat16") for x in operands), preferred_element_type="f4")
+
+    def update(weights: tuple, state: tuple, batch: tuple, penalty: float) -> tuple:
+        (kernel, bias), (inputs, columns, targets) = weights, batch
+        smoothed = targets * (1 - _SMOOTHING) + _SMOOTHING / 2
+        # The gradient of the logistic loss, and of the penalty on the kernel's squares.
+        errors = (jax.nn.sigmoid(product(inputs, kernel) + bias) - smoothed) / len(inputs)
+        gradients = product(columns, errors) + 2 * penalty * kernel, errors.sum(axis=0)
+        updates, state = optimizer.update(gradients, state)
+        return optax.apply_updates(weights, updates), state
+
+    return optimizer.init, jax.jit(update, donate_argnums=(0, 1))

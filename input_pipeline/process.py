@@ -1,8 +1,10 @@
 """Settings of the whole process, which commands make and library calls leave alone."""
 
+import atexit
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import platform
 from collections.abc import Iterator
@@ -30,6 +32,7 @@ def tune_process(*, share_accelerator: bool = True, cache: bool = True) -> None:
     """
     import jax
 
+    atexit.register(gc.freeze)  # the last collection would walk all of JAX's objects
     if share_accelerator:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # A CPU's step then takes its scratch space in the calling thread, whose memory is kept.

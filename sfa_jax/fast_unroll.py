@@ -24,6 +24,7 @@ from caption_core.modeling.matmul import (
     product,
     sum_outer_products,
 )
+from caption_core.runtime.target import on_cpu
 from sfa_jax.recurrence import Affine, Layers
 
 RowMask = Bool[Array, "*n"] | None  # True on the rows whose results are read; None is all
@@ -84,8 +85,8 @@ def unroll(
         return _without_gates(layers), [layer.hidden for layer in layers]
 
     inputs = _WordInputs(word_gates + word_bias, tapes, recorded_gates or (None, None), row_mask)
-    scan = functools.partial(jax.lax.scan, read_word, _without_gates(start), inputs)
-    return jax.lax.platform_dependent(cpu=scan, default=lambda: scan(unroll=_UNROLLED_WORDS))[1]
+    at_once = 1 if on_cpu() else _UNROLLED_WORDS
+    return jax.lax.scan(read_word, _without_gates(start), inputs, unroll=at_once)[1]
 
 
 def _without_gates(layers: Layers) -> Layers:

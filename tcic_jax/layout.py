@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from caption_core.modeling.dropout import Dropout
+from caption_core.runtime.target import on_cpu
 
 _MANY_NODES, _FEW_IMAGES = 320, 4
 
@@ -54,10 +55,7 @@ class PositionsFirst(Plain):
 
 
 def layout() -> Plain:
-    """The faster one for the device that the program is being traced for."""
-    device = jax.sharding.get_abstract_mesh().abstract_device
-    is_cpu = (device.device_kind if device else jax.default_backend()) == "cpu"
-    return Plain() if is_cpu else PositionsFirst()
+    return Plain() if on_cpu() else PositionsFirst()
 
 
 def in_bounded_memory(

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from unittest import mock
 
 import jax
 import numpy as np
@@ -43,8 +44,10 @@ class Program(NamedTuple):
 
 
 def lower_for_tpu(program: Program) -> Any:
-    """This takes no TPU library. `program` is traced for the CPU's devices."""
-    return jax.jit(program.step).trace(*program.arguments).lower(lowering_platforms=("tpu",))
+    """This takes no TPU library. `program` has its arguments on the CPU's devices."""
+    with mock.patch("caption_core.runtime.target._device_kind", lambda: "TPU"):
+        traced = jax.jit(program.step).trace(*program.arguments)
+    return traced.lower(lowering_platforms=("tpu",))
 
 
 def trace(

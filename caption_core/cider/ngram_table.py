@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from caption_core.runtime.target import on_cpu
 from input_pipeline import Dataset
 from input_pipeline.data.order import captioned_images
 from input_pipeline.text.vocabulary import END, PAD
@@ -78,10 +79,9 @@ class NgramTable:
 
 def _runs_of_rows(table: Array, firsts: Int[Array, " n"], count: int) -> Int[Array, "n count 5"]:
     """A CPU is quicker at gathering whole runs, which a TPU may do in a loop, one at a time."""
-    run_at = jax.vmap(lambda first: jax.lax.dynamic_slice_in_dim(table, first, count))
-    return jax.lax.platform_dependent(
-        cpu=lambda: run_at(firsts), default=lambda: table[firsts[:, None] + jnp.arange(count)]
-    )
+    if on_cpu():
+        return jax.vmap(lambda first: jax.lax.dynamic_slice_in_dim(table, first, count))(firsts)
+    return table[firsts[:, None] + jnp.arange(count)]
 
 
 def _hash(keys: Any) -> Any:

@@ -1,8 +1,7 @@
 """Matrix products, laid out for the faster of XLA's CPU routines, and spared rows of padding.
 
 Both savings are for the CPU. On an accelerator the plain product is used: a branch inside a loop
-would make it wait for the host at every word. The choice is made when a program is lowered, so it
-follows the program's target, whatever the machine's own backend.
+would make it wait for the host at every word.
 """
 
 import functools
@@ -15,6 +14,7 @@ from flax.nnx.nn.dtypes import promote_dtype
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
+from caption_core.runtime.target import on_cpu
 from input_pipeline.process import cpu_has_bfloat16
 
 _FEW_ROWS = 96
@@ -40,21 +40,16 @@ def product(axes: str, first: Array, second: Array, dtype: DTypeLike | None = No
 
     XLA uses them only for bfloat16 operands and a float32 result, and ignores the precision.
     """
-    plain = functools.partial(jnp.einsum, axes, first, second, preferred_element_type=dtype)
     if not _rounds(first, second):
-        return plain()
-
-    def rounded() -> Array:
-        operands = first.astype(jnp.bfloat16), second.astype(jnp.bfloat16)
-        sums = jnp.einsum(axes, *operands, preferred_element_type=jnp.float32)
-        return sums.astype(dtype or first.dtype)
-
-    return jax.lax.platform_dependent(cpu=rounded, default=plain)
+        return jnp.einsum(axes, first, second, preferred_element_type=dtype)
+    operands = first.astype(jnp.bfloat16), second.astype(jnp.bfloat16)
+    sums = jnp.einsum(axes, *operands, preferred_element_type=jnp.float32)
+    return sums.astype(dtype or first.dtype)
 
 
 def _rounds(first: Array, second: Array) -> bool:
     allowed = (first.dtype.name, second.dtype.name, jax.default_matmul_precision.value)
-    return "bfloat16" in allowed and cpu_has_bfloat16()
+    return "bfloat16" in allowed and on_cpu() and cpu_has_bfloat16()
 
 
 @jax.custom_vjp
@@ -84,16 +79,14 @@ def outer_products(
 
 def _as_columns(rows: Float[Array, "r i"]) -> Float[Array, "i r"]:
     """On a CPU, a true copy. XLA would fold a transposition into the product, or into a layout."""
-
-    def copy(columns: Array) -> Array:
-        return jax.lax.optimization_barrier(columns.ravel()).reshape(columns.shape)
-
-    return jax.lax.platform_dependent(rows.T, cpu=copy, default=lambda columns: columns)
+    if not on_cpu():
+        return rows.T
+    return jax.lax.optimization_barrier(rows.T.ravel()).reshape(rows.shape[::-1])
 
 
 def can_skip_rows(kernel: Array) -> bool:
     """Whether a product with `kernel` is slow enough to repay the branch that skips padding."""
-    return kernel.size >= _KERNEL_WORTH_A_BRANCH
+    return on_cpu() and kernel.size >= _KERNEL_WORTH_A_BRANCH
 
 
 def map_masked_rows(
@@ -108,10 +101,7 @@ def map_masked_rows(
         results = function(x.reshape(row_mask.size, -1)[order[:size]])
         return results.at[jnp.argsort(order)].get(mode="fill", fill_value=0)
 
-    return jax.lax.platform_dependent(
-        cpu=lambda: _at_smallest_size(row_mask, on_first_rows).reshape(*row_mask.shape, -1),
-        default=lambda: function(x),
-    )
+    return _at_smallest_size(row_mask, on_first_rows).reshape(*row_mask.shape, -1)
 
 
 def sum_outer_products(
@@ -126,10 +116,7 @@ def sum_outer_products(
     def on_first_rows(size: int) -> Array:
         return outer_products(x[order[:size]], y[order[:size]])
 
-    return jax.lax.platform_dependent(
-        cpu=lambda: _at_smallest_size(row_mask, on_first_rows),
-        default=lambda: x.T @ y,
-    )
+    return _at_smallest_size(row_mask, on_first_rows)
 
 
 def _selected_first(row_mask: Array) -> Array:

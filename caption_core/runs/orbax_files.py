@@ -19,14 +19,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
+import lazy_loader
 import numpy as np
-import orbax.checkpoint as ocp
 from etils import epath
 
 from caption_core.runtime.devices import wait_for_all_hosts
 from input_pipeline import UserError
 from input_pipeline.json_files import Location
 
+ocp = lazy_loader.load("orbax.checkpoint", suppress_warning=True)  # an export needs none of it
 Arrays = dict[str, np.ndarray]
 MARKER = "commit_success.txt"
 # How TensorStore, whose errors are all ValueErrors, words a fault of the storage. Error 2 is a
@@ -124,7 +125,7 @@ def _restore(path: Location, names: list[str]) -> tuple[dict[str, Arrays], dict[
     return items, notes
 
 
-def _writer(path: Location, items: Mapping[str, Arrays]) -> ocp.Checkpointer:
+def _writer(path: Location, items: Mapping[str, Arrays]) -> Any:
     in_place = ocp.path.atomicity.CommitFileTemporaryPath
     # Where no link could hide a pattern from Orbax, a file for each array needs no merging.
     arrays = ocp.PyTreeCheckpointHandler(use_ocdbt=not glob.has_magic(str(path)))

@@ -10,6 +10,7 @@ from jaxtyping import Array, Int
 
 from caption_core.modeling.losses import Objective, Sums
 from caption_core.modeling.model import CaptionModel, Weights, frozen_of, weights_of, with_weights
+from caption_core.runtime.target import on_cpu
 from caption_core.training.loss_scale import adjust_loss_scale, loss_scale_of
 from input_pipeline import Batch
 
@@ -115,11 +116,9 @@ def global_norm(arrays: Weights) -> Array:
 
 def _only_if(condition: Array, change: Callable, *arrays: Any) -> Any:
     """A CPU would copy every array to select; an accelerator would wait for the host to branch."""
-    change = jax.jit(change)  # traced once, though used twice below
-    return jax.lax.platform_dependent(
-        cpu=lambda: jax.lax.cond(condition, change, lambda *unchanged: unchanged, *arrays),
-        default=lambda: optax.tree.where(condition, change(*arrays), arrays),
-    )
+    if on_cpu():
+        return jax.lax.cond(condition, change, lambda *unchanged: unchanged, *arrays)
+    return optax.tree.where(condition, change(*arrays), arrays)
 
 
 def _accumulate(

@@ -62,14 +62,15 @@ class Validator:
             captions_per_image=config.data.captions_per_image,
             max_words=config.data.max_words,
             inputs=tuple(inputs),
-            buckets=1,
+            buckets=config.data.buckets,
         )
         smoothing = config.loss.get("label_smoothing", 0.0)
 
         def validation_loss(weights: Weights, batch: Batch) -> tuple[jax.Array, jax.Array]:
             trained = with_weights(model, weights)
-            states = trained.states(trained.encode(batch), batch.captions)
-            loss = cross_entropy(trained.output, states, batch.captions, smoothing)
+            memory = trained.encode(batch)
+            output, states = trained.readout(memory, trained.states(memory, batch.captions))
+            loss = cross_entropy(output, states, batch.captions, smoothing)
             return jax.lax.psum((loss, count_tokens(batch.captions)), AXIS)
 
         self._loss_and_tokens = devices.compile(validation_loss)

@@ -17,19 +17,15 @@ _AMPERE, _VOLTA = 8, 7  # the first of NVIDIA's cards with fast bfloat16, and wi
 
 
 class Placement:
-    def __init__(
-        self, devices: Sequence[jax.Device] = (), dtype: DTypeLike | None = None, on_cpu: int = 4
-    ) -> None:
-        """`on_cpu` is how many photos a CPU takes at once."""
+    def __init__(self, devices: Sequence[jax.Device] = (), dtype: DTypeLike | None = None) -> None:
         devices = devices or [d for d in open_devices() if d.process_index == jax.process_index()]
         self.count = len(devices)
         self.dtype = dtype or fastest_dtype(devices[0])
-        # A CPU is fastest while a batch's activations stay in its cache.
-        self.photos_at_once = self.count * (on_cpu if devices[0].platform == "cpu" else 32)
-        self.texts_at_once = 4 * self.photos_at_once
-        # In bfloat16 each shape rounds in its own way, so a photo alone could get another caption.
-        is_rounded = devices[0].platform == "cpu" and self.dtype == jnp.bfloat16
-        self._least = self.photos_at_once if is_rounded else 1
+        # A CPU gains nothing by a batch. In bfloat16 each shape rounds in its own way, so there a
+        # photo alone could get another caption than among others.
+        is_cpu = devices[0].platform == "cpu"
+        self.photos_at_once = self.count * (1 if is_cpu else 32)
+        self.texts_at_once = self.count * (16 if is_cpu else 128)
         self._kind = devices[0].device_kind
         self._have_run: set[tuple[int, ...]] = set()
         mesh = Mesh(np.array(devices), ("rows",))
@@ -46,7 +42,7 @@ class Placement:
     def run(self, tower: nnx.Module, *inputs: np.ndarray) -> Any:
         """The tower's outputs, which may still be under way."""
         rows = len(inputs[0])
-        padding = self.count * _compiled_size(math.ceil(max(rows, self._least) / self.count)) - rows
+        padding = self.count * _compiled_size(math.ceil(rows / self.count)) - rows
         padded = [np.pad(x, [(0, padding)] + [(0, 0)] * (x.ndim - 1), "edge") for x in inputs]
         with out_of_memory_hint("Lower --batch-size."):
             # Given inputs that are ready, a CPU works in this thread, whose freed memory is kept.

@@ -6,7 +6,7 @@ The weights start blank, and `siglip_files` fills them in.
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import jax
 import jax.numpy as jnp
@@ -71,9 +71,7 @@ class VisionTower(nnx.Module):
 
     def patches(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b patches width"]:
         x = self.patch_embedding(self._cut(pixels)) + self.positions[...]
-        for layer in self.layers:
-            x = layer(x)
-        return self.final_norm(x)
+        return self.final_norm(_through(self.layers, x))
 
     def pool(
         self, patches: Float[Array, "b patches width"], shares: Float[Array, "b boxes patches"]
@@ -102,10 +100,9 @@ class TextTower(nnx.Module):
 
     def __call__(self, tokens: Float[Array, "b length width"]) -> Float[Array, "b projection"]:
         """A unit vector for each text. Padding is not masked, and the last place is read out."""
-        x = tokens + self.positions[...]
-        for layer in self.layers:
-            x = layer(x)
-        return _unit(self.head(self.final_norm(x[:, -1])))
+        *earlier, last = self.layers
+        x = last(_through(earlier, tokens + self.positions[...]), first=-1)
+        return _unit(self.head(self.final_norm(x[:, 0])))
 
 
 class Block(nnx.Module):
@@ -113,9 +110,10 @@ class Block(nnx.Module):
         self.attention_norm, self.attention = LayerNorm(config), Attention(config, dtype)
         self.mlp_norm, self.mlp = LayerNorm(config), Mlp(config, dtype)
 
-    def __call__(self, x: Float[Array, "b n width"]) -> Float[Array, "b n width"]:
+    def __call__(self, x: Float[Array, "b n width"], first: int = 0) -> Float[Array, "b _ width"]:
+        """The places from `first` on are updated and returned."""
         normed = self.attention_norm(x)
-        x = x + self.attention(normed, normed)
+        x = x[:, first:] + self.attention(normed[:, first:], normed)
         return x + self.mlp(self.mlp_norm(x))
 
 
@@ -186,6 +184,13 @@ class LayerNorm(nnx.Module):
 
 def _blocks(config: TowerConfig, dtype: DTypeLike) -> nnx.List:
     return nnx.List(Block(config, dtype) for _ in range(config.num_hidden_layers))
+
+
+def _through(layers: Iterable[Block], x: Float[Array, "b n width"]) -> Float[Array, "b n width"]:
+    block = jax.jit(Block.__call__)  # so that one trace serves them all
+    for layer in layers:
+        x = block(layer, x)
+    return x
 
 
 def _unit(x: Float[Array, "*n width"]) -> Float[Array, "*n width"]:

@@ -63,8 +63,7 @@ class SmolVlmEncoder:
     text: Any = None
 
     def __init__(self, folder: Path, placement: Placement | None = None) -> None:
-        # One photo's activations already fill a CPU's cache.
-        self._files, self._placement = SmolVlmFiles(folder), placement or Placement(on_cpu=1)
+        self._files, self._placement = SmolVlmFiles(folder), placement or Placement()
         self.side, self.device = self._files.vision.image_size, str(self._placement)
         self.width = self._files.text_settings.get("hidden_size", 4096)
         self.batch_size = self._placement.photos_at_once
