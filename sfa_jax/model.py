@@ -222,7 +222,7 @@ class SFA(CaptionModel):
         return self.both_states(memory, captions, dropout, memory.recorded_gates is not None)[1]
 
     def readout(self, memory: Encoding, states: Float[Array, "B C T D"]) -> tuple[Output, Array]:
-        if self.prior:
+        if self.prior and type(self) is SFA:  # a subclass may change what the prior appends
             return self.prior.narrowed(self.output, states, memory.gist)
         return self.output, states
 

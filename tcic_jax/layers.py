@@ -118,7 +118,7 @@ class AttentionBlock(nnx.Module):
         dropout: Dropout,
     ) -> Float[Array, "*n T D"]:
         def add_and_norm(x: Array, attended: Array) -> Array:
-            return self.norm(x + dropout(attended, self.config.dropout))
+            return self.norm(x + layout().drop(dropout, attended, self.config.dropout))
 
         return layout().each_position(add_and_norm, x, self.attend(x, source, mask, dropout))
 
@@ -142,8 +142,8 @@ class FeedForwardBlock(nnx.Module):
     def __call__(self, x: Float[Array, "*n T D"], dropout: Dropout) -> Float[Array, "*n T D"]:
         def update(x: Array) -> Array:
             rate = self.config.inner_rate(self.config.activation_dropout)
-            hidden = dropout(jax.nn.relu(self.expand(x)), rate)
-            return self.norm(x + dropout(self.contract(hidden), self.config.dropout))
+            hidden = layout().drop(dropout, jax.nn.relu(self.expand(x)), rate)
+            return self.norm(x + layout().drop(dropout, self.contract(hidden), self.config.dropout))
 
         return layout().each_position(update, x)
 

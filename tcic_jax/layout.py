@@ -19,6 +19,10 @@ class Plain:
         """Applies a `function` that treats each position alike."""
         return function(*xs)
 
+    def drop(self, dropout: Dropout, x: Array, rate: float) -> Array:
+        """Dropout inside `each_position`, with the same mask in every layout."""
+        return jnp.moveaxis(dropout(jnp.moveaxis(x, -2, 0), rate), 0, -2)
+
     def split_heads(self, x: Float[Array, "*n T D"], heads: int) -> Float[Array, "*n heads T d"]:
         return x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3)
 
@@ -39,6 +43,9 @@ class PositionsFirst(Plain):
 
     def each_position(self, function: Callable[..., Array], *xs: Array) -> Array:
         return jnp.moveaxis(function(*(jnp.moveaxis(x, -2, 0) for x in xs)), 0, -2)
+
+    def drop(self, dropout: Dropout, x: Array, rate: float) -> Array:
+        return dropout(x, rate)
 
     def split_heads(self, x: Array, heads: int) -> Array:
         *outer, length, width = x.shape

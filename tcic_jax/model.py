@@ -144,7 +144,7 @@ class TCIC(CaptionModel):
         return self._with_prior(words, memory)
 
     def readout(self, memory: Encoding, states: Float[Array, "B C T D"]) -> tuple[Output, Array]:
-        if self.prior:
+        if self.prior and type(self) is TCIC:  # a subclass may change what the prior appends
             return self.prior.narrowed(self.output, states, memory.gist)
         return self.output, states
 

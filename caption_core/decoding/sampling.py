@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, UInt32
+from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.decoding.stepper import BLOCK, Stepper, in_blocks
-from caption_core.modeling.dropout import keyed_hash
 from caption_core.modeling.model import Carry
 from input_pipeline.text.vocabulary import END, PAD, START
 
@@ -92,7 +91,7 @@ def sampler(
 
     def noise_of(row: Array, number: Array) -> Array:
         own_key = jax.random.fold_in(jax.random.fold_in(key, row), number)
-        return jax.random.bits(own_key, (max_words, 2), jnp.uint32)
+        return jax.random.uniform(own_key, (max_words, 2))
 
     noise = jax.vmap(jax.vmap(noise_of, (None, 0)), (0, None))(rows, jnp.arange(count))
 
@@ -135,19 +134,20 @@ def _nucleus_threshold(probabilities: Array, top_p: float | Array) -> Float[Arra
     return jax.lax.fori_loop(0, 30, set_bit, zeros).view(jnp.float32)
 
 
-def draw(logits: Float[Array, "*n V"], keys: UInt32[Array, "*n 2"]) -> Int[Array, "*n"]:
-    """The Gumbel trick, for a block of the vocabulary and then for a token within it.
+def draw(logits: Float[Array, "*n V"], uniform: Float[Array, "*n 2"]) -> Int[Array, "*n"]:
+    """Inverse-CDF sampling of a block of the vocabulary, and then of a token within it.
 
-    That takes far fewer than V random numbers, and each stage is one reduction.
+    That takes two random numbers and two short running sums, where the Gumbel trick takes V
+    random numbers.
     """
-    mass = in_blocks(jnp.exp(logits - logits.max(axis=-1, keepdims=True)), 0).sum(axis=-1)
-    count = mass.shape[-1]
-    block = (jnp.log(mass) + _gumbel(keys, jnp.arange(count))).argmax(axis=-1)
-    tokens = block[..., None] * BLOCK + jnp.arange(BLOCK)
-    within = jnp.take_along_axis(logits, tokens, axis=-1, mode="fill", fill_value=-jnp.inf)
-    return block * BLOCK + (within + _gumbel(keys, count + tokens)).argmax(axis=-1)
+    blocks = in_blocks(jnp.exp(logits - logits.max(axis=-1, keepdims=True)), 0)
+    block = _invert_cdf(blocks.sum(axis=-1), uniform[..., 0])
+    within = jnp.take_along_axis(blocks, block[..., None, None], axis=-2)[..., 0, :]
+    return block * BLOCK + _invert_cdf(within, uniform[..., 1])
 
 
-def _gumbel(keys: UInt32[Array, "*n 2"], places: Int[Array, "*#n k"]) -> Float[Array, "*n k"]:
-    bits = keyed_hash(places.astype(jnp.uint32), keys[..., :1], keys[..., 1:])
-    return -jnp.log(-jnp.log(((bits >> 9) + 0.5) * 2.0**-23))
+def _invert_cdf(mass: Array, uniform: Array) -> Array:
+    """The last entry with any mass that starts at or before the draw, whatever the rounding."""
+    ends = mass.cumsum(axis=-1)
+    reached = (mass > 0) & (ends - mass <= uniform[..., None] * ends[..., -1:])
+    return jnp.where(reached, jnp.arange(mass.shape[-1]), 0).max(axis=-1)

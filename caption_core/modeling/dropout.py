@@ -46,7 +46,7 @@ NO_DROPOUT = Dropout()
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def _drop(x: Array, salt: UInt32[Array, " 2"], rate: float) -> Array:
     index = jax.lax.iota(jnp.uint32, x.size).reshape(x.shape)
-    keep = keyed_hash(index, salt[0], salt[1]) >= jnp.uint32(int(rate * 2**32))
+    keep = _mix(_mix(index + salt[0]) ^ salt[1]) >= jnp.uint32(int(rate * 2**32))
     return jnp.where(keep, x * (1 / (1 - rate)), 0)
 
 
@@ -55,11 +55,6 @@ def _drop_tangent(rate: float, primals: tuple, tangents: tuple) -> tuple[Array, 
     """The barrier hides from XLA that the masks are equal, so it hashes again and stores none."""
     x, salt = primals
     return _drop(x, salt, rate), _drop(tangents[0], jax.lax.optimization_barrier(salt), rate)
-
-
-def keyed_hash(index: UInt32[Array, "..."], first: Array, second: Array) -> UInt32[Array, "..."]:
-    """Random bits for each index, under a key of two words."""
-    return _mix(_mix(index + first) ^ second)
 
 
 def _mix(x: UInt32[Array, "..."]) -> UInt32[Array, "..."]:

@@ -212,9 +212,16 @@ def _steps_equal_teacher_forcing(subject: _Subject) -> Iterator[str]:
         memory = model.with_records(model.encode(batch), records)
         return model.output(model.states(memory, batch.captions))
 
+    def from_readout(model: CaptionModel, batch: Batch) -> Array:
+        memory = model.encode(batch)
+        output, states = model.readout(memory, model.states(memory, batch.captions))
+        return output(states)
+
     ways = {"`step`, taken token by token,": stepped}
     if type(subject.outline).with_records is not CaptionModel.with_records:
         ways["`states` after `with_records`"] = from_records
+    if type(subject.outline).readout is not CaptionModel.readout:
+        ways["`readout`"] = from_readout
     expected, expected_gradients = subject.with_gradients(teacher_forced)
     # A gradient that is truly zero is rounding noise, so each is judged against the largest too.
     floor = 0.01 * max(np.linalg.norm(x) for x in expected_gradients.values())

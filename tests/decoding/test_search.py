@@ -121,9 +121,9 @@ def test_draws_span_blocks_and_never_land_on_a_banned_token():
     probabilities = {5: 0.1, 127: 0.2, 128: 0.3, 299: 0.4}
     logits = np.full(300, -np.inf, np.float32)
     logits[list(probabilities)] = np.log(list(probabilities.values()))
-    keys = np.random.default_rng(0).integers(0, 2**32, (20_000, 2), np.uint32)
-    keys[0] = 0  # which hashes to the least noise
-    drawn = np.asarray(jax.jit(sampling.draw)(np.broadcast_to(logits, (20_000, 300)), keys))
+    uniform = np.random.default_rng(0).random((20_000, 2), np.float32)
+    uniform[:2] = [[0, 0], [1, 1]]
+    drawn = np.asarray(jax.jit(sampling.draw)(np.broadcast_to(logits, (20_000, 300)), uniform))
     assert set(drawn) == probabilities.keys()
     for token, p in probabilities.items():
         assert (drawn == token).mean() == pytest.approx(p, abs=0.015)

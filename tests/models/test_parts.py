@@ -70,11 +70,12 @@ def test_many_nodes_taken_a_few_images_at_a_time_give_the_same_gradient(monkeypa
 
 
 def test_the_accelerators_layout_gives_the_plain_ones_gradient_and_captions(monkeypatch):
-    model, batch = tiny_model("tcic"), random_batch()
+    model, batch = tiny_model("tcic", dropout=0.2, encoder_layers=1), random_batch()
 
     def results(weights):
         def loss(weights):
-            return TCICObjective(0.1, 0.5, 2.0)(with_weights(model, weights), batch, None).loss
+            objective = TCICObjective(0.1, 0.0, 0.0)
+            return objective(with_weights(model, weights), batch, jax.random.key(0)).loss
 
         found = beam_search(with_weights(model, weights), batch, max_words=5, beam_size=2)
         return jax.value_and_grad(loss)(weights), found.log_probabilities
