@@ -20,7 +20,6 @@ from input_pipeline.process import cpu_has_bfloat16
 _FEW_ROWS = 96
 _UNCACHED_KERNEL = 2**21  # entries: a kernel this large does not stay in the cache
 _KERNEL_WORTH_A_BRANCH = 2**18  # entries
-_UNCACHED_ROWS = 3 * 2**19  # entries
 _SIZES = 8  # how many row counts are compiled
 
 
@@ -40,16 +39,12 @@ def product(axes: str, first: Array, second: Array, dtype: DTypeLike | None = No
 
     XLA uses them only for bfloat16 operands and a float32 result, and ignores the precision.
     """
-    if not _rounds(first, second):
+    allowed = (first.dtype.name, second.dtype.name, jax.default_matmul_precision.value)
+    if not ("bfloat16" in allowed and on_cpu() and cpu_has_bfloat16()):
         return jnp.einsum(axes, first, second, preferred_element_type=dtype)
     operands = first.astype(jnp.bfloat16), second.astype(jnp.bfloat16)
     sums = jnp.einsum(axes, *operands, preferred_element_type=jnp.float32)
     return sums.astype(dtype or first.dtype)
-
-
-def _rounds(first: Array, second: Array) -> bool:
-    allowed = (first.dtype.name, second.dtype.name, jax.default_matmul_precision.value)
-    return "bfloat16" in allowed and on_cpu() and cpu_has_bfloat16()
 
 
 @jax.custom_vjp
@@ -71,9 +66,7 @@ _rows_times.defvjp(lambda *operands: (_rows_times(*operands), operands), _gradie
 def outer_products(
     x: Float[Array, "r i"], y: Float[Array, "r o"], dtype: DTypeLike | None = None
 ) -> Float[Array, "i o"]:
-    """xᵀ y. XLA's usual routine needs a copy of xᵀ, and slows once that leaves the cache."""
-    if x.size >= _UNCACHED_ROWS and not _rounds(x, y):
-        return jnp.matmul(x.T, y, preferred_element_type=dtype)
+    """xᵀ y, from a copy of xᵀ, for which XLA has a faster routine."""
     return product("ir,ro->io", _as_columns(x), y, dtype)
 
 

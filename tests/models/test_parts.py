@@ -122,7 +122,6 @@ def test_each_turn_of_each_loop_drops_its_own_elements():
 @pytest.mark.parametrize("rows", [3, 200])
 def test_products_and_their_derivatives_are_the_plain_ones(rows, monkeypatch):
     monkeypatch.setattr(matmul, "_UNCACHED_KERNEL", 0)
-    monkeypatch.setattr(matmul, "_UNCACHED_ROWS", 100)
     random = np.random.default_rng(0)
     x, kernel = (random.normal(size=size).astype(np.float32) for size in [(2, rows, 4), (4, 5)])
     y, backward = jax.vjp(matmul.matmul, x, kernel)

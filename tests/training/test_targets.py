@@ -5,6 +5,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 from jax.sharding import SingleDeviceSharding
 
@@ -16,6 +17,8 @@ from benchmarks.compiled.report import count
 from benchmarks.steps import TASKS
 from benchmarks.synthetic import COCO_SCHEMA
 from caption_core.modeling.model import weights_of
+from caption_core.runtime.devices import Devices
+from caption_core.runtime.target import on_cpu
 from tests.conftest import skip_or_fail
 from tests.support import PACKAGES, tiny_config
 
@@ -66,6 +69,18 @@ def test_a_step_compiles_for_cuda_and_reduces_its_gradients_once(
     weights = weights_of(PACKAGES[family].FAMILY.outline(config, COCO_SCHEMA))
     expected = 0 if task == "beam" else sum(weight.size for weight in weights.values())
     assert reduced == pytest.approx(expected, rel=0.01)
+
+
+def test_a_program_takes_the_ways_of_its_own_device(two_cards):
+    seen = []
+
+    def program(shared, batch):
+        seen.append(on_cpu())
+        return shared
+
+    for devices in (two_cards, jax.devices()):
+        Devices(devices=devices).compile(program).trace(0.0, np.zeros(2))
+    assert seen == [False, True]
 
 
 def test_a_loop_of_products_is_counted_as_by_hand(two_cards):
