@@ -20,9 +20,9 @@ from input_pipeline import Dataset, Schema, Vocabulary
 
 
 class Work(NamedTuple):
-    """For `fit`'s forecast: billions of operations, at the speed of a plain matrix product."""
+    """For `fit`'s forecast: billions of operations, at the speed of the fastest matrix product."""
 
-    photo: float = 37.0  # to encode it
+    photo: float = 44.0  # to encode it
     image: float = 0.0  # in a step, whatever its captions, with its share of validation
     caption: float = 0.27  # in an XE step
     sample: float = 0.25  # in an RL step

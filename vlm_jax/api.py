@@ -20,7 +20,7 @@ FAMILY = Family(
     explain=explanation.explain,
     encoder="HuggingFaceTB/SmolVLM-256M-Instruct",
     vocabulary=lambda schema: base_of(schema).vocabulary(schema.vocabulary.tokenizer),
-    work=Work(photo=180, image=90, caption=20, sample=32),
+    work=Work(photo=360, image=180, caption=40, sample=64),
 )
 
 get_config = functools.partial(family.get_config, family=FAMILY)

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 from caption_core.config.recipe_files import recipe_names
 from caption_core.family import Family, Work
 from input_pipeline import UserError
+from input_pipeline.encoders.placement import fastest_dtype
 from input_pipeline.encoders.pretrained import bytes_to_download
 from input_pipeline.photos.extractor import DETECTOR, ENCODER, Extractor
 from input_pipeline.photos.options import PhotoOptions
@@ -83,10 +84,11 @@ def forecast(photos: int, config: ConfigDict, size: Size, work: Work) -> str:
 
 
 def _billions_a_second() -> float:
-    devices, square, times = open_devices(), jnp.ones((_SIDE, _SIDE)), []
+    devices, times = open_devices(), []
+    square = jnp.ones((_SIDE, _SIDE), fastest_dtype(devices[0]))
     for _ in range(5):
         start = time.perf_counter()
-        jax.block_until_ready(square @ square)
+        jax.block_until_ready(jnp.matmul(square, square, preferred_element_type=jnp.float32))
         times.append(time.perf_counter() - start)
     return 2 * _SIDE**3 / min(times) / 1e9 * len(devices)
 
