@@ -19,7 +19,7 @@ from tests.conftest import skip_or_fail
 from tests.photos.studio import command, draw, run_extract, write_photos
 from tests.photos.test_caption import verb
 from tests.readers.files import write_json
-from tests.support import PACKAGES, tiny_config
+from tests.support import PACKAGES, relative_error, tiny_config
 
 pytestmark = pytest.mark.extras
 
@@ -68,7 +68,10 @@ def test_any_shape_works_and_the_batch_does_not_matter(models):
     for photo, found in zip(photos, together, strict=True):
         assert found["size"].tolist() == list(photo.size)
         assert np.isfinite(found["features"]).all()
-    for field, values in arrays_of(models, photos[3:])[0].items():
+    (alone,) = arrays_of(models, photos[3:])
+    # In bfloat16, another batch size rounds otherwise.
+    assert relative_error(together[3]["features"], alone.pop("features")) < 0.02
+    for field, values in alone.items():
         np.testing.assert_allclose(together[3][field], values, atol=0.01)
 
 
