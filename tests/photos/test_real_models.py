@@ -19,7 +19,7 @@ from tests.conftest import skip_or_fail
 from tests.photos.studio import command, draw, run_extract, write_photos
 from tests.photos.test_caption import verb
 from tests.readers.files import write_json
-from tests.support import PACKAGES, relative_error, tiny_config
+from tests.support import PACKAGES, tiny_config
 
 pytestmark = pytest.mark.extras
 
@@ -62,16 +62,15 @@ def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
     np.testing.assert_allclose(np.log(scenes / scenes[0]), logits - logits[0], atol=0.2)  # bfloat16
 
 
-def test_any_shape_works_and_the_batch_does_not_matter(models):
+def test_any_shape_works_and_the_batch_does_not_matter(recipe, in_float32):
+    # In bfloat16, another batch size rounds otherwise.
+    models = PhotoAnnotator(recipe, ["features", "scenes"], {})
     photos = [Image.new("RGB", (1, 1)), draw(size=(3000, 20)), draw("green"), draw("blue")]
     together = arrays_of(models, photos, 4)
     for photo, found in zip(photos, together, strict=True):
         assert found["size"].tolist() == list(photo.size)
         assert np.isfinite(found["features"]).all()
-    (alone,) = arrays_of(models, photos[3:])
-    # In bfloat16, another batch size rounds otherwise.
-    assert relative_error(together[3]["features"], alone.pop("features")) < 0.02
-    for field, values in alone.items():
+    for field, values in arrays_of(models, photos[3:])[0].items():
         np.testing.assert_allclose(together[3][field], values, atol=0.01)
 
 
