@@ -24,7 +24,7 @@ from caption_core.modeling.matmul import (
     product,
     sum_outer_products,
 )
-from caption_core.runtime.target import on_cpu
+from input_pipeline.target import on_cpu
 from sfa_jax.recurrence import Affine, Layers
 
 RowMask = Bool[Array, "*n"] | None  # True on the rows whose results are read; None is all

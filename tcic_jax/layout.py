@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from caption_core.modeling.dropout import Dropout
-from caption_core.runtime.target import on_cpu
+from input_pipeline.target import on_cpu
 
 _MANY_NODES, _FEW_IMAGES = 320, 4
 

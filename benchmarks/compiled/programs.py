@@ -40,12 +40,18 @@ class Program(NamedTuple):
     token_share: float  # of the positions that the loss could read, those that are not padding
 
     def lowered(self) -> Any:
-        return self.step.lower(*self.arguments)
+        with _tracing_for("GPU"):
+            return self.step.lower(*self.arguments)
+
+
+def _tracing_for(kind: str) -> Any:
+    """The default device, which a program may ask about, is the CPU here."""
+    return mock.patch("input_pipeline.target._device_kind", lambda: kind)
 
 
 def lower_for_tpu(program: Program) -> Any:
     """This takes no TPU library. `program` has its arguments on the CPU's devices."""
-    with mock.patch("caption_core.runtime.target._device_kind", lambda: "TPU"):
+    with _tracing_for("TPU"):
         traced = jax.jit(program.step).trace(*program.arguments)
     return traced.lower(lowering_platforms=("tpu",))
 

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from caption_core.runtime.target import on_cpu
 from input_pipeline import Dataset
 from input_pipeline.data.order import captioned_images
+from input_pipeline.target import on_cpu
 from input_pipeline.text.vocabulary import END, PAD
 
 ORDERS = 4

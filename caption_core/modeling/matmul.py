@@ -14,8 +14,8 @@ from flax.nnx.nn.dtypes import promote_dtype
 from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float
 
-from caption_core.runtime.target import on_cpu
 from input_pipeline.process import cpu_has_bfloat16
+from input_pipeline.target import on_cpu
 
 _FEW_ROWS = 96
 _UNCACHED_KERNEL = 2**21  # entries: a kernel this large does not stay in the cache

@@ -10,9 +10,9 @@ from jaxtyping import Array, Int
 
 from caption_core.modeling.losses import Objective, Sums
 from caption_core.modeling.model import CaptionModel, Weights, frozen_of, weights_of, with_weights
-from caption_core.runtime.target import on_cpu
 from caption_core.training.loss_scale import adjust_loss_scale, loss_scale_of
 from input_pipeline import Batch
+from input_pipeline.target import on_cpu
 
 Metrics = dict[str, Array]
 

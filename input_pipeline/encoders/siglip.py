@@ -14,12 +14,12 @@ from flax import nnx
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
+from input_pipeline.target import on_cpu
+
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_pytorch_tanh": jax.nn.gelu,
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
 }
-# A CPU uses its bfloat16 instructions only for a product whose sums are asked for in float32.
-_product = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -145,7 +145,7 @@ class Attention(nnx.Module):
             y.astype(self.out.weight.dtype).reshape(*y.shape[:2], self.heads, -1).swapaxes(1, 2)
             for y in (self.query(x), self.key(seen), self.value(seen))
         )
-        logits = _product("bhqd,bhkd->bhqk", q, k)
+        logits = jnp.einsum("bhqd,bhkd->bhqk", q, k, preferred_element_type=jnp.float32)
         weights = jax.nn.softmax(logits * q.shape[-1] ** -0.5 + bias).astype(v.dtype)
         mixed = _product("bhqk,bhkd->bhqd", weights, v).swapaxes(1, 2)
         return self.out(mixed.reshape(*mixed.shape[:2], -1))
@@ -180,6 +180,11 @@ class LayerNorm(nnx.Module):
 
     def __call__(self, x: Float[Array, "*n width"]) -> Float[Array, "*n width"]:
         return jax.nn.standardize(x, epsilon=self.epsilon) * self.weight[...] + self.bias[...]
+
+
+def _product(axes: str, first: Array, second: Array) -> Array:
+    """A CPU uses its bfloat16 instructions only where the result is asked for in float32."""
+    return jnp.einsum(axes, first, second, preferred_element_type=jnp.float32 if on_cpu() else None)
 
 
 def _blocks(config: TowerConfig, dtype: DTypeLike) -> nnx.List:

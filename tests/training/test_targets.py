@@ -18,7 +18,7 @@ from benchmarks.steps import TASKS
 from benchmarks.synthetic import COCO_SCHEMA
 from caption_core.modeling.model import weights_of
 from caption_core.runtime.devices import Devices
-from caption_core.runtime.target import on_cpu
+from input_pipeline.target import on_cpu
 from tests.conftest import skip_or_fail
 from tests.support import PACKAGES, tiny_config
 
