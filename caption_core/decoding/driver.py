@@ -1,7 +1,7 @@
 """Decodes any number of examples, in batches of few shapes, across the devices."""
 
 import functools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
@@ -17,10 +17,10 @@ from caption_core.modeling.model import CaptionModel, Weights, with_weights
 from caption_core.runtime.devices import AXIS, Devices
 from input_pipeline import Batch, Example, Schema, UserError
 from input_pipeline.data.batch import Shape, collate
+from input_pipeline.data.buckets import power_of_two, size_classes
 from input_pipeline.process import out_of_memory_hint
 from input_pipeline.text.vocabulary import END, PAD
 
-_ORDINARY_NODES = 256  # regions and relations
 _SAMPLES_AT_FULL_BATCH = 16  # with more samples an image, a batch has fewer images
 
 
@@ -126,7 +126,7 @@ class DecodingDriver:
     ) -> np.ndarray:
         """The log-probability of each example's tokens in `targets`."""
         longest = max(map(len, targets))
-        length = self._max_words if longest <= self._max_words else _round_up(longest)
+        length = self._max_words if longest <= self._max_words else power_of_two(longest)
         padded = np.array([[[*t, *[PAD] * (length - len(t))]] for t in targets], np.int32)
         program = self._program(captions.log_probability)
         return self._run(program, weights, examples, {}, length / self._max_words, padded)[:, 0]
@@ -147,7 +147,12 @@ class DecodingDriver:
         """
         arguments, results, order = self._devices.replicate(arguments), [], []
         with out_of_memory_hint("Lower decode.batch_size."):
-            batches = list(self._batches(examples, memory_factor))
+            room = self._batch_size / max(1, memory_factor)
+            batches = [
+                (places[start : start + size], size, shape)
+                for places, size, shape in size_classes(examples, self._inputs, room)
+                for start in range(0, len(places), size)
+            ]
             pending: list[tuple[Any, int]] = []
             for places, size, shape in tqdm(
                 batches, "decoding", leave=False, disable=None, delay=2
@@ -159,24 +164,6 @@ class DecodingDriver:
                     results.append(self._fetched(*pending.pop(0)))
             results.append(self._fetched(*pending.pop()))
         return jax.tree.map(lambda *parts: np.concatenate(parts)[np.argsort(order)], *results)
-
-    def _batches(
-        self, examples: Sequence[Example], memory_factor: float
-    ) -> Iterator[tuple[list[int], int, Shape]]:
-        """Each one's places among `examples`, its rows, and its shape.
-
-        Images of ordinary size share one shape. Larger ones go with those within a factor of two.
-        """
-        has_relations = "relations" in self._inputs
-        sizes = np.array([(len(e.features), has_relations and len(e.relations)) for e in examples])
-        classes = np.array([_round_up(max(int(n), _ORDINARY_NODES)) for n in sizes.sum(axis=1)])
-        for nodes in np.unique(classes).tolist():
-            places = np.flatnonzero(classes == nodes)
-            shape = Shape(*(-(-sizes[places].max(axis=0) // 4) * 4).tolist())
-            room = self._batch_size * _ORDINARY_NODES / nodes / max(1, memory_factor)
-            size = min(max(1, int(room)), _round_up(len(places)))
-            for start in range(0, len(places), size):
-                yield places[start : start + size].tolist(), size, shape
 
     def _batch_of(
         self,
@@ -221,8 +208,3 @@ def _check_met(rules: TokenRules | None, has_caption: np.ndarray) -> None:
             f"{np.argwhere(~has_caption)[0, 0]}: it came to a point where they ruled out every "
             "token. Loosen them, or search with a wider beam."
         )
-
-
-def _round_up(count: int) -> int:
-    """To a power of two, so that calls of many sizes share a few compilations."""
-    return 1 << (count - 1).bit_length()

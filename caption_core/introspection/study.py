@@ -16,6 +16,7 @@ from caption_core.introspection.findings import Attention, Findings, ImageFindin
 from caption_core.modeling.model import CaptionModel, Memory, ban_tokens
 from input_pipeline import Batch, Example, Schema, Vocabulary
 from input_pipeline.data.batch import Shape, collate
+from input_pipeline.data.buckets import size_classes
 
 _CANDIDATES = 5
 _ROWS_AT_ONCE = 64
@@ -109,30 +110,40 @@ class Study:
         examples: Sequence[Example],
         captions: Sequence[Sequence[int]] = (),
     ) -> Iterator[Any]:
-        """Each example's part of `function(model, batch)`, which is compiled for one shape.
+        """Each example's part of `function(model, batch)`, which is compiled for few shapes.
 
         `captions` puts one caption for each example in the batch, as word ids.
         """
         schema, inputs = self.captioner.schema, self.captioner.inputs
-        regions = max(len(example.features) for example in examples)
-        relations = max(len(e.relations) for e in examples) if "relations" in inputs else 0
 
-        def batch_of(start: int, size: int) -> Batch:
-            chunk = slice(start, start + size)
-            batch = collate(examples[chunk], range(size), Shape(regions, relations), schema, inputs)
-            return batch._replace(captions=self._padded(captions[chunk], size)[:, None])
+        def run_on(places: list[int], rows: int, shape: Shape) -> Iterator[Any]:
+            def batch_of(start: int) -> Batch:
+                chunk = places[start : start + rows]
+                batch = collate([examples[n] for n in chunk], range(rows), shape, schema, inputs)
+                tokens = self._padded([captions[n] for n in chunk if captions], rows)
+                return batch._replace(captions=tokens[:, None])
 
-        return self._in_batches(function, batch_of, len(examples))
+            return self._in_batches(function, batch_of, len(places), rows)
+
+        results_for: dict[int, Iterator[Any]] = {}
+        for alike in size_classes(examples, inputs, self._most_rows):
+            results_for |= dict.fromkeys(alike.places, run_on(*alike))
+        return (next(results_for[place]) for place in range(len(examples)))
 
     def run_on_captions(
         self, function: Callable[[Any, jax.Array], Any], captions: Sequence[Sequence[int]]
     ) -> Iterator[Any]:
         """Each caption's part of `function(model, tokens [n, T])`."""
+        rows = min(self._most_rows, len(captions))
 
-        def batch_of(start: int, size: int) -> np.ndarray:
-            return self._padded(captions[start : start + size], size)
+        def batch_of(start: int) -> np.ndarray:
+            return self._padded(captions[start : start + rows], rows)
 
-        return self._in_batches(function, batch_of, len(captions))
+        return self._in_batches(function, batch_of, len(captions), rows)
+
+    @property
+    def _most_rows(self) -> int:
+        return min(_ROWS_AT_ONCE, self.captioner.config.decode.batch_size)
 
     def _padded(self, captions: Sequence[Sequence[int]], rows: int) -> np.ndarray:
         tokens = np.zeros((rows, self.captioner.config.data.max_words), np.int32)
@@ -141,11 +152,10 @@ class Study:
         return tokens
 
     def _in_batches(
-        self, function: Callable, batch_of: Callable[[int, int], Any], count: int
+        self, function: Callable, batch_of: Callable[[int], Any], count: int, size: int
     ) -> Iterator[Any]:
-        size = min(_ROWS_AT_ONCE, self.captioner.config.decode.batch_size, count)
         for start in tqdm(range(0, count, size), "attention", leave=False, disable=None, delay=2):
-            found = _call(function, self.model, batch_of(start, size))
+            found = _call(function, self.model, batch_of(start))
             arrays, structure = jax.tree.flatten(jax.device_get(found))
             for row in range(min(size, count - start)):
                 yield jax.tree.unflatten(structure, [array[row] for array in arrays])

@@ -1,13 +1,45 @@
 """Groups of like-sized images, so that little of a batch is padding."""
 
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from input_pipeline.data.batch import Example, Shape
 
 # A bucket holds enough batches for their make-up to change from epoch to epoch.
 _MIN_BATCHES = 4
 # Each bucket costs a compilation, so a cut must save this share of the real nodes.
 _MIN_SAVING = 0.03
+_ORDINARY_NODES = 256  # regions and relations
+
+
+class SizeClass(NamedTuple):
+    places: list[int]  # among the examples
+    rows: int  # in each of its batches
+    shape: Shape
+
+
+def size_classes(
+    examples: Sequence[Example], inputs: Collection[str], batch_size: float
+) -> Iterator[SizeClass]:
+    """For a trained model, whose calls of many sizes should share a few compilations.
+
+    Images of ordinary size share one shape. Larger ones go with those within a factor of two,
+    and fewer at a time.
+    """
+    has_relations = "relations" in inputs
+    sizes = np.array([(len(e.features), has_relations and len(e.relations)) for e in examples])
+    classes = np.array([power_of_two(max(int(n), _ORDINARY_NODES)) for n in sizes.sum(axis=1)])
+    for nodes in np.unique(classes).tolist():
+        places = np.flatnonzero(classes == nodes)
+        shape = Shape(*(-(-sizes[places].max(axis=0) // 4) * 4).tolist())
+        room = max(1, int(batch_size * _ORDINARY_NODES / nodes))
+        yield SizeClass(places.tolist(), min(room, power_of_two(len(places))), shape)
+
+
+def power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()
 
 
 class _Cut(NamedTuple):

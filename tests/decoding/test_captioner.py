@@ -11,6 +11,7 @@ import sfa_jax
 from caption_core import beam_search
 from caption_core.decoding import driver
 from caption_core.decoding.captions import log_probability
+from caption_core.introspection.study import Study
 from input_pipeline import UserError
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.text.vocabulary import END, PAD, START, UNKNOWN
@@ -41,6 +42,19 @@ def test_a_large_image_pads_no_other_and_changes_no_result(captioner, images, mo
     assert shapes == [(8, 4), (3, 4), (1, -(-len(large) // 4) * 4)]
     # Attention and means over a region's copies are those over the region.
     assert samples == captioner.sample([*images[:2], images[0], *images[2:]])
+
+
+def test_a_study_pads_no_image_to_a_large_one_and_keeps_their_order(captioner, images):
+    features = np.tile(images[0].features, (150, 1))
+    large = dataclasses.replace(images[0], features=features, boxes=None)
+    mixed = [*images[:2], large, *images[2:]]
+    captions = [[4 + place] for place in range(len(mixed))]
+    seen = Study(captioner, None).run_model(lambda _, batch: batch, mixed, captions)
+    for example, caption, row in zip(mixed, captions, seen, strict=True):
+        regions = len(example.features)
+        assert len(row.features) < regions + 4
+        np.testing.assert_array_equal(row.features[:regions], example.features)
+        assert row.captions[0, 0] == caption[0]
 
 
 def test_other_words_are_obeyed_without_another_compilation(captioner, images, monkeypatch):
