@@ -9,8 +9,8 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 import vlm_jax
-from caption_core.captioner import list_photos
 from input_pipeline.process import tune_process
+from input_pipeline.readers.photo_files import list_photos
 
 Caption = Callable[[list[str]], list[str]]
 

@@ -33,15 +33,13 @@ from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
 from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.examples import PhotoReader, recipe_for_photos, with_encoder_copy
-from input_pipeline.readers.photo_files import Photo, find_photos, photo_at
+from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, Photo, list_photos, photo_at
 from input_pipeline.text.vocabulary import END
 
 RunPath = str | os.PathLike[str]
 AnyImage: TypeAlias = str | os.PathLike[str] | Image.Image | Example | np.ndarray
-AnyPhoto: TypeAlias = str | os.PathLike[str] | Image.Image
 Row: TypeAlias = dict[str, Any]
 PHOTOS_AT_ONCE = 32  # are decoded together, as they stream
-_PHOTO_TYPES = (str, os.PathLike, Image.Image)
 _LONGEST_CAPTION = 256  # words, for `log_probability`
 _TOP_P = settings.Rule(lambda value: 0 < value <= 1, "more than 0, and at most 1")
 
@@ -328,10 +326,10 @@ class Captioner:
 
     def examples(self, images: Iterable[AnyImage]) -> list[Example]:
         """Each image as the model reads it."""
-        if isinstance(images, (Example, *_PHOTO_TYPES)):
+        if isinstance(images, (Example, *PHOTO_TYPES)):
             raise UserError("caption takes a list of images. For one, pass [image].")
         found: list[Any] = list(images)
-        photos = {n: _photo(i) for n, i in enumerate(found) if isinstance(i, _PHOTO_TYPES)}
+        photos = {n: _photo(i) for n, i in enumerate(found) if isinstance(i, PHOTO_TYPES)}
         if photos:
             for n, seen in zip(photos, self.photo_reader.read(photos.values()), strict=True):
                 if seen.error:
@@ -373,25 +371,6 @@ class Captioner:
                 "dataset's example, an input_pipeline.Example, or an array of (regions, width)."
             )
         return self._complete(image, where)
-
-
-def list_photos(places: AnyPhoto | Iterable[AnyPhoto]) -> list[Any]:
-    """With each folder's photos in its place. Paths are strings, which take the least memory."""
-    photos: list[Any] = []
-    for place in [places] if isinstance(places, _PHOTO_TYPES) else places:
-        if isinstance(place, Image.Image):
-            photos.append(place)
-        elif not isinstance(place, str | os.PathLike):
-            raise UserError(f"A photo is a path or a PIL image, not a {type(place).__name__}.")
-        elif not (path := Path(place).expanduser()).is_dir():
-            if place is places and not path.exists():
-                raise UserError(f"{path} does not exist. Give a photo, or a folder of them.")
-            photos.append(str(path))
-        elif found := find_photos(path):
-            photos += map(str, found)
-        else:
-            raise UserError(f"{path} holds no photos, such as .jpg, .png or .heic. Check the path.")
-    return photos
 
 
 def _whole_number(lowest: int, highest: int) -> settings.Rule:

@@ -16,6 +16,7 @@ from input_pipeline import Example, UserError
 from input_pipeline.errors import log
 from input_pipeline.flags import path, positive
 from input_pipeline.outputs import new_file
+from input_pipeline.readers.photo_files import list_photos
 
 if TYPE_CHECKING:
     from caption_core.captioner import Captioner
@@ -105,8 +106,6 @@ def run(args: argparse.Namespace, family: "Family") -> None:
 
 def _photos(args: argparse.Namespace) -> tuple[list[str], int]:
     """Those that need a caption, and how many keep their sidecars."""
-    from caption_core.captioner import list_photos
-
     if args.sidecars not in (None, "skip", "overwrite"):  # as in: caption --sidecars photos/
         args.photos, args.sidecars = [path(args.sidecars), *args.photos], "skip"
     if not args.photos:

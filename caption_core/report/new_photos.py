@@ -7,12 +7,12 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from caption_core.captioner import Captioner, RunPath, list_photos
+from caption_core.captioner import Captioner, RunPath
 from caption_core.introspection.study import Population
 from caption_core.report.contents import Selection, ShownImage, check_count
 from input_pipeline import Example, UserError
 from input_pipeline.errors import log
-from input_pipeline.readers.photo_files import Photo, photo_at
+from input_pipeline.readers.photo_files import Photo, list_photos, photo_at
 
 
 def select_new_photos(

@@ -4,13 +4,17 @@ import functools
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+from PIL import Image
 
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.readers.image_names import is_photo, stem
 
+AnyPhoto: TypeAlias = str | os.PathLike[str] | Image.Image
+PHOTO_TYPES = (str, os.PathLike, Image.Image)
 MAX_FILE_BYTES = 2**30
 FIT_MARK = ".fit"  # is in a folder that fit has made, whose files are no part of a collection
 _TEXT = re.compile(r"(?i)\.(txt|caption|md|[ct]sv|jsonl?|xlsx|parquet|tar)$")
@@ -37,6 +41,25 @@ def find_photos(folder: Path) -> list[Path]:
         cause = "is not a folder" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {cause}. Give the folder of photos.")
     return photos_among(find_files(folder), folder)
+
+
+def list_photos(places: AnyPhoto | Iterable[AnyPhoto]) -> list[Any]:
+    """With each folder's photos in its place. Paths are strings, which take the least memory."""
+    photos: list[Any] = []
+    for place in [places] if isinstance(places, PHOTO_TYPES) else places:
+        if isinstance(place, Image.Image):
+            photos.append(place)
+        elif not isinstance(place, str | os.PathLike):
+            raise UserError(f"A photo is a path or a PIL image, not a {type(place).__name__}.")
+        elif not (path := Path(place).expanduser()).is_dir():
+            if place is places and not path.exists():
+                raise UserError(f"{path} does not exist. Give a photo, or a folder of them.")
+            photos.append(str(path))
+        elif found := find_photos(path):
+            photos += map(str, found)
+        else:
+            raise UserError(f"{path} holds no photos, such as .jpg, .png or .heic. Check the path.")
+    return photos
 
 
 def photos_among(files: Sequence[Path], folder: Path) -> list[Path]:
