@@ -9,8 +9,10 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from caption_core.modeling import matmul
 from caption_core.modeling.model import CaptionModel, Carry, Memory, ban_tokens
 from input_pipeline import Batch, UserError
+from input_pipeline.target import on_cpu
 from input_pipeline.text.vocabulary import START
 
 BLOCK = 128
@@ -67,7 +69,7 @@ def in_blocks(values: Float[Array, "*n V"], filler: float) -> Float[Array, "*n b
 
 def stepper_of(model: CaptionModel, memory: Memory, active: Array, max_words: int) -> Stepper:
     """`model` over the `memory` that it encoded, with the special tokens ruled out."""
-    model = _with_cast_layers(model)
+    model = _ready_to_repeat(model)
 
     def step(carry: Carry, previous: Array, position: Array) -> tuple[Array, Carry]:
         logits, carry = model.step(memory, carry, previous, position)
@@ -76,14 +78,18 @@ def stepper_of(model: CaptionModel, memory: Memory, active: Array, max_words: in
     return Stepper(lambda count: model.start(memory, count, max_words), step, active, max_words)
 
 
-def _with_cast_layers(model: CaptionModel) -> CaptionModel:
-    """A linear layer would otherwise cast its weights to its own type anew for every word."""
+def _ready_to_repeat(model: CaptionModel) -> CaptionModel:
+    """A copy whose layers do once, before the first word, what they would do anew for each."""
     model = nnx.clone(model)
     for _, layer in nnx.iter_graph(model):
+        if isinstance(layer, nnx.LayerNorm) and not on_cpu():
+            layer.use_fast_variance = False  # a GPU then takes one kernel for it, not three
         if isinstance(layer, nnx.Linear) and layer.dtype is not None:
             for weight in (layer.kernel, layer.bias):
                 if weight is not None:
                     weight.set_value(weight[...].astype(layer.dtype))
+            if layer.dot_general is matmul.dot_general and not on_cpu():
+                layer.dot_general = matmul.padded_dot_general(layer.kernel[...])
     return model
 
 

@@ -28,6 +28,13 @@ def dot_general(x: Array, kernel: Array, axes: Any, **options: Any) -> Array:
     return matmul(x, kernel)
 
 
+def padded_dot_general(kernel: Float[Array, "i o"]) -> Callable[..., Array]:
+    """For a loop, inside which a GPU would pad `kernel` to a multiple of 8 at every turn."""
+    outputs = kernel.shape[1]
+    padded = jnp.pad(kernel, [(0, 0), (0, -outputs % 8)])
+    return lambda x, *_, **__: matmul(x, padded)[..., :outputs]
+
+
 def matmul(x: Float[Array, "*n i"], kernel: Float[Array, "i o"]) -> Float[Array, "*n o"]:
     """x @ kernel. It has a gradient, but no forward derivative."""
     rows, kernel = promote_dtype((x.reshape(-1, x.shape[-1]), kernel))
