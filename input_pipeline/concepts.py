@@ -16,6 +16,7 @@ from tqdm import tqdm
 from input_pipeline.data.batch import CONCEPTS_KEPT
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.json_files import Location
+from input_pipeline.process import cpu_has_bfloat16
 from input_pipeline.text.function_words import FUNCTION_WORDS
 from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import SPECIAL_WORDS, Vocabulary
@@ -136,8 +137,9 @@ def _training(steps: int) -> tuple[Callable, Callable]:
     optimizer = optax.adam(optax.linear_schedule(0.1, 0, steps))
 
     def product(*operands: jax.Array) -> jax.Array:
-        """In bfloat16, whose rounding is far below a batch's own noise."""
-        return jax.lax.dot(*(x.astype("bfloat16") for x in operands), preferred_element_type="f4")
+        """In bfloat16 where that is quicker. Its rounding is far below a batch's own noise."""
+        dtype = "bfloat16" if cpu_has_bfloat16() else "float32"
+        return jax.lax.dot(*(x.astype(dtype) for x in operands), preferred_element_type="f4")
 
     def update(weights: tuple, state: tuple, batch: tuple, penalty: float) -> tuple:
         (kernel, bias), (inputs, columns, targets) = weights, batch
