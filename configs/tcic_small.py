@@ -13,6 +13,7 @@ def get_config() -> ConfigDict:
     config.model.update(graph_mask="incident", dropout=0.3, standardise_features=True)
     config.model.word_prior = 256
     config.loss.update(label_smoothing=0.1, reconstruction_weight=0.2, alignment_weight=2.0)
+    config.loss.encoded_captions = 1
     config.xe.update(epochs=20, batch_size=32, learning_rate=3e-3, warmup=0.05, beta2=0.98)
     config.xe.update(weight_decay=0.1, clip_norm=1.0, average=0.1)
     config.rl.update(epochs=4, batch_size=32, learning_rate=2e-4, warmup=0.05)
