@@ -21,7 +21,7 @@ class WordVectors:
     """The words in the space of the photos' features, along their principal axes.
 
     Args:
-      vectors: A row for each token, which is zero for the special ones.
+      vectors: A row for each token, which is zero where it has no vector.
       counts: How often the training captions use each token.
       photos: The whole-photo features of some training images, as the model reads them.
     """
@@ -109,7 +109,8 @@ class WordPrior(nnx.Module):
         size = self.axes.shape[1]
         axes = np.pad(words.axes[:, :size], [(0, 0), (0, max(0, size - words.axes.shape[1]))])
         centre, rows = words.photos.mean(axis=0), (words.vectors @ axes).T
-        gain = _PRIOR_STRENGTH / max(((words.photos - centre) @ axes @ rows).std(), 1e-3)
+        likenesses = (words.photos - centre) @ axes @ rows[:, rows.any(axis=0)]
+        gain = _PRIOR_STRENGTH / max(likenesses.std(), 1e-3)
         self.centre[...], self.axes[...] = (
             jnp.asarray(centre),
             jnp.asarray(axes * gain / _STIFFNESS),

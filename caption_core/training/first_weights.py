@@ -18,6 +18,8 @@ from input_pipeline.photos.extractor import Extractor, is_recipe
 from input_pipeline.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN
 
 _CALIBRATION_IMAGES = 256
+# Or one for each training image, if that is more. Three words cost as much to embed as a photo.
+_WORDS_TO_EMBED = 1000
 
 
 def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Arrays:
@@ -42,13 +44,20 @@ def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Array
         training = dataset.read(dataset.indices("train"))
         statistics = feature_statistics(example.features for example in training)
         photos = (photos - statistics[MEAN]) / statistics[DEVIATION]
-    if config.word_vectors and (vectors := _embed_words(schema)) is not None:
-        model.start_from_words(WordVectors(vectors, _token_counts(dataset), photos))
+    if config.word_vectors:
+        counts, most = _token_counts(dataset), max(_WORDS_TO_EMBED, len(dataset.indices("train")))
+        if (vectors := _embed_words(schema, _commonest_words(counts, most))) is not None:
+            model.start_from_words(WordVectors(vectors, counts, photos))
     return jax.device_get(weights_of(model)) | statistics
 
 
-def _embed_words(schema: Schema) -> np.ndarray | None:
-    """[V, F], by the text tower of the encoder that made the features, if it has one."""
+def _commonest_words(counts: np.ndarray, most: int) -> np.ndarray:
+    first = len(SPECIAL_WORDS)
+    return first + np.argsort(-counts[first:], kind="stable")[:most]
+
+
+def _embed_words(schema: Schema, tokens: np.ndarray) -> np.ndarray | None:
+    """[V, F], and zero for other tokens, if the encoder that made the features has a text tower."""
     from input_pipeline.encoders.loading import is_siglip, load_encoder
 
     source, vocabulary = schema.sources["features"], schema.vocabulary
@@ -61,9 +70,11 @@ def _embed_words(schema: Schema) -> np.ndarray | None:
         return None
     if not (is_siglip(folder) and (tower := load_encoder(folder).text)):
         return None
-    words = vocabulary.known_words[len(SPECIAL_WORDS) :]
-    prompts = [f"a photo of {vocabulary.tokenizer.join([word])}." for word in words]
-    return np.pad(tower.embed_names(prompts, "words"), [(len(SPECIAL_WORDS), 0), (0, 0)])
+    words = (vocabulary.tokenizer.join([vocabulary.known_words[token]]) for token in tokens)
+    embedded = tower.embed_names([f"a photo of {word}." for word in words], "words")
+    vectors = np.zeros((vocabulary.size, embedded.shape[1]), embedded.dtype)
+    vectors[tokens] = embedded
+    return vectors
 
 
 def _token_counts(dataset: Dataset) -> np.ndarray:

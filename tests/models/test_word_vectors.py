@@ -1,6 +1,9 @@
 """Weights that start from the words' vectors, on synthetic photos that each show one word."""
 
+import collections
 import dataclasses
+from types import SimpleNamespace
+from unittest import mock
 
 import jax
 import numpy as np
@@ -11,8 +14,11 @@ import sfa_jax
 import tcic_jax
 from caption_core.modeling.model import shift_right
 from caption_core.modeling.word_vectors import WordPrior, WordVectors
+from caption_core.training import first_weights
 from input_pipeline.data.batch import Shape, collate
+from input_pipeline.encoders import loading
 from input_pipeline.photos.extractor import NAME
+from tests.support import FEATURES, tiny_config, write_dataset
 
 SPECIAL = 4
 
@@ -34,9 +40,34 @@ def test_the_prior_adds_each_words_likeness_to_the_photo_times_the_gate():
 
     centred = vectors - vectors.mean(axis=0)
     likeness = centred @ centred.T / np.linalg.norm(centred, axis=1)
-    likeness = np.pad(likeness, [(0, 0), (SPECIAL, 0)])
+    likeness = np.pad(likeness / likeness.std(), [(0, 0), (SPECIAL, 0)])
     gate = 2 / (1 + np.exp(-states.sum(axis=-1, keepdims=True)))
-    np.testing.assert_allclose(added, gate * 1.5 * likeness[:, None] / likeness.std(), atol=2e-3)
+    np.testing.assert_allclose(added, gate * 1.5 * likeness[:, None], atol=2e-3)
+
+
+def test_only_the_commonest_words_are_embedded_and_each_keeps_its_row(tmp_path, monkeypatch):
+    dataset = write_dataset(tmp_path / "data", train=5, recipe={"name": NAME})
+    words, asked, found = dataset.schema.vocabulary.known_words, [], []
+
+    def embed_names(prompts, what):
+        asked.extend(prompt.removeprefix("a photo of ").rstrip(".") for prompt in prompts)
+        return np.outer([words.index(word) for word in asked], np.ones(FEATURES))
+
+    encoder = SimpleNamespace(text=SimpleNamespace(embed_names=embed_names))
+    monkeypatch.setattr(first_weights, "Extractor", mock.Mock())
+    monkeypatch.setattr(loading, "is_siglip", lambda folder: True)
+    monkeypatch.setattr(loading, "load_encoder", lambda folder: encoder)
+    monkeypatch.setattr(first_weights, "_WORDS_TO_EMBED", 3)  # so the five images set the number
+    monkeypatch.setattr(first_weights, "WordVectors", lambda vectors, *_: found.append(vectors))
+    monkeypatch.setattr(sfa_jax.SFA, "start_from_words", lambda *_: None)
+    config = tiny_config("sfa", dataset, word_vectors=True)
+    first_weights.first_weights(config, sfa_jax.FAMILY, dataset)
+
+    texts = [text for index in dataset.indices("train") for text in dataset.captions(index)]
+    counts = collections.Counter(" ".join(texts).lower().replace(".", "").split())
+    assert len(words) - SPECIAL > 5
+    assert [counts[word] for word in asked] == [count for _, count in counts.most_common(5)]
+    assert found[0][:, 0].tolist() == [row * (word in asked) for row, word in enumerate(words)]
 
 
 @pytest.mark.parametrize(("package", "prior"), [(tcic_jax, 0), (tcic_jax, 32), (sfa_jax, 32)])

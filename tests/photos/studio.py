@@ -94,7 +94,7 @@ def use_mean_colours(patch):
     stand_in = MeanColours()
     patch.setattr(annotator, "PhotoAnnotator", stand_in.load)
     patch.setattr(Pretrained, "find", lambda name: Pretrained(name, "0", name))
-    patch.setattr(first_weights, "_embed_words", lambda schema: None)  # it has no text tower
+    patch.setattr(first_weights, "_embed_words", lambda *_: None)  # it has no text tower
     patch.setattr(options, "require_extra", lambda: None)
     patch.setattr(options, "tokens_a_side", lambda encoder: 0)
     patch.setattr(planning, "bytes_to_download", lambda *_: 0)
