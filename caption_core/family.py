@@ -69,20 +69,33 @@ class Family:
 
     def outline(self, config: ConfigDict, schema: Schema) -> CaptionModel:
         """The model with shapes in place of its weights, which costs nothing to build."""
-        return nnx.eval_shape(lambda: self._build(config, schema, 0))
+        return nnx.eval_shape(lambda: self._build(config, schema, _OneKey.rngs()))
 
     def new_model(self, config: ConfigDict, schema: Schema) -> CaptionModel:
         """With new weights from the config's seed, and with its frozen ones."""
-        model = self._build(config, schema, config.seed)
+        model = self._build(config, schema, nnx.Rngs(config.seed))
         return with_weights(model, {**weights_of(model), **jax.device_put(model.read_frozen())})
 
     def spelled(self, dataset: Dataset) -> Dataset:
         """With its captions in the model's tokens."""
         return dataset.spelled_in(self.vocabulary(dataset.schema))
 
-    def _build(self, config: ConfigDict, schema: Schema, seed: int) -> CaptionModel:
+    def _build(self, config: ConfigDict, schema: Schema, rngs: nnx.Rngs) -> CaptionModel:
         own = dataclasses.replace(schema, vocabulary=self.vocabulary(schema))
-        return self.build_model(config, own, nnx.Rngs(seed))
+        return self.build_model(config, own, rngs)
+
+
+class _OneKey(nnx.RngStream):
+    """For shapes alone. Under a trace, each key that Flax counts takes longer than the last."""
+
+    @classmethod
+    def rngs(cls) -> nnx.Rngs:
+        rngs = nnx.Rngs(0)
+        rngs.default = cls(0, tag="default")
+        return rngs
+
+    def __call__(self) -> jax.Array:
+        return self.key[...]
 
 
 def get_config(recipe: str | os.PathLike[str] | None = None, *, family: Family) -> ConfigDict:
