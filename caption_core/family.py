@@ -91,7 +91,7 @@ class _OneKey(nnx.RngStream):
     @classmethod
     def rngs(cls) -> nnx.Rngs:
         rngs = nnx.Rngs(0)
-        rngs.default = cls(0, tag="default")
+        rngs.default = cls(0, tag="default")  # type: ignore[attr-defined]
         return rngs
 
     def __call__(self) -> jax.Array:

@@ -48,9 +48,12 @@ def test_boxes_and_texts_get_the_embeddings_that_numpy_gives(tiny):
     assert encoder.text.logit_scale == pytest.approx(np.exp(by_hand.W["logit_scale"][0]))
 
 
+@pytest.mark.parametrize("as_on_cpu", [True, False])
 @pytest.mark.parametrize(("dtype", "error"), [(jnp.bfloat16, 0.1), (jnp.float16, 0.01)])
-def test_half_precision_changes_only_the_rounding(tiny, dtype, error):
-    features = SiglipEncoder(tiny, Placement(dtype=dtype)).encode(PIXELS, BOXES)
+def test_half_precision_changes_only_the_rounding(tiny, dtype, error, as_on_cpu, monkeypatch):
+    monkeypatch.setattr("input_pipeline.encoders.siglip.on_cpu", lambda: as_on_cpu)
+    with jax.disable_jit(not as_on_cpu):  # or the CPU's trace would be used again
+        features = SiglipEncoder(tiny, Placement(dtype=dtype)).encode(PIXELS, BOXES)
     assert features.dtype == np.float32
     assert error / 100 < np.abs(np.asarray(features) - expected()).max() < error
 

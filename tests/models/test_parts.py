@@ -69,7 +69,7 @@ def test_many_nodes_taken_a_few_images_at_a_time_give_the_same_gradient(monkeypa
     assert relative_error(loss_and_gradient(), whole) < 1e-5
 
 
-def test_the_accelerators_layout_gives_the_plain_ones_gradient_and_captions(monkeypatch):
+def test_the_accelerators_ways_give_the_cpus_gradient_and_captions(monkeypatch):
     model, batch = tiny_model("tcic", dropout=0.2, encoder_layers=1), random_batch()
 
     def results(weights):
@@ -82,7 +82,8 @@ def test_the_accelerators_layout_gives_the_plain_ones_gradient_and_captions(monk
 
     assert type(layout.layout()) is layout.Plain
     plain = jax.jit(results)(weights_of(model))
-    monkeypatch.setattr("tcic_jax.layers.layout", layout.PositionsFirst)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert type(layout.layout()) is layout.PositionsFirst
     assert relative_error(jax.jit(lambda w: results(w))(weights_of(model)), plain) < 1e-5
 
 
