@@ -79,11 +79,11 @@ def stepper_of(model: CaptionModel, memory: Memory, active: Array, max_words: in
 
 
 def _ready_to_repeat(model: CaptionModel) -> CaptionModel:
-    """A copy whose layers do once, before the first word, what they would do anew for each."""
+    """A copy for the loop over words, which would otherwise cast and pad weights at every turn."""
     model = nnx.clone(model)
     for _, layer in nnx.iter_graph(model):
         if isinstance(layer, nnx.LayerNorm) and not on_cpu():
-            layer.use_fast_variance = False  # a GPU then takes one kernel for it, not three
+            layer.use_fast_variance = False  # a GPU then takes one kernel for it, not two or three
         if isinstance(layer, nnx.Linear) and layer.dtype is not None:
             for weight in (layer.kernel, layer.bias):
                 if weight is not None:
