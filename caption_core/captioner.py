@@ -182,33 +182,45 @@ class Captioner:
           min_words: The fewest words in a caption, counting the prefix.
           logit_callback: A constraint of your own: see `Constraints`.
         """
-        search = self.decoding(beam_size, length_penalty)[:2]
-        constraints = self.constraints(
+        rows = self.caption_rows(
+            images,
+            beam_size=beam_size,
+            length_penalty=length_penalty,
             no_repeat_ngram_size=no_repeat_ngram_size,
             prefix=prefix,
             banned_words=banned_words,
             min_words=min_words,
             logit_callback=logit_callback,
         )
+        return [row["caption"] for row in rows]
+
+    def caption_rows(
+        self,
+        images: Iterable[AnyImage],
+        *,
+        beam_size: int | None = None,
+        length_penalty: float | None = None,
+        **constraints: Any,
+    ) -> list[Row]:
+        """Each image's `caption`, and `cut`, which is true if it reached the length limit."""
+        search = self.decoding(beam_size, length_penalty)[:2]
+        rules = self._rules(self.constraints(**constraints))
         if not (examples := self.examples(images)):
             return []
-        tokens = self._driver.decode(self._weights, examples, *search, self._rules(constraints))
-        return [self._habits.write(row) for row in tokens.tolist()]
+        tokens = self._driver.decode(self._weights, examples, *search, rules).tolist()
+        return [{"caption": self._habits.write(row), "cut": END not in row} for row in tokens]
 
     def describe(
         self, photos: AnyPhoto | Iterable[AnyPhoto], *, match: bool = False, **options: Any
     ) -> list[Row]:
-        """A dict for each photo: `file`, and `error` or else `caption`, `familiar`, `familiarity`.
+        """A dict a photo: `file`, and `error` or else `caption`, `cut`, `familiar`, `familiarity`.
 
         Args:
           photos: A folder, with its subfolders; a photo's path or a PIL image; or a list of them.
           match: Whether to add `match`, the agreement between each photo and its caption.
           options: Those of `caption`.
         """
-
-        def write(examples: list[Example]) -> list[Row]:
-            return [{"caption": text} for text in self.caption(examples, **options)]
-
+        write = functools.partial(self.caption_rows, **options)
         return list(self.stream(list_photos(photos), write, match))
 
     def stream(
@@ -290,6 +302,19 @@ class Captioner:
           seed: With an image's index in `images`, it fixes the image's samples.
           constraints: Those of `caption`.
         """
+        rows = self.sample_rows(images, count, temperature, top_p, seed, **constraints)
+        return [row["samples"] for row in rows]
+
+    def sample_rows(
+        self,
+        images: Iterable[AnyImage],
+        count: int,
+        temperature: float = 1.0,
+        top_p: float = 1.0,
+        seed: int = 0,
+        **constraints: Any,
+    ) -> list[Row]:
+        """Each image's `samples`, and as `cut` whether each of them reached the length limit."""
         settings.check_value("The number of samples", count, _whole_number(1, 10_000))
         settings.check_value("The temperature", temperature, settings.between(0.001, 1000))
         settings.check_value("top_p", top_p, _TOP_P)
@@ -298,7 +323,10 @@ class Captioner:
         if not (examples := self.examples(images)):
             return []
         drawn = self._driver.sample(self._weights, examples, count, temperature, top_p, seed, rules)
-        return [list(map(self._habits.write, rows)) for rows in drawn.tolist()]
+        return [
+            {"samples": list(map(self._habits.write, rows)), "cut": [END not in r for r in rows]}
+            for rows in drawn.tolist()
+        ]
 
     def log_probability(self, images: Iterable[AnyImage], captions: Iterable[str]) -> list[float]:
         """log p(caption | image) for each pair: the natural log, summed over the caption's words.

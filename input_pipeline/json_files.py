@@ -1,7 +1,10 @@
 """The files of datasets and runs: JSON, and writing a file whole or not at all."""
 
 import contextlib
+import errno
+import hashlib
 import json
+import os
 import pathlib
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +14,8 @@ from input_pipeline.errors import UserError
 
 # A pathlib.Path, or the etils.epath.Path of a run in a bucket.
 Location: TypeAlias = Any
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_LONGEST_NAME = 255  # bytes, on nearly every disk
 _CURE = "Free some space if the disk is full, or choose a place that you can write to."
 
 
@@ -34,14 +39,22 @@ def write_json(path: Location, value: Any, indent: int | None = None) -> None:
 
 def write_whole(path: Location, content: bytes) -> None:
     """Readers see the old file or the new one, never half of one."""
-    partial = path.parent / f".{path.name}.partial"
+    partial = hidden_beside(path, ".partial")
     with writing(path):
         try:
             partial.write_bytes(content)
+            partial.replace(path)
         except OSError:
             partial.unlink(missing_ok=True)
             raise
-        partial.replace(path)
+
+
+def hidden_beside(path: Location, ending: str) -> Location:
+    """A place for the work on `path`, which is always the same, and fits wherever `path` does."""
+    name = f".{path.name}{ending}"
+    if len(encoded := os.fsencode(name)) > _LONGEST_NAME:
+        name = f".{hashlib.sha256(encoded).hexdigest()[:16]}{ending}"
+    return path.parent / name
 
 
 @contextlib.contextmanager
@@ -52,6 +65,8 @@ def writing(path: Location, cure: str = _CURE) -> Iterator[None]:
     except OSError as error:
         cause = error.__cause__ if isinstance(error, WriteError) else error
         reason = getattr(cause, "strerror", None) or cause
+        if getattr(cause, "errno", None) == errno.ENAMETOOLONG:
+            cure = "Choose a shorter name."
         raise WriteError(f"{path} could not be written ({reason}). {cure}") from cause
 
 

@@ -5,7 +5,6 @@ and the next command finds what a killed one left, to clear it or to carry on fr
 """
 
 import contextlib
-import errno
 import os
 import shutil
 from collections.abc import Iterator
@@ -14,12 +13,18 @@ from pathlib import Path
 import filelock
 
 from input_pipeline.errors import UserError
-from input_pipeline.json_files import WriteError, read_json, write_json, writing
+from input_pipeline.json_files import (
+    NO_ROOM,
+    WriteError,
+    hidden_beside,
+    read_json,
+    write_json,
+    writing,
+)
 
 LOCK = ".lock"
 _SCRATCH = ".unfinished"
 _MOVING = ".moving.json"  # the names that are on their way into the destination
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @contextlib.contextmanager
@@ -110,7 +115,7 @@ def _taken(path: Path, flag: str) -> UserError:
 
 
 def _beside(path: Path) -> Path:
-    return path.parent / f".{path.name}{_SCRATCH}"
+    return hidden_beside(path, _SCRATCH)
 
 
 def _is_free(folder: Path) -> bool:
@@ -136,7 +141,7 @@ def _working_in(scratch: Path, path: Path, flag: str, resume: bool) -> Iterator[
             keep = isinstance(error, _NotMovedError) or (resume and has_work)
             _undo_half_a_move(scratch / "whole", path)
             cause = error.__cause__ if isinstance(error, WriteError) else error
-            if isinstance(cause, OSError) and cause.errno in _NO_ROOM:
+            if isinstance(cause, OSError) and cause.errno in NO_ROOM:
                 raise WriteError(
                     f"{path} could not be written: the disk is full. Free some space and run the "
                     f"same command again, or choose a {flag} on another disk."

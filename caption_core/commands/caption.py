@@ -3,6 +3,7 @@
 import argparse
 import collections
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -71,7 +72,11 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             bar = tqdm(rows, "photos", len(photos), False, initial=start, disable=None, delay=2)
             for photo, row in zip(photos[start:], bar, strict=True):
                 if args.sidecars and "error" not in row:
-                    sidecars.write(photo, row_files.captions_of(row), args.sidecars == "overwrite")
+                    texts = [line["caption"] for line in row_files.one_for_each_caption(row)]
+                    if refusal := sidecars.write(photo, texts, args.sidecars == "overwrite"):
+                        counts["unwritten"] += 1
+                        with tqdm.external_write_mode():
+                            log.warning(refusal)
                 yield row
 
         if file:
@@ -80,7 +85,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             job["model"] += [args.encoder] * (not args.workdir)  # which then names the model
             rows = row_files.resumed(file.parent, job, photos, rows_from, PHOTOS_AT_ONCE)
             columns = ["file", "caption", "familiar", "familiarity", *["match"] * args.match]
-            row_files.write_rows(file, _counted(rows, counts), [*columns, "error"])
+            row_files.write_rows(file, _counted(rows, counts), [*columns, "error", "cut"])
         else:
             for row in _counted(rows_from(0), counts):
                 _print(row, args.json)
@@ -101,6 +106,19 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         log.warning(
             f"{counts['unfamiliar']:,} of {len(photos):,} photos are unlike the training photos. "
             "Check their captions before you use them."
+        )
+    if counts["cut"]:
+        recipe = "" if args.workdir else f"--config {family.name}_untrained and "
+        log.warning(
+            f"{counts['cut']:,} of {counts['captions']:,} captions reached the limit of "
+            f"{captioner.config.data.max_words} {captioner.vocabulary.unit}, and may stop "
+            "mid-sentence. For longer ones, fit in a new --workdir with "
+            f"{recipe}a larger --config.data.max_words."
+        )
+    if counts["unwritten"]:
+        raise UserError(
+            f"{counts['unwritten']:,} photos got no .txt, for the causes above. The others have "
+            "theirs. Mend those, or write the captions to one file with --out."
         )
 
 
@@ -128,7 +146,8 @@ def _counted(rows: Iterable[Row], counts: collections.Counter[str]) -> Iterator[
             with tqdm.external_write_mode():
                 log.warning(f"skipped {row['file']}: {row['error']}")
         else:
-            counts["captions"] += len(row_files.captions_of(row))
+            for line in row_files.one_for_each_caption(row):
+                counts.update(captions=1, cut=bool(line["cut"]))
             counts[{True: "familiar", False: "unfamiliar", None: "unknown"}[row["familiar"]]] += 1
         yield row
 
@@ -139,8 +158,10 @@ def _print(row: Row, as_json: bool) -> None:
             print(row_files.json_line(row), end="", flush=True)
         elif "error" not in row:
             match = f" (match {row['match']:.3f})" if "match" in row else ""
-            for caption in row_files.captions_of(row):
-                print(f"{row['file']}: {caption}{match}", flush=True)
+            for line in row_files.one_for_each_caption(row):
+                print(f"{row['file']}: {line['caption']}{match}", flush=True)
+                if line["cut"]:
+                    log.warning(f"  cut: this caption of {row['file']} reached the length limit")
             if row["familiar"] is False:
                 log.warning(f"  unfamiliar: {row['file']} is unlike the training photos")
 
@@ -165,15 +186,12 @@ def _writer(
     options = {"prefix": args.prefix, **constraint_options(args)}
     groups = itertools.count(first_group - 1)  # `stream` first calls with no group
 
-    def search(examples: list[Example]) -> list[Row]:
-        beam = {"beam_size": args.beam_size, "length_penalty": args.length_penalty}
-        return [{"caption": text} for text in captioner.caption(examples, **beam, **options)]
-
     def sample(examples: list[Example]) -> list[Row]:
         sampling = {"count": args.samples, "seed": 0, **_given(args, _SAMPLING_FLAGS)}
         group = next(groups)
         if examples:  # each group of photos gets random numbers of its own
             sampling["seed"] = (sampling["seed"] + group) % 2**32
-        return [{"samples": texts} for texts in captioner.sample(examples, **sampling, **options)]
+        return captioner.sample_rows(examples, **sampling, **options)
 
-    return sample if args.samples else search
+    beam = {"beam_size": args.beam_size, "length_penalty": args.length_penalty}
+    return sample if args.samples else functools.partial(captioner.caption_rows, **beam, **options)

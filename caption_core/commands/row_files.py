@@ -26,8 +26,12 @@ def json_line(row: Row) -> str:
     return json.dumps(row, ensure_ascii=False) + "\n"
 
 
-def captions_of(row: Row) -> list[str]:
-    return row.get("samples") or [row.get("caption", "")]
+def one_for_each_caption(row: Row) -> list[Row]:
+    """A row of samples as several, each with a `caption` and its own `cut`."""
+    if "samples" not in row:
+        return [row]
+    cuts = row["cut"] or [None] * len(row["samples"])
+    return [row | {"caption": s, "cut": cut} for s, cut in zip(row["samples"], cuts, strict=True)]
 
 
 def resumed(
@@ -49,7 +53,9 @@ def resumed(
         journal.seek(len(heading))
         if done:
             log.info(f"Carrying on after the {done:,} photos that were captioned before.")
-            yield from (json.loads(journal.readline())[1] for _ in range(done))
+            for _ in range(done):
+                row = json.loads(journal.readline())[1]
+                yield row if "error" in row else row | {"cut": row.get("cut")}  # once not recorded
         for number, row in enumerate(rows_from(done), done):
             entry = json.dumps([_stamp(photos[number]), row]).encode() + b"\n"
             journal.write(entry if number else heading + entry)
@@ -87,8 +93,8 @@ def write_rows(path: Path, rows: Iterable[Row], columns: Sequence[str]) -> None:
         table = csv.writer(file)
         table.writerow(columns)
         for row in rows:
-            for caption in captions_of(row):
-                table.writerow(_cell((row | {"caption": caption}).get(key)) for key in columns)
+            for line in one_for_each_caption(row):
+                table.writerow(_cell(line.get(key)) for key in columns)
 
 
 def _cell(value: Any) -> Any:

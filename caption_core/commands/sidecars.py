@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.json_files import write_whole
+from input_pipeline.json_files import NO_ROOM, WriteError, write_whole
 
 
 def check_distinct(photos: Iterable[str]) -> None:
@@ -27,9 +27,17 @@ def exists(photo: str) -> bool:
     return os.path.lexists(_file(Path(photo)))
 
 
-def write(photo: str, captions: Sequence[str], overwrite: bool) -> None:
-    if overwrite or not exists(photo):
-        write_whole(_file(Path(photo)), "".join(f"{text}\n" for text in captions).encode())
+def write(photo: str, captions: Sequence[str], overwrite: bool) -> str:
+    """Why this one file cannot be written, or "". A full disk, which would fail all, is raised."""
+    try:
+        if overwrite or not exists(photo):
+            write_whole(_file(Path(photo)), "".join(f"{text}\n" for text in captions).encode())
+    except WriteError as error:
+        cause = error.__cause__
+        if not isinstance(cause, OSError) or cause.errno in NO_ROOM:
+            raise
+        return f"{_file(Path(photo))} could not be written ({cause.strerror})."
+    return ""
 
 
 def _file(photo: Path) -> Path:

@@ -95,7 +95,7 @@ def test_the_command_gives_a_row_for_each_photo(exported, annotator, tmp_path):
     files = [*(photos / name for name in NAMES[:4]), green]
     expected = [(str(file), CAPTIONS[n % 3]) for n, file in enumerate(files)]
     assert [(row["file"], row["caption"]) for row in rows] == expected
-    assert {tuple(row) for row in rows} == {("file", "caption", "familiar", "familiarity")}
+    assert {tuple(row) for row in rows} == {("file", "caption", "cut", "familiar", "familiarity")}
     described = exported.load(exported.path).describe([photos, green])
     assert described == [json.loads(line) for line in lines.splitlines()]
     if exported.family == "sfa":
@@ -157,7 +157,43 @@ def test_sidecars_keep_what_is_there_unless_told(exported, annotator, tmp_path):
 
 
 @only_tcic
-def test_a_stopped_command_carries_on(exported, annotator, tmp_path, monkeypatch):
+def test_no_sidecar_stops_those_that_follow(exported, annotator, tmp_path):
+    stems = ["0" * 251, "1" + "é" * 123, "2", "3"]
+    studio.write_photos(tmp_path, [f"{stem}.png" for stem in stems])
+    (tmp_path / "2.txt").mkdir()
+    out = tmp_path / f"{'o' * 251}.csv"
+    flags = ["--out", out, "--sidecars", "overwrite"]
+    _, said = verb("tcic", "caption", tmp_path, *on(exported), *flags, status=2)
+    assert "2.txt could not be written (Is a directory)" in said
+    assert "disk" not in said
+    found = [(tmp_path / f"{stems[n]}.txt").read_text().strip() for n in (0, 1, 3)]
+    assert found == [CAPTIONS[0], CAPTIONS[1], CAPTIONS[0]]
+    assert len(out.read_text().splitlines()) == 5
+    assert not list(tmp_path.glob(".*"))
+
+
+@pytest.mark.parametrize("way", [("--beam-size", 1), ("--beam-size", 3), ("--samples", 2)])
+def test_captions_that_reach_the_limit_are_marked_and_counted(
+    exported, data, annotator, tmp_path, way
+):
+    limit, photo = exported.load(exported.path).config.data.max_words, data.photos / NAMES[0]
+    run = functools.partial(verb, exported.family, "caption", photo, *on(exported), *way)
+    count, cold = (2, ["--temperature", 0.01]) if "--samples" in way else (1, [])
+    line, said = run("--json", "--min-words", 1, *cold)
+    assert json.loads(line)["cut"] == ([False] * 2 if cold else False)
+    assert "limit" not in said
+
+    _, said = run("--min-words", limit, "--out", tmp_path / "a.csv")
+    with (tmp_path / "a.csv").open(encoding="utf-8-sig") as table:
+        found = [(len(row["caption"].split()), row["cut"]) for row in csv.DictReader(table)]
+    assert found == [(limit, "true")] * count
+    assert f"{count} of {count} captions reached the limit of {limit} words" in said
+    assert run("--min-words", limit)[1].count("  cut: ") == count
+
+
+@only_tcic
+@pytest.mark.parametrize("knew_cut", [True, False])
+def test_a_stopped_command_carries_on(exported, annotator, tmp_path, monkeypatch, knew_cut):
     monkeypatch.setattr(captioner_module, "PHOTOS_AT_ONCE", 2)
     photos = studio.write_photos(tmp_path / "photos", NAMES[:9])
     run = functools.partial(verb, "tcic", "caption", photos, *on(exported), "--out")
@@ -175,10 +211,14 @@ def test_a_stopped_command_carries_on(exported, annotator, tmp_path, monkeypatch
         patch.setattr(type(annotator), "__call__", staticmethod(stop_after_six))
         run(tmp_path / "stopped.csv", status=130)
     assert not (tmp_path / "stopped.csv").exists()
+    if not knew_cut:  # as the journal of an earlier release
+        (journal,) = tmp_path.rglob(".journal")
+        journal.write_text(journal.read_text().replace('"cut": false, ', ""))
     annotator.seen = 0
     assert "after the 4 photos" in run(tmp_path / "stopped.csv")[1]
     assert annotator.seen == 5
-    assert (tmp_path / "stopped.csv").read_bytes() == (tmp_path / "whole.csv").read_bytes()
+    whole = (tmp_path / "whole.csv").read_bytes().replace(b"false\r", b"\r", 0 if knew_cut else 4)
+    assert (tmp_path / "stopped.csv").read_bytes() == whole
 
 
 def test_a_spreadsheet_finds_text_and_no_formula(tmp_path):
