@@ -4,12 +4,12 @@ import argparse
 import dataclasses
 import shlex
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from caption_core.commands import caption, compare, evaluate, explain, export, fit, submit, train
-from input_pipeline.errors import command_line
+from input_pipeline.errors import UserError, command_line
 from input_pipeline.process import tune_process
 
 if TYPE_CHECKING:
@@ -57,8 +57,12 @@ def run_verb(
     family: Callable[[], "Family"],
     argv: Sequence[str] | None = None,
     callbacks: Sequence[Callable[[dict[str, Any]], object]] = (),
+    helps: Mapping[str, str] | None = None,
 ) -> None:
-    """`family` is called only once the arguments are parsed, since it imports JAX."""
+    """`family` is called only once the arguments are parsed, since it imports JAX.
+
+    `helps` has the family's own help for some flags, by "VERB --FLAG".
+    """
     argv = list(sys.argv[1:] if argv is None else argv)
     if argv and argv[0].startswith("-") and argv[0] not in ("-h", "--help"):
         argv.insert(0, "train")
@@ -67,20 +71,38 @@ def run_verb(
     )
     verbs = parser.add_subparsers(dest="verb", required=True)
     for name, verb in _VERBS.items():
-        verb.add_arguments(
-            verbs.add_parser(name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False)
+        own = verbs.add_parser(
+            name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False
         )
-    # Config keys are not known until the recipe is read, so they reach argparse as one option.
-    args = parser.parse_args([part for word in argv for part in _expand(word)])
-    args.callbacks = callbacks
+        verb.add_arguments(own)
+        for action in own._actions:
+            action.help = (helps or {}).get(" ".join([name, *action.option_strings]), action.help)
     with command_line():
+        words, overrides = _without_overrides(argv)
+        args = parser.parse_args(words)
+        args.callbacks = callbacks
+        if "overrides" in args:
+            args.overrides = overrides
+        elif overrides:
+            raise UserError(
+                f"{args.verb} takes no --config.{overrides[0][0]}: a model's settings are made as "
+                f"it is trained. Give that flag to fit or train, and use their --workdir here."
+            )
         chosen = family()
         if args.verb != "train":  # which must first join the other hosts
             tune_process()
         _VERBS[args.verb].run(args, chosen)
 
 
-def _expand(word: str) -> list[str]:
-    if not word.startswith("--config."):
-        return [word]
-    return [train.OVERRIDE, *word.removeprefix("--config.").split("=", 1)]
+def _without_overrides(argv: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:
+    """The words for argparse, which cannot know a recipe's keys, and each --config.KEY's pair."""
+    words, overrides, rest = [], [], iter(argv)
+    for word in rest:
+        if not word.startswith("--config."):
+            words.append(word)
+            continue
+        key, equals, value = word.removeprefix("--config.").partition("=")
+        if not equals and (value := next(rest, "--")).startswith("--"):
+            raise UserError(f"{word} has no value. Give it as {word}=VALUE.")
+        overrides.append((key, value))
+    return words, overrides

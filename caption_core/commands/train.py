@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
     from caption_core.family import Family
 
-OVERRIDE = "--config.KEY"
 # A host that hears nothing from another for this long exits.
 _HEARTBEAT_SECONDS = 30
 
@@ -31,9 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_override_flag(parser: argparse.ArgumentParser, example: str) -> None:
+    """For the help. `run_verb` reads these flags itself."""
     text = f"change a setting, as in --config.{example}"
-    pairs: dict[str, Any] = {"action": "append", "default": [], "nargs": 2}
-    parser.add_argument(OVERRIDE, dest="overrides", metavar=("", "VALUE"), help=text, **pairs)
+    parser.add_argument("--config.KEY", dest="overrides", metavar="VALUE", help=text)
 
 
 def override(args: argparse.Namespace, config: "ConfigDict") -> None:

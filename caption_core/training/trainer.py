@@ -83,6 +83,9 @@ def train_and_evaluate(
     if resuming := run.has_begun:
         config = resumed_config(run, run.read(family).config, config)
     config = _resolve(config, family)
+    has_own_prompt = "model.prompt" in given and "model.lead_in" not in given
+    if has_own_prompt and "lead_in" in config.model and not resuming:
+        config.model.lead_in = ""  # the recipe's begins the answer to another question
     if config.data.path != settings.TOY_WORLD:
         # Before the folder is made, so that a mistake leaves nothing behind.
         _fit_to_data(config, family, run.open_dataset(config.data.path))

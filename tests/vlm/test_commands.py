@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shutil
 import types
 
@@ -17,7 +18,7 @@ from input_pipeline import Dataset, UserError, prepare
 from input_pipeline.data.exports import read_weights
 from tests.encoders.tiny import write_siglip
 from tests.photos import studio
-from tests.support import read_log
+from tests.support import finish, read_log, start_python
 from tests.vlm.tiny import write_smolvlm
 
 SETTINGS = {"xe.steps": 60, "xe.learning_rate": 0.02, "rl.steps": 2, "eval_every": 30}
@@ -109,9 +110,57 @@ def test_a_run_that_was_stopped_ends_as_one_that_was_not_also_under_pmap(world, 
 def test_with_no_run_it_captions_as_published_and_the_others_ask_for_one(world):
     output, errors = world.command("caption", world.photos[0])
     assert output.startswith(f"{world.photos[0]}: ")
-    assert not errors
+    assert all("limit" in line for line in errors.splitlines())  # random weights write on and on
+    assert "--config vlm_untrained and a larger --config.data.max_words" in errors
     with pytest.raises(UserError, match="no weights until it is trained"):
         tcic_jax.load()
+
+
+@pytest.mark.parametrize(
+    ("given", "lead_in"),
+    [
+        ({}, "This is a photo of"),
+        ({"prompt": "Was ist das?"}, ""),
+        ({"lead_in": "Das ist", "prompt": "Was ist das?"}, "Das ist"),
+    ],
+)
+def test_ones_own_prompt_drops_our_lead_in(world, tmp_path, given, lead_in):
+    config = vlm_jax.get_config("vlm_untrained")
+    config.model.update(given)
+    config.data.update(path=str(world.run / "data"), max_words=2)
+    assert vlm_jax.train(config, tmp_path / "a").config.model.lead_in == lead_in
+    flags = [f"--config.model.{key}={value}" for key, value in given.items()]
+    flags += ["--config", "vlm_untrained", "--config.data.max_words=2"]
+    world.command("fit", *world.data, "--workdir", tmp_path / "b", *flags)
+    assert vlm_jax.load(tmp_path / "b").config.model.lead_in == lead_in
+
+
+def test_a_run_that_has_both_its_own_prompt_and_our_lead_in_keeps_them(world, tmp_path):
+    flags = ["--config", "vlm_untrained", f"--config.data.path={world.run / 'data'}"]
+    flags += ["--config.model.prompt=Was?", "--config.data.max_words=2", "--workdir", tmp_path]
+    world.command(*flags, "--config.model.lead_in=This is a photo of")
+    world.command(*flags)
+    assert vlm_jax.load(tmp_path).config.model.lead_in == "This is a photo of"
+
+
+@pytest.mark.parametrize("verb", ["fit", "caption", "explain"])
+def test_the_help_speaks_of_no_other_family(verb):
+    text, _ = finish(start_python("-m", "vlm_jax.main", verb, "--help"))
+    assert not re.search("siglip|sfa|tcic|scene|region|concept|detector", text, re.IGNORECASE)
+    assert verb != "fit" or vlm_jax.FAMILY.encoder in "".join(text.split())
+
+
+def test_a_setting_is_named_as_it_was_typed(world, tmp_path):
+    def refusal(*arguments):
+        said = world.command(*arguments, status=2)[1]
+        assert "KEY" not in said
+        return said
+
+    said = refusal("caption", "--config.model.prompt=Why?", world.photos[0])
+    assert "caption takes no --config.model.prompt" in said
+    assert "--config.seed has no value" in refusal("--config.seed", "--workdir", tmp_path)
+    train = ["--config", "vlm_small", "--workdir", tmp_path]
+    assert "xe.epochs is -0.001" in refusal(*train, "--config.xe.epochs", "-1e-3")
 
 
 def test_extract_and_prepare_give_the_features_that_fit_gives(world, base, tmp_path):
