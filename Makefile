@@ -28,7 +28,7 @@ lint: $(VENV)/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs the last commit as users do, unpinned and on the newest Python, and runs the demos.
+# Installs the last commit as users do, unpinned and on the newest Python, and runs the README.
 test-install:
 	bash tests/install.sh
 

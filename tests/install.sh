@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# From a wheel and from a git URL, in a new environment away from the checkout, a demo runs.
-# Nothing is pinned, so this meets what a new user meets. PYTHON chooses another than the newest.
+# Runs the README's commands as they stand, with the real encoders, in a new environment away from
+# the checkout. Nothing is pinned, so this meets what a new user meets. `make` is left to .ci/run.
+# PYTHON chooses another than the newest.
 set -euo pipefail
 checkout=$(cd "$(dirname "$0")/.." && pwd)
 
@@ -11,27 +12,46 @@ newest_python() {
   done | sort -n | tail -n 1 | cut -d ' ' -f 2-
 }
 
-train_demo() {
-  env/bin/python -m "$1_jax.main" --config "$1_demo" --workdir "[2026] thesis/$1" | grep -A1 CIDEr
-  grep -q '"stage": "rl"' "[2026] thesis/$1/metrics.jsonl"
-}
+readme() { sed -n "/^\`\`\`$1\$/,/^\`\`\`\$/p" README.md | grep -v '^```'; }
 
 python=${PYTHON:-$(newest_python)}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
+mkdir "$scratch/[2026] thesis"  # a name that Orbax would take for a pattern
+cd "$scratch/[2026] thesis"
+"$python" -m venv ../env
+PATH="$scratch/env/bin:$PATH"
 
-"$python" -m venv env
-git clone --quiet "$checkout" source
-env/bin/pip wheel --quiet --no-deps --wheel-dir dist ./source
-rm -rf source
-env/bin/pip install --quiet --no-compile dist/*.whl
-env/bin/python --version
-env/bin/pip freeze | grep -iE '^(jax|flax)=='
-env/bin/python -c "import importlib.util as u; assert not any(map(u.find_spec, ['configs', 'tensorflow', 'torch']))"
-test "$(du -sm env | cut -f 1)" -lt 3300
-train_demo tcic
+git clone --quiet "$checkout" clone
+cp clone/README.md clone/docs/{camera,coffee}.jpg .
+(cd clone && readme sh | grep '^pip ' | PIP_QUIET=1 PIP_NO_COMPILE=0 bash -ex)
+rm -rf clone
+python --version
+pip freeze | grep -iE '^(jax|flax|tokenizers)=='
+python -c "import importlib.util as u; assert not any(map(u.find_spec, ['configs', 'tensorflow', 'torch']))"
+test "$(du -sm ../env | cut -f 1)" -lt 3300
+readme python | python -
+grep -q '"stage": "rl"' runs/demo/metrics.jsonl
 
-env/bin/pip uninstall --quiet --yes tcic-jax
-env/bin/pip install --quiet "git+file://$checkout"
-train_demo sfa
+pip uninstall --quiet --yes tcic-jax
+pip install --quiet "git+file://$checkout"
+mkdir photos holiday
+cp coffee.jpg holiday
+cp camera.jpg photo.jpg
+python - >captions.csv <<'END'
+from PIL import Image
+
+print("image,caption")
+for name, caption in [("camera", "A man with a camera."), ("coffee", "A cup of coffee.")]:
+    for turn in range(7):
+        Image.open(f"{name}.jpg").rotate(15 * turn - 45).save(f"photos/{name}{turn}.jpg")
+        print(f"{name}{turn}.jpg,{caption}")
+END
+python -m input_pipeline.extract --photos photos --out features.h5
+readme sh | grep -vE '^(pip|make) ' | bash -ex
+grep -i 'cup of coffee' holiday.csv
+test -s report.html
+
+python -m sfa_jax.main fit --photos photos --captions captions.csv --workdir runs/sfa
+python -m sfa_jax.main caption --workdir runs/sfa holiday | grep -i 'cup of coffee'
+python -m vlm_jax.main caption --workdir runs/tuned holiday | grep -iE 'cup|coffee'

@@ -13,6 +13,8 @@ from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from caption_core import dependencies
 from caption_core.dependencies import to_install
@@ -48,12 +50,27 @@ def test_the_install_keeps_what_serves(installed, extras, expected):
     assert to_install(DECLARED, extras, installed) == ["flax>=0.12.8", *expected]
 
 
-def test_a_plain_install_has_neither_tensorflow_nor_pytorch(monkeypatch):
-    declared = {}
-    monkeypatch.setitem(sys.modules, "setuptools", Mock(setup=declared.update, find_packages=dict))
+@pytest.fixture
+def declared(monkeypatch):
+    found = {}
+    monkeypatch.setitem(sys.modules, "setuptools", Mock(setup=found.update, find_packages=dict))
     runpy.run_path(str(ROOT / "setup.py"))
+    return found
+
+
+def test_users_get_no_major_release_after_the_tested_one(declared):
+    """Before 1.0, a minor release may break as much."""
+    pins = re.findall(r"^([\w-]+)==(\S+)", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+    extras = declared["extras_require"]
+    for need in map(Requirement, [*declared["install_requires"], *extras["photos"], *extras["tf"]]):
+        tested = max(Version(version) for name, version in pins if name == need.name)
+        following = f"{tested.major + 1}" if tested.major else f"0.{tested.minor + 1}"
+        assert tested in need.specifier and following not in need.specifier, need
+
+
+def test_a_plain_install_has_neither_tensorflow_nor_pytorch(declared):
     assert not [line for line in declared["install_requires"] if re.match("tensorflow|torch", line)]
-    assert "tensorflow-datasets" in declared["extras_require"]["tf"]
+    assert any("tensorflow-datasets" in line for line in declared["extras_require"]["tf"])
 
 
 def test_numpy_and_pytorch_are_kept_if_new_enough():
