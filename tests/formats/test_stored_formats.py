@@ -8,6 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import sfa_jax
+import tcic_jax
+import vlm_jax
 from caption_core.config import settings
 from caption_core.modeling.model import weights_of
 from caption_core.runs.checkpoints import Checkpoints
@@ -17,7 +20,10 @@ from input_pipeline import Dataset, prepare
 from tests.photos import studio
 from tests.support import PACKAGES, read_log
 
-V1, V2 = (Path(__file__).parent / name for name in ("v1", "v2"))
+V1, V2, V3 = (Path(__file__).parent / name for name in ("v1", "v2", "v3"))
+# Those of V3, whose photos went through the tiny random encoders that lie beside them.
+MODELS = {"fit": sfa_jax, "fit/next": sfa_jax, "tcic": tcic_jax, "export": tcic_jax}
+MODELS |= {"vlm": vlm_jax, "vlm_export": vlm_jax}
 
 
 def expected_of(stored, name="expected.json"):
@@ -31,9 +37,9 @@ def assert_hypotheses(captioner, images, expected):
     np.testing.assert_allclose(scores, expected["log_probabilities"], atol=1e-3)
 
 
-@pytest.mark.parametrize("stored", [V1, V2], ids=["v1", "v2"])
+@pytest.mark.parametrize("stored", [V1, V2, V3], ids=["v1", "v2", "v3"])
 def test_the_feature_file_still_gives_the_dataset(stored, tmp_path):
-    files = {"--captions": stored / "captions.json", "--features": stored / "features.h5"}
+    files = {"--captions": next(stored.glob("captions.*")), "--features": stored / "features.h5"}
     files |= {"--out": tmp_path / "new", "--min-count": 2}
     prepare.main([f"{flag}={value}" for flag, value in files.items()])
     old, new = Dataset(stored / "dataset"), Dataset(tmp_path / "new")
@@ -61,6 +67,29 @@ def test_a_run_or_export_captions_features_and_photos(family, name, monkeypatch)
     assert_hypotheses(captioner, sorted((V2 / "photos").iterdir()), expected)
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_a_third_run_export_or_fit_captions_photos(name, monkeypatch, in_float32):
+    monkeypatch.chdir(V3)
+    expected, captioner = expected_of(V3)[name], MODELS[name].load(name)
+    photos = sorted((V3 / "photos").iterdir())[:4]  # the second is partly transparent
+    assert captioner.stage == expected["stage"]
+    assert_hypotheses(captioner, photos, expected)
+    familiarity = [found.familiarity for found in captioner.familiarity(photos)]
+    np.testing.assert_allclose(familiarity, expected["familiarity"], atol=0.01)
+
+
+def test_a_fit_takes_its_waiting_model_and_then_more_photos(tmp_path, monkeypatch, in_float32):
+    monkeypatch.chdir(shutil.copytree(V3, tmp_path / "copy"))
+    waiting = Dataset("fit/next/data")
+    assert sfa_jax.fit("photos", "captions.csv", "fit", replace=True).step == 1
+    assert Dataset("fit/data").fingerprint == waiting.fingerprint
+    studio.draw("green", (30, 50)).save("photos/new.png")
+    with Path("captions.csv").open("a") as table:
+        table.write("new.png,A green door.\n")
+    assert "door" in sfa_jax.fit("photos", "captions.csv", "fit", replace=True).vocabulary.words
+    assert Dataset("fit/data").splits[:36].tolist() == waiting.splits.tolist()
+
+
 def test_a_run_under_way_goes_on_under_the_command_that_began_it(tmp_path, command):
     expected = expected_of(V2)["under_way"]
     run = shutil.copytree(V2 / "under_way", tmp_path / "run")
@@ -71,7 +100,9 @@ def test_a_run_under_way_goes_on_under_the_command_that_began_it(tmp_path, comma
     assert read_log(run)[-1]["stage"] == "rl"
 
 
-@pytest.mark.parametrize(("stored", "family"), [(V1, "tcic"), (V1, "sfa"), (V2, "sfa")])
+@pytest.mark.parametrize(
+    ("stored", "family"), [(V1, "tcic"), (V1, "sfa"), (V2, "sfa"), (V3, "tcic")]
+)
 def test_a_finished_run_trains_further(stored, tmp_path, family):
     run = shutil.copytree(stored / family, tmp_path / "run")
     config, log = PACKAGES[family].load(run).config, read_log(run)
