@@ -20,30 +20,35 @@ MARKERS = regex.compile(rf"(?i)(?:\s*+(?:{_SPECIAL}|{_NAMED}|\b(?:start|end)seq(
 _TRAILING = regex.compile(rf"{MARKERS.pattern}[\s.]*", regex.REVERSE)
 # A model that was not stopped goes on after these.
 _END = re.compile(r"<\|?(?:im_end|eot_id|end_?of_?(?:text|turn|utterance))\|?>|<\|end\|>|</s>")
-# Where a chat template opens the answer. Decoding may have dropped the tokens around the role.
+# Where a chat template opens the answer.
 _ANSWER = regex.compile(
     r"(?:\|>|<start_of_turn>|<\|turn>)(?:assistant|model)\b(?:<\|end_header_id\|>)?"
     r"|<[|\uff5c](?i:assistant|chatbot_token)[|\uff5c]>|\[/INST\]|### Response:"
-    r"|(?<![A-Z]{2} )\bASSISTANT:"
+    r"|\bASSISTANT:(?<=(?:^|[.>]\s*)USER:(?s:.*))"
 )
-_QUESTION = re.compile(r"(?i)(?:(?:^|[\n>.#] ?)(?:system|user|human)|^\W*q(?:uestion)?)(?::|\n)")
-_BARE_ANSWER = re.compile(r"(?i)assistant(?::|\n|$)|\nmodel(?:\n|$)|\b(?:answer|a):")
-_LABEL = re.compile(r"(?i)^(?:assistant[:\n]|answer:|caption:)")
+# Decoding may have dropped the tokens around the roles, which leaves words that anyone might type.
+_BARE_CHAT = re.compile(
+    r"(?is)(?>(?:.*?[\n>.#] ?)??(?:user|human)[:\n]).*?(?:assistant(?::|\n|$)|\nmodel(?:\n|$))"
+    r"|\W*+q(?:uestion)?[:\n].*?\b(?:answer|a):|(?:assistant[:\n]|answer:|caption:)"
+    r"|.*?\b(?-i:ASSISTANT:)"
+)
 _ASKS = re.compile(
     r"(?i)(?:please|describe|write|generate|provide|give|tell|explain|what is|can you)\b"
     r"(?:[^.?!:\n]*+[.?!:\n]+(?=\s*\w))?"
 )
-_TAG = re.compile(r"""<(/?)([a-zA-Z][\w:]*+)(\s[^<>=]*+=(?:"[^"<]*"|[^<>])*+|\s*+/)?\s*(?:>|$)""")
-_UNSHOWN = re.compile(
-    r"(?is)<!--.*?(?:-->|$)|<!doctype[^<>]*>|<(script|style)\b[^<>]*+>.*?(?:</\1>|$)"
+# One whose end was cut off must have a quoted attribute, unlike "x<y and z=1".
+_TAG = regex.compile(
+    r"""<(/?)([a-zA-Z][\w:]*+)(\s++(?:[\w:-]++=|[^<>=]*+=(?=["']))(?:"[^"<]*"|[^<>])*+|\s*+/)?"""
+    r"""\s*(?:>|$(?<==["'][^<>]*))"""
 )
+_UNSHOWN = re.compile(r"(?is)<!--.*?-->|<!doctype[^<>]*>|<(script|style)\b[^<>]*+>.*?</\1>")
 _LEFT_OPEN = {"br", "p", "li", "ul", "hr", "div"}
 _WITHIN_WORDS = {"a", "b", "i", "u", "em", "strong", "span", "font", "sub", "sup", "small", "mark"}
 
 
 def cleaned(caption: str, prompt: str, report: ReadingReport) -> str:
     """`prompt` is what the caption's row says that the model was asked, or empty."""
-    if not prompt and not re.search(r"[<\[&:#*\n]|(?i:seq)", caption):
+    if not prompt and not re.search(r"[<\[&:#*]|(?i:seq)", caption):
         return caption
     for change, step in (
         ("terminal colours were dropped", lambda text: re.sub(r"\x1b\[[\d;]*m", "", text)),
@@ -57,6 +62,13 @@ def cleaned(caption: str, prompt: str, report: ReadingReport) -> str:
             report.count(f"captions whose {change}")
             caption = changed
     return caption
+
+
+def chat_openings(captions: Collection[str]) -> dict[str, str]:
+    """For each caption, what comes before a chat's answer, if most of two or more have that."""
+    distinct = set(captions) - {""}
+    found = {caption: chat[0] for caption in distinct if (chat := _BARE_CHAT.match(caption))}
+    return found if len(found) > max(1, len(distinct) / 2) else {}
 
 
 def suspect_openings(captions: Collection[str]) -> dict[str, str]:
@@ -82,11 +94,9 @@ def _answer(text: str, prompt: str) -> str:
         raise ValueError(f"its chat has {len(answers)} answers, not one caption")
     if answers:
         text = answers[0]
-    elif (asked := _QUESTION.search(text)) and (role := _BARE_ANSWER.search(text, asked.end())):
-        text = text[role.end() :]
     elif prompt.endswith((*".?!:\n",)) or text.startswith(f"{prompt}\n"):
         text = text.removeprefix(prompt)
-    return _LABEL.sub("", text.rpartition("</think>")[2])
+    return text.rpartition("</think>")[2]
 
 
 def _without_markers(text: str) -> str:
@@ -104,9 +114,9 @@ def _without_tags(text: str) -> str:
     """A word in angle brackets is a tag if it is closed, has attributes, or HTML leaves it open."""
     text = _UNSHOWN.sub(" ", text)
     closed = {name.lower() for end, name, rest in _TAG.findall(text) if end or rest}
-    names = closed | _LEFT_OPEN | _WITHIN_WORDS
+    names = closed | _LEFT_OPEN | (_WITHIN_WORDS if closed else set())
 
-    def replacement(tag: re.Match[str]) -> str:
+    def replacement(tag: regex.Match[str]) -> str:
         name = tag[2].lower()
         return tag[0] if name not in names else "" if name in _WITHIN_WORDS else " "
 

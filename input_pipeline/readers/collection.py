@@ -12,7 +12,7 @@ from input_pipeline.readers.captions import check_found, check_repeats, gather
 from input_pipeline.readers.image_names import Matcher, is_photo
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo, find_files, photo_at, photos_among
-from input_pipeline.readers.records import CaptionedImage, ReadingReport
+from input_pipeline.readers.records import CaptionedImage, ReadingReport, divide, splits_of_paths
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.entries import entries_of
 
@@ -38,7 +38,7 @@ def read_collection(
     gathered = gather(files, wanted, options, report, root)
     check_found(options, gathered.found, files)
     held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
-    photo_named = {photo.name: photo for photo in loose} | held
+    photo_named = {photo.name: photo for photo in loose.values()} | held
     where = some_of(photos)
     matcher = Matcher(gathered.images, options.match_by, report)
     position_of = matcher.match(photo_named, where, says="name")
@@ -57,6 +57,11 @@ def read_collection(
     if not images:
         raise UserError(f"{some_of(files)} has no captions for the photos. Check --captions.")
     check_repeats(images)
+    path_of = {photo.name: path for path, photo in loose.items()}
+    splits = splits_of_paths([path_of.get(image.file_name, image.file_name) for image in images])
+    if divide(splits) and not any(image.split for image in images):
+        images = [dataclasses.replace(i, split=s) for i, s in zip(images, splits, strict=True)]
+        report.split_notes.append("The photos' folders are named after splits, and give them.")
     return Collection(images, photo_of)
 
 
@@ -65,15 +70,18 @@ def find_collection_photos(
 ) -> list[Photo]:
     """All of them, captioned or not, under the names that `read_collection` gives them."""
     loose, packs = _loose_photos_and_packs(photos)
-    return [*loose, *_held_photos(packs, options or ReadingOptions()).values()]
+    return [*loose.values(), *_held_photos(packs, options or ReadingOptions()).values()]
 
 
 def _paths(photos: Sequence[str]) -> list[Path]:
     return [Path(photo).expanduser() for photo in dict.fromkeys(photos)]
 
 
-def _loose_photos_and_packs(photos: Sequence[str]) -> tuple[list[Photo], list[Path]]:
-    """A photo is named by its path within its folder, and after the folder if two would clash."""
+def _loose_photos_and_packs(photos: Sequence[str]) -> tuple[dict[str, Photo], list[Path]]:
+    """Photos are listed by their paths from the folder that all share.
+
+    That is also the name of one whose path within its own folder would clash with another's.
+    """
     found, packs = [], []
     for path in _paths(photos):
         if str(path).startswith(tfds_captions.PREFIX):
@@ -93,10 +101,11 @@ def _loose_photos_and_packs(photos: Sequence[str]) -> tuple[list[Photo], list[Pa
     root = sources.common_folder(list({folder for folder, _ in found}))
     names = [file.relative_to(folder).as_posix() for folder, file in found]
     count = collections.Counter(names)
-    return [
-        photo_at(file, sources.path_within(root, folder) + name if count[name] > 1 else name)
-        for (folder, file), name in zip(found, names, strict=True)
-    ], packs
+    paths = [sources.path_within(root, own) + n for (own, _), n in zip(found, names, strict=True)]
+    return {
+        path: photo_at(file, path if count[name] > 1 else name)
+        for (_, file), name, path in zip(found, names, paths, strict=True)
+    }, packs
 
 
 def _held_photos(packs: Sequence[Path], options: ReadingOptions) -> dict[str, Photo]:

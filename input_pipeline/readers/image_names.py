@@ -15,13 +15,15 @@ from typing import NamedTuple, TypeAlias
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 
-PHOTO_SUFFIX = r"\.(?:jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|avif|ppm)"
+PHOTO_SUFFIX = r"\.(?:jpe?g|jfif|png|webp|bmp|gif|tiff?|hei[cf]|hif|avif|ppm)"
 # After it may come an address's query, or the number that Flickr's files give a caption.
 _ENDING = re.compile(rf"({PHOTO_SUFFIX})(?:\?\S*|(?:#[a-z]+)?#\d+)?$", re.IGNORECASE)
 _NUMBER = re.compile(r"(?:COCO_[a-z]+\d{4}_)?([0-9]+)")
 _CAPTION_NUMBER = re.compile(rf"({PHOTO_SUFFIX})(?:#[a-z]+)?#\d+$", re.IGNORECASE)
 # What Label Studio puts before the name that a photo had when it was imported.
-_LABEL_STUDIO = re.compile(r"(?:\bupload/\d+/[0-9a-f]{8}-|/local-files/\?d=)(.+)")
+_LABEL_STUDIO = re.compile(r"(?:\bupload/(?:\d+/)?[0-9a-f]{8}-|/local-files/\?d=)(.+)")
+_BETWEEN_PHOTOS = re.compile(r"\s*[,;|\n]\s*")
+_BEFORE_ADDRESS = re.compile(r"[,;|\s]+(?=https?://)")
 _DESCRIPTIONS = {"name": "file name", "id": "id", "stem": "stem"}
 
 _Reading: TypeAlias = dict["_Name", list[int]]  # the positions of the images that a key fits best
@@ -63,6 +65,14 @@ def is_photo(name: str) -> bool:
     return _ENDING.search(name) is not None and not name.startswith(".")
 
 
+def several_photos(text: str) -> list[str]:
+    """The names or addresses in a cell such as "a.jpg, b.jpg"; or else the cell alone."""
+    if "://" in text:
+        return _BEFORE_ADDRESS.split(text.rstrip(",;|")) if text.startswith("http") else [text]
+    parts = list(filter(None, _BETWEEN_PHOTOS.split(text)))
+    return parts if parts and all(map(is_photo, parts)) else [text]
+
+
 def looks_like_name(text: str) -> bool:
     """A photo's file name, or an address, or one word with a digit in it: what no caption is."""
     return is_photo(text) or (len(text.split()) == 1 and re.search("[0-9]|://", text) is not None)
@@ -75,10 +85,13 @@ class _Index:
         self.names = list(map(_Name.of, names))
         self._whole: dict[tuple[str, ...], set[int]] = collections.defaultdict(set)
         self._tails: dict[tuple[str, ...], set[int]] = collections.defaultdict(set)
+        self._uploads: dict[str, set[int]] = collections.defaultdict(set)
         for position, name in enumerate(self.names):
             self._add(name.path, position)
             if imported := _LABEL_STUDIO.search(name.text):
-                self._add(_Name.of(imported[1]).path, position)
+                self._add((own := _Name.of(imported[1])).path, position)
+                if imported[0].startswith("upload"):
+                    self._uploads[own.stem].add(position)
 
     def _add(self, path: tuple[str, ...], position: int) -> None:
         self._whole[path].add(position)
@@ -89,7 +102,10 @@ class _Index:
         """Those that differ from `key` only in what one of the two leaves out."""
         shorter = (self._whole.get(key.path[start:], ()) for start in range(1, len(key.path)))
         found = sorted(set(self._tails.get(key.path, ())).union(*shorter))
-        found = [n for n in found if len({key.ending, self.names[n].ending} - {""}) < 2]
+        if self._uploads and not found:
+            stems = (_as_uploaded(unicodedata.normalize(form, key.stem)) for form in ("NFC", "NFD"))
+            found = sorted(next(filter(None, map(self._uploads.get, stems)), ()))
+        found = [n for n in found if _endings_agree(key, self.names[n])]
         best = max((_closeness(key, self.names[n]) for n in found), default=None)
         return [n for n in found if _closeness(key, self.names[n]) == best]
 
@@ -97,6 +113,20 @@ class _Index:
         """Those that share the longest tail with `key`, whatever their other folders or ending."""
         tails = (self._tails.get(key.path[start:]) for start in range(len(key.path)))
         return sorted(next(filter(None, tails), ()))
+
+    def downloaded_as(self, key: _Name) -> list[int]:
+        """Addresses, whose folders are their server's and need not be the user's."""
+        addresses = (n for n in self.alike(key) if "://" in self.names[n].text)
+        return [n for n in addresses if _endings_agree(key, self.names[n])]
+
+
+def _endings_agree(key: _Name, name: _Name) -> bool:
+    return len({key.ending, name.ending} - {""}) < 2
+
+
+def _as_uploaded(stem: str) -> str:
+    """Label Studio stores "a (1)" as "a_1"."""
+    return unicodedata.normalize("NFC", re.sub(r"[^\w.-]", "", stem.replace(" ", "_")))
 
 
 def _closeness(key: _Name, name: _Name) -> tuple[int, ...]:
@@ -138,6 +168,7 @@ class Matcher:
     def _choose(self, keys: list[_Name], where: object, says: str | None) -> tuple[str, _Reading]:
         as_name = self._names.alike if self._by == "stem" else self._names.agreeing
         by_name = {key: found for key in keys if (found := as_name(key))}
+        by_name = by_name or {k: found for k in keys if (found := self._names.downloaded_as(k))}
         if self._by in ("name", "stem"):
             return self._by, by_name
         by_id = {key: found for key in keys if (found := self._as_id(key))}
@@ -202,11 +233,16 @@ class Matcher:
         return position_of
 
     def nothing_matches(self, keys: Collection[str], where: object) -> UserError:
+        if not keys:
+            return UserError(
+                f"{where} holds no images. Check the path, and that its disk is there."
+            )
+        offers = [note for note in self._report.notes if "--image-column" in note]
         return UserError(
-            f"No image of {where} is in the captions. It has: {some_of(list(keys), 3) or 'none'}. "
+            f"No image of {where} is in the captions. It has: {some_of(list(keys), 3)}. "
             f"The captions have: {some_of([_both_names(image) for image in self.images[:3]])}. "
             "Check that the files belong together, and name images by id, file name or stem. "
-            "If the photos were moved or converted, pass --match-by stem."
+            + next(iter(offers), "If the photos were moved or converted, pass --match-by stem.")
         )
 
 

@@ -23,6 +23,11 @@ class ReadingOptions:
         """`sidecar_ending`, as `Path.suffix` spells it."""
         return self.sidecar_ending and f".{self.sidecar_ending.lstrip('.').lower()}"
 
+    @property
+    def endings(self) -> list[str]:
+        """Those that sidecars are looked for under."""
+        return [self.ending] if self.ending else [".txt", ".caption"]
+
     @classmethod
     def from_flags(cls, args: argparse.Namespace) -> Self:
         return cls(**{field.name: getattr(args, field.name) for field in dataclasses.fields(cls)})
@@ -34,9 +39,9 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     ).add_argument
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="of text files (utf-8)")
     for what in ("image", "caption"):
-        add(f"--{what}-column", metavar="NAME|N", help=f"the {what}s' column, by name or from 1")
+        add(f"--{what}-column", metavar="NAME|N", help=f"the {what}s' column: name, a.b or from 1")
     add("--match-by", choices=("name", "id", "stem"), help="what other files call images by")
-    add("--sidecar-ending", metavar="ENDING", help="of the text file beside each photo")
+    add("--sidecar-ending", metavar="ENDING", help="of the file beside each photo")
     add("--caption-per", choices=("line", "file"), help="what one caption is in such a file")
     add("--caption-separator", metavar="TEXT", help="between the captions in one cell, or none")
     add("--shared-opening", choices=("keep", "drop"), help="a sentence that starts every caption")

@@ -17,7 +17,13 @@ AnyPhoto: TypeAlias = str | os.PathLike[str] | Image.Image
 PHOTO_TYPES = (str, os.PathLike, Image.Image)
 MAX_FILE_BYTES = 2**30
 FIT_MARK = ".fit"  # is in a folder that fit has made, whose files are no part of a collection
-_TEXT = re.compile(r"(?i)\.(txt|caption|md|[ct]sv|jsonl?|xlsx|parquet|tar)$")
+_TEXT = re.compile(r"(?i)\.(txt|caption|md|[ct]sv|jsonl?|ndjson|xlsx|parquet|tar)$")
+# The thumbnails, bins and snapshots of Synology, QNAP, NetApp, Windows, macOS, Linux and Lightroom.
+_HIDDEN = re.compile(
+    r"(?is)\..*|@(eaDir|tmp|sharebin|Recycle|Recently-Snapshot|Transcode|__thumb)|[#~]snapshot"
+    r"|#recycle|\$RECYCLE\.BIN|System Volume Information|__MACOSX|Network Trash Folder"
+    r"|lost\+found|.*\.lrdata"
+)
 
 
 class Photo(NamedTuple):
@@ -32,7 +38,7 @@ def photo_at(path: Path, name: str | None = None) -> Photo:
 
 
 def find_files(folder: Path) -> list[Path]:
-    """In all subfolders that are not hidden, in the order of their names."""
+    """In all subfolders but hidden ones and a system's own, in the order of their names."""
     return sorted(_walk(folder), key=Path.as_posix)
 
 
@@ -90,8 +96,9 @@ def _walk(folder: Path) -> Iterator[Path]:
         here = Path(parent)
         # A link back up the tree would be followed for ever.
         above = {path.resolve() for path in (here, *here.parents)}
-        folders[:] = [n for n in folders if n[0] != "." and (here / n).resolve() not in above]
-        folders[:] = [name for name in folders if not os.path.lexists(here / name / FIT_MARK)]
+        shown = [name for name in folders if not _HIDDEN.fullmatch(name)]
+        shown = [name for name in shown if (here / name).resolve() not in above]
+        folders[:] = [name for name in shown if not os.path.lexists(here / name / FIT_MARK)]
         yield from (here / name for name in files if name[0] != ".")
 
 

@@ -16,6 +16,7 @@ from input_pipeline.readers.records import SPLIT_OF_NAME, ReadingReport
 
 # They are read whole. COCO's largest captions file has about 150 MB.
 MAX_TEXT_BYTES = 2**30
+IS_XML = "is XML or HTML, which is not read. Export the captions as CSV or JSON."
 _OPENER_OF_MAGIC: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh9": bz2.open,

@@ -1,8 +1,9 @@
 """What readers hand to the dataset builder."""
 
 import dataclasses
+import functools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,7 +17,7 @@ SPLITS = ("train", "val", "test")
 SPLIT_OF_NAME = {
     **dict.fromkeys(["train", "training", "restval"], "train"),
     **dict.fromkeys(["val", "valid", "validate", "validation", "dev", "eval"], "val"),
-    **dict.fromkeys(["test", "testing", "holdout", "heldout"], "test"),
+    **dict.fromkeys(["test", "testing", "evaluation", "holdout", "heldout"], "test"),
 }
 MAX_RELATIONS = 36  # of the graphs that we compute or prune
 # Regions that `extract` gives every photo, under labels that come before the detector's.
@@ -27,8 +28,9 @@ Arrays: TypeAlias = dict[str, np.ndarray]  # by the names of Example's fields, a
 
 
 def split_named(name: str) -> str:
-    """The split of a key, sheet or folder such as "dev", "val2014" or "Test set"; or ""."""
-    match = re.fullmatch(r"([a-z]+?)(?:20\d\d|[ _-]?(?:set|data|images|split))?", name.lower())
+    """The split of a key, sheet or folder: "dev", "val2014", "Test set", "partial-test"; or ""."""
+    pattern = r"(?:partial-)?([a-z]+?)(?:20\d\d|-part\d+|[ _-]?(?:set|data|images|split))?"
+    match = re.fullmatch(pattern, name.lower())
     return SPLIT_OF_NAME.get(match[1], "") if match else ""
 
 
@@ -37,6 +39,32 @@ def split_in_name(name: str) -> str:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     splits = set(filter(None, map(split_named, words)))
     return splits.pop() if len(splits) == 1 else ""
+
+
+def splits_of_paths(paths: Sequence[str], by_file: bool = False) -> list[str]:
+    """Each path's split, or "": that of its file if `by_file`, or else of its first such folder."""
+
+    def by(split_of: Callable[[str], str]) -> list[str]:
+        return [
+            next(
+                filter(None, [split_in_name(file) if by_file else "", *map(split_of, folders)]), ""
+            )
+            for *folders, file in (path.split("/") for path in paths)
+        ]
+
+    # "pets_test" is a split if all have one; "test_tube", among other things, is none.
+    split_of = functools.cache(split_in_name)
+    if not (all(splits := by(split_of)) and divide(splits)):
+        splits = by(split_of := functools.cache(split_named))
+    if "train" in splits and "test" not in splits:  # then it is the test, as for Hugging Face
+        paths = [re.sub(r"(?i:(?<![a-z])eval)(?![a-z])", "test", path) for path in paths]
+        return by(split_of)
+    return splits
+
+
+def divide(splits: Collection[str]) -> bool:
+    """Whether they hold some images out, and not all."""
+    return len(set(splits)) > 1 and not {"val", "test"}.isdisjoint(splits)
 
 
 @dataclasses.dataclass(frozen=True)

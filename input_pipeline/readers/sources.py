@@ -1,5 +1,6 @@
 """Opens the files and folders that hold captions, as tables."""
 
+import collections
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -9,17 +10,12 @@ from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import find_files
-from input_pipeline.readers.plain_text import read_text
-from input_pipeline.readers.records import ReadingReport, split_in_name
+from input_pipeline.readers.plain_text import IS_XML, read_text
+from input_pipeline.readers.records import ReadingReport, divide, split_in_name, splits_of_paths
 from input_pipeline.readers.tables import parquet, spreadsheets
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.delimited import read_lines
-from input_pipeline.readers.tables.folders import (
-    SIDECAR_ENDINGS,
-    read_sidecars,
-    split_of_folders,
-    with_folder_splits,
-)
+from input_pipeline.readers.tables.folders import read_sidecars, sidecars_among, with_folder_splits
 from input_pipeline.readers.tables.json_shapes import is_json, read_json_table
 from input_pipeline.readers.tables.shards import read_shard
 from input_pipeline.readers.tables.table import Table
@@ -27,8 +23,9 @@ from input_pipeline.readers.tables.table import Table
 _METADATA = ("metadata.jsonl", "metadata.csv", "metadata.parquet")  # of Hugging Face's folders
 _TAR_MAGIC = (b"ustar\0", b"ustar ")
 _TABLE = re.compile(
-    r"(?i)(?!readme|licen[cs]e|~\$).*\.([ct]sv|jsonl?|txt|xlsx|parquet)(\.gz|\.bz2|\.xz)?"
+    r"(?i)(?!readme|licen[cs]e|~\$).*\.([ct]sv|jsonl?|ndjson|txt|xlsx|parquet)(\.gz|\.bz2|\.xz)?"
 )
+_XML = re.compile(r"(?is)\s*+<(\?xml|!doctype|([\w:]++).*</\2>\s*\Z)")
 
 
 def open_tables(
@@ -45,12 +42,16 @@ def open_tables(
     """
     given_as = {file: path for path in paths for file in _files_of(path, options)}
     files = list(given_as)
-    splits = _splits_of_files(files) if wanted.role != "references" else [""] * len(files)
+    shared = common_folder([file.parent for file in files])
+    names = [path_within(shared, file.parent) + file.name for file in files]
+    splits = _splits_of_files(names) if wanted.role != "references" else [""] * len(files)
+    stems = collections.Counter(zip(splits, (file.stem for file in files), strict=True))
     metadata = [file.parent for file in files if file.name in _METADATA]
     top = root or common_folder([*metadata, *(path for path in paths if path.is_dir())])
     cursor, held = parquet.PhotoCursor(), {}
-    for file, split in zip(files, splits, strict=True):
-        table = _open_table(file, wanted, options, report, cursor)
+    for file, name, split in zip(files, names, splits, strict=True):
+        mark = file.stem if stems[split, file.stem] == 1 else name.removesuffix(".tar")
+        table = _open_table(file, mark, wanted, options, report, cursor)
         holds_photos = any(record.photo for record in table.records)
         folder = path_within(root, given_as[file]) if root and not holds_photos else ""
         if file.name in _METADATA:
@@ -73,25 +74,31 @@ def open_tables(
 def check_one_reading(folder: Path, options: ReadingOptions) -> None:
     """For a folder of photos that is to give its own captions."""
     files = find_files(folder)
-    sidecars, metadata = _sidecars(files, options), [f for f in files if f.name in _METADATA]
+    metadata, packs = [f for f in files if f.name in _METADATA], packs_among(files)
+    if not (metadata or packs or any(is_photo(file.name) for file in files)):
+        raise UserError(f"{folder} holds no photos. Check the path, and that its disk is there.")
+    sidecars = sidecars_among(files, options.endings)
+    if not (sidecars or metadata or packs or options.ending or _go_together(_tables(files))):
+        sidecars = sidecars_among(files, [".json"])
     tables = _tables([file for file in files if file not in sidecars])
     found = [*sorted(sidecars)[:1], *metadata[:1]]
     if sidecars:  # which `caption --sidecars` may have written, beside the user's own table
-        stems = {file.with_suffix("") for file in sidecars}
-        found += [f for f in tables if f.with_suffix("") not in stems and _may_hold_captions(f)]
-    elif found or packs_among(files):
+        others = sidecars_among(files, {file.suffix.lower() for file in tables})
+        found += [file for file in tables if file not in others and _may_hold_captions(file)]
+    elif found or packs:
         found += filter(_is_of_captions, tables)
     elif not tables:
+        xml = next((f" {file} {IS_XML}" for file in files if file.suffix.lower() == ".xml"), "")
         raise UserError(
-            f"{folder} has no captions file, and no .txt or .caption file beside each photo. "
-            "Give the captions with --captions."
+            f"{folder} has no captions file, and no .txt, .caption or .json file beside each "
+            f"photo. Give the captions with --captions.{xml}"
         )
     elif not _go_together(tables):
         found = tables
     if len(found) > 1:
         raise UserError(
             f"{folder}: the captions could be in {some_of(found)}. Say which with --captions; for "
-            "a text file beside each photo, give it the folder."
+            "a file beside each photo, give it the folder."
         )
 
 
@@ -117,7 +124,7 @@ def path_within(root: Path, folder: Path) -> str:
 def _files_of(path: Path, options: ReadingOptions) -> list[Path]:
     """A folder of sidecars stands for itself."""
     files = find_files(path) if path.is_dir() else []
-    if _sidecars(files, options):
+    if sidecars_among(files, options.endings):
         return [path]
     tables = _tables(files) if any(is_photo(file.name) for file in files) else []
     metadata = [file for file in files if file.name in _METADATA]
@@ -134,36 +141,29 @@ def _is_of_captions(file: Path) -> bool:
 
 
 def _may_hold_captions(file: Path) -> bool:
-    """Notes and settings do not."""
+    """Notes and settings do not, nor does the sidecar of a photo that is gone."""
     if file.suffix == ".json":
-        texts = file.read_text("utf-8", "replace").split('"')
-        return _is_of_captions(file) or any(map(is_photo, texts))
+        photos = set(filter(is_photo, file.read_text("utf-8", "replace").split('"')))
+        return _is_of_captions(file) or any(Path(p).stem[:40] not in file.stem for p in photos)
     return _is_of_captions(file) or file.suffix != ".txt"
 
 
 def _go_together(tables: Sequence[Path]) -> bool:
     """One alone, or one for each split."""
-    splits = {split_in_name(file.name) for file in tables} - {""}
+    splits = set(splits_of_paths([file.name for file in tables], by_file=True)) - {""}
     return len(tables) == 1 or len(splits) == len(tables) > 0
 
 
-def _sidecars(files: Sequence[Path], options: ReadingOptions) -> set[Path]:
-    photos = {own for f in files if is_photo(f.name) for own in (f, f.with_suffix(""))}
-    endings = [options.ending] if options.ending else SIDECAR_ENDINGS
-    return {f for f in files if f.suffix.lower() in endings and f.with_suffix("") in photos}
-
-
-def _splits_of_files(files: Sequence[Path]) -> list[str]:
+def _splits_of_files(names: Sequence[str]) -> list[str]:
     """Files that all have one split are a whole collection to be divided, unless called test."""
-    top = common_folder([file.parent for file in files])
-    splits = [split_in_name(f.name) or split_of_folders(path_within(top, f.parent)) for f in files]
-    is_test = all(split_in_name(file.name) == "test" for file in files)
-    is_divided = len(set(splits)) > 1 and {"val", "test"} & set(splits)
-    return splits if is_test or is_divided else [""] * len(files)
+    splits = splits_of_paths(names, by_file=True)
+    is_test = all(split_in_name(Path(name).name) == "test" for name in names)
+    return splits if is_test or divide(splits) else [""] * len(names)
 
 
 def _open_table(
     path: Path,
+    mark: str,
     wanted: Wanted,
     options: ReadingOptions,
     report: ReadingReport,
@@ -179,6 +179,7 @@ def _open_table(
         if head.startswith(spreadsheets.MAGIC):
             return spreadsheets.read_workbook(path, wanted, report)
         if path.name.endswith((".tar", ".tar.gz", ".tgz")) or head[257:263] in _TAR_MAGIC:
-            return read_shard(path, wanted, options, report)
-    text = read_text(path, options.encoding)
+            return read_shard(path, mark, wanted, options, report)
+    if _XML.match(text := read_text(path, options.encoding)):
+        raise UserError(f"{path} {IS_XML}")
     return (read_json_table if is_json(text) else read_lines)(path, text, wanted, report)

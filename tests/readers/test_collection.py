@@ -14,6 +14,7 @@ from input_pipeline import UserError
 from input_pipeline.readers.captions import read_captions_files
 from input_pipeline.readers.collection import find_collection_photos, read_collection
 from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.readers.photo_files import list_photos
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables import parquet as parquet_reader
 
@@ -86,6 +87,13 @@ FOLDERS = {
     "txt": {"in/1.txt": "a dog", "2.txt": "a cat\n", "info.json": "{}"},
     "txt and json": {"in/1.txt": "a dog", "2.txt": "a cat", "2.json": '{"url": "a/2.png"}'},
     "caption": {"in/1.jpg.caption": "a dog", "2.caption": "a cat"},
+    "json": {
+        "in/1.json": '{"caption": "a dog", "file": "9.jpg"}',
+        "2.png.json": '{"caption": ["a cat"]}',
+    },
+    "json in txt": {"in/1.txt": '{"caption": "a dog"}', "2.txt": '["a cat"]'},
+    "json and captions": {"in/1.json": "{}", "2.json": '{"text": "a b"}', "captions.csv": CSV},
+    "ndjson": {"a.ndjson": lines({"1.jpg": "a dog"}, {"2.png": "a cat"})},
     "metadata": {"metadata.csv": "file_name,text\nin/1.jpg,a dog\n2.png,a cat"},
     "label studio": {
         "project-3.json": json.dumps(
@@ -157,6 +165,9 @@ def test_each_folder_may_have_its_own_captions_file(collect):
     ("files", "message"),
     [
         ({}, "no captions file.*--captions"),
+        ({"tags.xml": "<a/>"}, r"tags\.xml is XML"),
+        ({"2.json": '{"caption": "a'} | {"in/1.json": "{}"}, r"2\.json is not whole JSON"),
+        ({"2.json": '{"caption": "a cat"}', "a.csv": CSV}, r"2\.json, .*a\.csv"),
         ({"a.csv": CSV, "b.csv": CSV}, r"a\.csv, .*b\.csv.*--captions"),
         ({"captions.csv": CSV, "2.txt": "a cat"}, r"2\.txt, .*captions\.csv"),
         ({"a.csv": f"{CSV}\n3.jpg,a bus"}, r"1 of the 3 .*3\.jpg .*line 4.*--skip-missing"),
@@ -235,6 +246,132 @@ def test_shards_may_each_number_their_samples_from_0(collect, tmp_path, ending):
     }
     images = read_captions_files([str(tmp_path / "pets")], ReadingOptions(), ReadingReport())
     assert [(i.file_name, i.split, *i.captions) for i in images] == list(found.values())
+
+
+@pytest.mark.parametrize("photos", [[""], ["dogs", "cats"], ["dogs/0.tar", "cats/0.tar"]])
+def test_shards_of_one_name_stay_apart(collect, photos):
+    files = {f"{w}s/0.tar": shard({"1.jpg": photo(w), "1.txt": f"a {w}"}) for w in ("dog", "cat")}
+    assert collect(files, photos) == {w: (f"{w}s/0/1.jpg", "", f"a {w}") for w in ("dog", "cat")}
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_json_that_is_asked_for_is_read_as_json(collect, packed):
+    files = {"1.jpg": photo("dog"), "1.txt": "tags", "1.json": '{"caption": "a dog", "width": 4}'}
+    found = collect({"a.tar": shard(files)} if packed else files, sidecar_ending="json")
+    assert found == {"dog": ("1.jpg", "", "a dog")}
+
+
+def test_xml_is_no_sidecar(collect):
+    with pytest.raises(UserError, match=r"2\.xmp is XML"):
+        collect(LOOSE | {"2.xmp": "<x>a cat</x>"}, sidecar_ending="xmp")
+
+
+def test_takeout_cuts_and_numbers_its_sidecars(collect):
+    long, longer = "Screenshot_2017-07-05-10-05-26.png", "a" * 45 + "_b.jpg"
+    sidecar_of = {
+        "a.jpg": "a.jpg.supplemental-metadata.json",
+        "a(1).jpg": "a.jpg.supplemental-metadata(1).json",
+        "b(1).jpg": "b(1).jpg.supplemental-metadata.json",
+        "c(2).jpg": "c.jpg(2).json",
+        long: f"{long}.supplementa.json",
+        longer: "a" * 45 + "_.json",
+    }
+
+    def sidecar(title, text, day):
+        time = {"formatted": f"Sep {day}, 2020, 1:00:00 PM UTC"}
+        return json.dumps({"title": title, "description": text, "imageViews": "1", "taken": time})
+
+    files = {"metadata.json": '{"title": "Our pets", "description": "All of them"}'}
+    files["gone.jpg.supplemental-metadata.json"] = sidecar("gone.jpg", "a bus", 1)
+    for day, (name, own) in enumerate(sidecar_of.items()):
+        files |= {name: photo(name), own: sidecar(name, f"dog {day}", day)}
+    for day in range(10, 30):
+        files |= {f"{day}.jpg": photo("plain"), f"{day}.jpg.json": sidecar(f"{day}.jpg", "", day)}
+    assert collect(files) == {name: (name, "", f"dog {n}") for n, name in enumerate(sidecar_of)}
+
+
+@pytest.mark.parametrize("ending", ["txt", "json"])
+def test_a_sidecar_may_spell_an_accent_otherwise(collect, ending):
+    files = {"cafe\u0301.jpg": photo("dog"), f"caf\u00e9.{ending}": '["a dog"]'}
+    files |= {"th\u00e9.jpg": photo("cat"), f"the\u0301.jpg.{ending}": '["a cat"]'}
+    assert [own[2:] for own in collect(files).values()] == [("a dog",), ("a cat",)]
+
+
+@pytest.mark.parametrize("kind", ["sidecars", "parquet", "table", "table and folders"])
+@pytest.mark.parametrize(
+    "split_of",
+    [
+        {"train": "train", "evaluation": "test"},
+        {"train": "train", "eval": "test"},
+        {"train": "train", "dev": "val", "eval": "test"},
+        {"train": "train", "eval": "val", "test": "test"},
+        {"partial-train": "train", "partial-validation": "val", "partial-test": "test"},
+        {"train-part0": "train", "train-part1": "train", "test": "test"},
+        {"pets_train": "train", "pets-test-2": "test"},
+        {"bullet_train": "", "test_tube": "", "dog": ""},
+    ],
+    ids=" ".join,
+)
+def test_the_splits_that_folders_name(collect, split_of, kind):
+    files, rows = {}, []
+    for number, folder in enumerate(split_of):
+        if kind == "parquet":
+            files[f"{folder}/0000.parquet"] = table(held(folder))
+        else:
+            files[f"{folder}/p{number}.jpg"] = photo(folder)
+            rows.append(f"p{number}.jpg,a dog")
+        if kind == "sidecars":
+            files[f"{folder}/p{number}.txt"] = "a dog"
+    if kind.startswith("table"):
+        files["all.csv"] = "\n".join(rows)
+    found = collect(files, list(split_of), ["all.csv"]) if "folders" in kind else collect(files)
+    assert {folder: own[1] for folder, own in found.items()} == split_of
+
+
+def test_a_shops_links_are_offered_and_each_gets_the_caption(collect):
+    links = "https://example.invalid/up/dog.jpg, https://example.invalid/up/cat.jpg"
+    files = {f"shots/{word}.jpg": photo(word) for word in ("dog", "cat")}
+    files["products.csv"] = f'ID,Description,Images,External URL\n100,two pets,"{links}",\n'
+    files["products.csv"] += "101,a bus,https://example.invalid/up/bus.jpg,\n"
+    files["products.csv"] += "102,a car,https://example.invalid/up/car.jpg,https://example.invalid"
+    with pytest.raises(UserError, match="pass --image-column 'Images'"):
+        collect(files)
+    found = collect(files, image_column="Images", skip_missing=True)
+    assert found == {word: (f"shots/{word}.jpg", "", "two pets") for word in ("dog", "cat")}
+
+
+@pytest.mark.parametrize(
+    ("review", "is_kept"),
+    [
+        ({"last_action": "rejected"}, False),
+        ({"reviews": [{"id": 2, "accepted": False}, {"id": 1, "accepted": True}]}, False),
+        ({"reviews": [{"accepted": False}, {"accepted": True}]}, True),
+        ({"last_action": "updated", "reviews": [{"accepted": False}]}, True),
+        ({"last_action": "fixed_and_accepted"}, True),
+    ],
+)
+def test_a_rejected_annotation_is_left_out_and_counted(collect, review, is_kept):
+    reviewed = task(f"{UPLOAD}2.png", "a mess", "a cat")
+    reviewed["annotations"][0] |= review
+    found = collect(LOOSE | {"project.json": json.dumps([reviewed])})
+    assert found["cat"][2:] == ("a mess",) * is_kept + ("a cat",)
+    assert ("rejected annotations" in collect.report.left_out) != is_kept
+
+
+def test_a_systems_own_folders_are_passed_over(collect, tmp_path):
+    own = ["@ann/1.jpg", "Recycled/2.HIF", "trash/3.jpg"]
+    others = ["@eaDir/1.jpg", "#recycle", "in/#snapshot", "@Recycle", "$Recycle.Bin", "__MACOSX"]
+    files = {name: photo(name) for name in own + [f"{folder}/4.jpg" for folder in others]}
+    files |= {f"{name}.txt": "a dog" for name in files}
+    assert list(collect(files)) == own
+    assert list_photos(tmp_path / "pets") == [str(tmp_path / "pets" / name) for name in own]
+    assert len(list_photos(tmp_path / "pets/#recycle")) == 1
+
+
+@pytest.mark.parametrize("captions", [[], ["a.csv"]])
+def test_an_emptied_folder_is_called_so(collect, captions):
+    with pytest.raises(UserError, match=r"pets holds no (photos|images)\. Check the path"):
+        collect({"a.csv": CSV, "1.txt": "a dog"}, captions=captions)
 
 
 def test_a_shard_takes_captions_from_another_file(collect):

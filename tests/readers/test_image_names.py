@@ -79,6 +79,7 @@ def test_an_image_gets_its_own_features_or_prepare_refuses(new_shop, world, spel
         assert found.tobytes() == photo.features.astype("float16").tobytes()
 
 
+UPLOAD = "/data/upload/3/0a1b2c3d-"
 SHIFTED = {1: "2.jpg", 2: "3.jpg", 3: "4.jpg"}
 
 
@@ -100,6 +101,17 @@ SHIFTED = {1: "2.jpg", 2: "3.jpg", 3: "4.jpg"}
         ({1: "cats/1.jpg"}, ["dogs/1.jpg"], {"by": "stem"}, {"dogs/1.jpg": 0}),
         ({1: "/old/x.tif"}, ["C:\\new\\x.jpg"], {}, {}),
         ({1: "http://example.invalid/x.jpg?w=9"}, ["x.jpg"], {}, {"x.jpg": 0}),
+        ({1: "http://example.invalid/up/x.jpg"}, ["all/x.jpg", "all/x.png"], {}, {"all/x.jpg": 0}),
+        ({1: "http://example.invalid/a/x.jpg"}, ["a/x.jpg", "b/x.jpg"], {}, {"a/x.jpg": 0}),
+        ({1: f"{UPLOAD}IMG_1_1.jpg"}, ["IMG_1.jpg", "IMG_1 (1).jpg"], {}, {"IMG_1 (1).jpg": 0}),
+        (
+            {1: f"{UPLOAD}Als_caf%C3%A9.jpg"},
+            ["a/Al's caf\u00e9.jpg"],
+            {},
+            {"a/Al's caf\u00e9.jpg": 0},
+        ),
+        ({1: f"{UPLOAD}cafe.jpg"}, ["cafe\u0301.jpg"], {}, {"cafe\u0301.jpg": 0}),
+        ({1: "a_1.jpg"}, ["a (1).jpg"], {}, {}),
         ({1: "/old/x.tif"}, ["C:\\new\\x.jpg"], {"by": "stem"}, {"C:\\new\\x.jpg": 0}),
         ({1: "caf\u00e9.JPG"}, ["cafe\u0301.jpg"], {}, {"cafe\u0301.jpg": 0}),
     ],
@@ -114,6 +126,8 @@ def test_what_a_key_stands_for(images, keys, options, expected):
         (SHIFTED, ["1", "2", "3"], "2 could be the photo 2.jpg, or 2 the id of 3.jpg"),
         ({1: "7.jpg"}, ["1", "7"], "7 could be the photo 7.jpg, or 1 the id of 7.jpg"),
         ({1: "x.jpg", 2: "x.png"}, ["x"], r"x could be x.jpg \(id 1\) or x.png \(id 2\)"),
+        ({1: f"{UPLOAD}a_1.jpg"}, ["a 1.jpg", "a (1).jpg"], "could each be"),
+        ({1: "http://example.invalid/up/x.jpg"}, ["a/x.jpg", "b/x.jpg"], "could each be"),
         ({1: "x.jpg"}, ["a/x.jpg", "b/x.jpg"], "a/x.jpg and b/x.jpg could each be"),
     ],
 )

@@ -163,6 +163,57 @@ def test_a_flag_names_a_key_inside_annotations(read):
         read(document, None, "caption_fr")
 
 
+NESTED = [
+    {
+        "row": {"id": f"r{number}", "external_id": name},
+        "description": f"Bought in the year {1900 + number} from a dealer.",
+        "answers": [{"answer": {"size": 4, "content": caption}} for caption in own],
+    }
+    for number, (name, own) in enumerate(CAPTIONS.items())
+]
+
+
+@pytest.mark.parametrize("content", [NESTED, {"total": 2, "data": NESTED}])
+def test_a_dotted_path_names_a_nested_key(read, content):
+    assert read(content, "row.external_id", "answers.answer.content") == CAPTIONS
+    firsts = {name: own[:1] for name, own in CAPTIONS.items()}
+    assert read(content, "row.external_id", "answers.0.answer.content") == firsts
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ((), r"for the image, among 'row\.external_id', 'description', 'answers\.answer\.content'"),
+        (("row.external_id",), r"'description' .* or 'answers\.answer\.content' \('a dog runs'"),
+        (("row.external_id", "answers.content"), r"No column is 'answers\.content'\. .*answer"),
+    ],
+)
+def test_a_refusal_offers_the_paths(read, columns, message):
+    with pytest.raises(UserError, match=message):
+        read(NESTED, *columns)
+
+
+def test_a_path_passes_over_flagged_captions(read):
+    rows = [{"image": "a.jpg", "by": [{"en": "a dog"}, {"en": "a mess", "is_rejected": True}]}]
+    assert read(rows, None, "by.en") == {"a.jpg": ("a dog",)}
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("a.jpg, b.png", ["a.jpg", "b.png"]),
+        ("a.jpg|b.png|", ["a.jpg", "b.png"]),
+        ("['a.jpg', 'b.png']", ["a.jpg", "b.png"]),
+        ([{"url": "a.jpg"}, {"url": "b.png"}], ["a.jpg", "b.png"]),
+        ("http://x/w_1,h_2/a.jpg?c=1,2 http://x/b", ["http://x/w_1,h_2/a.jpg?c=1,2", "http://x/b"]),
+        ("Rome, 1990; Ann.jpg", ["Rome, 1990; Ann.jpg"]),
+    ],
+)
+def test_each_photo_of_a_row_has_its_caption(read, cell, expected):
+    found = read([{"id": 7, "shots": cell, "caption": "a dog"}], "shots")
+    assert found == dict.fromkeys(expected, ("a dog",))
+
+
 @pytest.mark.parametrize(
     ("cell", "expected"),
     [
@@ -229,6 +280,9 @@ def test_markers_and_flagged_captions_are_counted(read):
         ("id,img_name,caption\n1,2,a dog\n2,1,a cat\n", "1, by 'id', or 2, by 'img_name'"),
         ("image,text,answer\na.jpg,Name it,dog\nb.jpg,Name it,cat\n", "or 'answer'"),
         ("image,label\na.jpg,dog\n", "no known column for the caption"),
+        ('<?xml version="1.0"?>\n<a>\n<image name="a.jpg"/>', "is XML or HTML, which is not read"),
+        ("<rows>\n<row>a.jpg,a dog</row>\n</rows>\n", "is XML"),
+        ("<!DOCTYPE html><title>Sign in</title>", "is XML or HTML"),
         ("```json\n[]\n```", "not whole JSON"),
         ('{"a.jpg": "a dog", "a.jpg": "a cat"}', "'a.jpg' stands twice"),
         ({"en": RECORDS, "de": RECORDS}, "tables, en and de"),
@@ -310,6 +364,7 @@ def test_a_known_head_does_not_beat_a_rival(read, columns):
     "columns",
     [
         {"prompt": ASKED, "text": None},
+        {"prefix": "caption en", "suffix": None},
         {"description": None, "trip": "Our week by the sea"},
         {"caption": None, "description": "Free delivery on all orders."},
         {"text": None, "photographer": "Ann Lee", "license": "Free to use with credit"},
@@ -373,10 +428,25 @@ def test_what_programs_leave_around_a_caption_is_dropped_and_counted(read, templ
         "A poster for a quiz. Q: how many? A: five",
         "A screen reads VIRTUAL ASSISTANT: hello",
         "a dress in the <style of Dior",
+        "A <style> drawing of a ball.",
+        "A <script> letter on a card.",
+        "An arrow <!-- points left.",
+        "A thumb on the <A> key, beside <b>.",
+        "A graph of x<y and z=3 in red.",
+        "A graph of x<y and z=3, with w>2.",
+        "System: A: pump, B: valve.",
+        "Q: how many? A: five",
+        "User: Ann. Assistant: Bob.",
+        "A badge that reads ASSISTANT: Ann",
+        "Answer: 42, in chalk.",
     ],
 )
 def test_a_caption_that_only_looks_like_markup_is_kept(read, caption):
     assert read([*RECORDS, {"image": "p3.jpg", "caption": caption}])["p3.jpg"] == (caption,)
+
+
+def test_one_row_is_no_chat(read):
+    assert read({"a.jpg": "Q: how many? A: five"}) == {"a.jpg": ("Q: how many? A: five",)}
 
 
 @pytest.mark.parametrize("nothing", ["NULL", "N/A", "\\N"])
@@ -413,6 +483,9 @@ def test_a_list_of_images_needs_no_captions(read, content):
     [
         (["train.csv", "my_test.csv"], ["train", "test"]),
         (["trainset.csv", "my_eval.csv", "a_holdout_set.csv"], ["train", "val", "test"]),
+        (["train.csv", "eval.csv"], ["train", "test"]),
+        (["train.csv", "val.csv", "eval.csv"], ["train", "val", "test"]),
+        (["eval.csv"], [""]),
         (["all.csv", "dev/captions.csv"], ["", "val"]),
         (["train.csv", "more.csv"], ["", ""]),
         (["captions_val2017.csv"], [""]),

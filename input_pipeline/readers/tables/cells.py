@@ -12,10 +12,9 @@ from input_pipeline.readers.cleaning import MARKERS, cleaned
 from input_pipeline.readers.plain_text import as_text
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import Wanted, caption_heads, is_true, named
+from input_pipeline.readers.tables.nested import REASON_OF_FLAG
 from input_pipeline.readers.validation import MAX_CAPTION_CHARACTERS
 
-# VizWiz's own tools leave such captions out.
-_REASON_OF_FLAG = {"is_rejected": "rejected captions", "is_precanned": "canned captions"}
 _FORMULA_ERROR = re.compile(r"#(N/A|DIV/0!|[A-Z_]{3,12}[!?])|Err:\d{3}")
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _MISSING = r"(?:(?:np\.)?(?:nan|NaN|None|null)\b|<NA>)"
@@ -45,7 +44,7 @@ class CaptionCells:
     def _of_record(
         self, row: Mapping[str, Any], heads: Sequence[str], image: object, prompt: str, depth: int
     ) -> Iterator[str]:
-        for flag, reason in _REASON_OF_FLAG.items():
+        for flag, reason in REASON_OF_FLAG.items():
             if heads and flag in row and is_true(row[flag]):
                 self._report.leave_out(reason, image)
                 return
@@ -55,7 +54,7 @@ class CaptionCells:
     def _of_cell(self, cell: Any, image: object, prompt: str, depth: int) -> Iterator[str]:
         try:
             if isinstance(cell, str) and depth == 0:
-                cell = _unpacked(cell.strip())
+                cell = unpacked(cell.strip())
             if isinstance(cell, dict) and depth < _MAX_DEPTH:
                 yield from self._of_record(cell, self._heads(cell, image), image, prompt, depth + 1)
             elif isinstance(cell, list | tuple) and depth < _MAX_DEPTH:
@@ -78,7 +77,9 @@ class CaptionCells:
             sample = {key: [value] for key, value in record.items() if isinstance(key, str)}
             heads = named(wanted.caption, sample) or caption_heads(sample, wanted, image)
             if not heads:
-                raise ValueError(f"{record!r:.80} needs {wanted.caption_flag} to name its key")
+                raise ValueError(
+                    f"{record!r:.80} needs {wanted.caption_flag} to name its key, as in COLUMN.KEY"
+                )
             self.inner_heads[keys] = heads
         return self.inner_heads[keys]
 
@@ -100,7 +101,7 @@ def _items(cell: Sequence[Any]) -> Sequence[Any]:
     return [" ".join(cell)] if is_tokens else cell
 
 
-def _unpacked(text: str) -> Any:
+def unpacked(text: str) -> Any:
     """pandas writes a list, tuple or NumPy array into one cell as Python or JSON would print it."""
     if not _OPENING.match(text):
         return text

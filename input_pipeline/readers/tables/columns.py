@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.image_names import identity, is_photo, looks_like_name
 from input_pipeline.readers.records import SPLIT_OF_NAME
+from input_pipeline.readers.tables.nested import leaves
 from input_pipeline.readers.tables.table import Table
 
 MAP_KEY = "the map's key"  # the column that the keys of a map from image to captions go in
@@ -39,7 +40,7 @@ _PREDICTION = (
 )
 _ANSWER = ".*(answer|response|output|completion|reply).*"
 _MAY_BE_CAPTION = f"{_ANSWER}|alt.*|.*(caption|sentence|text|desc|title|summary).*"
-_PROMPT = "(user|text)?(prompt|question|instruction|query|input)(text)?"
+_PROMPT = "(user|text)?(prompt|prefix|question|instruction|query|input)(text)?"
 _ASIDE = (
     f"{_PROMPT}|tags|error|.*(tok|note|licen|credit|copyright|source|author|keyword|system).*|"
     "location|address|place|category|date"
@@ -63,6 +64,7 @@ class Columns(NamedTuple):
     split: Sequence[str]  # one that names the split, or a yes or no for each split
     prompts: Sequence[str]
     others: Sequence[str]  # that hold sentences, and are not read
+    photos: Sequence[str]  # that name photos, where those that are read do not
 
 
 class Wanted(NamedTuple):
@@ -82,21 +84,26 @@ class Wanted(NamedTuple):
 
     def names_image(self, heads: Collection[str], surely: bool = False) -> bool:
         known = (*_FILES, *_IDS) if surely else _IMAGES
-        return bool(_matching(heads, *known) or (not self.by_number and named(self.image, heads)))
+        return bool(_matching(heads, *known) or self._names(self.image, heads))
 
     def names_caption(self, heads: Collection[str]) -> bool:
         known = _matching(heads, _CAPTION, _TEXT, _TRUTH, _PREDICTION)
-        return bool(known or (not self.by_number and named(self.caption, heads)))
+        return bool(known or self._names(self.caption, heads))
+
+    def _names(self, given: str | None, heads: Collection[str]) -> bool:
+        outer = given and given.partition(".")[0]
+        return not self.by_number and bool(named(given, heads) or named(outer, heads))
 
     def fit(self, heads: Collection[str], surely: bool = False) -> bool:
         has_caption = self.role == "names" or self.names_caption(heads)
         return has_caption and self.names_image(heads, surely)
 
-    def unknown(self, where: object, what: str, heads: Iterable[str]) -> ColumnError:
+    def unknown(self, where: object, what: str, sample: _Sample) -> ColumnError:
+        paths = [f"{path!r:.120}" for path in _examples(sample, sample)]
         return ColumnError(
-            f"{where} has no known column for the {what}, among "
-            f"{some_of([f'{head!r:.60}' for head in heads], 12)}. Name the columns with "
-            f"--image-column and {self.caption_flag}, or number them from 1 if there is no header."
+            f"{where} has no known column for the {what}, among {some_of(paths, 12)}. Name the "
+            f"columns with --image-column and {self.caption_flag}, or number them from 1 if there "
+            "is no header."
         )
 
 
@@ -111,7 +118,7 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
         given = heads
     files, ids = (given, given) if given else _image_heads(sample, table.id_heads, where)
     if not files:
-        raise wanted.unknown(where, "image", heads)
+        raise wanted.unknown(where, "image", sample)
     rest = {head: cells for head, cells in sample.items() if head not in (files[0], ids[0])}
     captions = named(wanted.caption, heads, by_position)
     if not captions and table.caption_head:
@@ -119,11 +126,14 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
     elif not captions and wanted.role != "names":
         captions = caption_heads(rest, wanted, where)
         if not captions and not table.id_heads:
-            captions = _only_words(rest, wanted, where, heads)
+            captions = _only_words(rest, wanted, where, sample)
     others = [head for head in rest if head not in captions and has_words(rest[head])]
     prompts = _matching(others, _PROMPT)
     others = [head for head in others if head not in (*prompts, "error")]
-    return Columns(files, ids, captions, _split_heads(rest, table), prompts, others)
+    photos = [path for path, cell in _examples(sample, heads).items() if holds_photos([cell])]
+    if given or any(f"{path}.".startswith(f"{files[0]}.") for path in photos):
+        photos = []
+    return Columns(files, ids, captions, _split_heads(rest, table), prompts, others, photos)
 
 
 def named(given: str | None, heads: Collection[str], by_position: bool = False) -> list[str]:
@@ -157,12 +167,27 @@ def caption_heads(sample: _Sample, wanted: Wanted, where: object) -> list[str]:
     fitting = list(dict.fromkeys(fitting))
     chosen = [head for head in fitting if _unnumbered(head) == _unnumbered(first)]
     if rivals := [h for h in fitting if h not in chosen and not _repeats(sample[h], sample[first])]:
-        shown = (f"{h!r} ({next(filter(None, sample[h]), '')!r:.40})" for h in (first, *rivals[:4]))
+        examples = list(_examples(sample, [first, *rivals]).items())
+        shown = (f"{path!r} ({example!r:.40})" for path, example in examples[:5])
         raise ColumnError(
             f"{where}: the captions could be in {' or '.join(shown)}. "
             f"Say which with {wanted.caption_flag}."
         )
     return chosen
+
+
+def _examples(sample: _Sample, heads: Iterable[str]) -> dict[str, Any]:
+    """A cell of each column; or of each path in it that leads to sentences or photos."""
+    found: dict[str, Any] = {}
+    for head in heads:
+        own = [
+            (path, cell)
+            for path, cell in leaves(head, list(sample[head]))
+            if cell and (path == head or has_words(cell) or holds_photos([cell]))
+        ]
+        for path, cell in own or [(head, "")]:
+            found.setdefault(path, cell)
+    return found
 
 
 def _repeats(cells: Sequence[Any], captions: Sequence[Any]) -> bool:
@@ -171,14 +196,16 @@ def _repeats(cells: Sequence[Any], captions: Sequence[Any]) -> bool:
     return all(cell == own or (isinstance(cell, list) and own in cell) for cell, own in pairs)
 
 
-def _only_words(sample: _Sample, wanted: Wanted, where: object, heads: list[str]) -> list[str]:
+def _only_words(sample: _Sample, wanted: Wanted, where: object, whole: _Sample) -> list[str]:
     """The one column of sentences; or none, in a table of nothing but names and numbers."""
     wordy = [h for h, cells in sample.items() if not (holds_names(cells) or _holds_splits(cells))]
     # With no header, any other words could be a caption's end, cut off at a comma.
     found = wordy if _is_bare(sample) else [head for head in wordy if has_words(sample[head])]
+    asked = [h for h in _matching(found, _PROMPT) if _variety(sample[h]) == 1 < len(sample[h])]
+    found = [head for head in found if head not in asked] or found
     other = _TRUTH if wanted.role == "results" else _PREDICTION
     if wordy and (len(found) != 1 or _matching(found, other)):
-        raise wanted.unknown(where, "caption", heads)
+        raise wanted.unknown(where, "caption", whole)
     return found
 
 
@@ -213,7 +240,7 @@ def _image_heads(
 def _could_be_confused(names: Sequence[Any], photos: Sequence[Any]) -> bool:
     """Whether files that are called as in one column would seem to be called as in the other."""
     ours, theirs = ([identity(str(cell)) for cell in cells] for cells in (names, photos))
-    pairs = [pair for pair in zip(ours, theirs, strict=False) if pair[0] != pair[1]]
+    pairs = [pair for pair in zip(ours, theirs, strict=False) if pair[1] not in ("", pair[0])]
     return sum(b in ours or (a + b).isdecimal() for a, b in pairs) > len(ours) / 2
 
 

@@ -2,18 +2,20 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.cleaning import suspect_openings
-from input_pipeline.readers.image_names import without_number
+from input_pipeline.readers.cleaning import chat_openings, suspect_openings
+from input_pipeline.readers.image_names import several_photos, without_number
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.readers.plain_text import as_id, as_split
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
-from input_pipeline.readers.tables.cells import CaptionCells
+from input_pipeline.readers.tables.cells import CaptionCells, unpacked
 from input_pipeline.readers.tables.columns import (
+    ColumnError,
     Columns,
     Wanted,
     choose_columns,
@@ -21,6 +23,7 @@ from input_pipeline.readers.tables.columns import (
     name_in,
     named,
 )
+from input_pipeline.readers.tables.nested import values_at
 from input_pipeline.readers.tables.table import Record, Table
 
 
@@ -36,15 +39,22 @@ def entries_of(
 ) -> Entries:
     if not table.records:
         raise UserError(f"{where} lists no images, and no captions. Check that it is whole.")
-    columns = choose_columns(table, wanted, where)
+    table = _with_path(_with_path(table, wanted.image), wanted.caption)
+    heads = list(dict.fromkeys(head for record in table.records for head in record.cells))
+    given = [name for name in (wanted.image, wanted.caption) if name]
+    try:
+        columns = choose_columns(table, wanted, where)
+    except ColumnError as error:
+        absent = [name for name in given if not named(name, heads, table.is_grid)]
+        raise ColumnError("".join(f"No column is {n!r}. " for n in absent) + str(error)) from None
     cells = CaptionCells(wanted, report)
     # Rows that disagree on an image's split stay apart, to be refused.
     groups: dict[tuple[object, ...], tuple[CaptionedImage, list[str]]] = {}
     photo_of: dict[str, Photo] = {}
     for image, record in _told_apart(list(_images(table, columns, report))):
         prompt = "".join(str(record.cells.get(head, "")) for head in columns.prompts[:1])
-        heads = [head for head in columns.captions if head in record.cells]
-        captions = cells.captions(record.cells, heads, image, prompt)
+        present = [head for head in columns.captions if head in record.cells]
+        captions = cells.captions(record.cells, present, image, prompt)
         if record.photo:
             photo_of.setdefault(image.file_name, Photo(image.file_name, record.photo.read))
         first, own = groups.setdefault((image.id, image.file_name, image.split), (image, []))
@@ -55,20 +65,30 @@ def entries_of(
     if not groups:
         last = report.left_out.get("bad rows", [""])[-1]
         raise UserError(f"{where} has no row that can be used. {last}")
-    openings = _openings_to_drop(
-        [c for _, own in groups.values() for c in own], where, options, report
-    )
-    images = [
-        dataclasses.replace(
-            image, captions=tuple(c[len(openings.get(c, "")) :].strip() for c in own)
-        )
-        for image, own in groups.values()
-    ]
+    images = [dataclasses.replace(image, captions=tuple(own)) for image, own in groups.values()]
+    chats = chat_openings([caption for image in images for caption in image.captions])
+    images = _without(chats, images, "echoed prompt or reasoning", report)
+    images = _without(_openings_to_drop(images, where, options), images, "opening", report)
     inner = list(dict.fromkeys(head for heads in cells.inner_heads.values() for head in heads))
     report.note(f"{where}: {_description(images, columns, inner)}")
-    heads = [*dict.fromkeys(head for record in table.records for head in record.cells), *inner]
-    found = {name for name in (wanted.image, wanted.caption) if named(name, heads, table.is_grid)}
+    for head in columns.photos[:1]:
+        report.note(f"{where} names photos in {head!r}. To go by it, pass --image-column {head!r}.")
+    found: set[str | None] = {name for name in given if named(name, heads + inner, table.is_grid)}
     return Entries(images, columns, found, photo_of)
+
+
+def _with_path(table: Table, path: str | None) -> Table:
+    """With a column for a dotted path, if it leads anywhere."""
+    if not path or len(keys := re.findall(r"[^.\[\]]+", path)) < 2:
+        return table
+    found = [values_at(dict(record.cells), keys) for record in table.records]
+    if not any(found):
+        return table
+    records = [
+        record._replace(cells={**record.cells, path: own[0] if len(own) == 1 else own})
+        for record, own in zip(table.records, found, strict=True)
+    ]
+    return table._replace(records=records)
 
 
 def _images(
@@ -79,23 +99,25 @@ def _images(
         if record.cells.get("error") and not any(map(record.cells.get, columns.captions)):
             report.leave_out("rows with an error in place of a caption", record.where)
             continue
-        name = "?"
+        names = ["?"]
         try:
-            name = record.folder + str(own := _name(record, columns.file_name))
-            image_id, split = _name(record, columns.id), _split(record, columns.split)
+            names = [record.folder + str(name) for name in _names(record, columns.file_name)]
+            ids, split = _names(record, columns.id), _split(record, columns.split)
             if columns.captions and not table.id_heads:
                 _first_of(record, columns.captions)
         except ValueError as error:
-            report.bad_row(f"{record.where}, image {name:.60}: {error}. Mend that row.")
+            report.bad_row(f"{record.where}, image {names[0]:.60}: {error}. Mend that row.")
             continue
-        image_id = name if record.folder and image_id == own else image_id
-        image = CaptionedImage(image_id, name, split, (), record.size, record.where)
-        if record.part and (part := part_of.setdefault((name, split), record.part)) != record.part:
-            raise UserError(
-                f"{image} is in two of the file's tables, {part} and {record.part}. "
-                "Save the one to read as a file of its own."
-            )
-        yield image, record
+        for name in names:
+            is_own = len(names) > 1 or (record.folder and f"{record.folder}{ids[0]}" == name)
+            image_id = name if is_own else ids[0]
+            image = CaptionedImage(image_id, name, split, (), record.size, record.where)
+            if (part := part_of.setdefault((name, split), record.part)) != record.part:
+                raise UserError(
+                    f"{image} is in two of the file's tables, {part} and {record.part}. "
+                    "Save the one to read as a file of its own."
+                )
+            yield image, record
 
 
 def _told_apart(
@@ -130,24 +152,38 @@ def _split(record: Record, heads: Sequence[str]) -> str:
     return as_split(_first_of(record, heads))
 
 
-def _name(record: Record, heads: Sequence[str]) -> int | str:
-    cell = name_in(_first_of(record, heads))
-    return as_id(without_number(cell) if isinstance(cell, str) else "" if cell is None else cell)
+def _names(record: Record, heads: Sequence[str]) -> list[int | str]:
+    """Several photos may share a row, as those of one product do."""
+    cell = _first_of(record, heads)
+    if isinstance(cell, str) and not record.photo:
+        cell = unpacked(cell) if cell.endswith("]") else several_photos(cell.strip())
+    names = map(name_in, cell if isinstance(cell, list) and cell else [cell])
+    texts = (without_number(n) if isinstance(n, str) else "" if n is None else n for n in names)
+    return list(dict.fromkeys(map(as_id, texts)))
 
 
 def _openings_to_drop(
-    captions: Sequence[str], where: str, options: ReadingOptions, report: ReadingReport
+    images: Sequence[CaptionedImage], where: str, options: ReadingOptions
 ) -> dict[str, str]:
-    if options.shared_opening == "keep" or not (openings := suspect_openings(captions)):
-        return {}
-    if options.shared_opening is None:
+    captions = [caption for image in images for caption in image.captions]
+    openings = {} if options.shared_opening == "keep" else suspect_openings(captions)
+    if openings and options.shared_opening is None:
         raise UserError(
             f"{where}: captions start with {min(openings.values())!r:.200}, which may be an echoed "
             "prompt. Say what to do with --shared-opening drop or --shared-opening keep."
         )
-    for _ in filter(openings.get, captions):
-        report.count("captions whose opening was dropped")
     return openings
+
+
+def _without(
+    openings: Mapping[str, str], images: list[CaptionedImage], what: str, report: ReadingReport
+) -> list[CaptionedImage]:
+    def rest(caption: str) -> str:
+        if caption in openings:
+            report.count(f"captions whose {what} was dropped")
+        return caption.removeprefix(openings.get(caption, "")).strip()
+
+    return [dataclasses.replace(i, captions=tuple(map(rest, i.captions))) for i in images]
 
 
 def _description(images: Sequence[CaptionedImage], columns: Columns, inner: Sequence[str]) -> str:

@@ -38,8 +38,19 @@ def _typed(annotations: Any, where: str, report: ReadingReport) -> Iterator[tupl
         if annotation.get("was_cancelled"):
             report.leave_out("skipped annotations", where)
             continue
+        if _is_rejected(annotation):
+            report.leave_out("rejected annotations", where)
+            continue
         for result in annotation["result"]:
             if result["type"] == "textarea" and result["value"].keys() == {"text"}:
                 texts = result["value"]["text"]
                 for text in texts if isinstance(texts, list) else [texts]:
                     yield str(result["from_name"]), text
+
+
+def _is_rejected(annotation: Any) -> bool:
+    """By its latest review, unless it was mended since."""
+    if (action := annotation.get("last_action")) in (None, "submitted"):
+        reviews = sorted(annotation.get("reviews") or (), key=lambda review: review.get("id", 0))
+        return bool(reviews) and reviews[-1].get("accepted") is False
+    return action == "rejected"

@@ -11,51 +11,47 @@ from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import MAX_FILE_BYTES, photo_at
-from input_pipeline.readers.plain_text import check_size, decode_text, parse_json
+from input_pipeline.readers.plain_text import check_size, decode_text
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import Wanted
-from input_pipeline.readers.tables.folders import captions_of_texts, sidecar_ending
+from input_pipeline.readers.tables.folders import PHOTO, cells_of_sidecars, sidecar_ending
 from input_pipeline.readers.tables.table import HeldPhoto, Record, Table
 
-_PHOTO = "the sample's photo"  # the head of the column of names
 
+def read_shard(
+    path: Path, mark: str, wanted: Wanted, options: ReadingOptions, report: ReadingReport
+) -> Table:
+    """Captions are in each sample's text file, or else under a key of its JSON.
 
-def read_shard(path: Path, wanted: Wanted, options: ReadingOptions, report: ReadingReport) -> Table:
-    """Captions are in each sample's text file, or else under a key of its JSON."""
+    `mark` tells this shard from the others.
+    """
     samples = _samples(path)
     endings = {ending for sample in samples.values() for ending in sample}
     has_captions = wanted.role != "names"
-    text = sidecar_ending(endings, options, path) if has_captions else None
-    texts = {
-        f"{path}, {sample[text].name}": decode_text(
-            _content(path, sample[text]), options.encoding, path
-        )
-        for sample in samples.values()
-        if text in sample
-    }
-    captions = captions_of_texts(texts, options)
+    text = sidecar_ending(endings - {".json"}, options, path) if has_captions else None
+
+    def cells_of(ending: str, encoding: str) -> dict[str, dict[str, Any]]:
+        members = {f"{path}, {key}": own[ending] for key, own in samples.items() if ending in own}
+        texts = {at: decode_text(_content(path, own), encoding, at) for at, own in members.items()}
+        return cells_of_sidecars(texts, ending, ending, options, report)
+
+    of_text = cells_of(text, options.encoding) if text else {}
+    of_json = cells_of(".json", "utf-8") if has_captions and (wanted.caption or not text) else None
     records = []
     for key, sample in samples.items():
-        where = f"{path}, {key}{text or ''}"
+        where = f"{path}, {key}"
         photos = [member for ending, member in sample.items() if is_photo(f"x{ending}")]
         photos = [photo for photo in photos if "." not in photo.name[len(key) + 1 :]] or photos
         if not photos:
             report.leave_out("samples with no photo", where)
-            continue
-        cells: dict[str, Any] = {text: captions.get(where, [])} if text else {}
-        try:
-            if len(photos) > 1:
-                raise ValueError(f"it has {len(photos)} photos")
-            if ".json" in sample and has_captions and (wanted.caption or not text):
-                value = parse_json(decode_text(_content(path, sample[".json"]), "utf-8", where))
-                cells |= value if isinstance(value, dict) else {"caption": value}
-        except ValueError as error:
-            report.bad_row(f"{where}: {error}. Mend that sample.")
-            continue
-        cells[_PHOTO] = photo_at(path, posixpath.normpath(photos[0].name).lstrip("/")).name
-        photo = HeldPhoto(path.stem, functools.partial(_read, path, photos[0]))
-        records.append(Record(where, cells, photo=photo))
-    return Table(records, image_head=_PHOTO, caption_head=text)
+        elif len(photos) > 1:
+            report.bad_row(f"{where}: it has {len(photos)} photos. Mend that sample.")
+        elif of_json is None or ".json" not in sample or where in of_json:
+            cells = of_text.get(where, {text: []} if text else {}) | (of_json or {}).get(where, {})
+            cells[PHOTO] = photo_at(path, posixpath.normpath(photos[0].name).lstrip("/")).name
+            photo = HeldPhoto(mark, functools.partial(_read, path, photos[0]))
+            records.append(Record(where, cells, photo=photo))
+    return Table(records, image_head=PHOTO, caption_head=text)
 
 
 def _samples(path: Path) -> dict[str, dict[str, tarfile.TarInfo]]:
