@@ -130,9 +130,9 @@ def _tidied(
     image: CaptionedImage, options: ReadingOptions, report: ReadingReport
 ) -> CaptionedImage:
     """Put each caption on one line, and drop those that have no words."""
-    captions, between = [], options.caption_separator
+    captions = []
     for cell in image.captions:
-        for caption in cell.split(between) if between and between != "none" else [cell]:
+        for caption in options.captions_in(cell):
             if not WORDS.split(caption):
                 report.leave_out("empty captions", image)
                 continue

@@ -41,7 +41,9 @@ _TAG = regex.compile(
     r"""<(/?)([a-zA-Z][\w:]*+)(\s++(?:[\w:-]++=|[^<>=]*+=(?=["']))(?:"[^"<]*"|[^<>])*+|\s*+/)?"""
     r"""\s*(?:>|$(?<==["'][^<>]*))"""
 )
-_UNSHOWN = re.compile(r"(?is)<!--.*?-->|<!doctype[^<>]*>|<(script|style)\b[^<>]*+>.*?</\1>")
+_UNSHOWN = re.compile(
+    r"(?is)<!--(?:(?!<!--).)*?-->|<!doctype[^<>]*>|<(script|style)\b[^<>]*+>(?:(?!<\1).)*?</\1>"
+)
 _LEFT_OPEN = {"br", "p", "li", "ul", "hr", "div"}
 _WITHIN_WORDS = {"a", "b", "i", "u", "em", "strong", "span", "font", "sub", "sup", "small", "mark"}
 

@@ -23,7 +23,7 @@ _CAPTION_NUMBER = re.compile(rf"({PHOTO_SUFFIX})(?:#[a-z]+)?#\d+$", re.IGNORECAS
 # What Label Studio puts before the name that a photo had when it was imported.
 _LABEL_STUDIO = re.compile(r"(?:\bupload/(?:\d+/)?[0-9a-f]{8}-|/local-files/\?d=)(.+)")
 _BETWEEN_PHOTOS = re.compile(r"\s*[,;|\n]\s*")
-_BEFORE_ADDRESS = re.compile(r"[,;|\s]+(?=https?://)")
+_BEFORE_ADDRESS = re.compile(r"[,;|\s]+(?=\w+://)")
 _DESCRIPTIONS = {"name": "file name", "id": "id", "stem": "stem"}
 
 _Reading: TypeAlias = dict["_Name", list[int]]  # the positions of the images that a key fits best
@@ -67,8 +67,8 @@ def is_photo(name: str) -> bool:
 
 def several_photos(text: str) -> list[str]:
     """The names or addresses in a cell such as "a.jpg, b.jpg"; or else the cell alone."""
-    if "://" in text:
-        return _BEFORE_ADDRESS.split(text.rstrip(",;|")) if text.startswith("http") else [text]
+    if re.match(r"\w+://", text):
+        return _BEFORE_ADDRESS.split(text.rstrip(",;|"))
     parts = list(filter(None, _BETWEEN_PHOTOS.split(text)))
     return parts if parts and all(map(is_photo, parts)) else [text]
 

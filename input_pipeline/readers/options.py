@@ -28,6 +28,10 @@ class ReadingOptions:
         """Those that sidecars are looked for under."""
         return [self.ending] if self.ending else [".txt", ".caption"]
 
+    def captions_in(self, cell: str) -> list[str]:
+        between = self.caption_separator
+        return cell.split(between) if between and between != "none" else [cell]
+
     @classmethod
     def from_flags(cls, args: argparse.Namespace) -> Self:
         return cls(**{field.name: getattr(args, field.name) for field in dataclasses.fields(cls)})

@@ -3,7 +3,7 @@
 import collections
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError, some_of
@@ -77,9 +77,7 @@ def check_one_reading(folder: Path, options: ReadingOptions) -> None:
     metadata, packs = [f for f in files if f.name in _METADATA], packs_among(files)
     if not (metadata or packs or any(is_photo(file.name) for file in files)):
         raise UserError(f"{folder} holds no photos. Check the path, and that its disk is there.")
-    sidecars = sidecars_among(files, options.endings)
-    if not (sidecars or metadata or packs or options.ending or _go_together(_tables(files))):
-        sidecars = sidecars_among(files, [".json"])
+    sidecars = _sidecars(files, options)
     tables = _tables([file for file in files if file not in sidecars])
     found = [*sorted(sidecars)[:1], *metadata[:1]]
     if sidecars:  # which `caption --sidecars` may have written, beside the user's own table
@@ -124,7 +122,7 @@ def path_within(root: Path, folder: Path) -> str:
 def _files_of(path: Path, options: ReadingOptions) -> list[Path]:
     """A folder of sidecars stands for itself."""
     files = find_files(path) if path.is_dir() else []
-    if sidecars_among(files, options.endings):
+    if _sidecars(files, options):
         return [path]
     tables = _tables(files) if any(is_photo(file.name) for file in files) else []
     metadata = [file for file in files if file.name in _METADATA]
@@ -152,6 +150,16 @@ def _go_together(tables: Sequence[Path]) -> bool:
     """One alone, or one for each split."""
     splits = set(splits_of_paths([file.name for file in tables], by_file=True)) - {""}
     return len(tables) == 1 or len(splits) == len(tables) > 0
+
+
+def _sidecars(files: Sequence[Path], options: ReadingOptions) -> Collection[Path]:
+    """JSON files often hold other things, so they yield to all that surely holds captions."""
+    if (texts := sidecars_among(files, options.endings)) or options.ending or packs_among(files):
+        return texts
+    records = sidecars_among(files, [".json"])
+    others = [f for f in files if f not in records and _TABLE.fullmatch(f.name)]
+    has_rival = any(file.name in _METADATA or _is_of_captions(file) for file in others)
+    return records if len(records) > 1 and not has_rival else ()
 
 
 def _splits_of_files(names: Sequence[str]) -> list[str]:

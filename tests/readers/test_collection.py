@@ -261,6 +261,14 @@ def test_json_that_is_asked_for_is_read_as_json(collect, packed):
     assert found == {"dog": ("1.jpg", "", "a dog")}
 
 
+def test_a_photos_name_does_not_make_its_json_a_table(collect):
+    files = {f"{name}.jpg": photo(name) for name in ("captioned", "plain")}
+    files |= {
+        f"{name}.json": json.dumps({"text": f"a {name} dog"}) for name in ("captioned", "plain")
+    }
+    assert [own[2] for own in collect(files).values()] == ["a captioned dog", "a plain dog"]
+
+
 def test_xml_is_no_sidecar(collect):
     with pytest.raises(UserError, match=r"2\.xmp is XML"):
         collect(LOOSE | {"2.xmp": "<x>a cat</x>"}, sidecar_ending="xmp")

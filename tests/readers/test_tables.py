@@ -193,6 +193,16 @@ def test_a_refusal_offers_the_paths(read, columns, message):
         read(NESTED, *columns)
 
 
+def test_paths_through_one_list_keep_its_pairs(read):
+    shots = [
+        {"src": "a.jpg", "alt": "its front"},
+        {"src": "b.jpg"},
+        {"src": "c.jpg", "alt": "its back"},
+    ]
+    found = read([{"id": 1, "shots": shots}], "shots.src", "shots.alt")
+    assert found == {"a.jpg": ("its front",), "b.jpg": (), "c.jpg": ("its back",)}
+
+
 def test_a_path_passes_over_flagged_captions(read):
     rows = [{"image": "a.jpg", "by": [{"en": "a dog"}, {"en": "a mess", "is_rejected": True}]}]
     assert read(rows, None, "by.en") == {"a.jpg": ("a dog",)}
@@ -206,6 +216,7 @@ def test_a_path_passes_over_flagged_captions(read):
         ("['a.jpg', 'b.png']", ["a.jpg", "b.png"]),
         ([{"url": "a.jpg"}, {"url": "b.png"}], ["a.jpg", "b.png"]),
         ("http://x/w_1,h_2/a.jpg?c=1,2 http://x/b", ["http://x/w_1,h_2/a.jpg?c=1,2", "http://x/b"]),
+        ("s3://x/a.jpg, s3://x/b.jpg", ["s3://x/a.jpg", "s3://x/b.jpg"]),
         ("Rome, 1990; Ann.jpg", ["Rome, 1990; Ann.jpg"]),
     ],
 )
@@ -283,6 +294,7 @@ def test_markers_and_flagged_captions_are_counted(read):
         ('<?xml version="1.0"?>\n<a>\n<image name="a.jpg"/>', "is XML or HTML, which is not read"),
         ("<rows>\n<row>a.jpg,a dog</row>\n</rows>\n", "is XML"),
         ("<!DOCTYPE html><title>Sign in</title>", "is XML or HTML"),
+        ([{"image": "a.jpg, b.jpg", "caption": ["a dog", "a cat"]}], "2 photos and 2 captions"),
         ("```json\n[]\n```", "not whole JSON"),
         ('{"a.jpg": "a dog", "a.jpg": "a cat"}', "'a.jpg' stands twice"),
         ({"en": RECORDS, "de": RECORDS}, "tables, en and de"),

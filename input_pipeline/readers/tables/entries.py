@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -23,7 +22,7 @@ from input_pipeline.readers.tables.columns import (
     name_in,
     named,
 )
-from input_pipeline.readers.tables.nested import values_at
+from input_pipeline.readers.tables.nested import with_paths
 from input_pipeline.readers.tables.table import Record, Table
 
 
@@ -39,9 +38,9 @@ def entries_of(
 ) -> Entries:
     if not table.records:
         raise UserError(f"{where} lists no images, and no captions. Check that it is whole.")
-    table = _with_path(_with_path(table, wanted.image), wanted.caption)
-    heads = list(dict.fromkeys(head for record in table.records for head in record.cells))
     given = [name for name in (wanted.image, wanted.caption) if name]
+    table = with_paths(table, given)
+    heads = list(dict.fromkeys(head for record in table.records for head in record.cells))
     try:
         columns = choose_columns(table, wanted, where)
     except ColumnError as error:
@@ -51,10 +50,19 @@ def entries_of(
     # Rows that disagree on an image's split stay apart, to be refused.
     groups: dict[tuple[object, ...], tuple[CaptionedImage, list[str]]] = {}
     photo_of: dict[str, Photo] = {}
-    for image, record in _told_apart(list(_images(table, columns, report))):
+    rows = list(_images(table, columns, report))
+    photos_in = collections.Counter(id(record) for _, record in rows)
+    for image, record in _told_apart(rows):
         prompt = "".join(str(record.cells.get(head, "")) for head in columns.prompts[:1])
         present = [head for head in columns.captions if head in record.cells]
         captions = cells.captions(record.cells, present, image, prompt)
+        count = sum(len(options.captions_in(caption)) for caption in captions)
+        if count == photos_in[id(record)] > 1:
+            report.bad_row(
+                f"{image}: its row has {count} photos and {count} captions, which could be one for "
+                "each or all for all. Give each photo a row of its own."
+            )
+            continue
         if record.photo:
             photo_of.setdefault(image.file_name, Photo(image.file_name, record.photo.read))
         first, own = groups.setdefault((image.id, image.file_name, image.split), (image, []))
@@ -75,20 +83,6 @@ def entries_of(
         report.note(f"{where} names photos in {head!r}. To go by it, pass --image-column {head!r}.")
     found: set[str | None] = {name for name in given if named(name, heads + inner, table.is_grid)}
     return Entries(images, columns, found, photo_of)
-
-
-def _with_path(table: Table, path: str | None) -> Table:
-    """With a column for a dotted path, if it leads anywhere."""
-    if not path or len(keys := re.findall(r"[^.\[\]]+", path)) < 2:
-        return table
-    found = [values_at(dict(record.cells), keys) for record in table.records]
-    if not any(found):
-        return table
-    records = [
-        record._replace(cells={**record.cells, path: own[0] if len(own) == 1 else own})
-        for record, own in zip(table.records, found, strict=True)
-    ]
-    return table._replace(records=records)
 
 
 def _images(
