@@ -16,7 +16,7 @@ from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.encoders.regions import grid_boxes
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.photos.extractor import ENCODER
-from input_pipeline.photos.pixels import decode
+from input_pipeline.photos.pixels import decode, memory_for
 from input_pipeline.readers.photo_files import photo_at
 
 PhotoLike = str | os.PathLike[str] | Image.Image
@@ -92,8 +92,11 @@ class Matcher:
     def _embed_photos(self, photos: Sequence[PhotoLike]) -> list[np.ndarray]:
         def read(photo: PhotoLike) -> np.ndarray:
             try:
-                content = photo if isinstance(photo, Image.Image) else photo_at(Path(photo)).read()
-                return np.asarray(self._encoder.squeeze(decode(content)))
+                with memory_for(photo):
+                    content = (
+                        photo if isinstance(photo, Image.Image) else photo_at(Path(photo)).read()
+                    )
+                    return np.asarray(self._encoder.squeeze(decode(content)))
             except ValueError as error:
                 raise UserError(f"{photo} cannot be matched: {error}. Leave it out.") from None
 

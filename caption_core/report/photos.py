@@ -7,7 +7,7 @@ from PIL import Image
 
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log, some_of
-from input_pipeline.photos.pixels import decode
+from input_pipeline.photos.pixels import decode, memory_for
 from input_pipeline.readers.image_names import Matcher
 from input_pipeline.readers.photo_files import find_photos, photo_at
 from input_pipeline.readers.records import CaptionedImage
@@ -37,7 +37,8 @@ def open_photo(path: Path | None, longest_side: int) -> Image.Image | None:
     if path is None:
         return None
     try:
-        photo = decode(photo_at(path).read())
+        with memory_for(path):
+            photo = decode(photo_at(path).read())
     except ValueError as error:
         log.warning(f"{path} is drawn as boxes alone: {error}.")
         return None

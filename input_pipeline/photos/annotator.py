@@ -16,6 +16,7 @@ from input_pipeline.encoders.regions import grid_boxes, squeeze
 from input_pipeline.photos import objects
 from input_pipeline.photos.extractor import Extractor
 from input_pipeline.photos.naming import cell_labels, scene_probabilities
+from input_pipeline.photos.pixels import full_size
 from input_pipeline.photos.places import PLACES, prompt
 from input_pipeline.photos.subjects import SUBJECTS
 from input_pipeline.readers.records import FIXED_LABELS, Arrays, Size
@@ -79,7 +80,7 @@ class PhotoAnnotator:
         """Safe to call from other threads."""
         for_encoder, detector = self._encoder.squeeze(photo), self._detector
         for_detector = squeeze(photo, detector.input_size(photo.size)) if detector else None
-        return Scaled(photo.size, np.asarray(for_encoder), for_detector)
+        return Scaled(full_size(photo), np.asarray(for_encoder), for_detector)
 
     def __call__(self, photos: Sequence[Scaled]) -> Iterator[Arrays]:
         """Sets the encoder to work, and waits for it only when the first arrays are read."""

@@ -65,6 +65,7 @@ def read_tiff(
         values = np.moveaxis(values, 0, -1) if page.axes == "SYX" else np.atleast_3d(values)
         image = _picture(values, page, notify, levels)
         image.getexif()[ExifTags.Base.Orientation] = int(page.tags.valueof("Orientation", 1))
+        image.info["icc_profile"] = page.iccprofile
         return image
 
 

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 import hashlib
 import itertools
 import os
@@ -18,12 +17,12 @@ from tqdm import tqdm
 from input_pipeline.errors import log
 from input_pipeline.photos.annotator import PhotoAnnotator, Scaled
 from input_pipeline.photos.levels import Range, black_and_white, spread
-from input_pipeline.photos.pixels import decode, may_be_deep
+from input_pipeline.photos.pixels import decode, may_be_deep, memory_for
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.readers.records import Arrays
 
 _DECODERS = min(8, os.cpu_count() or 1)  # each holds one photo at full size
-_NEVER_DEEP = re.compile(r"\.(jpe?g|jfif|webp|bmp|gif|hei[cf]|avif)$", re.IGNORECASE)
+_NEVER_DEEP = re.compile(r"\.(jpe?g|jfif|webp|bmp|gif|hei[cf]|hif|avif)$", re.IGNORECASE)
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -69,12 +68,12 @@ def annotate(
     def scale(photo: Photo | Image.Image) -> tuple[Annotated, Scaled | None]:
         name, notices = photo.name if isinstance(photo, Photo) else "", list[str]()
         try:
-            content = photo.read() if isinstance(photo, Photo) else photo
-            digest = digest_of(content) if isinstance(content, bytes) else ""
-            if is_stored(digest):
-                return Annotated(name, digest), None
-            levels = functools.partial(annotator.extractor.levels_of, notices.append)
-            scaled = annotator.scale(decode(content, notices.append, levels))
+            with memory_for(name):
+                content = photo.read() if isinstance(photo, Photo) else photo
+                digest = digest_of(content) if isinstance(content, bytes) else ""
+                if is_stored(digest):
+                    return Annotated(name, digest), None
+                scaled = annotator.scale(annotator.extractor.decode(content, notices.append))
         except ValueError as error:
             return Annotated(name, error=str(error)), None
         return Annotated(name, digest, notices=notices), scaled
@@ -132,7 +131,10 @@ def collection_levels(names: Collection[str], photos: Iterable[Photo]) -> dict[s
         return 0, 1
 
     def look(photo: Photo) -> None:
-        with contextlib.suppress(ValueError):  # it is named when it is encoded
+        with (
+            memory_for(photo.name),
+            contextlib.suppress(ValueError),
+        ):  # it is named when it is encoded
             if not _NEVER_DEEP.search(photo.name) and may_be_deep(content := photo.read()):
                 decode(content, levels=note)
 

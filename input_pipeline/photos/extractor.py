@@ -1,20 +1,21 @@
 """What makes features from photos. Feature files, datasets and runs all carry it, as JSON."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.errors import UserError
+from input_pipeline.photos import pixels
 from input_pipeline.photos.levels import Notify, Range, own_levels, spread
 
 NAME = "tcic-jax extract"
-VERSION = (
-    3  # which added `objects` and `tokens`. A recipe with neither is still written as version 2
-)
+VERSION = 4  # 2 added `levels`, 3 `objects` and `tokens`, and 4 colour profiles and backdrops
 DETECTOR = "facebook/detr-resnet-50"
 ENCODER = "google/siglip2-base-patch16-224"
 GRID = 7
@@ -38,7 +39,7 @@ class Extractor:
     clusters: str = ""  # their digest, where the encoder cannot name scenes and cells
     # The collection's black and white, for each type of value that has more than 8 bits.
     levels: Mapping[str, list[float]] = dataclasses.field(default_factory=dict)
-    version: int = 2
+    version: int = VERSION
 
     @property
     def source(self) -> dict[str, Any]:
@@ -78,7 +79,12 @@ class Extractor:
         """As `--regions` says it."""
         return next((k for k in ("detector", "objects", "tokens") if getattr(self, k)), "grid")
 
-    def levels_of(self, notify: Notify, values: np.ndarray, no_data: float | None) -> Range:
+    def decode(self, photo: bytes | Image.Image, notify: Notify) -> Image.Image:
+        """As the photos that it has encoded already were."""
+        levels = functools.partial(self._levels_of, notify)
+        return pixels.decode(photo, notify, levels, raw_colours=self.version < 4)
+
+    def _levels_of(self, notify: Notify, values: np.ndarray, no_data: float | None) -> Range:
         """A deep photo's black and white."""
         kind = values.dtype.name
         if kind in self.levels:

@@ -18,7 +18,6 @@ from input_pipeline.photos.extractor import (
     FAST_SIZE,
     GRID,
     OBJECTS,
-    VERSION,
     Extractor,
 )
 from input_pipeline.readers.feature_file import read_recipe
@@ -75,13 +74,13 @@ class PhotoOptions:
                     f"{encoder.model} gives each photo its own {side**2} tokens, and no scenes. "
                     "Leave out the options for regions and scenes."
                 )
-            return Extractor(encoder, tokens=side, version=VERSION)
+            return Extractor(encoder, tokens=side)
         if self.wants_detector:
             detector = Pretrained.find(self.detector or DETECTOR)
             return Extractor(encoder, detector, self.detector_size or FAST_SIZE)
         if scenes_only or self.regions == "grid":
             return Extractor(encoder, grid=0 if scenes_only else self.grid or GRID)
-        return Extractor(encoder, grid=self.grid or GRID, objects=OBJECTS, version=VERSION)
+        return Extractor(encoder, grid=self.grid or GRID, objects=OBJECTS)
 
     def extractor_like(self, field: str) -> tuple[Extractor, Clusters | None]:
         """What made the `field` of the run, dataset or feature file `like`, and its clusters."""

@@ -1,21 +1,24 @@
-"""Decodes a photo of any kind into upright 8-bit RGB, as a viewer shows it."""
+"""Decodes a photo of any kind into upright 8-bit sRGB, as a viewer shows it."""
 
 import contextlib
 import functools
 import io
 import struct
-import warnings
+import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image
 
-from input_pipeline.photos import bands
+from input_pipeline.errors import UserError
+from input_pipeline.photos import bands, colours
 from input_pipeline.photos.levels import Levels, Notify, eight_bit, own_levels
 from input_pipeline.readers.records import Size
 
 MAX_PIXELS = 150_000_000
+_SHRINK = 4  # a JPEG may have this many times more, and is then decoded at sides this much shorter
 # Pillow knows many more, some of which it hands to other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF", "BMP", "GIF", "PPM")
 _TURNS: dict[object, Image.Transpose] = {  # by EXIF orientation
@@ -29,31 +32,62 @@ _TURNS: dict[object, Image.Transpose] = {  # by EXIF orientation
 }
 _QUARTER_TURNS = [_TURNS[orientation] for orientation in (5, 6, 7, 8)]
 _TOO_LARGE = f"it is past the limit of {MAX_PIXELS:,} pixels"
+_JPEGS, _JPEG_END = ("JPEG", "MPO"), b"\xff\xd9"
+_FULL_SIZE = "full_size"
+# A caller's image is read from its file when first used, and others may share the image or file.
+_CALLERS_FILES = threading.Lock()
 
 
 def decode(
-    photo: bytes | Image.Image, notify: Notify = lambda _: None, levels: Levels = own_levels
+    photo: bytes | Image.Image,
+    notify: Notify = lambda _: None,
+    levels: Levels = own_levels,
+    raw_colours: bool = False,
 ) -> Image.Image:
-    """Raises ValueError, with the cause. `notify` hears of each choice made for the user."""
+    """Raises ValueError, with the cause. `notify` hears of each choice made for the user.
+
+    `raw_colours` passes over the colour profile, and keeps a white backdrop unless all is lost.
+    """
     with _reading():
         content = photo if isinstance(photo, bytes) else b""
         image = photo if isinstance(photo, Image.Image) else None
         if content.startswith(bands.TIFF_MAGIC):
             image = bands.read_tiff(content, MAX_PIXELS, notify, levels)
         if image is None:
-            image = _open(io.BytesIO(content))
-        if image.width * image.height > MAX_PIXELS:
-            raise ValueError(_TOO_LARGE)
-        if not image.width * image.height:
-            raise ValueError("it has no pixels")
-        image.load()
-        turn = _turn(image)
+            with _needing(2**28):  # WebP takes its memory before it tells its size
+                image = _open(io.BytesIO(content))
+        size, pixels = image.size, image.width * image.height
+        with contextlib.nullcontext() if content else _CALLERS_FILES, _needing(8 * pixels):
+            image = _load_jpeg(content) if content and image.format in _JPEGS else _load(image)
+            turn, profile = _turn(image), None if raw_colours else colours.profile_of(image)
         if bands.is_deep_png(content):
             image = bands.read_deep_png(content, levels)
         elif _is_deep(image):  # which Pillow's own conversion would clip at 255
             image = Image.fromarray(eight_bit(np.asarray(image), levels))
-        image = _as_rgb(image)
-        return image if turn is None else image.transpose(turn)
+        image = colours.in_srgb(image, profile, notify) if profile else image
+        image = colours.opaque(image, keep_white=raw_colours)
+        image = image if turn is None else image.transpose(turn)
+        image.info = {}
+        if pixels > MAX_PIXELS:
+            image.info[_FULL_SIZE] = size[::-1] if turn in _QUARTER_TURNS else size
+        return image
+
+
+def full_size(decoded: Image.Image) -> Size:
+    """In the file's own pixels, of which a huge JPEG has more than were decoded."""
+    return decoded.info.get(_FULL_SIZE, decoded.size)
+
+
+@contextlib.contextmanager
+def memory_for(name: object) -> Iterator[None]:
+    """The photo is sound, so the work stops rather than go on without it."""
+    try:
+        yield
+    except MemoryError:
+        raise UserError(
+            f"The machine ran out of memory in reading {name or 'a photo'}. Free some memory, or "
+            "make the largest photos smaller, and run this again."
+        ) from None
 
 
 def may_be_deep(content: bytes) -> bool:
@@ -65,11 +99,12 @@ def may_be_deep(content: bytes) -> bool:
 
 
 def upright_size(path: Path) -> Size:
-    """The size that `decode` gives. Raises ValueError, with the cause."""
-    with _reading():
+    """The `full_size` of what `decode` gives. Raises ValueError, with the cause."""
+    with memory_for(path), _reading():
         if path.suffix.lower() in (".tif", ".tiff"):  # many of which Pillow cannot open
             return decode(path.read_bytes()).size
-        with _open(path) as image:
+        with path.open("rb") as file:
+            image = _open(file)
             is_turned = _turn(image) in _QUARTER_TURNS and image.format != "TIFF"
             return image.size[::-1] if is_turned else image.size
 
@@ -86,14 +121,75 @@ def _turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _open(file: Path | io.BytesIO) -> Image.Image:
-    return Image.open(file, formats=_formats())
+def _open(file: IO[bytes]) -> Image.Image:
+    """`Image.open` has a limit of pixels below what phones produce, set for the whole process."""
+    start = file.read(16)
+    for factory, accepts in map(Image.OPEN.__getitem__, _formats()):
+        with contextlib.suppress(SyntaxError, IndexError, TypeError, struct.error):
+            if accepts and accepts(start) is True:
+                file.seek(0)
+                return factory(file, "")
+    raise ValueError(f"it is damaged, or none of {', '.join(_formats())}")
+
+
+def _load(image: Image.Image) -> Image.Image:
+    if (pixels := image.width * image.height) > MAX_PIXELS:
+        raise ValueError(_TOO_LARGE)
+    if not pixels:
+        raise ValueError("it has no pixels")
+    image.load()
+    return image
+
+
+def _load_jpeg(content: bytes) -> Image.Image:
+    """One that lacks only its end marker gives the same picture whatever bytes follow it."""
+
+    def load(ending: bytes) -> Image.Image:
+        image = _open(io.BytesIO(content + ending))
+        if MAX_PIXELS < image.width * image.height <= _SHRINK * MAX_PIXELS:
+            image.draft(None, (image.width // _SHRINK, image.height // _SHRINK))
+        return _load(image)
+
+    try:
+        return load(b"")
+    except OSError:
+        # Given the marker, libjpeg makes up all that is missing. Only a progressive file needs it.
+        content, end = content.removesuffix(b"\xff"), _JPEG_END * _has_all_scans(content)
+        with contextlib.suppress(OSError):
+            zeros, ones = (load(byte * 8 + end) for byte in (b"\x00", b"\xff\x00"))
+            if zeros.tobytes() == ones.tobytes():
+                return zeros
+        raise
+
+
+def _has_all_scans(content: bytes) -> bool:
+    """Whether it is a progressive JPEG with a scan for the last bit of each coefficient."""
+    _, is_progressive, frame = content.rpartition(b"\xff\xc2")
+    scans = [
+        scan[3 : scan[1]] for scan in frame.split(b"\xff\xda")[1:] if scan[1:] and scan[scan[1] :]
+    ]
+    # A scan's header has two bytes for each band, its first and last coefficients, and their bits.
+    done = sum((len(s) - 3) // 2 * (s[-2] - s[-3] + 1) for s in scans if s[3:] and not s[-1] & 15)
+    return bool(is_progressive and done and done == 64 * frame[7])
+
+
+@contextlib.contextmanager
+def _needing(memory: int) -> Iterator[None]:
+    """Most decoders report a lack of memory as they do a damaged file."""
+    try:
+        yield
+    except (OSError, RuntimeError, ValueError, EOFError) as error:
+        if not _is_ours(error):
+            np.empty(memory, np.uint8)  # which raises MemoryError, if that is the cause
+        raise
+
+
+def _is_ours(error: Exception) -> bool:
+    return isinstance(error, ValueError) and str(error).startswith("it ")
 
 
 @functools.cache
 def _formats() -> tuple[str, ...]:
-    # Pillow's warning starts below our limit, at sizes that phones produce.
-    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
     import pillow_heif
 
     pillow_heif.register_heif_opener()
@@ -105,18 +201,12 @@ def _formats() -> tuple[str, ...]:
 def _reading() -> Iterator[None]:
     try:
         yield
-    except UnidentifiedImageError:
-        raise ValueError(f"it is damaged, or none of {', '.join(_formats())}") from None
+    except MemoryError:
+        raise
     except Image.DecompressionBombError:
         raise ValueError(_TOO_LARGE) from None
     except Exception as error:  # each decoder has errors of its own
-        cause = " ".join(str(error).split())
-        is_ours = isinstance(error, ValueError) and cause.startswith("it ")
-        raise ValueError(cause if is_ours else f"it cannot be decoded ({cause:.160})") from None
-
-
-def _as_rgb(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        return image.convert("RGB")
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+        cause = " ".join(str(error).split()) or type(error).__name__
+        raise ValueError(
+            cause if _is_ours(error) else f"it cannot be decoded ({cause:.160})"
+        ) from None

@@ -142,7 +142,7 @@ def test_from_photos_to_an_export_that_captions_them(recipe, real_data, tmp_path
     }
     command(prepare.main, *(f"--{name}={value}" for name, value in options.items()))
     dataset, expected = Dataset(tmp_path / "dataset"), {}
-    default = Extractor(recipe.encoder, grid=7, objects=8, version=3)
+    default = Extractor(recipe.encoder, grid=7, objects=8)
     assert dataset.schema.sources["features"] == default.source
     for family, package in PACKAGES.items():
         changes = {

@@ -15,6 +15,7 @@ from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.examples import PhotoReader
 from tests.photos.studio import NO_TEXT, draw, run_extract, stored, write_photos
 from tests.photos.test_extract import NAMES, prepared
+from tests.photos.test_pixels import ADOBE, BLACK, FLAT, WHITE, logo
 
 INPUTS = ["features", "boxes", "labels", "relations", "scenes"]
 # As the first release wrote it.
@@ -139,6 +140,37 @@ def test_features_of_the_first_release_keep_their_white(tmp_path, annotator):
     assert recipe_of(tmp_path / "like.h5") == VERSION_1
     for name, shade in {"like.h5": 16, "new.h5": 255}.items():
         assert (64 * stored(tmp_path / name)["deep_features"] == shade).all()
+
+
+def test_older_recipes_keep_their_colours_but_for_a_photo_that_was_blank(tmp_path, annotator):
+    (photos := tmp_path / "photos").mkdir()
+    FLAT.save(photos / "adobe.png", icc_profile=ADOBE)
+    logo(WHITE).save(photos / "blank.png")
+    logo(WHITE, BLACK).save(photos / "half.png")
+    with h5py.File(tmp_path / "old.h5", "w") as file:
+        file.attrs["recipe"] = json.dumps(VERSION_1 | {"version": 3})
+    run_extract(photos, tmp_path / "like.h5", "--like", tmp_path / "old.h5")
+    run_extract(photos, tmp_path / "new.h5")
+    assert [recipe_of(tmp_path / name)["version"] for name in ("like.h5", "new.h5")] == [3, 4]
+    old, new = (
+        {name: 64 * rows[0] for name, rows in stored(tmp_path / file).items()}
+        for file in ("like.h5", "new.h5")
+    )
+    assert old["adobe_features"][0] == 180 < new["adobe_features"][0] - 15
+    # Each bar is a sixth of the canvas.
+    assert old["blank_features"][0] == new["blank_features"][0] == pytest.approx(255 / 6, abs=1)
+    assert old["half_features"][0] == pytest.approx(255 * 5 / 6, abs=1)
+    assert new["half_features"][0] == pytest.approx(128, abs=1)
+
+
+def test_a_lack_of_memory_stops_the_work_and_skips_no_photo(tmp_path, annotator, monkeypatch):
+    photos = write_photos(tmp_path / "photos", ["a.png", "b.png"])
+    with monkeypatch.context() as patch:
+        patch.setattr(Image.Image, "convert", lambda *_: bytearray(2**60))
+        _, message = run_extract(photos, tmp_path / "f.h5", status=2)
+    assert "out of memory in reading a.png" in message
+    assert "skipped" not in message
+    assert "2 photos" in "".join(run_extract(photos, tmp_path / "f.h5"))
 
 
 def test_deep_photos_share_one_scale_which_new_photos_get_too(tmp_path, annotator):
