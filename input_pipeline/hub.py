@@ -1,16 +1,18 @@
 """Fetches a model from the Hugging Face Hub, or finds it in the Hub's cache."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants, errors
-from huggingface_hub.utils import tqdm
+from huggingface_hub.utils import filter_repo_objects, tqdm
 
 from input_pipeline.errors import UserError
 
 _PRETRAINED_COPY = "give the folder of a copy with --detector or --encoder"
+_PATIENCE = 5  # seconds, for news of a model that is in the cache
 
 
 class _LateBar(tqdm):
@@ -31,13 +33,13 @@ def download(
     `files` are the patterns to fetch, and `otherwise` tells the user how to do without the Hub.
     """
     try:
-        return Path(
+        return cached(model, revision, files) or Path(
             huggingface_hub.snapshot_download(
                 model, revision=revision, allow_patterns=list(files), tqdm_class=_LateBar
             )
         )
     except Exception as error:  # from the Hub's client, its HTTP library, its Xet or the disk
-        # Whatever keeps the Hub from answering is reported as a model missing from the cache.
+        # What keeps the Hub from answering may be reported as a model missing from the cache.
         is_wrapper = isinstance(error, errors.LocalEntryNotFoundError)
         reason = (error.__cause__ if is_wrapper else None) or error
         cause = str(reason).strip().partition("\n")[0]
@@ -45,6 +47,37 @@ def download(
             f"{model} is not a folder, and could not be had from the Hugging Face Hub "
             f"({type(reason).__name__}: {cause:.200}). {_cure(reason)}, or {otherwise}."
         ) from error
+
+
+def cached(model: str, revision: str | None, files: Sequence[str]) -> Path | None:
+    """Its folder in the cache, unless the Hub answers that it has more.
+
+    Ask this before `snapshot_download`, which waits for ever. It raises where neither can serve.
+    """
+    folder = None
+    with contextlib.suppress(errors.LocalEntryNotFoundError):
+        folder = Path(
+            huggingface_hub.snapshot_download(
+                model, revision=revision, allow_patterns=list(files), local_files_only=True
+            )
+        )
+    if folder and folder.name == revision:  # a commit never changes
+        with contextlib.suppress(
+            Exception
+        ):  # this client, or the one that fetched it, keeps no list of files
+            huggingface_hub.get_cached_repo_tree(model, revision=revision)
+            return folder  # which was checked against that list
+    try:
+        patience = _PATIENCE if folder else constants.HF_HUB_ETAG_TIMEOUT
+        newest = huggingface_hub.model_info(model, revision=revision, timeout=patience)
+    except (errors.HTTPError, OSError):
+        if folder is None:
+            raise
+        return folder
+    if not (folder and folder.name == newest.sha and newest.siblings):
+        return None
+    names = filter_repo_objects([f.rfilename for f in newest.siblings], allow_patterns=list(files))
+    return folder if all((folder / name).exists() for name in names) else None
 
 
 def _cure(error: BaseException) -> str:

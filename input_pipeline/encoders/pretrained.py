@@ -12,6 +12,7 @@ from input_pipeline.errors import UserError
 _FILES = ("*.json", "*.safetensors", "*.model")  # that are downloaded
 _DIGESTED = ("config.json", "preprocessor_config.json", "*.safetensors")
 _OPTIONAL = "preprocessor_config.json"  # timm's models keep theirs in config.json
+_READING = ("processor_config.json", "tokenizer.json", "*.model")  # how it reads photos and texts
 _EXTRA = ("torch", "torchvision", "transformers", "timm")
 
 
@@ -21,7 +22,7 @@ class Pretrained:
 
     model: str  # a name on the Hugging Face Hub; a folder; or in an export, only a folder's name
     revision: str | None  # the Hub's commit
-    sha256: str
+    sha256: str  # see `digest`. One from before recipe 4 has only its first part.
 
     @classmethod
     def find(cls, model: str) -> "Pretrained":
@@ -38,12 +39,16 @@ class Pretrained:
                 f"Name a copy of it with --{role}."
             )
         folder = _locate(copy, None) if copy else _locate(self.model, self.revision)
-        if digest(folder) != self.sha256:
+        if not self.is_known_by(digest(folder)):
             raise UserError(
                 f"{folder} is not the {role} that made the features, which was {self}: its files "
                 f"differ. Name an exact copy with --{role}."
             )
         return folder
+
+    def is_known_by(self, sha256: str) -> bool:
+        """As far as both digests go."""
+        return all(a == b for a, b in zip(self.sha256.split("+"), sha256.split("+"), strict=False))
 
     def bytes_on_disk(self) -> int | None:
         """The size of its files, or None where they are not on this machine. No network is used."""
@@ -62,14 +67,17 @@ def bytes_to_download(model: str, revision: str | None = None) -> int | None:
         return 0
     import huggingface_hub
 
+    from input_pipeline.hub import cached
+
     try:
+        if cached(model, revision, _FILES):
+            return 0
         with huggingface_hub.utils.disable_progress_bars():
             files = huggingface_hub.snapshot_download(
                 model, revision=revision, allow_patterns=list(_FILES), dry_run=True
             )
     except Exception:  # the download itself will name the cause
-        folder = _cached(model, revision)
-        return 0 if folder and any(folder.glob("*.safetensors")) else None
+        return None
     return sum(file.file_size for file in files if file.will_download)
 
 
@@ -84,6 +92,7 @@ def require_extra(subject: str = "A detector") -> None:
 
 @functools.cache
 def digest(folder: Path) -> str:
+    """Of its weights and settings; then a "+"; then of its tokenizer and processor."""
     whole = hashlib.sha256()
     for pattern in _DIGESTED:
         if not (paths := sorted(folder.glob(pattern))) and pattern != _OPTIONAL:
@@ -93,7 +102,9 @@ def digest(folder: Path) -> str:
             )
         for path in paths:
             whole.update(_file_digest(path))
-    return whole.hexdigest()
+    reading = [path for pattern in _READING for path in sorted(folder.glob(pattern))]
+    rest = hashlib.sha256(b"".join(path.name.encode() + _file_digest(path) for path in reading))
+    return f"{whole.hexdigest()}+{rest.hexdigest()[:16]}"
 
 
 def _file_digest(path: Path) -> bytes:

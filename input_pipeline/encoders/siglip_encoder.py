@@ -62,7 +62,8 @@ class TextTower:
     def embed_names(self, prompts: Sequence[str], what: str) -> np.ndarray:
         """`embed`, kept in Hugging Face's cache, since three texts cost as much as a photo."""
         folder = Path(constants.HF_ASSETS_CACHE, "tcic-jax", "default", "default")
-        cache = folder.expanduser() / f"texts-{digest(self._files.folder)}.npz"
+        precision = np.dtype(self._placement.dtype).name
+        cache = folder.expanduser() / f"texts-{digest(self._files.folder)}-{precision}.npz"
         known: dict[bytes, np.ndarray] = {}
         with contextlib.suppress(ValueError, OSError, KeyError):
             stored = load_arrays(cache)

@@ -63,7 +63,7 @@ def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) ->
     recipe = Extractor.of(sources["features"], "features", where)
     if "scenes" in inputs:
         encoder = Extractor.of(sources["scenes"], "scenes", where).encoder
-        if encoder.sha256 != recipe.encoder.sha256:
+        if not encoder.is_known_by(recipe.encoder.sha256):
             raise UserError(
                 f"{where} has scenes from {encoder} and features from {recipe.encoder}, and "
                 "photos are captioned with one encoder. Prepare its data without --scenes."

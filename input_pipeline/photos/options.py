@@ -134,7 +134,7 @@ def add_photo_flags(parser: argparse.ArgumentParser) -> None:
 def _is_same(given: str | None, model: Pretrained | None) -> bool:
     if given is None or model is None:
         return given is None
-    return given == model.model or Pretrained.find(given).sha256 == model.sha256
+    return given == model.model or model.is_known_by(Pretrained.find(given).sha256)
 
 
 def _flag(name: str) -> str:

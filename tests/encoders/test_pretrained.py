@@ -3,13 +3,16 @@
 import dataclasses
 import hashlib
 import os
+import shutil
 import types
 
 import huggingface_hub.constants
 import pytest
 
-from input_pipeline import UserError
+from input_pipeline import UserError, hub
 from input_pipeline.encoders.pretrained import Pretrained, bytes_to_download, digest
+from input_pipeline.photos.extractor import Extractor
+from input_pipeline.photos.options import PhotoOptions
 
 COMMIT = "c" * 40
 
@@ -32,7 +35,7 @@ def snapshot(tiny, tmp_path, monkeypatch):
 def test_a_cached_model_has_its_copys_digest_without_being_read(tiny, snapshot, monkeypatch):
     names = ("config.json", "preprocessor_config.json", "model.safetensors")
     parts = b"".join(hashlib.sha256((tiny / name).read_bytes()).digest() for name in names)
-    assert digest(tiny) == hashlib.sha256(parts).hexdigest()
+    assert digest(tiny).partition("+")[0] == hashlib.sha256(parts).hexdigest()
     monkeypatch.delattr(hashlib, "file_digest")
     assert digest(snapshot) == digest(tiny)
 
@@ -42,6 +45,23 @@ def test_a_cached_file_that_was_written_to_is_noticed(tiny, snapshot):
     os.utime(weights, (later := weights.lstat().st_mtime + 1, later))
     with pytest.raises(UserError, match="its files differ"):
         Pretrained.find(str(tiny)).folder("encoder", str(snapshot))
+
+
+@pytest.mark.parametrize(
+    "name", ["processor_config.json", "tokenizer.json", "tokenizer.model", "spiece.model"]
+)
+def test_another_tokenizer_or_processor_is_noticed_and_older_digests_serve(tiny, tmp_path, name):
+    (tiny / name).write_text("{}")
+    copy = shutil.copytree(tiny, tmp_path / "copy")
+    (copy / name).write_text('{"image_processor": {"image_mean": [0, 0, 0]}}')
+    with pytest.raises(UserError, match="its files differ"):
+        Pretrained.find(str(tiny)).folder("encoder", str(copy))
+
+    older = Pretrained(str(tiny), None, digest(tiny)[:64])
+    assert older.folder("encoder") == tiny
+    assert not PhotoOptions(encoder=str(tiny / ".." / tiny.name)).disagreements(Extractor(older))
+    with pytest.raises(UserError, match="its files differ"):
+        dataclasses.replace(older, sha256="0" * 64).folder("encoder")
 
 
 def test_a_model_known_only_by_its_folders_name_asks_for_a_copy(tiny):
@@ -64,5 +84,6 @@ def test_sizes_on_disk_and_still_to_download(tiny, snapshot, monkeypatch):
         return [types.SimpleNamespace(file_size=n, will_download=n > 5) for n in (5, 70, 900)]
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", answer)
+    monkeypatch.setattr(hub, "cached", lambda model, *_: model == "some/model")
     models = (str(tiny), None), ("half/fetched", None), ("some/model", COMMIT), ("a/b", None)
     assert [bytes_to_download(*model) for model in models] == [0, 970, 0, None]

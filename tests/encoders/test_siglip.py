@@ -161,6 +161,16 @@ def test_names_are_embedded_once_and_a_cache_that_cannot_be_made_stops_nothing(t
     np.testing.assert_array_equal(load_encoder(tiny).text.embed_names(TEXTS, "things"), first)
 
 
+def test_names_embedded_in_half_precision_do_not_serve_in_full(tiny, monkeypatch):
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tiny / "assets"))
+    rough, exact = (
+        SiglipEncoder(tiny, Placement(dtype=dtype)).text.embed_names(TEXTS, "things")
+        for dtype in (jnp.bfloat16, jnp.float32)
+    )
+    np.testing.assert_allclose(exact[0], by_hand.text_embedding(tiny, TEXTS[0]), atol=2e-5)
+    assert np.abs(rough - exact).max() > 1e-4
+
+
 def test_only_another_kind_of_model_asks_for_pytorch(tiny, monkeypatch):
     monkeypatch.setattr(pretrained, "_EXTRA", ("a_package_that_is_not_installed",))
     assert load_encoder(pretrained.Pretrained.find(str(tiny)).folder("encoder")).side == SIDE
