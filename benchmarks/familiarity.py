@@ -10,6 +10,7 @@ import numpy as np
 
 from input_pipeline import Dataset
 from input_pipeline.familiarity import Familiarity
+from input_pipeline.photos.extractor import starts_with_whole
 
 
 def main() -> None:
@@ -18,7 +19,8 @@ def main() -> None:
     parser.add_argument("words", nargs="+", metavar="WORD")
     args = parser.parse_args()
     dataset, images = args.dataset, args.dataset.indices("train")
-    means = np.array([each.features.mean(0, dtype=np.float32) for each in dataset.read(images)])
+    regions = slice(1 if starts_with_whole(dataset.schema.sources["features"]) else None)
+    means = np.array([e.features[regions].mean(0, dtype=np.float32) for e in dataset.read(images)])
     for word in args.words:
         uses = [[word in text.lower() for text in dataset.captions(image)] for image in images]
         own, foreign = means[list(map(all, uses))], means[[not any(its) for its in uses]]

@@ -1,7 +1,7 @@
 """Whether a photo is like a dataset's training photos, whose captions alone a model has learned.
 
-The training photos' mean features lie near a plane of a few principal directions. A photo is
-familiar unless it lies further from that plane than nearly all held-out photos of the dataset do.
+The training photos' features lie near a plane of a few principal directions. A photo is familiar
+unless it lies further from that plane than nearly all held-out photos of the dataset do.
 """
 
 import dataclasses
@@ -34,10 +34,13 @@ class Familiarity:
     mean: np.ndarray  # [F]
     plane: np.ndarray  # [F, directions], orthonormal
     cut: float = 1.0  # the distance beyond which a photo is not familiar
+    of_whole: bool = False  # whether a photo is its first region, the whole, or its regions' mean
 
     @classmethod
-    def fit(cls, training: np.ndarray, validation: np.ndarray) -> "Familiarity | None":
-        """From each photo's mean feature, [photos, F]. None where there are too few photos."""
+    def fit(
+        cls, training: np.ndarray, validation: np.ndarray, of_whole: bool = False
+    ) -> "Familiarity | None":
+        """From one feature for each photo, [photos, F]. None where there are too few photos."""
         training = training[:: len(training) // _MOST_PHOTOS + 1]
         training = np.array(list({row.tobytes(): row for row in training}.values()), np.float32)
         if len(training) < FEWEST_PHOTOS:
@@ -51,7 +54,7 @@ class Familiarity:
                 distances.append(others.distances(training[folds == fold]))
         cut = np.quantile(np.concatenate(distances), 1 - _FLAGGED_SHARE, method="higher")
         rounding = 1e-3 * np.linalg.norm(training, axis=1).mean()  # of half-precision features
-        return dataclasses.replace(whole, cut=float(max(cut, rounding)))
+        return dataclasses.replace(whole, cut=float(max(cut, rounding)), of_whole=of_whole)
 
     @classmethod
     def _through(cls, photos: np.ndarray) -> "Familiarity":
@@ -70,13 +73,15 @@ class Familiarity:
 
     def judge(self, features: np.ndarray) -> Familiar:
         """From the features of a photo's regions, [N, F]."""
-        distance = float(self.distances(features.mean(axis=0, dtype=np.float32)))
+        photo = features[0] if self.of_whole else features.mean(axis=0, dtype=np.float32)
+        distance = float(self.distances(photo))
         familiarity = round(1 / (1 + (distance / self.cut) ** 4), 6)
         return Familiar(familiarity >= 0.5, familiarity)
 
     def save(self, folder: Path) -> None:
         content = io.BytesIO()
-        np.savez(content, mean=self.mean, plane=self.plane, cut=np.array([self.cut], np.float32))
+        cut, of_whole = np.array([self.cut], np.float32), np.array([self.of_whole])
+        np.savez(content, mean=self.mean, plane=self.plane, cut=cut, of_whole=of_whole)
         write_whole(folder / ASSETS_FOLDER / _FILE, content.getvalue())
 
     @classmethod
@@ -85,4 +90,5 @@ class Familiarity:
         if not (path := folder / ASSETS_FOLDER / _FILE).exists():
             return None
         arrays = np.load(io.BytesIO(path.read_bytes()))
-        return cls(arrays["mean"], arrays["plane"], arrays["cut"].item())
+        of_whole = "of_whole" in arrays and arrays["of_whole"].item()
+        return cls(arrays["mean"], arrays["plane"], arrays["cut"].item(), of_whole)

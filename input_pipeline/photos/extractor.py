@@ -108,6 +108,11 @@ def is_grid(source: Any) -> bool:
     return is_recipe(source) and "grid" in source
 
 
+def starts_with_whole(source: Any) -> bool:
+    """Whether a photo's first region is known to be all of it."""
+    return is_recipe(source) and "tokens" not in source
+
+
 def first_object(source: Any) -> int:
     """The row at which a photo's objects begin, or 0 if `source` finds none among its cells."""
     return 1 + source["grid"] ** 2 if is_recipe(source) and "objects" in source else 0

@@ -37,6 +37,22 @@ def test_other_photos_are_flagged_and_few_of_ones_own(validation, tmp_path):
     assert other == 1
 
 
+def test_a_stored_summary_judges_what_it_was_fitted_to(tmp_path):
+    own, other = domain(0, 9).mean(axis=0), domain(1, 1)[0]
+    whole_is_own, mean_is_own = np.stack([own, 2 * other - own]), np.stack([other, 2 * own - other])
+
+    def verdicts():
+        model = Familiarity.load(tmp_path)
+        return [model.judge(photo).familiar for photo in (whole_is_own, mean_is_own)]
+
+    (tmp_path / "assets").mkdir()
+    (fitted := Familiarity.fit(domain(0, 300), domain(0, 250), of_whole=True)).save(tmp_path)
+    assert verdicts() == [True, False]
+    as_released = {"mean": fitted.mean, "plane": fitted.plane, "cut": np.float32([fitted.cut])}
+    np.savez(tmp_path / "assets/familiarity.npz", **as_released)
+    assert verdicts() == [False, True]
+
+
 def test_a_summary_does_not_give_an_odd_training_photo_away():
     training = domain(0, 200)
     training[0] = 100 * domain(1, 1)
