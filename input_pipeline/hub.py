@@ -62,9 +62,7 @@ def cached(model: str, revision: str | None, files: Sequence[str]) -> Path | Non
             )
         )
     if folder and folder.name == revision:  # a commit never changes
-        with contextlib.suppress(
-            Exception
-        ):  # this client, or the one that fetched it, keeps no list of files
+        with contextlib.suppress(Exception):  # older clients keep no list of its files
             huggingface_hub.get_cached_repo_tree(model, revision=revision)
             return folder  # which was checked against that list
     try:

@@ -59,7 +59,7 @@ def opaque(image: Image.Image, keep_white: bool) -> Image.Image:
     if not image.has_transparency_data:
         return image.convert("RGB")
     image = image.convert("RGBA")
-    if keep_white and np.min(on_white := _on(255, image)) < 255 - _ALIKE:
+    if keep_white and np.asarray(on_white := _on(255, image)).min() < 255 - _ALIKE:
         return on_white
     return _on(_backdrop(image), image)
 
@@ -72,7 +72,7 @@ def _on(shade: int, image: Image.Image) -> Image.Image:
 def _backdrop(image: Image.Image) -> int:
     small = image.reduce(max(1, max(image.size) // _OUTLINE_SIDE))
     alpha = small.getchannel("A")
-    half = np.max(alpha) / 2
+    half = np.asarray(alpha).max() / 2
     solid = alpha.point(lambda value: 255 * (value > half))
     is_outline = np.asarray(ImageChops.subtract(solid, solid.filter(ImageFilter.MinFilter(3)))) > 0
     outline = np.asarray(small)[is_outline, :3].astype(int)
@@ -94,7 +94,7 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
     colours = np.array([list(itertools.product(range(0, 256, 17), repeat=3))], np.uint8)
     chart = Image.fromarray(colours).convert(mode)
     change = ImageChops.difference(transform.apply(chart), chart.convert("RGB"))
-    return transform if np.max(change) > 2 else None
+    return transform if np.asarray(change).max() > 2 else None
 
 
 def _profile_from_codes(codes: dict[str, Any]) -> bytes | None:

@@ -302,7 +302,7 @@ def test_a_run_on_other_features_refuses_photos_and_still_exports(data, tmp_path
         ("relations", {"name": "sgae"}, "scene graphs from a file"),
         ("labels", {"name": "sgae"}, "scene graphs from a file"),
         ("scenes", None, "scenes from files that do not say"),
-        ("features", {"name": "tcic-jax extract", "version": 4}, "Upgrade"),
+        ("features", {"name": "tcic-jax extract", "version": 99}, "Upgrade"),
     ],
 )
 def test_only_inputs_that_the_model_reads_must_come_from_photos(data, field, source, cause):
