@@ -15,16 +15,19 @@ from input_pipeline.text.writer import Writer
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.writing", description=__doc__)
-    parser.add_argument("training", type=Path, help="a text file with a caption on each line")
+    parser.add_argument("training", type=Path, help="lines of a photo's name, a tab and a caption")
     parser.add_argument("held_out", type=Path, help="another")
-    training, held_out = (
-        path.read_text("utf-8").splitlines() for path in vars(parser.parse_args()).values()
+    rows, others = (
+        [line.split("\t", 1) for line in path.read_text("utf-8").splitlines()]
+        for path in vars(parser.parse_args()).values()
     )
-    random.Random(0).shuffle(training)
+    random.Random(0).shuffle(rows)
+    training, held_out = ([caption for _, caption in each] for each in (rows, others))
+    number_of = {name: number for number, (name, _) in enumerate(rows)}
     tokenizer, _ = choose_tokenizer(training)
     tokens = (token for caption in training for token in tokenizer.split(caption))
     vocabulary, start = Vocabulary.build(tokens, (), 2, tokenizer), time.process_time()
-    writer = Writer.learn(training, vocabulary)
+    writer = Writer.learn([(number_of[name], caption) for name, caption in rows], vocabulary)
     seconds, size = time.process_time() - start, len(json.dumps(writer.document()))
     print(f"Learnt from {len(training):,} captions in {seconds:.1f} s of CPU; {size / 1e3:.0f} kB")
 

@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_decoding_flags(parser)
-    parser.add_argument("--out", required=True, metavar="DIR", help="a new folder")
+    add = parser.add_argument
+    add("--out", required=True, metavar="DIR", help="a new folder")
+    add("--license", metavar="ID", help="of your weights, for the card, such as cc-by-4.0")
+    add("--data", metavar="DATASET", help="where an earlier release's run has its dataset now")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
@@ -34,7 +37,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     decode |= dict.fromkeys(["length_penalty", "rl_length_penalty"], args.length_penalty)
     given = {key: value for key, value in decode.items() if value is not None}
 
-    best = export(captioner.runs[0], args.out, args.stage, family, given)
+    options = {"data": args.data, "encoder": args.encoder, "licence": args.license}
+    best = export(captioner.runs[0], args.out, args.stage, family, given, **options)
     size = sum(file.stat().st_size for file in Path(args.out).expanduser().iterdir())
     print(
         f"{args.out}: the weights of {best.stage} step {best.step:,}; {size / 1e6:,.1f} MB in all"

@@ -1,18 +1,17 @@
-"""What an export tells of its quality: stored validation scores, and a few of its captions."""
+"""What an export tells of its quality: its stored validation scores, and never a caption."""
 
 from typing import Any
 
 from caption_core.runs.checkpoints import Best
 from caption_core.runs.folder import RunFolder, entries_of
-from caption_core.runs.stored_captions import Decoding, digest
+from caption_core.runs.stored_captions import Decoding
 from caption_core.scoring.measuring import KEYS
 from input_pipeline import UserError
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log
-from input_pipeline.json_files import Location, read_json
+from input_pipeline.json_files import read_json
 
 FILE = "scores.json"
-_EXAMPLES = 5
 _COUNTS = ("twins", "left_out")
 
 
@@ -27,13 +26,14 @@ def facts_of(run: RunFolder, best: Best, decoding: Decoding) -> dict[str, Any] |
                 used = scores["settings"]
                 weights = (used["split"], used["runs"], used["stage"], used["step"])
                 if weights == ("val", 1, best.stage, best.step) and Decoding.of(used) == decoding:
-                    found.append(scores if path.name == FILE else _shareable(scores, path))
+                    scores.pop("examples", None)  # which earlier exports have
+                    found.append(scores if path.name == FILE else _shareable(scores))
             except (UserError, LookupError, TypeError, ValueError):
                 log.warning(f"{path} is damaged, so the model card does without it.")
     return max(found, key=len, default=None)
 
 
-def _shareable(scores: dict[str, Any], path: Location) -> dict[str, Any]:
+def _shareable(scores: dict[str, Any]) -> dict[str, Any]:
     """Picked one by one: other entries may name images."""
     used, held_out = scores["settings"], scores.get("held_out", {})
     keys = ["split", "runs", "stage", "step", *Decoding._fields]
@@ -46,10 +46,6 @@ def _shareable(scores: dict[str, Any], path: Location) -> dict[str, Any]:
         facts["nearest_training_image"] = _metrics(yardsticks["nearest_training_image"])
         if fewer := yardsticks["one_reference_fewer"]:
             facts["one_reference_fewer"] = {k: _metrics(fewer[k]) for k in ("model", "annotator")}
-    results = path.parent / path.name.replace("_scores.json", "_results.json")
-    captions = [str(entry["caption"]) for entry in read_json(results)] if results.exists() else []
-    if captions and used.get("captions_digest", digest(captions)) == digest(captions):
-        facts["examples"] = list(dict.fromkeys(captions))[:_EXAMPLES]
     return facts
 
 

@@ -4,6 +4,8 @@ import json
 import re
 from typing import Any
 
+from huggingface_hub import ModelCardData
+
 from caption_core.config.installed import entry_point_of, program_of
 from caption_core.family import Family
 from caption_core.runs.checkpoints import Best
@@ -11,15 +13,14 @@ from caption_core.runs.folder import Stored
 from caption_core.runs.stored_captions import Decoding
 from caption_core.scoring.coco import heading, points
 from caption_core.scoring.measuring import KEYS
-from input_pipeline import UserError
+from input_pipeline import Schema, UserError, Vocabulary
 from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.photos.examples import recipe_for_photos
+from input_pipeline.photos.extractor import is_recipe
 
 _CARD = """\
 ---
-pipeline_tag: image-to-text
-library_name: tcic-jax
-tags: [image-captioning, jax, flax]
+{metadata}
 ---
 
 # {title} image captioner
@@ -54,7 +55,9 @@ hf upload OWNER/NAME . .
 
 It knows only what it and its pretrained models were trained on, and repeats that data's biases,
 such as guesses at people's gender and age. Captions can name things that are not in the photo.
-The terms of the training data and of the pretrained models may limit its use.
+It knows the words of its training captions, names and numbers among them, and may recite a caption.
+
+{terms} The terms of the training data and of the pretrained models may limit its use.
 """
 
 _PHOTO_USE = """\
@@ -81,11 +84,17 @@ print(captioner.caption(Dataset("DATASET").examples("test")))
 
 
 def model_card(
-    family: Family, stored: Stored, best: Best, decoding: Decoding, facts: dict[str, Any] | None
+    family: Family,
+    stored: Stored,
+    vocabulary: Vocabulary,
+    best: Best,
+    decoding: Decoding,
+    facts: dict[str, Any] | None,
+    licence: str | None,
 ) -> str:
     """`facts` come from `card_facts.facts_of`."""
     schema, loading = stored.schema.for_export(), _loading(family)
-    inputs, vocabulary = family.inputs(stored.config, schema), family.vocabulary(stored.schema)
+    inputs = family.inputs(stored.config, schema)
     try:
         recipe = recipe_for_photos(schema, inputs, "It")
         here = recipe_for_photos(stored.schema, inputs, "It")  # with the paths, to measure by
@@ -103,6 +112,14 @@ def model_card(
         reason = f"This model cannot read photos. {_as_text(error)}"
         use = _FEATURE_USE.format(loading=loading, reason=reason)
     return _CARD.format(
+        metadata=ModelCardData(
+            pipeline_tag="image-to-text",
+            library_name="tcic-jax",
+            tags=["image-captioning", "jax", "flax"],
+            license=licence,
+            **_base_model(family, schema),
+        ).to_yaml(),
+        terms=f"Its weights' licence is `{licence}`." if licence else "Its maker names no licence.",
         title=family.name.upper(),
         parameters=sum(array.size for array in best.weights.values()),
         words=f"{vocabulary.word_count:,} {vocabulary.unit}",
@@ -115,6 +132,14 @@ def model_card(
         scores=_scores(facts) if facts else "It has not been scored with this decoding.",
         inputs="\n".join(f"| {field} | {_made_by(field, schema.sources)} |" for field in inputs),
     )
+
+
+def _base_model(family: Family, schema: Schema) -> dict[str, Any]:
+    """The Hub's name for the model that the weights adapt. One that only gives features is none."""
+    source = schema.sources["features"]
+    if family.encoder and is_recipe(source) and source["encoder"]["revision"]:
+        return {"base_model": source["encoder"]["model"], "base_model_relation": "adapter"}
+    return {}
 
 
 def _loading(family: Family) -> str:
@@ -152,9 +177,6 @@ def _scores(facts: dict[str, Any]) -> str:
         parts.append(f"{facts['left_out']:,} more were left out, as the model had trained on them.")
     if "signature" in facts:
         parts.append(f"Signature: {_as_text(facts['signature'])}")
-    if examples := facts.get("examples"):
-        parts.append("Its first different captions of those images:")
-        parts.append("\n".join(f"- “{_as_text(caption)}”" for caption in examples))
     return "\n\n".join(parts)
 
 

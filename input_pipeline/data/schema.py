@@ -93,6 +93,13 @@ class Schema:
         """How many labels, predicates ("relations"), scenes or concepts there are; 0 if absent."""
         return len(self.names.get(field, ()))
 
+    def identities(self, field: str) -> tuple[str, ...]:
+        """What knows each index in another schema: its name, or its place in a stored grouping."""
+        source, names = self.sources.get(field), self.names.get(field, ())
+        if field == "scenes" and isinstance(source, dict) and "clusters" in source:
+            return tuple(f"{source['clusters']} {n}" for n in range(len(names)))
+        return names
+
     def require(self, inputs: Mapping[str, str], where: object) -> None:
         """`inputs` maps each input that a model needs to the setting that does without it."""
         problems = [
@@ -115,7 +122,7 @@ class Schema:
                 cause = f"has {field} from {other.sources[field]}, not {self.sources[field]}"
             elif field == "features" and other.feature_scale.factor != self.feature_scale.factor:
                 cause = "has features of another scale: prepare it with --like the run"
-            elif other.names.get(field) != self.names.get(field):
+            elif other.identities(field) != self.identities(field):
                 cause = f"numbers its {field} differently"
             else:
                 continue

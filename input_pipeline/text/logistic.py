@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,33 +12,51 @@ _ITERATIONS = 100
 _LEAST_WEIGHT = 0.1
 
 
+class Case(NamedTuple):
+    features: Sequence[str]
+    label: str
+    source: int  # such as the photo whose caption it is from
+
+
 @dataclasses.dataclass(frozen=True)
 class Logistic:
     """
     Attributes:
       labels: What it chooses among, the commonest first.
-      weights: For each feature, what it adds to the logits of the labels that it was seen with.
+      weights: For each feature, what it adds to the logits of the labels that two or more
+        sources have it with. They are sorted, so they tell nothing of any one source.
     """
 
     labels: Sequence[str]
     weights: dict[str, dict[str, float]]
 
     @classmethod
-    def fit(cls, cases: Sequence[tuple[Sequence[str], str]], most_labels: int) -> "Logistic":
-        """Each case is some features and their label. Those with rarer labels are left out."""
+    def fit(cls, cases: Sequence[Case], most_labels: int) -> "Logistic":
+        """Cases with rarer labels are left out."""
         from scipy import optimize, sparse  # slow to import, and captioning needs neither
 
-        labels = [x for x, _ in collections.Counter(y for _, y in cases).most_common(most_labels)]
+        commonest = collections.Counter(case.label for case in cases).most_common(most_labels)
+        labels = [label for label, _ in commonest]
         if len(labels) < 2:
             return cls(labels, {})
-        cases = [case for case in cases if case[1] in labels]
+        cases = [case for case in cases if case.label in labels]
         number: dict[str, int] = {}
-        columns = [number.setdefault(name, len(number)) for names, _ in cases for name in names]
-        starts = np.cumsum([0, *(len(names) for names, _ in cases)])
+        columns = [number.setdefault(name, len(number)) for c in cases for name in c.features]
+        starts = np.cumsum([0, *(len(case.features) for case in cases)])
         inputs = sparse.csr_array((np.ones(len(columns), np.float32), columns, starts))
-        targets = np.eye(len(labels), dtype=np.float32)[[labels.index(y) for _, y in cases]]
+        answers = np.array([labels.index(case.label) for case in cases])
+        targets = np.eye(len(labels), dtype=np.float32)[answers]
         counts = inputs.T @ targets
-        seen = counts.nonzero()
+        lengths = np.diff(starts)
+        cells = np.array(columns), answers.repeat(lengths)
+        sources = np.repeat([case.source for case in cases], lengths)
+        one_source = np.zeros(counts.shape, sources.dtype)
+        one_source[cells] = sources
+        is_shared = np.zeros(counts.shape, bool)
+        np.logical_or.at(is_shared, cells, sources != one_source[cells])
+        if not is_shared.any():
+            return cls(labels, {})
+        seen = is_shared.nonzero()
         # Common features take smaller steps, or the search would need many times as many.
         scale = 1 / np.sqrt(1 + 0.1 * counts[seen])
 
@@ -60,7 +79,7 @@ class Logistic:
         for row, column, value in zip(*seen, (found.x * scale).tolist(), strict=True):
             if abs(value) >= _LEAST_WEIGHT:
                 weights[names[row]][labels[column]] = round(value, 2)
-        return cls(labels, dict(weights))
+        return cls(labels, dict(sorted(weights.items())))
 
     def predict(self, features: Sequence[str]) -> list[tuple[str, float]]:
         """Each label with its log-probability, the likeliest first."""

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import regex
 
 from input_pipeline.text.alignment import Aligned, align, tidied
-from input_pipeline.text.logistic import Logistic
+from input_pipeline.text.logistic import Case, Logistic
 from input_pipeline.text.tokenizer import UNKNOWN_TOKEN, Tokenizer
 from input_pipeline.text.treebank import BRACKET_OF_TOKEN
 from input_pipeline.text.vocabulary import Vocabulary
@@ -28,6 +28,10 @@ _UNPAIRED = regex.compile(r" ?\p{Terminal_Punctuation} ?")
 # Single quotes are apart, since one that closes may be an apostrophe.
 _PAIRED = regex.compile(r'["\p{Pi}\p{Pf}\p{Ps}\p{Pe}--\u2018\u2019]', regex.VERSION1)
 _OPENING_QUOTE, _CLOSING_QUOTE = regex.compile(r"\u2018|(?:^| )'$"), regex.compile(r"['\u2019]")
+
+# Features that name at most one word for each choice, so that no two words can be set side by side.
+_LONE_GAP_FEATURE = regex.compile(r"(start|end|quotes|phrase)\b.*|left \S+")
+_LONE_CASE_FEATURE = regex.compile(r"(first|gap|usually|word|around)\b.*")
 
 
 class _Draft(NamedTuple):
@@ -65,32 +69,52 @@ class Writer:
     spellings: dict[str, str]
 
     @classmethod
-    def learn(cls, captions: Sequence[str], vocabulary: Vocabulary) -> "Writer":
-        """From shuffled captions. It keeps only words that the model knows, alone or in pairs."""
+    def learn(cls, captions: Sequence[tuple[int, str]], vocabulary: Vocabulary) -> "Writer":
+        """From shuffled captions, each after the number of its photo.
+
+        It keeps only words that the model knows, and their neighbours only as two photos have them.
+        """
         tokenizer, known = vocabulary.tokenizer, set(vocabulary.known_words)
-        aligned = []
+        aligned, photos = [], []
         # Tokens that the user split keep their case and punctuation by themselves.
-        for caption in captions if tokenizer.kind != "whitespace" else ():
+        for photo, caption in captions if tokenizer.kind != "whitespace" else ():
             if (found := align(tidied(caption), tokenizer)) and found.tokens:
                 tokens = [token if token in known else UNKNOWN_TOKEN for token in found.tokens]
                 pairs = zip(found.gaps, _plain_gaps(found.tokens, tokenizer), strict=True)
                 gaps = [_PLAIN if gap == plain else gap for gap, plain in pairs]
                 aligned.append(Aligned(tokens, found.spellings, gaps))
+                photos.append(photo)
         usual, spellings = _lexicon(aligned)
         totals = itertools.accumulate(len(caption.tokens) for caption in aligned)
         sample = aligned[: sum(total <= _MOST_TOKENS for total in totals)]
-        gap_cases = [case for caption in _evenly_spaced(sample) for case in _gap_cases(caption)]
+        gap_cases = [
+            case
+            for photo, caption in zip(photos, _evenly_spaced(sample), strict=False)
+            for case in _gap_cases(caption, photo)
+        ]
         word_cases = [
-            (_case_features(tokens, gaps, n, usual), _case_of(spelling))
-            for tokens, written, gaps in sample
+            Case(_case_features(tokens, gaps, n, usual), _case_of(spelling), photo)
+            for photo, (tokens, written, gaps) in zip(photos, sample, strict=False)
             for n, spelling in enumerate(written)
             if _has_case(tokens[n])
         ]
         classifiers = Logistic.fit(gap_cases, _MOST_GAPS), Logistic.fit(word_cases, len(_CASES) + 1)
         return cls(tokenizer, *classifiers, usual, spellings)
 
+    def without_phrases(self) -> "Writer":
+        """For one whose weights may come from a single photo. Equal weights link words, too."""
+
+        def lone(model: Logistic, pattern: regex.Pattern[str]) -> Logistic:
+            names = sorted(filter(pattern.fullmatch, model.weights))
+            return Logistic(model.labels, {name: model.weights[name] for name in names})
+
+        gaps, cases = lone(self.gaps, _LONE_GAP_FEATURE), lone(self.cases, _LONE_CASE_FEATURE)
+        return dataclasses.replace(self, gaps=gaps, cases=cases)
+
     def document(self) -> dict[str, Any]:
-        return {k: v for k, v in dataclasses.asdict(self).items() if k != "tokenizer"}
+        """Sorted, since words in the order that they were met in would spell the captions."""
+        words = {k: dict(sorted(getattr(self, k).items())) for k in ("usual_cases", "spellings")}
+        return {"gaps": vars(self.gaps), "cases": vars(self.cases), **words}
 
     @classmethod
     def of_document(cls, document: dict[str, Any], tokenizer: Tokenizer) -> "Writer":
@@ -165,10 +189,10 @@ def _evenly_spaced(captions: Sequence[Aligned]) -> list[Aligned]:
     ]
 
 
-def _gap_cases(caption: Aligned) -> Iterator[tuple[list[str], str]]:
+def _gap_cases(caption: Aligned, photo: int) -> Iterator[Case]:
     draft = _Draft()
     for gap in caption.gaps:
-        yield _gap_features(caption.tokens, draft), gap
+        yield Case(_gap_features(caption.tokens, draft), gap, photo)
         draft = draft.then(gap)
 
 

@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.numpy
+from huggingface_hub import ModelCard
 
 import sfa_jax
 import tcic_jax
@@ -137,7 +138,7 @@ def test_it_keeps_its_makers_decoding_and_only_that_decodings_scores(tmp_path, c
     assert all(len(text.split()) >= 4 and "a" not in text.split() for text in captions)
 
     card, scores = (tmp_path / "model/README.md").read_text(), json.loads(scored)
-    assert f"“{captions[0]}”" in card
+    assert not any(caption in card for caption in captions)  # which may be recited
     nearest = scores["yardsticks"]["nearest_training_image"]
     for row, found in {"This model |": scores, "nearest training image |": nearest}.items():
         (line,) = [line for line in card.splitlines() if row in line]
@@ -154,3 +155,13 @@ def test_the_card_gives_a_local_encoders_size_and_not_its_place(tmp_path):
     card = (tmp_path / "model/README.md").read_text()
     assert "the encoder mine (3 MB)" in card
     assert "private" not in card
+
+
+def test_the_card_gives_its_makers_licence_and_no_other(exported, tmp_path, command):
+    flags = ["export", "--workdir", V2 / "tcic", "--out", tmp_path, "--license"]
+    assert "identifier" in command("tcic", *flags, "./my licence.txt", status=2)
+    command("tcic", *flags, "CC-BY-4.0")
+    card = ModelCard.load(tmp_path / "README.md").data
+    assert (card.license, card.pipeline_tag) == ("cc-by-4.0", "image-to-text")
+    assert card.base_model is None  # its encoder only gives it features
+    assert "license" not in ModelCard.load(exported / "tcic/README.md").data.to_dict()

@@ -17,7 +17,9 @@ def learnt(captions, tokenizer=None, min_count=1):
     """A writer that has been through its stored form."""
     tokenizer = tokenizer or Tokenizer()
     tokens = [token for caption in captions for token in tokenizer.split(caption)]
-    writer = Writer.learn(captions, Vocabulary.build(tokens, (), min_count, tokenizer))
+    writer = Writer.learn(
+        [*enumerate(captions)], Vocabulary.build(tokens, (), min_count, tokenizer)
+    )
     return Writer.of_document(json.loads(json.dumps(writer.document())), tokenizer)
 
 
