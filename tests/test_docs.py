@@ -11,10 +11,9 @@ from unittest import mock
 
 import pytest
 
-import caption_core
 import tcic_jax
-import vlm_jax
 from caption_core.training import trainer
+from tests.hub_cache import use_tiny_models
 from tests.photos import studio
 from tests.support import ROOT, read_log
 
@@ -52,14 +51,12 @@ def shortened(config, family, resolve=trainer._resolve):
 
 @pytest.fixture(scope="module")
 def tutorial(tmp_path_factory):
-    """Does the tutorial, with synthetic photos. Gives what each of its commands printed."""
+    """Does the tutorial, with synthetic photos and tiny models. Gives what each command printed."""
     folder = tmp_path_factory.mktemp("docs")
     with pytest.MonkeyPatch.context() as patch, contextlib.chdir(folder):
         patch.setattr(trainer, "_resolve", shortened)
-        patch.setattr(caption_core, "match", lambda photos, texts: [0.0] * len(texts))
         patch.setitem(sys.modules, "wandb", mock.Mock())
-        studio.use_mean_colours(patch)
-        patch.setattr(vlm_jax, "load", lambda: tcic_jax.load("runs/mine"))  # tests/vlm has its own
+        use_tiny_models(patch, folder / "hub")
         names = [f"{number:02}.png" for number in range(60)]
         studio.write_photos(folder / "photos", names)
         studio.write_photos(folder, ["dog.jpg", "cat.png", "holiday/1.jpg", "new/1.jpg"])
