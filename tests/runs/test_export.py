@@ -13,9 +13,9 @@ import tcic_jax
 from caption_core.modeling.model import weights_of
 from caption_core.runs.export import export
 from caption_core.runs.folder import RunFolder
-from input_pipeline import Dataset, UserError, prepare
+from input_pipeline import Dataset, Schema, UserError, prepare
 from input_pipeline.data import exports
-from tests.formats.test_stored_formats import V1, V2, assert_hypotheses, expected_of
+from tests.formats.test_stored_formats import MODELS, V1, V2, V3, assert_hypotheses, expected_of
 from tests.photos import studio
 from tests.support import PACKAGES
 
@@ -165,3 +165,17 @@ def test_the_card_gives_its_makers_licence_and_no_other(exported, tmp_path, comm
     assert (card.license, card.pipeline_tag) == ("cc-by-4.0", "image-to-text")
     assert card.base_model is None  # its encoder only gives it features
     assert "license" not in ModelCard.load(exported / "tcic/README.md").data.to_dict()
+
+
+@pytest.mark.parametrize("name", ["tcic", "export", "fit", "vlm_export"])
+def test_a_third_run_or_export_is_exported_and_captions_alike(
+    name, tmp_path, monkeypatch, in_float32
+):
+    monkeypatch.chdir(V3)
+    package, encoder = MODELS[name], "smolvlm" if "vlm" in name else "siglip"
+    data = {"export": "dataset"}.get(name)
+    export(RunFolder(name), tmp_path, None, package.FAMILY, data=data, encoder=encoder)
+    photos = sorted((V3 / "photos").iterdir())[:4]
+    assert_hypotheses(package.load(tmp_path, encoder=encoder), photos, expected_of(V3)[name])
+    assert "examples" not in "".join(path.read_text() for path in tmp_path.glob("*.json"))
+    assert bool(Schema.load(exports.unpacked(tmp_path)).vocabulary.word_count) != ("vlm" in name)
