@@ -5,8 +5,11 @@ import contextlib
 import ctypes
 import functools
 import gc
+import importlib
 import os
 import platform
+import sys
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +20,7 @@ if TYPE_CHECKING:
     import jax
 
 CACHE_BYTES = 2**30
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
@@ -50,8 +54,9 @@ def open_devices() -> list["jax.Device"]:
     """Start JAX's backend, if nothing has yet. It fails on a TPU that another process holds."""
     import jax
 
+    asked = jax.config.values["jax_platforms"]
     try:
-        devices = jax.devices()
+        devices = _start_with_cpu(asked) if asked and "cpu" not in asked else jax.devices()
     except RuntimeError as error:
         raise UserError(
             f"JAX cannot start: {error}\nIf a training run or a notebook holds the accelerator, "
@@ -61,6 +66,31 @@ def open_devices() -> list["jax.Device"]:
         # With JAX 0.12.1, CPU hosts that start from a cache wait for ever in their first step.
         jax.config.update("jax_enable_compilation_cache", False)
     return devices
+
+
+def _start_with_cpu(platforms: str) -> list["jax.Device"]:
+    """`jax.pure_callback` needs the CPU's backend, which JAX_PLATFORMS=cuda or tpu leaves out."""
+    import jax
+
+    jax.config.update("jax_platforms", f"{platforms},cpu")
+    try:
+        return jax.devices(platforms.split(",")[0])  # by name, so that the CPU cannot stand in
+    finally:
+        jax.config.update("jax_platforms", platforms)
+
+
+def check_host_callbacks() -> None:
+    """For a program that started JAX itself, before `open_devices` could."""
+    import jax
+
+    open_devices()
+    try:
+        jax.local_devices(backend="cpu")
+    except RuntimeError:
+        raise UserError(
+            "JAX was started without its CPU backend, which rewards in Python and a sub-word "
+            "model's rules need. Unset JAX_PLATFORMS, or add ,cpu to it."
+        ) from None
 
 
 @functools.cache
@@ -106,18 +136,24 @@ def tidy_cache(folder: Path, limit: int = CACHE_BYTES) -> None:
 
     JAX's own limit reads every entry's time at each compilation, and fails for ever if one is lost.
     """
-    from jax._src.compilation_cache import decompress_executable
-
     stamp = folder / "checked"
     checked = stamp.stat().st_mtime if stamp.exists() else 0
     entries = {path: path.stat() for path in folder.glob("*-cache")}
     for path in sorted(entries, key=lambda path: -entries[path].st_atime):
         try:
             if entries[path].st_mtime >= checked:
-                decompress_executable(path.read_bytes())
+                _decompress(path.read_bytes())
         except Exception:  # zlib's error, or that of whichever zstd is installed
             path.unlink(missing_ok=True)
             continue
         if (limit := limit - entries[path].st_size) < 0:
             path.unlink(missing_ok=True)
     stamp.write_text("Entries older than this file are whole.\n")
+
+
+def _decompress(entry: bytes) -> bytes:
+    """JAX writes zstd where it can import that, and otherwise zlib."""
+    if not entry.startswith(_ZSTD_MAGIC):
+        return zlib.decompress(entry)
+    zstd = "compression.zstd" if sys.version_info >= (3, 14) else "zstandard"
+    return bytes(importlib.import_module(zstd).decompress(entry))

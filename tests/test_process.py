@@ -10,8 +10,8 @@ from jax._src.compilation_cache import compress_executable
 from jax.experimental.compilation_cache import compilation_cache
 
 import sfa_jax
-from input_pipeline import process
-from tests.support import tiny_config
+from input_pipeline import UserError, process
+from tests.support import finish, start_python, tiny_config
 
 
 @pytest.fixture
@@ -58,3 +58,33 @@ def test_the_cache_drops_torn_entries_and_the_least_recently_used(tmp_path):
     (tmp_path / "later-cache").write_bytes(whole[:9])
     process.tidy_cache(tmp_path)
     assert not (tmp_path / "later-cache").exists()
+
+
+# A second CPU backend, under another name, stands in for an accelerator.
+ON_ANOTHER_PLATFORM = """
+import sys, jax, jax.extend, numpy as np
+from jaxlib import xla_client
+from input_pipeline import UserError, process
+jax.extend.backend.register_backend_factory("other", xla_client.make_cpu_client)
+if sys.argv[1] == "started":
+    jax.devices()
+try:
+    process.check_host_callbacks()
+    print(jax.pure_callback(np.negative, np.float32(0), np.float32(2)))
+except UserError as error:
+    print(error)
+"""
+
+
+@pytest.mark.parametrize(("state", "said"), [("fresh", "-2.0"), ("started", "add ,cpu")])
+def test_callbacks_work_where_jax_platforms_leaves_the_cpu_out(state, said):
+    output, _ = finish(start_python("-c", ON_ANOTHER_PLATFORM, state, JAX_PLATFORMS="other"))
+    assert said in output
+
+
+def test_the_cpu_does_not_stand_in_for_a_platform_that_jax_skips(monkeypatch):
+    jax.devices()
+    monkeypatch.setattr(type(jax.config), "values", {"jax_platforms": "cuda"})
+    monkeypatch.setattr(jax.config, "update", lambda *_: None)
+    with pytest.raises(UserError, match="JAX cannot start"):
+        process.open_devices()

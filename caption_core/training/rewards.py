@@ -16,6 +16,7 @@ from caption_core.cider.cider_d import cider_reward
 from caption_core.cider.ngram_table import NgramTable
 from caption_core.family import Family
 from input_pipeline import Batch, Schema, UserError, Vocabulary
+from input_pipeline.process import check_host_callbacks
 from input_pipeline.text.vocabulary import END, PAD
 
 Reward = Callable[[Int[Array, "B C T"], Batch, NgramTable], Float[Array, "B C"]]
@@ -54,6 +55,8 @@ def make_reward(config: ConfigDict, family: Family, schema: Schema) -> Reward:
         on_host = functools.partial(_reward_strings, function, tokens, schema.vocabulary)
     if not (terms or on_host):
         raise UserError("Every weight in rl.reward is 0. Raise one, such as rl.reward.cider.")
+    if on_host or tokens != schema.vocabulary:
+        check_host_callbacks()  # now, and not once XE is over
 
     def reward(captions: Array, batch: Batch, table: NgramTable) -> Array:
         words = _in_words(captions, tokens, schema.vocabulary)
