@@ -6,4 +6,6 @@ import sfa_jax
 
 
 def get_config() -> ConfigDict:
-    return sfa_jax.get_config()
+    config = sfa_jax.get_config()
+    config.decode.no_repeat_ngram_size = 0  # the paper's search has no such rule
+    return config

@@ -14,6 +14,5 @@ def get_config() -> ConfigDict:
     )
     config.xe.update(epochs=8, batch_size=32, learning_rate=8e-3, schedule="linear", warmup=0.05)
     config.rl.update(epochs=1, batch_size=32, learning_rate=2e-4)
-    config.decode.no_repeat_ngram_size = None
     config.eval_every = 200
     return config

@@ -16,5 +16,5 @@ def get_config() -> ConfigDict:
     config.rl.update(epochs=4, batch_size=20, learning_rate=5e-4, schedule="linear", warmup=0.03)
     config.rl.update(beta2=0.98, clip_norm=1.0, average=0.1, baseline="leave_one_out")
     config.rl.update(samples=8, temperature=0.5, advantage="standardised")
-    config.decode.update(beam_size=3, length_penalty=0.7, batch_size=16)
+    config.decode.update(beam_size=3, length_penalty=0.7, batch_size=16, no_repeat_ngram_size=0)
     return config

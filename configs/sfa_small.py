@@ -20,5 +20,5 @@ def get_config() -> ConfigDict:
     config.rl.update(beta2=0.98, clip_norm=1.0, average=0.1, baseline="leave_one_out")
     config.rl.update(samples=8, temperature=0.5, advantage="standardised")
     config.decode.update(beam_size=3, length_penalty=0.7)
-    config.decode.update(as_written=True, no_repeat_ngram_size=None)
+    config.decode.as_written = True
     return config

@@ -16,6 +16,5 @@ def get_config() -> ConfigDict:
     config.loss.update(label_smoothing=0.1, alignment_weight=1.0)
     config.xe.update(epochs=6, batch_size=32, learning_rate=4e-3)
     config.rl.update(epochs=1, batch_size=32, learning_rate=2e-4)
-    config.decode.no_repeat_ngram_size = None
     config.eval_every = 200
     return config

@@ -210,7 +210,8 @@ def tiny_settings(family, dataset, **changes):
 
 
 def tiny_config(family, dataset, **changes):
-    return settings.assign(PACKAGES[family].get_config(), tiny_settings(family, dataset, **changes))
+    values = {"decode.no_repeat_ngram_size": 0} | tiny_settings(family, dataset, **changes)
+    return settings.assign(PACKAGES[family].get_config(), values)
 
 
 def train_arguments(family, dataset, workdir, **changes):

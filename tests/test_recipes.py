@@ -37,3 +37,10 @@ def test_every_config_key_is_documented(package):
     page = (ROOT / "docs/configuration.md").read_text()
     for key in settings.flatten(package.get_config()):
         assert f"`{key}`" in page or f"`{re.sub('^(xe|rl)', '<stage>', key)}`" in page, key
+
+
+def test_only_the_papers_searches_may_loop():
+    packages = {name: vlm_jax if "vlm" in name else package_of(name) for name in recipe_names()}
+    for name, package in [*packages.items(), *((None, p) for p in packages.values())]:
+        is_papers = bool(name and re.search("coco|flickr8k", name))
+        assert package.get_config(name).decode.no_repeat_ngram_size == (0 if is_papers else None)

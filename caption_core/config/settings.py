@@ -92,7 +92,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
             "beam_size": 3,
             "length_penalty": 0.0,
             "rl_length_penalty": config_dict.placeholder(float),
-            "no_repeat_ngram_size": config_dict.FieldReference(0),
+            "no_repeat_ngram_size": config_dict.placeholder(int),
             "min_words": 0,
             "banned_words": [],
             "as_written": False,

@@ -13,6 +13,7 @@ import numpy as np
 from caption_core.config import settings
 from caption_core.decoding.repeats import Repeats
 from caption_core.decoding.stepper import LogitCallback
+from caption_core.decoding.subword_loops import SubwordLoops
 from caption_core.decoding.token_rules import TokenRules
 from caption_core.decoding.word_rules import WordRules
 from input_pipeline import UserError, Vocabulary
@@ -37,7 +38,7 @@ class Constraints:
 
     Attributes:
       no_repeat_ngram_size: No run of this many words occurs twice in a caption; 0 allows any.
-        None allows the repeats that the training captions make.
+        None forbids loops: for words, it allows only the repeats that the training captions make.
       prefix: The words that every caption starts with.
       banned_words: Words, or phrases of several, that no caption holds.
       min_words: The fewest words in a caption, counting the prefix.
@@ -87,12 +88,12 @@ class Constraints:
           max_words: The search's length limit.
           repeats: The training captions', for a `no_repeat_ngram_size` of None.
         """
-        if self.no_repeat_ngram_size is None and repeats is None:
-            raise UserError("no_repeat_ngram_size is None, which needs `repeats`. Give a number.")
         if not self.name:
             return None
         if isinstance(vocabulary, Subwords):
             return self._for_subwords(vocabulary, max_words)
+        if self.no_repeat_ngram_size is None and repeats is None:
+            raise UserError("no_repeat_ngram_size is None, which needs `repeats`. Give a number.")
         prefix, banned = self._prefix_tokens(vocabulary), self._banned_tokens(vocabulary)
         banned_tokens = np.zeros(vocabulary.size, bool)
         banned_tokens[[tokens[0] for tokens in banned if len(tokens) == 1]] = True
@@ -112,7 +113,7 @@ class Constraints:
         )
 
     def _for_subwords(self, vocabulary: Subwords, max_words: int) -> TokenRules:
-        """Only the prefix is a matter of tokens. It is written as it was typed."""
+        """Only loops and the prefix, which is written as typed, are a matter of tokens."""
         split, forced = vocabulary.tokenizer.split, vocabulary.tokenize(self.prefix)
         named = [word for text in (self.prefix, *self.banned_words) for word in split(text)]
         words = Vocabulary.build(named, [], 1, vocabulary.tokenizer)
@@ -133,7 +134,7 @@ class Constraints:
             self.min_words,
             self.no_repeat_ngram_size or 0,
         )
-        has_words = dataclasses.replace(self, logit_callback=None).name
+        has_words = self.prefix or self.banned_words or self.min_words or self.no_repeat_ngram_size
         return TokenRules(
             prefix=np.array(tokens + [PAD] * (max_words - len(tokens)), np.int32),
             min_words=np.array(0, np.int32),
@@ -141,6 +142,7 @@ class Constraints:
             banned_phrases=_phrase_table([]),
             logit_callback=self._own_as_pytree(),
             no_repeat_ngram_size=0,
+            repeats=SubwordLoops.of(vocabulary) if self.no_repeat_ngram_size is None else None,
             words=rules if has_words else None,
         )
 

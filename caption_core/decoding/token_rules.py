@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.decoding.repeats import Repeats
 from caption_core.decoding.stepper import DecodingState, LogitCallback, apply_callback
+from caption_core.decoding.subword_loops import SubwordLoops
 from caption_core.decoding.word_rules import WordRules
 from input_pipeline.text.vocabulary import END, PAD
 
@@ -35,7 +36,7 @@ class TokenRules:
     banned_phrases: Int[Array | np.ndarray, "phrases length"]
     logit_callback: LogitCallback | None
     no_repeat_ngram_size: int = dataclasses.field(metadata={"static": True})
-    repeats: Repeats | None = None
+    repeats: Repeats | SubwordLoops | None = None
     words: WordRules | None = dataclasses.field(default=None, metadata={"static": True})
 
     def __call__(self, log_probs: Float[Array, "B C V"], state: DecodingState) -> Array:
@@ -49,15 +50,21 @@ class TokenRules:
         if self.no_repeat_ngram_size:
             ngrams = _ngrams(state.tokens, self.no_repeat_ngram_size)
             log_probs = _ban_completions(log_probs, state, ngrams)
-        if self.repeats and self.repeats.size < state.tokens.shape[-1]:
+        if self.repeats:
             loopless = _ban_loops(log_probs, state, self.repeats)
             has_choice = (loopless > -jnp.inf).any(axis=-1, keepdims=True)
             log_probs = jnp.where(has_choice, loopless, log_probs)
         return self.words(log_probs, state) if self.words else log_probs
 
 
-def _ban_loops(log_probs: Float[Array, "B C V"], state: DecodingState, repeats: Repeats) -> Array:
+def _ban_loops(
+    log_probs: Float[Array, "B C V"], state: DecodingState, repeats: Repeats | SubwordLoops
+) -> Array:
     """Rule out the tokens that would complete a run which has reached its limit, or an echo."""
+    if isinstance(repeats, SubwordLoops):
+        return repeats(log_probs, state)
+    if repeats.size >= state.tokens.shape[-1]:
+        return log_probs
     runs = _ngrams(state.tokens, repeats.size)
     times = (runs[..., :, None, :] == runs[..., None, :, :]).all(axis=-1).sum(axis=-1)
     is_spent = times >= repeats.limit_of(runs)

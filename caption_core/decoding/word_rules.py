@@ -13,6 +13,7 @@ from ml_collections import ConfigDict
 
 from caption_core.decoding.stepper import DecodingState
 from input_pipeline import UserError, Vocabulary
+from input_pipeline.process import check_host_callbacks
 from input_pipeline.text.subwords import Subwords
 from input_pipeline.text.vocabulary import END
 
@@ -35,6 +36,7 @@ class WordRules:
     no_repeat_ngram_size: int
 
     def __call__(self, log_probs: Float[Array, "B C V"], state: DecodingState) -> Array:
+        check_host_callbacks()
         best, tokens = jax.lax.top_k(log_probs, min(_CANDIDATES, log_probs.shape[-1]))
         shape = jax.ShapeDtypeStruct(best.shape, bool)
         allowed = jax.pure_callback(self._allowed, shape, state.tokens, state.position, tokens)
@@ -73,7 +75,6 @@ def refuse_for_subwords(config: ConfigDict, vocabulary: Vocabulary, consensus: i
     """The decoding settings that rest on a dataset's own words."""
     cures = {
         "decode.consensus (--consensus) must be 0": consensus,
-        "decode.no_repeat_ngram_size must be a number": config.decode.no_repeat_ngram_size is None,
         "decode.as_written must be true": not config.decode.as_written,
     }
     if isinstance(vocabulary, Subwords) and (needed := [c for c, due in cures.items() if due]):
