@@ -133,8 +133,7 @@ class Captioner:
             self.schema,
             self.inputs,
             self._devices,
-            self.config.data.max_words,
-            decode.batch_size,
+            self.config,
             (ranking, read_ngrams(runs[0])) if self.consensus else None,
         )
 

@@ -1,11 +1,13 @@
 """Decodes any number of examples, in batches of few shapes, across the devices."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import jax
 import numpy as np
+from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from caption_core.cider.ngram_table import NgramTable
@@ -34,8 +36,7 @@ class DecodingDriver:
       schema: The data's.
       inputs: The fields of an example that the models read.
       devices: Where the batches run.
-      max_words: Where a caption that has not ended is cut.
-      batch_size: The most images to decode at once.
+      config: The run's, for its length limit, batch size and precision.
       consensus: With it, and its table of n-grams, every beam is ranked by consensus.
     """
 
@@ -45,12 +46,12 @@ class DecodingDriver:
         schema: Schema,
         inputs: Collection[str],
         devices: Devices,
-        max_words: int,
-        batch_size: int,
+        config: ConfigDict,
         consensus: tuple[Consensus, NgramTable] | None = None,
     ) -> None:
         self._models, self._schema, self._inputs = models, schema, inputs
-        self._devices, self._max_words, self._batch_size = devices, max_words, batch_size
+        self._devices, self._config = devices, config
+        self._max_words, self._batch_size = config.data.max_words, config.decode.batch_size
         self._consensus = consensus[0] if consensus else None
         self._table = devices.replicate(consensus[1]) if consensus else None
         self._program = functools.cache(self._compile)
@@ -189,10 +190,22 @@ class DecodingDriver:
 
         def decode_batch(weights: Sequence[Weights], batch: Batch, traced: dict[str, Any]) -> Any:
             models = [with_weights(m, w) for m, w in zip(self._models, weights, strict=True)]
-            return jax.lax.all_gather(function(models, batch, **static, **traced), AXIS, tiled=True)
+            with decoding_precision(self._config):
+                results = function(models, batch, **static, **traced)
+            return jax.lax.all_gather(results, AXIS, tiled=True)
 
         compiled = self._devices.compile(decode_batch)
         return lambda weights, batch, **traced: compiled(list(weights), batch, traced)
+
+
+def decoding_precision(config: ConfigDict) -> contextlib.AbstractContextManager[Any]:
+    """`matmul_precision` outside the training steps.
+
+    An accelerator rounds unless it is told not to, so only float32 has to be asked for. Asked for
+    bfloat16, a CPU would round only large batches, and a caption would depend on its batch.
+    """
+    is_exact = config.matmul_precision == "float32"
+    return jax.default_matmul_precision("float32") if is_exact else contextlib.nullcontext()
 
 
 def _is_whole(tokens: np.ndarray) -> np.ndarray:

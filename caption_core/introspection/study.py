@@ -12,6 +12,7 @@ from flax import nnx
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
+from caption_core.decoding.driver import decoding_precision
 from caption_core.introspection.findings import Attention, Findings, ImageFindings, Reading
 from caption_core.modeling.model import CaptionModel, Memory, ban_tokens
 from input_pipeline import Batch, Example, Schema, Vocabulary
@@ -155,7 +156,8 @@ class Study:
         self, function: Callable, batch_of: Callable[[int], Any], count: int, size: int
     ) -> Iterator[Any]:
         for start in tqdm(range(0, count, size), "attention", leave=False, disable=None, delay=2):
-            found = _call(function, self.model, batch_of(start))
+            with decoding_precision(self.captioner.config):
+                found = _call(function, self.model, batch_of(start))
             arrays, structure = jax.tree.flatten(jax.device_get(found))
             for row in range(min(size, count - start)):
                 yield jax.tree.unflatten(structure, [array[row] for array in arrays])

@@ -9,7 +9,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from caption_core.cider.corpus import SplitCider
-from caption_core.decoding.driver import DecodingDriver
+from caption_core.decoding.driver import DecodingDriver, decoding_precision
 from caption_core.family import Family
 from caption_core.modeling.losses import count_tokens, cross_entropy
 from caption_core.modeling.model import Weights, with_weights
@@ -50,9 +50,7 @@ class Validator:
         self._cider = SplitCider(dataset, "val")
         self._examples = list(dataset.read(self._cider.images))
         model, inputs = family.outline(config, schema), family.inputs(config, schema)
-        self._driver = DecodingDriver(
-            [model], schema, inputs, devices, config.data.max_words, config.decode.batch_size
-        )
+        self._driver = DecodingDriver([model], schema, inputs, devices, config)
         self._plan = BatchPlan(
             dataset,
             split="val",
@@ -68,9 +66,10 @@ class Validator:
 
         def validation_loss(weights: Weights, batch: Batch) -> tuple[jax.Array, jax.Array]:
             trained = with_weights(model, weights)
-            memory = trained.encode(batch)
-            output, states = trained.readout(memory, trained.states(memory, batch.captions))
-            loss = cross_entropy(output, states, batch.captions, smoothing)
+            with decoding_precision(config):
+                memory = trained.encode(batch)
+                output, states = trained.readout(memory, trained.states(memory, batch.captions))
+                loss = cross_entropy(output, states, batch.captions, smoothing)
             return jax.lax.psum((loss, count_tokens(batch.captions)), AXIS)
 
         self._loss_and_tokens = devices.compile(validation_loss)
