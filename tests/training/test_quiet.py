@@ -24,8 +24,11 @@ def test_tensorflow_says_nothing_and_exits_with_batches_unread(tiny_dataset, mon
     for name in [name for name in os.environ if name.startswith("TF_")]:
         monkeypatch.delenv(name)
     program = f"""
+import sys
+import jax
 from input_pipeline import Dataset
-batches = Dataset({str(tiny_dataset.path)!r}).batches(batch_size=2)
-print(len([next(batches) for _ in range(6)]))
+jax.devices()  # as in training, where JAX comes first and sets TensorFlow's log level
+batches = Dataset({str(tiny_dataset.path)!r}).batches(batch_size=2, loader="tf.data")
+print(len([next(batches) for _ in range(6)]), "tensorflow" in sys.modules)
 """
-    assert finish(start_python("-c", program)) == ("6\n", "")
+    assert finish(start_python("-c", program)) == ("6 True\n", "")
