@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", metavar="PATH_OR_NAME", help="a recipe; not needed to resume a --workdir")
     add_override_flag(parser, "data.path=DATASET")
     add("--workdir", metavar="RUN", help="the run's folder (runs/<recipe>)")
+    add("--encoder", metavar="DIR", help="a copy of the dataset's encoder, in place of a download")
     add("--distributed", action="store_true", help="train across hosts; run it on each")
     add("--coordinator", metavar="HOST:PORT", help="for --distributed, outside Slurm and TPU pods")
     add("--process-count", type=int, metavar="N", help="with --coordinator")
@@ -60,7 +61,9 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     if not is_lead_host():
         log.setLevel(logging.ERROR)
     workdir = args.workdir or Path("runs") / Path(args.config).stem
-    _, evaluation = train_and_evaluate(config, workdir, family, args.callbacks)
+    _, evaluation = train_and_evaluate(
+        config, workdir, family, args.callbacks, encoder=args.encoder
+    )
     if is_lead_host():
         print(closing_text(evaluation))
 

@@ -10,12 +10,14 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from input_pipeline import UserError
 from input_pipeline.data.batch import local_rows
 from input_pipeline.process import open_devices
 from input_pipeline.process import out_of_memory_hint as out_of_memory_hint
 
 AXIS = "data"
 _BATCHES_AHEAD = 2
+_MESSAGE_BYTES = 4096
 
 
 class Devices:
@@ -117,6 +119,28 @@ def is_lead_host() -> bool:
 def wait_for_all_hosts(name: str) -> None:
     if jax.process_count() > 1:
         multihost_utils.sync_global_devices(name)
+
+
+def from_lead_host(compute: Callable[[], Any], outline: Any) -> Any:
+    """The arrays that the lead alone computes, of `outline`'s shapes. Its failure is everyone's."""
+    if jax.process_count() == 1:
+        return compute()
+    blanks = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), outline)
+    try:
+        arrays = compute() if is_lead_host() else blanks
+    except Exception as error:
+        _text_of_lead(str(error) or repr(error))
+        raise
+    if failure := _text_of_lead(""):
+        raise UserError(f"On the first host: {failure}")
+    arrays = jax.tree.map(lambda x, like: np.asarray(x, like.dtype), arrays, outline)
+    return multihost_utils.broadcast_one_to_all(arrays)
+
+
+def _text_of_lead(text: str) -> str:
+    padded = text.encode(errors="replace")[:_MESSAGE_BYTES].ljust(_MESSAGE_BYTES)
+    codes = multihost_utils.broadcast_one_to_all(np.array(list(padded), np.int32))
+    return bytes(codes.tolist()).decode(errors="replace").rstrip()
 
 
 def all_hosts_agree(value: int) -> bool:

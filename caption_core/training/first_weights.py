@@ -22,8 +22,13 @@ _CALIBRATION_IMAGES = 256
 _WORDS_TO_EMBED = 1000
 
 
-def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Arrays:
-    """New weights from the seed, with those of `init_from` in their place where they fit."""
+def first_weights(
+    config: ConfigDict, family: Family, dataset: Dataset, encoder: str | None = None
+) -> Arrays:
+    """New weights from the seed, with those of `init_from` in their place where they fit.
+
+    `encoder` is a copy of the one that made the features.
+    """
     schema = dataset.schema
     model = family.new_model(config, schema)
     images = dataset.indices("train")
@@ -44,9 +49,14 @@ def first_weights(config: ConfigDict, family: Family, dataset: Dataset) -> Array
         training = dataset.read(dataset.indices("train"))
         statistics = feature_statistics(example.features for example in training)
         photos = (photos - statistics[MEAN]) / statistics[DEVIATION]
-    if config.word_vectors:
+    if config.word_vectors and schema.vocabulary.word_count > 1:
         counts, most = _token_counts(dataset), max(_WORDS_TO_EMBED, len(dataset.indices("train")))
-        if (vectors := _embed_words(schema, _commonest_words(counts, most))) is not None:
+        if (vectors := _embed_words(schema, _commonest_words(counts, most), encoder)) is None:
+            log.info(
+                "word_vectors has no effect, and the words start from random vectors: these "
+                "features are not from a SigLIP with a text tower."
+            )
+        else:
             model.start_from_words(WordVectors(vectors, counts, photos))
     return jax.device_get(weights_of(model)) | statistics
 
@@ -56,18 +66,20 @@ def _commonest_words(counts: np.ndarray, most: int) -> np.ndarray:
     return first + np.argsort(-counts[first:], kind="stable")[:most]
 
 
-def _embed_words(schema: Schema, tokens: np.ndarray) -> np.ndarray | None:
+def _embed_words(schema: Schema, tokens: np.ndarray, copy: str | None) -> np.ndarray | None:
     """[V, F], and zero for other tokens, if the encoder that made the features has a text tower."""
     from input_pipeline.encoders.loading import is_siglip, load_encoder
 
     source, vocabulary = schema.sources["features"], schema.vocabulary
-    if not is_recipe(source) or vocabulary.word_count < 2:
+    if not is_recipe(source):
         return None
     try:
-        folder = Extractor.of(source, "features", "The dataset").encoder.folder("encoder")
+        folder = Extractor.of(source, "features", "The dataset").encoder.folder("encoder", copy)
     except UserError as error:
-        log.warning(f"The words start from random vectors, which scores less. {error}")
-        return None
+        raise UserError(
+            f"word_vectors=true needs the encoder that made the features. {error}\n"
+            "To start the words from random vectors, which scores less, set word_vectors=false."
+        ) from None
     if not (is_siglip(folder) and (tower := load_encoder(folder).text)):
         return None
     words = (vocabulary.tokenizer.join([vocabulary.known_words[token]]) for token in tokens)

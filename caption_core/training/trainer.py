@@ -1,6 +1,7 @@
 """A whole run: cross-entropy, then REINFORCE from its best weights, then scores."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Sequence
 
@@ -23,7 +24,9 @@ from caption_core.runs.trained_on import keep_trained_on
 from caption_core.runtime.devices import (
     Devices,
     all_hosts_agree,
+    from_lead_host,
     is_lead_host,
+    open_devices,
     wait_for_all_hosts,
 )
 from caption_core.training.first_weights import first_weights
@@ -44,6 +47,7 @@ from input_pipeline.data.lengths import caption_lengths, enough_words
 from input_pipeline.data.order import STAGES, captioned_images
 from input_pipeline.data.remote import is_url, locate
 from input_pipeline.errors import log, log_to_stderr
+from input_pipeline.photos.examples import with_encoder_copy
 
 _FEWEST_DERIVED_WORDS = 20  # room for a prefix, however short the captions are
 
@@ -74,9 +78,14 @@ def train_and_evaluate(
     callbacks: Sequence[Callback] = (),
     *,
     yardsticks: bool = False,
+    encoder: str | None = None,
 ) -> tuple[Captioner, Evaluation]:
-    """`train`, and the scores of what it returns on the validation split."""
+    """`train`, and the scores of what it returns on the validation split.
+
+    `encoder` is a copy of the one that made the dataset's features.
+    """
     log_to_stderr()
+    open_devices()
     given, origin = given_keys(config), origin_of(config)
     run = RunFolder(workdir)
     run.check_is_ours()
@@ -88,7 +97,10 @@ def train_and_evaluate(
         config.model.lead_in = ""  # the recipe's begins the answer to another question
     if config.data.path != settings.TOY_WORLD:
         # Before the folder is made, so that a mistake leaves nothing behind.
-        _fit_to_data(config, family, run.open_dataset(config.data.path))
+        dataset = run.open_dataset(config.data.path)
+        if encoder and family.encoder:  # the model is read from it from here on
+            family.outline(config, with_encoder_copy(dataset.schema, encoder))
+        _fit_to_data(config, family, dataset)
     with run.locked() if is_lead_host() else contextlib.nullcontext():
         if not is_lead_host():
             wait_for_all_hosts("dataset")  # which the lead may have to generate
@@ -100,7 +112,7 @@ def train_and_evaluate(
             count_true_epochs(config, dataset)
         if config.init_from and not resuming and "model.word_prior" not in given:
             keep_word_prior(config, family)
-        _train_stages(config, family, dataset, run, given, origin, callbacks)
+        _train_stages(config, family, dataset, run, given, origin, callbacks, encoder)
         captions = choose_stage(config, family, dataset, run)
         captioner = load(run.path, family=family)
         scores = evaluate(captioner, dataset, "val", captions=captions, yardsticks=yardsticks)
@@ -158,6 +170,7 @@ def _train_stages(
     given: set[str],
     origin: Origin | None,
     callbacks: Sequence[Callback],
+    encoder: str | None,
 ) -> None:
     """`given` are the keys that the user set."""
     devices, checkpoints = Devices(config.parallelism), Checkpoints(run)
@@ -167,7 +180,11 @@ def _train_stages(
         try_own_reward(config, family, dataset.schema, stages[-1].plan.batch(0))
     _describe(config, family, family.spelled(dataset), devices)
 
-    if checkpoint := checkpoints.latest():
+    checkpoint = checkpoints.latest()
+    at = checkpoint.progress if checkpoint else None
+    if not all_hosts_agree(at.step * len(STAGES) + STAGES.index(at.stage) if at else -1):
+        raise UserError(f"The hosts read different checkpoints in {run}. Is that folder shared?")
+    if checkpoint:
         weights, optimizer, progress = checkpoint
         stage = stages[STAGES.index(progress.stage)]
         stored = run.read(family)
@@ -176,12 +193,12 @@ def _train_stages(
         log.info(f"Resuming from {progress.stage} step {progress.step:,}")
     else:
         _warn_of_idle_settings(config, family, given)
-        weights, optimizer, progress = first_weights(config, family, dataset), None, Progress("xe")
+        first = functools.partial(first_weights, config, family, dataset, encoder)
+        weights = from_lead_host(first, weights_of(family.outline(config, dataset.schema)))
+        optimizer, progress = None, Progress("xe")
     del checkpoint
 
-    # This also keeps the lead from writing until every host has read.
-    if not all_hosts_agree(progress.step * len(STAGES) + STAGES.index(progress.stage)):
-        raise UserError(f"The hosts read different checkpoints in {run}. Is that folder shared?")
+    wait_for_all_hosts("read")  # before the lead writes
     metrics_log = None
     if is_lead_host():
         run.write(family, config, dataset)

@@ -12,6 +12,7 @@ import pytest
 import caption_core
 import tcic_jax
 import vlm_jax
+from caption_core.captioner import load
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, UserError, prepare
@@ -163,6 +164,26 @@ def test_a_setting_is_named_as_it_was_typed(world, tmp_path):
     assert "xe.epochs is -0.001" in refusal(*train, "--config.xe.epochs", "-1e-3")
 
 
+def test_no_caption_loops_unless_asked(world, family):
+    def likes_one_word(log_probs, state):
+        return log_probs.at[..., wall].add(100)
+
+    captioner = load(family=family)
+    (wall,) = captioner.vocabulary.encode(captioner.vocabulary.tokenize("wall"))
+    write = functools.partial(captioner.caption, world.photos[:1], logit_callback=likes_one_word)
+    assert "wall wall wall" in write(no_repeat_ngram_size=0)[0]
+    assert "wall wall" not in write()[0]
+
+
+def test_training_takes_a_copy_of_a_model_that_has_moved(world, base, tmp_path, request):
+    data, moved = world.run / "data", base.rename(tmp_path / "moved")
+    request.addfinalizer(lambda: moved.rename(base))
+    train = ["--config", "vlm_untrained", f"--config.data.path={data}", "--workdir", tmp_path / "a"]
+    vlm_jax.base._OPENED.clear()
+    assert "--encoder" in world.command(*train, status=2)[1]
+    world.command(*train, "--config.data.max_words=2", "--encoder", moved)
+
+
 def test_extract_and_prepare_give_the_features_that_fit_gives(world, base, tmp_path):
     studio.run_extract(world.folder / "photos", tmp_path / "f.h5", "--encoder", base)
     files = ["--captions", world.folder / "captions.csv", "--features", tmp_path / "f.h5"]
@@ -186,5 +207,4 @@ def test_what_it_cannot_do_is_refused_by_name_before_any_work(world, tiny_datase
     assert "only those of a SmolVLM" in refusal(*train, f"--config.data.path={tiny_dataset.path}")
     train.append(f"--config.data.path={world.run / 'data'}")
     assert "every weight is frozen" in refusal(*train, "--config.model.rank=0")
-    assert "no_repeat_ngram_size" in refusal(*train, "--config.decode.no_repeat_ngram_size=none")
     assert "--consensus" in refusal("caption", world.photos[0], "--consensus", 8)
