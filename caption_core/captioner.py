@@ -21,6 +21,7 @@ from caption_core.decoding.token_rules import TokenRules
 from caption_core.decoding.word_rules import refuse_for_subwords
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, with_weights
+from caption_core.runs import fit_folder
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder, fetched
 from caption_core.runs.habits import read_habits
@@ -69,7 +70,10 @@ def load(
     paths = [workdir] if isinstance(workdir, str | os.PathLike) else workdir
     copies = {"detector": detector, "encoder": encoder}
     copies = {kind: copy and str(Path(copy).expanduser()) for kind, copy in copies.items()}
-    return Captioner([fetched(path) for path in paths], stage, family, copies, consensus)
+    runs = [fetched(path) for path in paths]
+    for run in runs:
+        fit_folder.tell_of_newer(run.path)
+    return Captioner(runs, stage, family, copies, consensus)
 
 
 class Captioner:
@@ -236,6 +240,9 @@ class Captioner:
             whole = [photo for photo, seen in group if seen.example is not None]
             examples = [seen.example for _, seen in group if seen.example is not None]
             rows = write(examples)
+            read = [seen for _, seen in group if seen.example is not None]
+            for run in self.runs:
+                fit_folder.record_drafts(run.path, read, rows)
             for row, found in zip(rows, self.familiarity(examples), strict=True):
                 row |= found._asdict() if found else dict.fromkeys(Familiar._fields)
             if match:

@@ -21,7 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--workdir", required=True, metavar="DIR", help="for the model and all else that it makes")
     add("--config", metavar="NAME", help="a recipe (one that suits the number of captions)")
     add_override_flag(parser, "seed=1")
-    add("--replace", action="store_true", help="take a new model even if it scores worse")
+    add("--replace", action="store_true", help="take a new model even if it is worse")
+    add("--drop-gone", action="store_true", help="go on without many of the last fit's photos")
     add_photo_flags(parser)
     add_caption_flags(parser)
 
@@ -39,6 +40,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         PhotoOptions.from_flags(args),
         CaptionOptions.from_flags(args),
         args.replace,
+        args.drop_gone,
         args.callbacks,
     )
     evaluation, verdict = fit_and_evaluate(request, family)

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,16 +15,38 @@ from caption_core.family import Family, get_config
 from input_pipeline import UserError
 from input_pipeline.building.from_photos import SHAPING, SPLITTING, WORD_LISTS
 from input_pipeline.building.options import CaptionOptions
+from input_pipeline.errors import log, some_of
+from input_pipeline.readers.sources import files_read
 
 Recipe: TypeAlias = str | os.PathLike[str] | ConfigDict
 Change: TypeAlias = Callable[[ConfigDict], object]  # puts the user's settings into a config
-# The caption options by name, "settings" by key, and "recipe" if the user has named one.
+# The caption options by name, "settings" by key, "recipe" if the user has named one, and
+# "captions": each file's path from the workdir, and its whole path.
 Choices: TypeAlias = Mapping[str, Any]
+# Not the encoding: a file that is saved again as UTF-8 would be misread under the old one.
+_FLAGS = (
+    *("image_column", "caption_column", "match_by", "sidecar_ending", "caption_per"),
+    *("caption_separator", "shared_opening"),
+)
+_READING = (*_FLAGS, "read_before")
 
 
-def caption_options(given: CaptionOptions, earlier: Choices) -> CaptionOptions:
-    unset = [name for name in (*SHAPING, *WORD_LISTS) if getattr(given, name) is None]
-    return dataclasses.replace(given, **{name: earlier[name] for name in unset if name in earlier})
+def captions_and_options(
+    given: Sequence[str], options: CaptionOptions, earlier: Choices, workdir: Path
+) -> tuple[Sequence[str], CaptionOptions]:
+    """What is not given now is as it was. Other captions files are read afresh."""
+    before = [
+        str(near if (near := (workdir / relative).resolve()).exists() else whole)  # if all moved
+        for relative, whole in earlier.get("captions", ())
+    ]
+    is_same = not given or any(str(Path(file).expanduser().resolve()) in before for file in given)
+    names = (*SHAPING, *WORD_LISTS, *_READING * is_same)
+    unset = [name for name in names if getattr(options, name) in (None, ()) and name in earlier]
+    flags = [f"--captions {some_of(before)}"] * bool(before and not given)
+    flags += [f"--{n.replace('_', '-')} {earlier[n]}" for n in _FLAGS if n in unset and earlier[n]]
+    if flags:
+        log.info(f"As in the last fit: {' '.join(flags)}")
+    return given or before, dataclasses.replace(options, **{name: earlier[name] for name in unset})
 
 
 def config_for(
@@ -44,6 +66,17 @@ def config_for(
         raise UserError("fit makes its own dataset. Leave out data.path, or use train.")
     settings.check_config(config)
     return config
+
+
+def reading_of(
+    photos: Sequence[str], captions: Sequence[str], options: CaptionOptions, workdir: Path
+) -> dict[str, Any]:
+    paths = [Path(file).expanduser().resolve() for file in captions]
+    whole = [str(path) for path in paths if path.is_file() or path.is_dir()]  # and no pipe
+    return {name: getattr(options, name) for name in _READING} | {
+        "captions": [[os.path.relpath(file, workdir), file] for file in whole],
+        "read_before": files_read(captions or photos, options),
+    }
 
 
 def choices_of(options: CaptionOptions, config: ConfigDict, is_named: bool) -> dict[str, Any]:

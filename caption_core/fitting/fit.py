@@ -1,8 +1,10 @@
 """Reads the captions, encodes the new photos, builds the dataset and trains."""
 
+import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,8 +15,10 @@ from caption_core.decoding.word_rules import refuse_for_subwords
 from caption_core.evaluation import Evaluation
 from caption_core.family import Family
 from caption_core.fitting import choices, planning
+from caption_core.fitting.history import Past, mark_drafts
 from caption_core.fitting.succession import choose_between
 from caption_core.fitting.workdir import ENCODED, Attempt, Workdir
+from caption_core.runs.fit_folder import add_drafts, recorded_drafts
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import Callback
 from caption_core.training.trainer import closing_text, train_and_evaluate
@@ -25,7 +29,7 @@ from input_pipeline.building.summary import summarise
 from input_pipeline.data.remote import is_url
 from input_pipeline.errors import log, log_to_stderr
 from input_pipeline.photos.encoded import EncodedPhotos
-from input_pipeline.photos.encoding import choose_extractor
+from input_pipeline.photos.encoding import choose_extractor, stored_of
 from input_pipeline.photos.examples import blank_schema
 from input_pipeline.photos.options import PhotoOptions
 
@@ -42,6 +46,7 @@ class Request(NamedTuple):
     of_photos: PhotoOptions
     of_captions: CaptionOptions
     replace: bool
+    drop_gone: bool
     callbacks: Sequence[Callback]
 
 
@@ -58,22 +63,24 @@ def fit(
     family: Family,
     config: Place | ConfigDict | None = None,
     replace: bool = False,
+    drop_gone: bool = False,
     callbacks: Sequence[Callback] = (),
     **options: Any,
 ) -> Captioner:
     """Train on captioned photos, and return the workdir's model, ready to caption.
 
     After a stop, the same call carries on. After the photos or captions have changed, it trains a
-    new model, which takes the earlier one's place unless it scores worse.
+    new model, which takes the earlier one's place unless a paired test finds it worse.
 
     Args:
       photos: Folders of photos, Parquet files or WebDataset shards.
-      captions: Captions files; or None, where the photos come with their captions.
+      captions: Captions files; or None, for the last fit's or those that come with the photos.
       workdir: The folder for all that it makes.
       family: The kind of model.
       config: A recipe's name or path, or a config from `get_config`. By default one that suits
         the number of captions.
-      replace: Let a new model take the earlier one's place even if it scores worse.
+      replace: Let a new model take the earlier one's place even if it is worse.
+      drop_gone: Go on although many of the last fit's photos are gone.
       callbacks: As in `train`.
       options: The command's other flags, such as `encoder`, `splits` or `skip_missing`.
     """
@@ -87,6 +94,7 @@ def fit(
         PhotoOptions(**{k: v for k, v in options.items() if k in of_photos}),
         CaptionOptions(**{k: v for k, v in options.items() if k not in of_photos}),
         replace,
+        drop_gone,
         callbacks,
     )
     evaluation, verdict = fit_and_evaluate(request, family)
@@ -99,6 +107,17 @@ def fit_and_evaluate(request: Request, family: Family) -> Fitted:
     if is_url(request.workdir) or str(request.workdir).startswith("/gcs/"):
         raise UserError("fit renames folders, which a bucket cannot. Give a local --workdir.")
     workdir = Workdir(Path(request.workdir).expanduser().resolve())
+    with contextlib.ExitStack() as stack:
+        # A new folder is made only once the request has been checked. An old one is mended first.
+        open_once = functools.cache(lambda: stack.enter_context(workdir.opened()))
+        if workdir.has_begun:
+            open_once()
+        return _fit(request, family, workdir, open_once)
+
+
+def _fit(
+    request: Request, family: Family, workdir: Workdir, open_workdir: Callable[[], None]
+) -> Fitted:
     if RunFolder(workdir.path).has_begun:
         RunFolder(workdir.path).read(family)  # which refuses another family's
 
@@ -108,46 +127,54 @@ def fit_and_evaluate(request: Request, family: Family) -> Fitted:
     earlier = last.choices if last else {}
     if like and not last and (other := Attempt.at(like)):  # the two are to be compared
         earlier = {name: other.choices.get(name) for name in SPLITTING}
-    options = choices.caption_options(request.of_captions, earlier)
-    collection = CaptionedPhotos(request.photos, request.captions, options)
+    captions, options = choices.captions_and_options(
+        request.captions, request.of_captions, earlier, workdir.path
+    )
+    collection = CaptionedPhotos(request.photos, captions, options)
     size = planning.Size.of(collection.images)
     is_named = bool(request.recipe) or "recipe" in earlier
     default = "" if is_named else planning.recipe_for(family, size)
     config = choices.config_for(request.recipe, default, request.change, earlier, family)
     chosen = choices.choices_of(options, config, is_named)
+    chosen |= choices.reading_of(request.photos, captions, options, workdir.path)
 
-    with workdir.opened():
-        store = EncodedPhotos(workdir.encoded)
-        if like and not store.header:  # what another fit has encoded need not be encoded again
-            store.copy_from(like / ENCODED)
-        of_photos = request.of_photos
-        if not (store.header or like or of_photos.encoder):
-            of_photos = dataclasses.replace(of_photos, encoder=family.encoder or None)
-        collection.find_in(store)
-        _announce(collection, workdir, store, of_photos, config, size, family)
-        _begin(1)
-        if family.encoder:  # what it cannot read or write is refused before any photo is read
-            extractor, _ = choose_extractor(store, of_photos)
-            schema = blank_schema(extractor, of_photos.copies(extractor).get("encoder"))
-            refuse_for_subwords(config, family.vocabulary(schema), config.decode.consensus)
-        log.info(collection.encode(store, of_photos))
-        _begin(2)
-        attempt = _with_dataset(workdir, collection, store, like, chosen)
-        _begin(3)
-        if (run := RunFolder(attempt.folder)).has_begun and not request.recipe:
-            config = choices.config_for(run.read(family).config, "", request.change, {}, family)
-        elif not request.recipe:
-            recipe = default or chosen["recipe"] or "the family's defaults"
-            changes = "".join(f" {key}={value}" for key, value in chosen["settings"].items())
-            log.info(f"For about {size.captions:,.0f} captions, the recipe is {recipe}{changes}")
-        config.data.path = str(attempt.data)
-        _, evaluation = train_and_evaluate(
-            config, attempt.folder, family, request.callbacks, yardsticks=True
-        )
-        dataclasses.replace(attempt, choices=chosen, is_finished=True).save()
-        if attempt.folder == workdir.path:
-            return Fitted(evaluation, f"The model is in {workdir.path}.")
-        return Fitted(*choose_between(workdir, evaluation, family, request.replace))
+    open_workdir()
+    store = EncodedPhotos(workdir.encoded)
+    if like and not last and (lender := EncodedPhotos(like / ENCODED)).header:
+        choose_extractor(store, request.of_photos)  # which refuses a store of another encoder
+        store.copy_from(lender, stored_of(lender, collection.waiting))
+        add_drafts(workdir.path, recorded_drafts(like))
+    of_photos = request.of_photos
+    if not (store.header or like or of_photos.encoder):
+        of_photos = dataclasses.replace(of_photos, encoder=family.encoder or None)
+    collection.find_in(store)
+    _announce(collection, workdir, store, of_photos, config, size, family)
+    _begin(1)
+    if family.encoder:  # what it cannot read or write is refused before any photo is read
+        extractor, _ = choose_extractor(store, of_photos)
+        schema = blank_schema(extractor, of_photos.copies(extractor).get("encoder"))
+        refuse_for_subwords(config, family.vocabulary(schema), config.decode.consensus)
+    log.info(collection.encode(store, of_photos))
+    _begin(2)
+    attempt = _with_dataset(workdir, collection, store, like, chosen, request.drop_gone)
+    _begin(3)
+    if (run := RunFolder(attempt.folder)).has_begun and not request.recipe:
+        config = choices.config_for(run.read(family).config, "", request.change, {}, family)
+    elif not request.recipe:
+        recipe = default or chosen["recipe"] or "the family's defaults"
+        changes = "".join(f" {key}={value}" for key, value in chosen["settings"].items())
+        log.info(f"For about {size.captions:,.0f} captions, the recipe is {recipe}{changes}")
+    config.data.path = str(attempt.data)
+    _, evaluation = train_and_evaluate(
+        config, attempt.folder, family, request.callbacks, yardsticks=True
+    )
+    dataclasses.replace(attempt, choices=chosen, is_finished=True).save()
+    if attempt.folder == workdir.path:
+        return Fitted(evaluation, f"The model is in {workdir.path}.")
+    current = workdir.current
+    assert current
+    old_splits = Past.of(current, collection, store).splits
+    return Fitted(*choose_between(workdir, evaluation, old_splits, family, request.replace))
 
 
 def _listed(places: Place | Sequence[Place] | None) -> list[str]:
@@ -189,23 +216,31 @@ def _with_dataset(
     store: EncodedPhotos,
     like: Path | None,
     chosen: dict[str, Any],
+    drop_gone: bool,
 ) -> Attempt:
     """The attempt at today's collection: one under way, or else a new one."""
-    inputs, current, candidate = collection.fingerprint(store), workdir.current, workdir.candidate
+    current, candidate, other = workdir.current, workdir.candidate, like and Attempt.at(like)
+    earlier = [a for a in (other, current, candidate) if a and a.data.exists()]
+    drafts = mark_drafts(collection, recorded_drafts(workdir.path), earlier)
+    inputs = collection.fingerprint(store)
     if current and current.inputs == inputs:
         log.info(f"{current.data} is up to date.")
+        workdir.drop_candidate()  # whose changes the user has taken back
         return current
     if candidate and candidate.inputs == inputs and candidate.data.exists():
         log.info(f"{candidate.data} is up to date.")
     else:
+        pasts = [Past.of(attempt, collection, store) for attempt in earlier]
+        if earlier and earlier[-1] is not other:
+            pasts[-1].check_gone(drop_gone)
         old_splits: dict[str, str] = {}
-        for attempt in (Attempt.at(like) if like else None, candidate, current):
-            if attempt and attempt.data.exists() and choices.splits_alike(attempt.choices, chosen):
-                old_splits |= attempt.splits()
-        candidate = workdir.new_candidate(inputs, collection.digests, chosen)
+        for attempt, past in zip(earlier, pasts, strict=True):
+            if choices.splits_alike(attempt.choices, chosen):
+                old_splits |= past.splits
+        candidate = workdir.new_candidate(inputs, collection.digests, choices=chosen, drafts=drafts)
         log.info(summarise(collection.build(store, candidate.data, old_splits)))
     if current and current.has_model:
         return candidate
-    if earlier := workdir.replace():
-        log.info(f"What was in the new run's way is kept in {earlier}.")
+    if aside := workdir.replace():
+        log.info(f"What was in the new run's way is kept in {aside}.")
     return dataclasses.replace(candidate, folder=workdir.path)

@@ -1,47 +1,54 @@
 """Whether a model of the changed collection takes the earlier one's place."""
 
 import dataclasses
+from collections.abc import Mapping
 
-import numpy as np
-
-from caption_core.captioner import load
+from caption_core.captioner import Captioner
 from caption_core.cider.corpus import SplitCider
 from caption_core.evaluation import Evaluation
 from caption_core.family import Family
 from caption_core.fitting.workdir import Workdir
+from caption_core.runs.folder import RunFolder
+from caption_core.scoring.metric import mean_of
+from caption_core.scoring.significance import CONFIDENCE, paired_p_values
 from input_pipeline.photos.encoded import EncodedPhotos
 
 
 def choose_between(
-    workdir: Workdir, new: Evaluation, family: Family, always_replace: bool
+    workdir: Workdir,
+    new: Evaluation,
+    old_splits: Mapping[str, str],
+    family: Family,
+    always_replace: bool,
 ) -> tuple[Evaluation, str]:
-    """Scores both on today's validation images, and acts. Returns `new` as it then is, and why."""
-    current, candidate, dataset = workdir.current, workdir.candidate, new.dataset
-    assert current
+    """The new model knows the user's corrections, so only one that is surely worse waits.
+
+    `old_splits` are those of the earlier model, by today's names.
+    Returns `new` as it then is, and why.
+    """
+    candidate, dataset = workdir.candidate, new.dataset
     assert candidate
-    splits, cider = current.splits(), SplitCider(dataset, "val")
-
-    def was_held_out(index: int) -> bool:
-        name = dataset.file_names[index]
-        return "train" not in (splits.get(candidate.photos[name]), splits.get(name))
-
-    images = list(filter(was_held_out, cider.images))
+    cider, names = SplitCider(dataset, "val"), dataset.file_names
+    images = [index for index in cider.images if old_splits.get(names[index]) != "train"]
     # From the encoder's output, as the earlier model has concepts, names and scenes of its own.
-    old, store = load(workdir.path, family=family), EncodedPhotos(workdir.encoded)
-    digests = [candidate.photos[dataset.file_names[index]] for index in images]
+    old, store = Captioner([RunFolder(workdir.path)], None, family), EncodedPhotos(workdir.encoded)
+    digests = [candidate.photos[names[index]] for index in images]
     examples = [old.photo_reader.example(store.arrays(digest)) for digest in digests]
     old_captions = dict(zip(images, old.caption(examples), strict=True))
     new_captions = dict(zip(new.images, new.captions, strict=True))
     is_worse, verdict = False, "The earlier model trained on all of today's validation photos."
     if images:
         before, after = (
-            100 * np.mean(cider.each({index: captions[index] for index in images}))
+            mean_of(cider.each({index: captions[index] for index in images}))
             for captions in (old_captions, new_captions)
         )
-        is_worse = bool(after < before)
+        (p_value,) = paired_p_values([(before, after)])
+        is_sure = p_value < 1 - CONFIDENCE
+        is_worse = is_sure and after.score < before.score
         verdict = (
-            f"CIDEr on the same {len(images):,} validation photos: {before:.1f} before, and "
-            f"{after:.1f} now."
+            f"CIDEr on the same {len(images):,} validation photos: {100 * before.score:.1f} "
+            f"before, and {100 * after.score:.1f} now. That is "
+            f"{'more than' if is_sure else 'within'} chance (p = {p_value:.2g}, paired)."
         )
     if is_worse and not always_replace:
         return new, (

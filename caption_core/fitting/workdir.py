@@ -5,6 +5,7 @@ data/      that dataset
 encoded/   the encoder's output, which all the runs here share
 next/      a run on a changed collection, until it takes the first one's place
 earlier/   the runs that have made way, numbered from 1
+drafts.txt digests of the captions that these runs have written
 """
 
 import contextlib
@@ -15,14 +16,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from input_pipeline import Dataset, UserError
+from caption_core.runs.fit_folder import NEXT, RECORD
+from input_pipeline import UserError
 from input_pipeline.errors import some_of
 from input_pipeline.json_files import check_writable, read_json, write_json, writing
 from input_pipeline.outputs import locked
 from input_pipeline.readers.photo_files import FIT_MARK
 
 ENCODED = "encoded"
-_RECORD, _DATA, _CONFIG = "fit.json", "data", "config.json"
+_DATA, _CONFIG = "data", "config.json"
 # Of a run's files, those that the run which takes its place need not have.
 _OPTIONAL = (
     *(_CONFIG, "assets", "best", "checkpoints", "choice.json", "eval", "recipe.json"),
@@ -38,6 +40,7 @@ class Attempt:
       inputs: A digest of that state.
       photos: Each photo's digest, by its name.
       choices: What the user has asked for, which holds for the next attempt too.
+      drafts: The keys of those of its captions that a model had written.
     """
 
     folder: Path
@@ -45,15 +48,16 @@ class Attempt:
     photos: dict[str, str]
     choices: dict[str, Any] = dataclasses.field(default_factory=dict)
     is_finished: bool = False
+    drafts: list[str] = dataclasses.field(default_factory=list)
 
     @classmethod
     def at(cls, folder: Path) -> "Attempt | None":
-        if not (folder / _RECORD).exists():
+        if not (folder / RECORD).exists():
             return None
         try:
-            return cls(folder, **read_json(folder / _RECORD))
+            return cls(folder, **read_json(folder / RECORD))
         except TypeError:
-            raise UserError(f"{folder / _RECORD} is damaged. Restore it from a copy.") from None
+            raise UserError(f"{folder / RECORD} is damaged. Restore it from a copy.") from None
 
     @property
     def data(self) -> Path:
@@ -65,22 +69,16 @@ class Attempt:
 
     def save(self) -> None:
         self.folder.mkdir(exist_ok=True)
-        write_json(self.folder / _RECORD, {k: v for k, v in vars(self).items() if k != "folder"})
-
-    def splits(self) -> dict[str, str]:
-        """Each image's split, by its photo's digest and also by its name."""
-        dataset = Dataset(self.data)
-        by_name = dict(zip(dataset.file_names, dataset.splits.tolist(), strict=True))
-        return by_name | {self.photos[name]: split for name, split in by_name.items()}
+        write_json(self.folder / RECORD, {k: v for k, v in vars(self).items() if k != "folder"})
 
 
 class Workdir:
     def __init__(self, path: Path) -> None:
         self.path, self.encoded = path, path / ENCODED
-        self._next, self._earlier = path / "next", path / "earlier"
+        self._next, self._earlier = path / NEXT, path / "earlier"
         self._incoming, self._outgoing = path / ".incoming", path / ".outgoing"
         self._discarded = path / ".discarded"
-        if path.exists() and not any((path / name).exists() for name in (FIT_MARK, _RECORD)):
+        if path.exists() and not any((path / name).exists() for name in (FIT_MARK, RECORD)):
             if not path.is_dir():
                 raise UserError(f"{path} is a file. Give --workdir a new folder.")
             if others := sorted(p.name for p in path.iterdir() if not p.name.startswith(".")):
@@ -88,6 +86,10 @@ class Workdir:
                     f"{path} holds files that fit did not make ({some_of(others)}), and nothing is "
                     "overwritten. Choose a new or empty --workdir."
                 )
+
+    @property
+    def has_begun(self) -> bool:
+        return self.encoded.exists()
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:
@@ -109,14 +111,16 @@ class Workdir:
     def candidate(self) -> Attempt | None:
         return Attempt.at(self._next)
 
-    def new_candidate(
-        self, inputs: str, photos: dict[str, str], choices: dict[str, Any]
-    ) -> Attempt:
+    def new_candidate(self, inputs: str, photos: dict[str, str], **facts: Any) -> Attempt:
+        self.drop_candidate()
         with writing(self._next):
-            self._set_aside(self._next)
-            attempt = Attempt(self._next, inputs, photos, choices)
+            attempt = Attempt(self._next, inputs, photos, **facts)
             attempt.save()
         return attempt
+
+    def drop_candidate(self) -> None:
+        with writing(self._next):
+            self._set_aside(self._next)
 
     def replace(self) -> Path | None:
         """Make the candidate the folder's own run. Returns where the one before it now is."""

@@ -16,7 +16,7 @@ from caption_core.config import settings
 from caption_core.config.installed import program_of
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, weights_of
-from caption_core.runs import config_file
+from caption_core.runs import config_file, fit_folder
 from input_pipeline import Dataset, Schema, UserError, outputs
 from input_pipeline.data import exports
 from input_pipeline.data.remote import is_url, locate
@@ -27,7 +27,6 @@ from input_pipeline.toy import build_toy_world
 
 _TOY_FOLDER = "synthetic_data"
 _HUB = "hf://"
-_FIT_FILE = "fit.json"  # `fit` writes it first, and its data before the run begins
 _PATH_KEYS = ("data.path", "init_from")
 # Mounted cloud storage, which looks local but has no locks or appends.
 _CLOUD_MOUNTS: tuple[str, ...] = ("/content/drive/", "/content/gdrive/", "/gcs/")
@@ -177,7 +176,7 @@ class RunFolder:
                     f"{self} is an export, which has nothing to resume from. Start a new "
                     f"--workdir with {self.as_init_from}."
                 )
-        elif others and _FIT_FILE not in names:
+        elif others and fit_folder.RECORD not in names:  # which `fit` writes before the run begins
             raise UserError(
                 f"{self} holds other files ({some_of(others)}) and no run, and nothing is "
                 "overwritten. Choose a new or empty --workdir."

@@ -74,7 +74,8 @@ def overlap(runs: Sequence[RunFolder], dataset: Dataset, split: str) -> Overlap:
     if pairs := [f"{names[a]} = {names[b]}" for a, b in twins if a not in seen]:
         notes.append(
             f"{len(pairs):,} of the {len(images):,} {split} images have a twin in the training "
-            f"split, which flatters the scores: {some_of(pairs, 3)}."
+            f"split, a near copy or a shot with the same captions, which flatters the scores: "
+            f"{some_of(pairs, 3)}."
         )
     unknown = {key for key, rows in record.items() if not len(rows)} - {dataset.fingerprint}
     if doubtful := [str(run) for run, its in zip(runs, records, strict=True) if unknown & {*its}]:

@@ -15,10 +15,9 @@ from caption_core.modeling.losses import count_tokens, cross_entropy
 from caption_core.modeling.model import Weights, with_weights
 from caption_core.runtime.devices import AXIS, Devices
 from input_pipeline import Batch, Dataset
+from input_pipeline.building.splits import FEWEST_TO_CHOOSE_BY
 from input_pipeline.data.order import BatchPlan, captioned_images
 
-# With fewer, CIDEr's noise is as large as the score. With one image the score is always 0.
-FEWEST_TO_CHOOSE_BY = 20
 _CAPTIONS_SHOWN = 5
 
 

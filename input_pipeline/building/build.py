@@ -15,11 +15,12 @@ from tqdm import tqdm
 from input_pipeline import concepts
 from input_pipeline.building import words
 from input_pipeline.building.learnt_inputs import Captions, Inputs
+from input_pipeline.building.near_copies import Looks, kept_together, with_same_captions
 from input_pipeline.building.options import DEFAULTS, CaptionOptions
 from input_pipeline.building.same_schema import Original
-from input_pipeline.building.splits import settle_splits
+from input_pipeline.building.splits import NO_HISTORY, History, settle_splits
 from input_pipeline.building.words import Tokens
-from input_pipeline.data import store, twins
+from input_pipeline.data import store
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.features import digest
 from input_pipeline.data.schema import ASSETS_FOLDER, Schema
@@ -44,14 +45,14 @@ def build_dataset(
     relation_model: RelationClassifier | None = None,
     like: Original | None = None,
     report: ReadingReport | None = None,
-    grow: bool = False,
+    history: History = NO_HISTORY,
     synthetic: bool = False,
 ) -> Dataset:
     """`write_dataset`, into a new folder."""
     report = report or options.new_report()
     with store.new_dataset(destination) as writer:
         write_dataset(
-            writer, images, features, options, report, relation_model, like, grow, synthetic
+            writer, images, features, options, report, relation_model, like, history, synthetic
         )
     return Dataset(destination)
 
@@ -64,12 +65,12 @@ def write_dataset(
     report: ReadingReport,
     relation_model: RelationClassifier | None,
     like: Original | None,
-    grow: bool = False,
+    history: History = NO_HISTORY,
     synthetic: bool = False,
 ) -> None:
     """Write the `images` that `features` holds, which it must hold once at most.
 
-    Those whose split is "" get one by `settle_splits`, which explains `grow`.
+    Those whose split is "" get one by `settle_splits`.
     """
     # One order, whatever order the files were in and however they spell the names.
     images = sorted(images, key=lambda i: (identity(i.file_name), i.file_name, str(i.id)))
@@ -79,14 +80,13 @@ def write_dataset(
     features = relation_model.annotate(features) if relation_model else features
     features = like.conform(features) if like else features
 
-    written = _write_regions(writer, images, features, like.schema.feature_size if like else None)
-    if not written.rows:
-        first = report.left_out.get("bad rows", ["It is empty."])[0]
-        raise UserError(f"{features.where} has no row that can be used. {first}")
+    width = like.schema.feature_size if like else None
+    written = _write_regions(writer, images, features, width, report)
     images, tokens = [images[n] for n in written.rows], [tokens[n] for n in written.rows]
-    same_photo = twins.find_twins(written.arrays["sketches"])
-    writer.append("twins", same_photo.astype(np.int32))
-    splits = settle_splits(images, same_photo.tolist(), options, report, grow)
+    # Generated captions repeat by chance.
+    twins = written.twins if synthetic else with_same_captions(written.twins, tokens)
+    writer.append("twins", twins.astype(np.int32))
+    splits = settle_splits(images, kept_together(written.twins, twins), options, report, history)
 
     training = (np.array(splits) == "train") & [bool(image.captions) for image in images]
     sources, names = dict(features.sources), dict(features.names)
@@ -153,6 +153,7 @@ class _Written(NamedTuple):
     arrays: dict[str, np.ndarray]  # those that are still to write
     sizes: list[Size | None]
     contents: list[str]  # a digest of all its arrays
+    twins: np.ndarray
 
 
 def _write_regions(
@@ -160,18 +161,20 @@ def _write_regions(
     images: Sequence[CaptionedImage],
     features: FeatureStream,
     width: int | None,
+    report: ReadingReport,
 ) -> _Written:
     """Features are stored in the order that they come in; spans say where each image's are."""
     row_of = {image.id: row for row, image in enumerate(images)}
     pooled = np.zeros((0, 0), np.float16)
     sizes: dict[int, Size | None] = {}
     contents: dict[int, str] = {}
+    looks = Looks(features.sources["features"], len(images))
     arrays: dict[str, np.ndarray] = {
         "region_spans": np.zeros((len(images), 2), np.int64),
         "relation_spans": np.zeros((len(images), 2), np.int64),
         "feature_starts": np.zeros(len(images), np.int64),
         "digests": np.zeros(len(images), np.uint64),
-        "sketches": np.zeros((len(images), twins.SKETCH_SIZE), np.float16),
+        "sketches": looks.sketches,
     }
     if "scenes" in features.names:
         arrays["scenes"] = np.zeros((len(images), len(features.names["scenes"])), np.float32)
@@ -203,7 +206,7 @@ def _write_regions(
             arrays["scenes"][row] = example.scenes
         arrays["digests"][row] = digest(example.features)
         singles = example.features.astype(np.float32)
-        arrays["sketches"][row] = twins.sketch(singles, example.boxes)
+        looks.add(row, singles, example.boxes)
         pooled[row] = concepts.pool(singles)
         parts = (example.features, example.boxes, example.labels, example.relations, example.scenes)
         content = hashlib.sha256(b"".join(part.tobytes() for part in parts if part is not None))
@@ -214,7 +217,9 @@ def _write_regions(
             os.link(features.file, writer.folder / store.FEATURES)
         except OSError:  # another disk, or one without links
             shutil.copyfile(features.file, writer.folder / store.FEATURES)
-    rows = sorted(contents)
+    if not (rows := sorted(contents)):
+        first = report.left_out.get("bad rows", ["It is empty."])[0]
+        raise UserError(f"{features.where} has no row that can be used. {first}")
     arrays = {name: array[rows] for name, array in arrays.items()}
     arrays |= {"labels": np.concatenate(labels)} if labels else {}
     writer.flush()
@@ -226,4 +231,4 @@ def _write_regions(
         return stored.reshape(last - first, -1)
 
     in_order = [sizes[n] for n in rows], [contents[n] for n in rows]
-    return _Written(rows, pooled[rows], read_back, arrays, *in_order)
+    return _Written(rows, pooled[rows], read_back, arrays, *in_order, looks.twins(rows))

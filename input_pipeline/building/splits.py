@@ -3,8 +3,9 @@
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.errors import UserError, some_of
@@ -21,6 +22,19 @@ from input_pipeline.readers.records import (
 
 # Fixed shares, or adding images would move others.
 HELD_OUT_SHARE = 0.1
+# Validation images. With fewer, CIDEr's noise is as large as the score.
+FEWEST_TO_CHOOSE_BY = 20
+_MOST_FOR_VAL = 1 / 3  # of a collection, to reach that number
+
+
+class History(NamedTuple):
+    """What earlier work on the same collection has settled, by file name."""
+
+    splits: Mapping[str, str] = {}
+    drafted: Collection[str] = ()  # a model wrote their captions, so they can only train
+
+
+NO_HISTORY = History()
 
 
 def read_images(
@@ -115,65 +129,78 @@ def settle_splits(
     twins: Sequence[int],
     options: CaptionOptions,
     report: ReadingReport,
-    grow: bool = False,
+    history: History = NO_HISTORY,
 ) -> list[str]:
-    """Each image's split. `twins` gives, for each, the first image that is the same photo.
+    """Each image's split. `twins` gives, for each, the first image that is to go with it.
 
-    Where some images have a split, the others train, so that given val and test splits stay as
-    they are. With `grow`, they are drawn all the same.
+    Where the user has given some images a split, the others train, so that given val and test
+    splits stay as they are.
     """
+    has_own_val = any(image.split == "val" for image in images)
+
+    def settled(image: CaptionedImage) -> str:
+        old = history.splits.get(image.file_name, "train" * (image.file_name in history.drafted))
+        was_taken = (image.split, old) == ("train", "val") and not has_own_val
+        return old if was_taken else image.split or old
+
+    splits = list(map(settled, images))
     given = collections.defaultdict(set)
-    for image, first in zip(images, twins, strict=True):
-        if image.split and image.captions:
-            given[first].add(image.split)
+    for image, split, first in zip(images, splits, twins, strict=True):
+        if split and image.captions:
+            given[first].add(split)
     # A photo that is in two splits already is kept out of val and test from here on.
-    split_of = {first: min(splits, key=SPLITS.index) for first, splits in given.items()}
-    new = {first for i, first in zip(images, twins, strict=True) if not i.split} - split_of.keys()
-    has_val = any(image.split == "val" for image in images)
-    if new and (grow or not any(image.split for image in images)):
+    split_of = {first: min(its, key=SPLITS.index) for first, its in given.items()}
+    new = {first for split, first in zip(splits, twins, strict=True) if not split} - split_of.keys()
+    if new and not any(image.split for image in images):
         report.split_seed = seed = options.split_seed or 0
-        is_closed = {
-            "val": options.val_fraction and not has_val,
-            "test": any(image.split == "test" and not image.captions for image in images),
-        }
+        takes_val = options.val_fraction and "val" not in splits  # from train, below
         for first in new:
             tenth = int(_draw(images[first], str(seed)) / HELD_OUT_SHARE)
-            if (split := {0: "val", 1: "test"}.get(tenth, "train")) and not is_closed.get(split):
-                split_of[first] = split
+            split_of[first] = {0: "train" if takes_val else "val", 1: "test"}.get(tenth, "train")
         if sum(split_of.get(first, "train") == "train" for first in new | given.keys()) < 2:
             split_of = {first: split for first, split in split_of.items() if first not in new}
     elif new:
         count = sum(first in new for first in twins)
         report.split_notes.append(f"{count:,} images were given no split, and so they train.")
-    splits = [i.split or split_of.get(n, "train") for i, n in zip(images, twins, strict=True)]
-    return splits if "val" in splits else _take_val(images, twins, splits, options, report)
+    splits = [split or split_of.get(n, "train") for split, n in zip(splits, twins, strict=True)]
+    return splits if has_own_val else _fill_val(images, twins, splits, options, report, history)
 
 
-def _take_val(
+def _fill_val(
     images: Sequence[CaptionedImage],
     twins: Sequence[int],
     splits: list[str],
     options: CaptionOptions,
     report: ReadingReport,
+    history: History,
 ) -> list[str]:
-    """Move a share of the training photos to val, whatever order they come in."""
-    training = [n for n, split in enumerate(splits) if split == "train" and images[n].captions]
-    photos, seed = {twins[n] for n in training}, options.split_seed or 0
-    fraction = options.val_fraction or HELD_OUT_SHARE
-    count = max(1, round(fraction * len(photos)))
-    if count >= len(photos):
-        if not options.val_fraction:
-            return splits
+    """Move training photos to val until it is large enough, whatever order they come in."""
+    captioned = [n for n, image in enumerate(images) if image.captions]
+    training = [n for n in captioned if splits[n] == "train"]
+    photos = {twins[n] for n in training}
+    photos -= {twins[n] for n in training if images[n].file_name in history.drafted}
+    fraction, seed = options.val_fraction or HELD_OUT_SHARE, options.split_seed or 0
+    count = 0 if "val" in splits else max(1, round(fraction * len(photos)))
+    if count >= len(photos) and count and options.val_fraction:
         raise UserError(
             f"--val-fraction {fraction:g} would leave none of the {len(training):,} training "
             "images to train on. Lower it, or check the splits."
         )
-    chosen = set(sorted(photos, key=lambda n: (_draw(images[n], f"val {seed}"), n))[:count])
-    moved = {n for n in training if twins[n] in chosen}
-    report.split_notes.append(
-        f"Training needs a val split, so val is {len(moved):,} of the {len(training):,} training "
-        f"images (--val-fraction {fraction:g}, --split-seed {seed})."
-    )
+    can_spare = _MOST_FOR_VAL * len(captioned) >= FEWEST_TO_CHOOSE_BY and not options.val_fraction
+    lacking = FEWEST_TO_CHOOSE_BY * can_spare - splits.count("val")
+    has_trained = {twins[n] for n in training if images[n].file_name in history.splits}
+    in_turn = sorted(photos, key=lambda n: (n in has_trained, _draw(images[n], f"val {seed}"), n))
+    sizes, chosen = collections.Counter(twins[n] for n in training), set[int]()
+    for first in in_turn[: len(sizes) - 1]:
+        if len(chosen) >= count and lacking <= 0:
+            break
+        chosen.add(first)
+        lacking -= sizes[first]
+    if moved := {n for n in training if twins[n] in chosen}:
+        report.split_notes.append(
+            f"Training chooses its weights by a val split, so {len(moved):,} of the "
+            f"{len(training):,} training images went to val. --val-fraction sets their share."
+        )
     return ["val" if n in moved else split for n, split in enumerate(splits)]
 
 

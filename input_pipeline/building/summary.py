@@ -8,6 +8,7 @@ from input_pipeline.building.text_summary import text_facts, text_notices
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.store import REPORT
 from input_pipeline.errors import some_of
+from input_pipeline.photos.extractor import is_tokens
 from input_pipeline.readers.records import SPLITS, ReadingReport
 from input_pipeline.text.vocabulary import UNKNOWN
 
@@ -17,19 +18,21 @@ _BAD_ROWS_SHOWN = 10
 
 def summarise(dataset: Dataset) -> str:
     report = vars(ReadingReport()) | dataset.report
+    # The language model that such tokens are for has its own words, and reads no other input.
+    uses_words = not is_tokens(dataset.schema.sources["features"])
     lines = [
         f"{dataset.path}: {len(dataset):,} {'synthetic ' * dataset.synthetic}images",
         "",
-        *_split_table(dataset),
+        *_split_table(dataset, uses_words),
         *_split_notice(report["split_seed"]),
         *report["split_notes"],
         *_lacking_splits(dataset),
         *_twins(dataset),
         "",
-        *_inputs(dataset),
-        *text_notices(dataset),
+        *_inputs(dataset, uses_words),
+        *(text_notices(dataset) if uses_words else ()),
         "",
-        *_section("Chosen", report["choices"]),
+        *_section("Chosen", report["choices"] * uses_words),
         *_section("Read", report["notes"]),
         *_section("Changed", [f"{what}: {count:,}" for what, count in report["changed"].items()]),
         *_left_out(report["left_out"], dataset.path / REPORT),
@@ -37,7 +40,7 @@ def summarise(dataset: Dataset) -> str:
     return "\n".join(lines)
 
 
-def _split_table(dataset: Dataset) -> list[str]:
+def _split_table(dataset: Dataset, uses_words: bool) -> list[str]:
     rows = [["split", "images", "captions", "unknown words"]]
     for split in SPLITS:
         images = np.flatnonzero(dataset.splits == split).tolist()
@@ -47,6 +50,7 @@ def _split_table(dataset: Dataset) -> list[str]:
             ids = np.concatenate(captions)
             unknown = f"{np.mean((ids >= dataset.schema.vocabulary.size) | (ids == UNKNOWN)):.1%}"
         rows.append([split, f"{len(images):,}", f"{len(captions):,}", unknown])
+    rows = rows if uses_words else [row[:-1] for row in rows]
     widths = [max(len(cell) for cell in column) + 2 for column in zip(*rows, strict=True)]
     return [row[0].ljust(5) + "".join(map(str.rjust, row[1:], widths[1:])) for row in rows]
 
@@ -67,14 +71,15 @@ def _twins(dataset: Dataset) -> list[str]:
     repeats = [(n, first) for n, first in enumerate(dataset.twins.tolist()) if n != first]
     if not repeats:
         return []
-    lines = [f"Images that are the same photo as another: {len(repeats):,} ({named(repeats)})."]
+    what = "Twins, which are near copies of another image or share its captions"
+    lines = [f"{what}: {len(repeats):,} ({named(repeats)})."]
     for split, other in (("val", "train"), ("test", "train"), ("test", "val")):
         if pairs := dataset.twins_across(split, other):
             lines.append(f"  In {split}, with a twin in {other}: {len(pairs):,} ({named(pairs)}).")
     return lines + ["  Each is in the same split as its twin."] * (len(lines) == 1)
 
 
-def _inputs(dataset: Dataset) -> list[str]:
+def _inputs(dataset: Dataset, uses_words: bool) -> list[str]:
     schema = dataset.schema
     facts = {
         **text_facts(dataset),
@@ -89,7 +94,8 @@ def _inputs(dataset: Dataset) -> list[str]:
             f"{_spread(dataset.counts('relation'))}, {schema.count('relations'):,} predicates"
             + (f" ({source['name']})" if isinstance(source, dict) and "name" in source else "")
         )
-    return [f"{name:<12}{fact}" for name, fact in facts.items()]
+    shown = [name for name in facts if uses_words or name in ("lengths", "regions")]
+    return [f"{name:<12}{facts[name]}" for name in shown]
 
 
 def _spread(counts: np.ndarray) -> str:

@@ -108,7 +108,7 @@ class Dataset:
 
     @property
     def twins(self) -> np.ndarray:
-        """For each image, the first that is the same photo. Most often that is itself."""
+        """For each image, the first that is a near copy, or has its captions. Most often itself."""
         return self._features.identities["twins"]
 
     def twins_across(self, split: str, other: str = "train") -> list[tuple[int, int]]:

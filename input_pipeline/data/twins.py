@@ -6,25 +6,40 @@ shirt does. So twins must be close, and also much closer than either is to its o
 
 import functools
 import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 SKETCH_SIZE = 128
-_NARROW = 64  # the means of narrower features lie close by chance
-# Distances between sketches. Halving a photo moved it by up to 0.23; Flickr8k's lie 0.39 apart.
-_ROUNDING, _CLOSE = 0.003, 0.25
-_NEIGHBOUR, _CLOSER_BY = 8, 3
+NARROW = 64  # the means of narrower features lie close by chance
+_ROUNDING, _NEIGHBOUR = 0.003, 8
 _ROUNDS, _BLOCK, _PLANES = 12, 256, 24
+
+
+class Nearness(NamedTuple):
+    """The most that twins lie apart: in all, and as a share of the way to an eighth neighbour."""
+
+    apart: float
+    of_neighbour: float
+
+
+_SKETCHES = Nearness(apart=0.25, of_neighbour=1 / 3)  # Flickr8k's lie 0.39 apart
 
 
 def sketch(features: np.ndarray, boxes: np.ndarray | None) -> np.ndarray:
     """A short unit vector of what lies where in an image. Runs keep these: never change it."""
     summary = features.astype(np.float32, copy=False)
-    if features.shape[1] >= _NARROW:
+    if features.shape[1] >= NARROW:
         summary = summary.mean(axis=0) if boxes is None else _by_place(boxes) @ summary
-    padded = np.pad(summary.ravel(), (0, -summary.size % SKETCH_SIZE))
-    folded = (padded * _signs(padded.size)).reshape(-1, SKETCH_SIZE).sum(axis=0)
-    return (folded / (np.linalg.norm(folded) or 1)).astype(np.float16)
+    return folded(summary, SKETCH_SIZE)
+
+
+def folded(values: np.ndarray, size: int) -> np.ndarray:
+    """A random projection to a unit vector, which keeps distances roughly."""
+    padded = np.pad(values.ravel(), (0, -values.size % size))
+    sums = (padded * _signs(padded.size)).reshape(-1, size).sum(axis=0)
+    return (sums / (np.linalg.norm(sums) or 1)).astype(np.float16)
 
 
 def _by_place(boxes: np.ndarray) -> np.ndarray:
@@ -41,33 +56,39 @@ def _signs(count: int) -> np.ndarray:
     return 2 * bits.astype(np.float32) - 1
 
 
-def find_twins(sketches: np.ndarray) -> np.ndarray:
-    """For each of [images, SKETCH_SIZE] sketches, the first that is of the same photo."""
-    from scipy.sparse import coo_array, csgraph
-
+def find_twins(sketches: np.ndarray, near_enough: Nearness = _SKETCHES) -> np.ndarray:
+    """For each of [images, size] sketches, the first that is of the same photo."""
     as_bytes = np.ascontiguousarray(sketches).view(f"V{sketches[0].nbytes}")[:, 0]
     _, distinct, copy_of = np.unique(as_bytes, return_index=True, return_inverse=True)
-    ends = _close_pairs(sketches[distinct].astype(np.float32))
-    links = coo_array((np.ones(len(ends), bool), tuple(ends.T)), shape=(len(distinct),) * 2)
-    groups = csgraph.connected_components(links, directed=False)[1][copy_of]
+    ends = _close_pairs(sketches[distinct].astype(np.float32), near_enough)
+    return first_linked(len(sketches), [*enumerate(distinct[copy_of]), *distinct[ends]])
+
+
+def first_linked(count: int, links: Sequence[Sequence[int]]) -> np.ndarray:
+    """For each of `count` images, the first that a chain of `links` joins it to."""
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(links), bool), tuple(np.array(links).T)), shape=(count, count))
+    groups = csgraph.connected_components(graph, directed=False)[1]
     return np.unique(groups, return_index=True)[1][groups]
 
 
-def _close_pairs(points: np.ndarray) -> np.ndarray:
+def _close_pairs(points: np.ndarray, near_enough: Nearness) -> np.ndarray:
     """Each round sorts the points by their sides of some random planes, and searches in blocks."""
     points = points - points.mean(axis=0)
     random = np.random.default_rng(0)
-    reach = np.full(len(points), _CLOSE, np.float32)  # how far a point's twins may lie
+    reach = np.full(len(points), near_enough.apart, np.float32)  # how far a point's twins may lie
     pairs, distances = [], []
     for _ in range(_ROUNDS if len(points) > _BLOCK else 1):
-        sides = points @ random.standard_normal((SKETCH_SIZE, _PLANES), np.float32) > 0
+        sides = points @ random.standard_normal((points.shape[1], _PLANES), np.float32) > 0
         for block in np.array_split(np.lexsort(sides.T), -(-len(points) // _BLOCK)):
             near = points[block]
             squares = np.square(near).sum(axis=1)
             apart = np.sqrt(np.maximum(squares + squares[:, None] - 2 * near @ near.T, 0))
             np.fill_diagonal(apart, 0)
             rank = min(_NEIGHBOUR, len(block) - 1)
-            reach[block] = np.minimum(reach[block], np.partition(apart, rank)[:, rank] / _CLOSER_BY)
+            neighbour = np.partition(apart, rank)[:, rank]
+            reach[block] = np.minimum(reach[block], neighbour * near_enough.of_neighbour)
             close = apart < reach[block, None]
             close[np.arange(len(block)), (apart < _ROUNDING).argmax(axis=1)] = True
             np.fill_diagonal(close, False)

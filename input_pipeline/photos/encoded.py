@@ -11,7 +11,6 @@ longer match their checksum counts as not stored, and is encoded again.
 
 import contextlib
 import json
-import shutil
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -47,9 +46,6 @@ class EncodedPhotos:
         self.folder, self.features_file = folder, folder / _FEATURES
         self.header: dict[str, Any] = {}
         self._entries: dict[str, _Entry] = {}
-        self._read(folder)
-
-    def _read(self, folder: Path) -> None:
         if (folder / _HEADER).exists():
             self.header = read_json(folder / _HEADER)
         if self.header and (folder / _INDEX).exists():
@@ -78,14 +74,14 @@ class EncodedPhotos:
             write_json(self.folder / _HEADER, header)
             self.header = header
 
-    def copy_from(self, folder: Path) -> None:
-        """Begin with all that another store holds, if there is one."""
-        if (folder / _HEADER).exists():
-            with writing(self.folder):
-                others = shutil.ignore_patterns(_HEADER, ".*")
-                shutil.copytree(folder, self.folder, ignore=others, dirs_exist_ok=True)
-            write_json(self.folder / _HEADER, read_json(folder / _HEADER))
-            self._read(self.folder)
+    def copy_from(self, other: "EncodedPhotos", digests: Mapping[str, str]) -> None:
+        """Take these photos, by name, from a store of the same extractor, and no others."""
+        if clusters := other.clusters:
+            clusters.save(self.folder)
+        write_json(self.folder / _HEADER, other.header)
+        self.header = other.header
+        for name, digest in digests.items():
+            self.add([Annotated(name, digest, other.arrays(digest))])
 
     def holds(self, digest: str) -> bool:
         """Safe to call from other threads."""

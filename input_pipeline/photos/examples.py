@@ -28,6 +28,7 @@ class Seen(NamedTuple):
     name: str
     example: Example | None
     error: str  # why it has no example
+    digest: str  # of its file
 
 
 def example_of(arrays: Mapping[str, np.ndarray], clusters: Mapping[str, Clusters]) -> Example:
@@ -139,7 +140,7 @@ class PhotoReader:
     ) -> Iterator[Seen]:
         """A run that cannot caption photos is refused at once; photos are read when reached."""
         return (
-            Seen(one.name, None if one.error else self.example(one.arrays), one.error)
+            Seen(one.name, None if one.error else self.example(one.arrays), one.error, one.digest)
             for batch in annotate(self._annotator, photos, batch_size)
             for one in batch
         )

@@ -113,6 +113,10 @@ def starts_with_whole(source: Any) -> bool:
     return is_recipe(source) and "tokens" not in source
 
 
+def is_tokens(source: Any) -> bool:
+    return is_recipe(source) and "tokens" in source
+
+
 def first_object(source: Any) -> int:
     """The row at which a photo's objects begin, or 0 if `source` finds none among its cells."""
     return 1 + source["grid"] ** 2 if is_recipe(source) and "objects" in source else 0

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+from collections.abc import Sequence
 from typing import Literal, Self
 
 
@@ -17,6 +18,8 @@ class ReadingOptions:
     caption_per: Literal["line", "file"] | None = None
     caption_separator: str | None = None
     shared_opening: Literal["keep", "drop"] | None = None
+    # What `files_read` gave an earlier fit. Files that have come since do not take their place.
+    read_before: Sequence[str] = ()
 
     @property
     def ending(self) -> str | None:
@@ -38,6 +41,7 @@ class ReadingOptions:
 
 
 def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(read_before=())
     add = parser.add_argument_group(
         "reading captions (a refusal names the one to use)"
     ).add_argument

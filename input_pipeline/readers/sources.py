@@ -73,7 +73,7 @@ def open_tables(
 
 def check_one_reading(folder: Path, options: ReadingOptions) -> None:
     """For a folder of photos that is to give its own captions."""
-    files = find_files(folder)
+    files = _files_in(folder, options)
     metadata, packs = [f for f in files if f.name in _METADATA], packs_among(files)
     if not (metadata or packs or any(is_photo(file.name) for file in files)):
         raise UserError(f"{folder} holds no photos. Check the path, and that its disk is there.")
@@ -119,9 +119,32 @@ def path_within(root: Path, folder: Path) -> str:
     return "".join(f"{part}/" for part in Path(os.path.relpath(folder, root)).parts)
 
 
+def files_read(places: Sequence[str], options: ReadingOptions) -> list[str]:
+    """What the folders among `places` give their captions from: tables, names and endings."""
+    found = set[str]()
+    for folder in filter(Path.is_dir, (Path(place).expanduser() for place in places)):
+        files = _files_in(folder, options)
+        many = {*_sidecars(files, options), *packs_among(files)}
+        found |= {file.suffix.lower() for file in many}
+        for file in {*_files_of(folder, options)} - many - {folder}:
+            path = f"./{file.relative_to(folder).as_posix()}"
+            found.add(file.name if file.name in _METADATA else path)
+    return sorted(found)
+
+
+def _files_in(folder: Path, options: ReadingOptions) -> list[Path]:
+    """Where some are of the kind that was read before, only those and the photos."""
+    files, before = find_files(folder), options.read_before
+    tables = {folder / name for name in before if name.startswith("./")}
+    known = {file for file in files if file in tables or file.name in before}
+    if not known and (sidecars_among(files, before) or packs_among(files)):
+        known = {file for file in files if file.suffix.lower() in before}
+    return [file for file in files if not known or file in known or is_photo(file.name)]
+
+
 def _files_of(path: Path, options: ReadingOptions) -> list[Path]:
     """A folder of sidecars stands for itself."""
-    files = find_files(path) if path.is_dir() else []
+    files = _files_in(path, options) if path.is_dir() else []
     if _sidecars(files, options):
         return [path]
     tables = _tables(files) if any(is_photo(file.name) for file in files) else []
@@ -178,7 +201,7 @@ def _open_table(
     cursor: parquet.PhotoCursor,
 ) -> Table:
     if path.is_dir():
-        return read_sidecars(path, options, report)
+        return read_sidecars(path, _files_in(path, options), options, report)
     if path.is_file():  # a pipe can be read only once
         with path.open("rb") as file:
             head = file.read(512)

@@ -4,22 +4,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from input_pipeline.building.options import CaptionOptions
-from input_pipeline.building.splits import settle_splits
+from input_pipeline.building.splits import NO_HISTORY, History, settle_splits
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from tests.readers import files
 from tests.readers.files import assert_holds, left_out
 
 
-def drawn(names, seed=0, given=(), grow=False):
+def drawn(names, seed=0, given=(), history=NO_HISTORY):
     images = [CaptionedImage(name, name, dict(given).get(name, ""), ("a dog",)) for name in names]
     options = CaptionOptions(split_seed=seed)
-    splits = settle_splits(images, range(len(images)), options, ReadingReport(), grow)
+    splits = settle_splits(images, range(len(images)), options, ReadingReport(), history)
     return dict(zip(names, splits, strict=True))
 
 
 @given(st.lists(st.text(min_size=1), unique=True).flatmap(st.permutations), st.integers(0, 9))
 def test_a_drawn_split_is_stable_when_rows_are_added_or_reordered(names, seed):
-    first = [f"first {number}" for number in range(100)]
+    first = [f"first {number}" for number in range(300)]
     assert drawn(first + sorted(names)[::2], seed).items() <= drawn(names + first, seed).items()
 
 
@@ -28,11 +28,29 @@ def test_a_small_collection_has_train_and_val(count, seed):
     assert {"train", "val"} <= set(drawn([f"{n}.jpg" for n in range(count)], seed).values())
 
 
-def test_added_images_train_unless_the_split_is_to_grow():
-    names = [f"{number}.jpg" for number in range(200)]
-    old = drawn(names[:100])
+@given(st.integers(60, 300), st.integers(0, 999))
+def test_val_is_large_enough_to_choose_by_and_never_takes_a_training_image_later(count, seed):
+    names = [f"{n}.jpg" for n in range(count + 50)]
+    first, later = drawn(names[:count], seed), drawn(names, seed)
+    assert [*first.values()].count("val") >= 20
+    assert all(later[name] == "train" for name in first if first[name] == "train")
+    only_test = drawn(names, seed, dict.fromkeys(names, "train") | {names[0]: "test"})
+    assert [*only_test.values()].count("val") == max(20, round(0.1 * (len(names) - 1)))
+
+
+def test_val_grows_by_new_images_and_never_by_a_models_drafts():
+    names = [f"{number}.jpg" for number in range(150)]
+    old = drawn(names[:50])
+    splits = drawn(names, history=History(old, drafted=names[50:120]))
+    assert old.items() <= splits.items() and [*splits.values()].count("val") == 20
+    assert {splits[name] for name in names[50:120]} == {"train"}
+
+
+def test_added_images_train_unless_the_split_was_drawn():
+    names = [f"{number}.jpg" for number in range(600)]
+    old = drawn(names[:300])
     assert drawn(names, given=old) == dict.fromkeys(names, "train") | old
-    assert drawn(names, given=old, grow=True) == drawn(names)
+    assert drawn(names, history=History(old)) == drawn(names)
 
 
 def test_a_drawn_split_holds_out_two_tenths_by_its_seed():
@@ -114,11 +132,11 @@ def test_val_fraction_takes_val_from_train_alone_in_any_order(shop):
     shop.refuses("val split of its own", val_fraction=0.4)
     shop.photos[2].split = "train"
     assert collections.Counter(shop.prepare().splits.tolist()) == {"train": 4, "val": 1, "test": 1}
-    assert "val is 1 of the 5 training images" in shop.summary
+    assert "1 of the 5 training images went to val" in shop.summary
     dataset = shop.prepare(val_fraction=0.4)
     assert collections.Counter(dataset.splits.tolist()) == {"train": 3, "val": 2, "test": 1}
     assert dataset.splits[4] == "test"
-    assert "val is 2 of the 5 training images" in shop.summary
+    assert "2 of the 5 training images went to val" in shop.summary
     shop.photos.reverse()
     assert shop.prepare(val_fraction=0.4).fingerprint == dataset.fingerprint
     shop.refuses("leave none", val_fraction=0.95)

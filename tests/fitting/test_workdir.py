@@ -23,10 +23,10 @@ def test_a_stop_at_any_step_of_a_replacement_mixes_no_runs_and_loses_none(tmp_pa
     for stop_at in itertools.count(1):
         workdir, steps = Workdir(tmp_path / str(stop_at)), itertools.count()
         with workdir.opened():
-            fill(workdir.new_candidate("old", {}, {}), "choice.json")
+            fill(workdir.new_candidate("old", {}), "choice.json")
             workdir.replace()
             (workdir.path / "notes.txt").write_text("mine")
-            fill(workdir.new_candidate("new", {}, {}))
+            fill(workdir.new_candidate("new", {}))
 
         def stopping(path, target, steps=steps, stop_at=stop_at):
             if next(steps) == stop_at:
@@ -58,7 +58,7 @@ def test_a_users_files_are_never_deleted(tmp_path):
     workdir = Workdir(tmp_path / "run")
     with workdir.opened():
         (workdir.path / "data").write_text("put here while the photos were encoded")
-        fill(workdir.new_candidate("new", {}, {}))
+        fill(workdir.new_candidate("new", {}))
         assert "put here" in (workdir.replace() / "data").read_text()
 
 

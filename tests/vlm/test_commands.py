@@ -38,9 +38,14 @@ def world(tmp_path_factory, family):
     (folder / "captions.csv").write_text("\n".join(["image,caption", *rows]))
     command = functools.partial(studio.command, functools.partial(caption_core.main, family))
     data = ["--photos", folder / "photos", "--captions", folder / "captions.csv"]
-    command("fit", *data, "--workdir", folder / "run", *FLAGS)
+    _, said = command("fit", *data, "--workdir", folder / "run", *FLAGS)
     photos = [folder / "photos" / name for name in names]
     return types.SimpleNamespace(**locals(), run=folder / "run")
+
+
+def test_fit_speaks_of_nothing_that_only_the_other_families_have(world):
+    assert "regions" in world.said
+    assert not re.search("SFA|SigLIP|concepts|unknown|--min-count", world.said)
 
 
 def test_a_fitted_model_is_used_shared_and_compared_as_any_other(world, base, tmp_path):

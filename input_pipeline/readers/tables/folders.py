@@ -10,7 +10,7 @@ from typing import Any
 from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.photo_files import find_files, photo_at
+from input_pipeline.readers.photo_files import photo_at
 from input_pipeline.readers.plain_text import IS_XML, parse_json, read_text
 from input_pipeline.readers.records import ReadingReport, splits_of_paths
 from input_pipeline.readers.tables.table import Record, Table
@@ -53,9 +53,10 @@ def _takeout_names(name: str) -> set[str]:
     return {own[:length] + number for own, number in whole for length in (_TAKEOUT_LENGTH, None)}
 
 
-def read_sidecars(folder: Path, options: ReadingOptions, report: ReadingReport) -> Table:
+def read_sidecars(
+    folder: Path, files: Sequence[Path], options: ReadingOptions, report: ReadingReport
+) -> Table:
     """The photos may be elsewhere. Subfolders that are named after splits give the splits."""
-    files = find_files(folder)
     beside = sidecars_among(files, options.endings)
     beside = beside or sidecars_among(files, [options.ending or ".json"])
     present = {path.suffix.lower() for path in beside or files}
