@@ -95,7 +95,7 @@ def _extractor(source: Any) -> Any:
         return source
     incidental = ("version", "clusters", "objects")
     parts = {key: _extractor(value) for key, value in source.items() if key not in incidental}
-    return source.get("sha256") or parts
+    return source.get("sha256", "").partition("+")[0] or parts  # older digests end there
 
 
 def _names(schema: Schema, field: str) -> Sequence[str]:

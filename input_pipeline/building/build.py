@@ -27,6 +27,7 @@ from input_pipeline.data.schema import ASSETS_FOLDER, Schema
 from input_pipeline.errors import UserError
 from input_pipeline.familiarity import Familiarity
 from input_pipeline.json_files import write_json, write_whole
+from input_pipeline.photos.extractor import starts_with_whole
 from input_pipeline.photos.graphs import relations_of
 from input_pipeline.readers.image_names import identity
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ReadingReport, Size
@@ -109,8 +110,11 @@ def write_dataset(
         writer.append(name, array)
 
     Schema(vocabulary, written.pooled.shape[1], sources, names, features.scale).save(writer.folder)
-    held_out = written.pooled[np.array(splits) == "val"]
-    if familiarity := Familiarity.fit(written.pooled[training], held_out):
+    of_whole, photos = starts_with_whole(sources["features"]), written.pooled
+    if of_whole:  # each a copy, which does not keep the other regions in memory
+        photos = np.stack([written.features(n)[0].copy() for n in range(len(images))])
+    held_out = photos[np.array(splits) == "val"]
+    if familiarity := Familiarity.fit(photos[training], held_out, of_whole):
         familiarity.save(writer.folder)
     for name, asset in features.assets.items():
         write_whole(writer.folder / ASSETS_FOLDER / name, asset)

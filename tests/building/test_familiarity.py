@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 
+from input_pipeline import Example
+from input_pipeline.building.build import build_dataset
 from input_pipeline.familiarity import Familiarity
+from input_pipeline.photos.extractor import NAME
+from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
 
 WIDTH = 96
 
@@ -51,6 +55,24 @@ def test_a_stored_summary_judges_what_it_was_fitted_to(tmp_path):
     as_released = {"mean": fitted.mean, "plane": fitted.plane, "cut": np.float32([fitted.cut])}
     np.savez(tmp_path / "assets/familiarity.npz", **as_released)
     assert verdicts() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("source", "regions"),
+    [({"name": NAME, "grid": 2}, 1), ({"name": NAME, "tokens": 2}, 4), (None, 4)],
+    ids=["ours", "tokens", "foreign"],
+)
+def test_a_dataset_sums_up_whole_photos_where_it_has_them(tmp_path, source, regions):
+    features = np.float16(domain(0, 240)).reshape(60, 4, WIDTH)
+    images = [CaptionedImage(n, f"{n}.jpg", "train", (f"a dog {n}",)) for n in range(60)]
+    entries = [ImageFeatures(i, Example(f), None) for i, f in zip(images, features, strict=True)]
+    stream = FeatureStream(entries=iter(entries), sources={"features": source}, names={}, where="")
+    dataset = build_dataset(tmp_path / "data", images, stream)
+    training = [dataset.ids[n] for n in dataset.indices("train")]
+    found = Familiarity.load(dataset.path)
+    expected = features[training, :regions].mean(axis=(0, 1), dtype=np.float32)
+    np.testing.assert_allclose(found.mean, expected, atol=0.01)
+    assert found.of_whole == (regions == 1)
 
 
 def test_a_summary_does_not_give_an_odd_training_photo_away():

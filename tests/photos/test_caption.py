@@ -48,6 +48,8 @@ def data(tmp_path_factory, relation_model):
     with pytest.MonkeyPatch.context() as patch:
         studio.use_mean_colours(patch)
         photos = studio.write_photos(folder / "photos", NAMES)
+        for n, name in enumerate(NAMES):  # so that no two have the same mean colour
+            Image.open(photos / name).point(lambda v, n=n: v + n // 3 * 2).save(photos / name)
         studio.run_extract(photos, folder / "f.h5", "--regions", "detector")
     inputs = ["--captions", table, "--features", folder / "f.h5", "--min-count", 1]
     command(prepare.main, *inputs, "--relation-model", relation_model, "--out", folder / "dataset")

@@ -168,6 +168,7 @@ def test_init_from_knows_an_extractor_by_its_digest(tiny_dataset):
         return transfer_weights({"w": np.zeros(2)}, ours, {"w": np.ones(2)}, theirs, {})
 
     assert transfer(model="google/siglip", revision="abc")["w"].all()
+    assert transfer(sha256="12+56")["w"].all()  # the same model, as newer recipes know it
     with pytest.raises(UserError, match="would misread"):
         transfer(sha256="34")
 
