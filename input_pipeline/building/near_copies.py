@@ -16,7 +16,8 @@ _LAYOUT_SIZE, _FEWEST_CELLS = 512, 16
 _LAYOUTS = twins.Nearness(apart=1.15, of_neighbour=0.82)
 # A shorter or commoner caption names a class, which every split should have.
 _FEWEST_WORDS, _MOST_SHOTS = 4, 32
-_SMALL_GROUP, _SMALL_SHARE = 8, 0.1  # up to either, a group of twins does not swamp a split
+# More twins than a few may still be a class, and more copies than a share would swamp a split.
+_FEW, _SMALL_SHARE = 10, 0.1
 
 
 class Looks:
@@ -70,10 +71,9 @@ def with_same_captions(first: np.ndarray, tokens: Sequence[Sequence[Sequence[str
     return twins.first_linked(len(first), [*enumerate(first), *links])
 
 
-def kept_together(*groupings: np.ndarray) -> list[int]:
-    """Each image's group, by the last of these ever wider groupings in which it is small."""
-    groups = np.arange(len(groupings[0]))
-    for first in groupings:
-        is_small = np.bincount(first)[first] <= max(_SMALL_GROUP, _SMALL_SHARE * len(first))
-        groups = np.where(is_small, first, groups)
+def kept_together(copies: np.ndarray, twins: np.ndarray) -> list[int]:
+    """Each image's group for a drawn split: its `twins`, or if they are many its `copies` alone."""
+    groups = np.arange(len(twins))
+    for first, most in (copies, max(_FEW, _SMALL_SHARE * len(twins))), (twins, _FEW):
+        groups = np.where(np.bincount(first)[first] <= most, first, groups)
     return groups.tolist()

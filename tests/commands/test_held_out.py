@@ -40,7 +40,8 @@ def again(tiny_dataset, tmp_path):
         ]
         stream = FeatureStream("synthetic", entries, *own)
         like = Original.load(tiny_dataset.path) if features is np.asarray else None
-        return build_dataset(tmp_path / "again", [e.image for e in entries], stream, like=like)
+        images = [entry.image for entry in entries]
+        return build_dataset(tmp_path / "again", images, stream, like=like, synthetic=True)
 
     return build
 
