@@ -14,6 +14,7 @@ from ml_collections import ConfigDict
 
 from caption_core.decoding.repeats import Repeats, _hash
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.subjects import subjects_of
 from input_pipeline import Dataset, UserError, Vocabulary
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.json_files import read_json, write_json
@@ -98,7 +99,7 @@ def _needs_habits(config: ConfigDict, vocabulary: Vocabulary) -> bool:
 
 def _training_captions(dataset: Dataset) -> list[tuple[int, str]]:
     """Each after its photo, whose copies are one. Shuffled, and of a large dataset a sample."""
-    photos = dataset.twins.tolist()
+    photos = subjects_of(dataset)
     captions = [(photos[n], text) for n in dataset.indices("train") for text in dataset.captions(n)]
     random.Random(0).shuffle(captions)
     totals = itertools.accumulate(len(text) for _, text in captions)

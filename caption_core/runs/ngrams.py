@@ -10,6 +10,7 @@ import numpy as np
 
 from caption_core.cider.ngram_table import ORDERS, NgramTable
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.subjects import subjects_of
 from input_pipeline import Dataset, UserError, Vocabulary
 from input_pipeline.data.order import captioned_images
 from input_pipeline.data.schema import ASSETS_FOLDER
@@ -33,8 +34,9 @@ class Ngrams(NamedTuple):
     @classmethod
     def learn(cls, dataset: Dataset) -> "Ngrams":
         captions = collections.defaultdict[int, list[np.ndarray]](list)
+        subjects = subjects_of(dataset)
         for image in captioned_images(dataset, "train"):
-            captions[dataset.twins[image]] += dataset.tokens(image)
+            captions[subjects[image]] += dataset.tokens(image)
         table = NgramTable.build(captions.values(), end_token=False)
         return cls(np.asarray(table.entries[: -table.probes]), len(captions), shareable=True)
 

@@ -176,6 +176,7 @@ def test_a_third_run_or_export_is_exported_and_captions_alike(
     data = {"export": "dataset"}.get(name)
     export(RunFolder(name), tmp_path, None, package.FAMILY, data=data, encoder=encoder)
     photos = sorted((V3 / "photos").iterdir())[:4]
-    assert_hypotheses(package.load(tmp_path, encoder=encoder), photos, expected_of(V3)[name])
+    found = package.load(tmp_path, encoder=encoder).caption(photos)
+    assert found == [best for best, _ in expected_of(V3)[name]["captions"]]
     assert "examples" not in "".join(path.read_text() for path in tmp_path.glob("*.json"))
     assert bool(Schema.load(exports.unpacked(tmp_path)).vocabulary.word_count) != ("vlm" in name)

@@ -18,10 +18,13 @@ from PIL import Image
 import caption_core
 import sfa_jax
 from caption_core.runs.habits import read_habits
+from caption_core.runs.subjects import subjects_of
 from input_pipeline import Dataset, extract, prepare
 from input_pipeline.data import exports
+from input_pipeline.data.twins import find_twins
 from tests.encoders.tiny import write_siglip
 from tests.photos import studio
+from tests.readers.files import make_photos
 from tests.support import tiny_config
 
 # habits.json and ngrams.npz, as version 0.2.0 made them from `write_collection`'s captions.
@@ -189,3 +192,21 @@ def test_a_card_recites_nothing(world, tmp_path, command):
     card = (tmp_path / "model/README.md").read_text()
     assert "CIDEr" in card
     assert "may recite a caption" in card
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+def test_many_copies_or_a_few_shots_are_one_photo_and_a_class_is_many(shop, is_older):
+    shop.photos = make_photos(splits=["train"] * 28 + ["val"])
+    kinds = ["copy"] * 12 + ["shot"] * 4 + ["class"] * 12 + ["other"]
+    for photo, kind in zip(shop.photos, kinds, strict=True):
+        photo.captions = [f"A {kind} of some cloth."]
+        if kind == "copy":
+            vars(photo).update(
+                {k: getattr(shop.photos[0], k) for k in ("features", "boxes", "size")}
+            )
+    dataset = shop.prepare()
+    if is_older:
+        dataset._features.identities["twins"] = find_twins(dataset.sketches)
+    subjects = {(dataset.captions(n)[0], first) for n, first in enumerate(subjects_of(dataset))}
+    counts = collections.Counter(caption.split()[1] for caption, _ in subjects)
+    assert counts == {"copy": 1, "shot": 1, "class": 12, "other": 1}

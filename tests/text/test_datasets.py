@@ -119,7 +119,7 @@ def test_a_run_learns_chinese_paragraphs_and_writes_them_whole(shop, command, ca
         "".join("".join(next(characters) for _ in range(20)) + stop for stop in "？。！"),
     ]
     paragraphs = [f"{text[:5]}，{text[5:9]}《{text[9:12]}》{text[12:]}" for text in paragraphs]
-    shop.photos = make_photos(splits=["train"] * 8 + ["val"] * 4)
+    shop.photos = make_photos(splits=["train"] * 32 + ["val"] * 4)
     for number, photo in enumerate(shop.photos):
         photo.captions = [paragraphs[number % 2]]
         photo.features = np.float32(0.1 * photo.features + 2 * np.eye(8)[number % 2])
