@@ -198,7 +198,7 @@ sys.modules.update(dict.fromkeys(["tensorflow", "torch", "pycocoevalcap"]))
 import jax._src.xla_bridge, sfa_jax, tcic_jax
 sfa_jax.train, tcic_jax.train
 assert not jax._src.xla_bridge.backends_are_initialized()
-config = sfa_jax.get_config()
+config = sfa_jax.get_config("sfa_coco")
 config.update_from_flattened_dict({tiny_settings("sfa", tiny_dataset)})
 sfa_jax.train(config, {str(tmp_path)!r})
 """
