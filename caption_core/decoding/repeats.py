@@ -46,7 +46,7 @@ class Repeats:
                 break
         # A pair's hash is taken, so a token that may follow itself is listed alone.
         limits |= {run[:1]: 2 for run in _echoes(captions, 1)} | _echoes(captions, size)
-        keys = np.array([_hash(np.array(run, np.uint32)) for run in limits], np.uint32)
+        keys = np.array([hash_of(np.array(run, np.uint32)) for run in limits], np.uint32)
         order = np.argsort(keys)
         return cls(size, 1, keys[order], np.array(list(limits.values()), np.int32)[order])
 
@@ -61,7 +61,7 @@ class Repeats:
     def limit_of(self, runs: Int[Array, "*n size"]) -> Int[Array, "*n"]:
         if not len(self.keys):
             return jnp.ones(runs.shape[:-1], jnp.int32)
-        keys, wanted = jnp.asarray(self.keys), _hash(runs.astype(jnp.uint32))
+        keys, wanted = jnp.asarray(self.keys), hash_of(runs.astype(jnp.uint32))
         places = jnp.minimum(jnp.searchsorted(keys, wanted), len(keys) - 1)
         return jnp.where(keys[places] == wanted, jnp.asarray(self.limits)[places], 1)
 
@@ -94,7 +94,7 @@ def _echoes(captions: Sequence[Sequence[int]], size: int) -> dict[tuple[int, ...
     return {run: 2 for run, n in echoes.items() if n >= max(2, _HABIT_SHARE * holders[run[:size]])}
 
 
-def _hash(runs: Any) -> Any:
+def hash_of(runs: Any) -> Any:
     """In NumPy or JAX. A rare collision lets one more run be repeated."""
     powers = np.cumprod(np.full(runs.shape[-1], _HASH_BASE, np.uint32), dtype=np.uint32)
     return (runs * powers).sum(axis=-1, dtype=np.uint32)

@@ -99,7 +99,9 @@ def fit(
     )
     evaluation, verdict = fit_and_evaluate(request, family)
     log.info(f"\n{closing_text(evaluation)}\n{verdict}")
-    return load(workdir, family=family)
+    encoder = request.of_photos.encoder
+    copy = encoder if encoder and Path(encoder).expanduser().is_dir() else None
+    return load(workdir, family=family, encoder=copy)
 
 
 def fit_and_evaluate(request: Request, family: Family) -> Fitted:
@@ -165,8 +167,9 @@ def _fit(
         changes = "".join(f" {key}={value}" for key, value in chosen["settings"].items())
         log.info(f"For about {size.captions:,.0f} captions, the recipe is {recipe}{changes}")
     config.data.path = str(attempt.data)
+    copy = of_photos.copies(store.extractor).get("encoder")
     _, evaluation = train_and_evaluate(
-        config, attempt.folder, family, request.callbacks, yardsticks=True
+        config, attempt.folder, family, request.callbacks, yardsticks=True, encoder=copy
     )
     dataclasses.replace(attempt, choices=chosen, is_finished=True).save()
     if attempt.folder == workdir.path:

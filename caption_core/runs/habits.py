@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from caption_core.decoding.repeats import Repeats, _hash
+from caption_core.decoding.repeats import Repeats, hash_of
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.subjects import subjects_of
 from input_pipeline import Dataset, UserError, Vocabulary
@@ -113,7 +113,7 @@ def _shared_keys(size: int, captions: Sequence[list[int]], photos: Sequence[int]
     owners = np.repeat(photos, [len(ids) + len(gap) for ids in captions]).astype(np.uint64)
     runs = np.lib.stride_tricks.sliding_window_view(text, 2 * size)[: len(owners)]
     doubled = runs[:, 0] == runs[:, 1]
-    keys = np.concatenate([_hash(runs[:, :size]), _hash(runs), _hash(runs[doubled, :1])])
+    keys = np.concatenate([hash_of(runs[:, :size]), hash_of(runs), hash_of(runs[doubled, :1])])
     pairs = np.unique(np.concatenate([owners, owners, owners[doubled]]) << 32 | keys)
     keys, counts = np.unique(pairs.astype(np.uint32), return_counts=True)
     return keys[counts > 1]

@@ -99,7 +99,7 @@ def _extractor(source: Any) -> Any:
 
 
 def _names(schema: Schema, field: str) -> Sequence[str]:
-    return schema.vocabulary.known_words if field == "words" else schema.names[field]
+    return schema.vocabulary.known_words if field == "words" else schema.identities(field)
 
 
 def _shared_rows(ours: Sequence[str], theirs: Sequence[str]) -> tuple[list[int], list[int]]:

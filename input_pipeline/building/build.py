@@ -96,7 +96,7 @@ def write_dataset(
     if relation_model:
         relation_model.save(writer.folder / ASSETS_FOLDER)
     inputs = Inputs(writer.folder, written.pooled, written.features, written.arrays, sources, names)
-    if like:
+    if like and like.schema.vocabulary.word_count:  # a language model's export has no words
         vocabulary = like.schema.vocabulary.extended(words.words_of(tokens, [True] * len(tokens)))
         inputs.copy(like)
     else:

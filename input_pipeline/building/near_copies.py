@@ -16,8 +16,8 @@ _LAYOUT_SIZE, _FEWEST_CELLS = 512, 16
 _LAYOUTS = twins.Nearness(apart=1.15, of_neighbour=0.82)
 # A shorter or commoner caption names a class, which every split should have.
 _FEWEST_WORDS, _MOST_SHOTS = 4, 32
-# More twins than a few may still be a class, and more copies than a share would swamp a split.
-_FEW, _SMALL_SHARE = 10, 0.1
+# A larger share of the collection would swamp a split, and more shots may still be a class.
+_SMALL_SHARE, _FEW_COPIES, _FEW_SHOTS = 0.1, 3, 10
 
 
 class Looks:
@@ -73,7 +73,7 @@ def with_same_captions(first: np.ndarray, tokens: Sequence[Sequence[Sequence[str
 
 def kept_together(copies: np.ndarray, twins: np.ndarray) -> list[int]:
     """Each image's group for a drawn split: its `twins`, or if they are many its `copies` alone."""
-    groups = np.arange(len(twins))
-    for first, most in (copies, max(_FEW, _SMALL_SHARE * len(twins))), (twins, _FEW):
+    groups, small = np.arange(len(twins)), max(_FEW_COPIES, _SMALL_SHARE * len(twins))
+    for first, most in (copies, small), (twins, min(small, _FEW_SHOTS)):
         groups = np.where(np.bincount(first)[first] <= most, first, groups)
     return groups.tolist()

@@ -42,11 +42,11 @@ class _Draft(NamedTuple):
     in_quotes: bool = False
     phrase_length: int = 0  # the tokens since the last mark
 
-    def then(self, gap: str, log_probability: float = 0.0) -> "_Draft":
+    def then(self, left: str, gap: str, log_probability: float = 0.0) -> "_Draft":
         return _Draft(
             (*self.gaps, gap),
             self.log_probability + log_probability,
-            _in_quotes_after(gap, self.in_quotes),
+            _in_quotes_after(left, gap, self.in_quotes),
             self.phrase_length + 1 if gap == _PLAIN else 1,
         )
 
@@ -141,10 +141,10 @@ class Writer:
             for draft in drafts.values():
                 best: dict[bool, _Draft] = {}
                 for gap, log_probability in self.gaps.predict(_gap_features(tokens, draft)):
-                    in_quotes = _in_quotes_after(gap, draft.in_quotes)
+                    in_quotes = _in_quotes_after(left, gap, draft.in_quotes)
                     if in_quotes not in best and _fits(left, gap, right, self.tokenizer):
-                        best[in_quotes] = draft.then(gap, log_probability)
-                longer += best.values() or [draft.then(_PLAIN)]
+                        best[in_quotes] = draft.then(left, gap, log_probability)
+                longer += best.values() or [draft.then(left, _PLAIN)]
             longer.sort(key=lambda draft: draft.log_probability, reverse=True)
             drafts = {draft.in_quotes: draft for draft in reversed(longer)}
         return drafts.get(False)
@@ -191,9 +191,9 @@ def _evenly_spaced(captions: Sequence[Aligned]) -> list[Aligned]:
 
 def _gap_cases(caption: Aligned, photo: int) -> Iterator[Case]:
     draft = _Draft()
-    for gap in caption.gaps:
+    for left, gap in zip(["", *caption.tokens], caption.gaps, strict=True):
         yield Case(_gap_features(caption.tokens, draft), gap, photo)
-        draft = draft.then(gap)
+        draft = draft.then(left, gap)
 
 
 def _gap_features(tokens: Sequence[str], draft: _Draft) -> list[str]:
@@ -251,8 +251,10 @@ def _is_after_stop(left: str, gap: str) -> bool:
     return bool(_STOP.fullmatch(left) or _STOP.search(gap))
 
 
-@functools.lru_cache(maxsize=1 << 10)
-def _in_quotes_after(gap: str, in_quotes: bool) -> bool:
+@functools.lru_cache(maxsize=1 << 16)
+def _in_quotes_after(left: str, gap: str, in_quotes: bool) -> bool:
+    if not in_quotes and (left[-1:].isnumeric() or left == UNKNOWN_TOKEN):
+        gap = gap.lstrip('"\u201d')  # inches
     if _OPENING_QUOTE.search(gap):
         return True
     if _CLOSING_QUOTE.search(gap):

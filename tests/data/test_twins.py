@@ -97,6 +97,12 @@ def test_captions_that_would_swamp_a_split_do_not_keep_it_together_and_copies_do
     assert set(splits[::2]) & set(splits[1::2]) >= {"train", "val"}
 
 
+def test_half_of_a_tiny_collection_is_not_held_out_for_sharing_a_caption(tmp_path):
+    captions = [("A cat on a mat",), ("A dog on a log",)] * 7
+    splits = write(tmp_path / "data", photos(14), [""] * 14, captions).splits.tolist()
+    assert "train" in splits[::2] and "train" in splits[1::2]
+
+
 def test_a_copy_that_looks_softer_all_over_is_known_by_its_layout():
     random = np.random.default_rng(0)
     own = random.normal(size=(100, 1, 96)) + random.normal(size=(100, 17, 96))

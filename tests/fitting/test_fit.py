@@ -12,6 +12,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import sfa_jax
+from caption_core.config import settings
 from caption_core.fitting import fit as fitting
 from caption_core.fitting import planning
 from caption_core.runs.checkpoints import Checkpoints
@@ -393,6 +394,17 @@ def test_another_fit_lends_what_it_has_encoded(first, tmp_path, annotator, monke
         sfa_jax.fit(folder / "photos", folder / "captions.csv", tmp_path, like=folder / "run")
     assert annotator.seen == 0
     assert Dataset(tmp_path / "data").fingerprint == Dataset(folder / "run/data").fingerprint
+
+
+def test_a_copy_of_the_encoder_serves_where_the_first_is_gone(first, tmp_path):
+    folder, old = first[0], write_siglip(tmp_path / "old")
+    arguments = (folder / "photos", folder / "captions.csv", tmp_path / "run")
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(fitting, "train_and_evaluate", Mock(side_effect=KeyboardInterrupt))
+        sfa_jax.fit(*arguments, encoder=str(old), grid=4)
+    config = settings.assign(sfa_jax.get_config("sfa_small"), TINY)
+    captioner = sfa_jax.fit(*arguments, config=config, encoder=str(old.rename(tmp_path / "new")))
+    assert captioner.caption([studio.draw("red", seed=99)]) == ["A red wall."]
 
 
 def test_a_new_folder_like_the_old_holds_nothing_of_a_removed_photo(again, annotator, monkeypatch):

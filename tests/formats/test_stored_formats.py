@@ -18,6 +18,7 @@ from caption_core.runs.folder import RunFolder
 from caption_core.runs.upgrade import upgrade
 from input_pipeline import Dataset, prepare
 from tests.photos import studio
+from tests.readers.files import write_json
 from tests.support import PACKAGES, read_log
 
 V1, V2, V3 = (Path(__file__).parent / name for name in ("v1", "v2", "v3"))
@@ -40,9 +41,11 @@ def assert_hypotheses(captioner, images, expected):
 @pytest.mark.parametrize("stored", [V1, V2, V3], ids=["v1", "v2", "v3"])
 def test_the_feature_file_still_gives_the_dataset(stored, tmp_path):
     files = {"--captions": next(stored.glob("captions.*")), "--features": stored / "features.h5"}
-    files |= {"--out": tmp_path / "new", "--min-count": 2}
+    old = Dataset(stored / "dataset")
+    splits = write_json(tmp_path / "s.json", dict(zip(old.file_names, old.splits, strict=True)))
+    files |= {"--out": tmp_path / "new", "--min-count": 2, "--splits": splits}
     prepare.main([f"{flag}={value}" for flag, value in files.items()])
-    old, new = Dataset(stored / "dataset"), Dataset(tmp_path / "new")
+    new = Dataset(tmp_path / "new")
     assert (old.ids, old.schema.vocabulary) == (new.ids, new.schema.vocabulary)
     for index in range(len(old)):
         assert old.captions(index) == new.captions(index)

@@ -36,6 +36,8 @@ STYLES = {
     " auf der Straße| im Park|, weil es regnet/.",
     "quotes": 'A sign|A T-shirt|The dogs\' bowl/ says "Stop"| says "No Entry"| reads “Go”| is red/'
     " in white| for $5| at 5:30| (50% off)/!",
+    "inches": 'A red ball|A green box|A "Go" sign/, 2" wide|, 3.5" tall|, 8x10"| by "Route 66"'
+    "/ in oak| on a mat|/.",
     "french": "L’eau|Un chien|Une île/ près de l’église| sous « la Lune »| : bleu/ ici| à Nice/ !",
     "turkish": "İki kedi|Bir köpek|Üç kuş/ İzmir'de| Ankara'da| evde/ uyuyor| koşuyor| var/.",
     "spanish": "¡Un perro|¡Un gato|¡Una vaca/ corre| salta| come/ aquí| en Perú| allí/!",
@@ -73,6 +75,12 @@ def test_a_quote_that_opens_is_closed():
     writer = learnt(['A sign says "stop" here.', 'A sign says "go" here.'] * 5)
     for caption in ("a sign says", "a sign says here a sign", "stop here", "says says go go"):
         assert rewritten(writer, caption).count('"') in (0, 2, 4)
+
+
+def test_an_inch_mark_opens_no_quote():
+    captions = [f'A {colour} ball, {n}" wide.' for colour in ("red", "blue") for n in (2, 3, 4)]
+    writer = learnt(captions)
+    assert [rewritten(writer, caption) for caption in captions] == captions
 
 
 def test_tokens_that_the_user_split_stay_as_they_are():
