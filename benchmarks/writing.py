@@ -7,10 +7,10 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from caption_core.writing.writer import Writer
 from input_pipeline.text.alignment import Aligned, align, tidied
 from input_pipeline.text.languages import choose_tokenizer
 from input_pipeline.text.vocabulary import Vocabulary
-from input_pipeline.text.writer import Writer
 
 
 def main() -> None:

@@ -33,7 +33,7 @@ from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
 from input_pipeline.photos.completion import Completer
-from input_pipeline.photos.examples import PhotoReader, recipe_for_photos, with_encoder_copy
+from input_pipeline.photos.examples import PhotoReader, extractor_for_photos, with_encoder_copy
 from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, Photo, list_photos, photo_at
 from input_pipeline.text.vocabulary import END
 
@@ -374,14 +374,14 @@ class Captioner:
     @functools.cached_property
     def _match(self) -> Callable[[list[Any], list[Example], list[str]], list[float]]:
         """The run's own encoder has read each photo already, and serves if it is a SigLIP."""
-        from caption_core.matching import Matcher, can_match
+        from caption_core.matching import PhotoMatch, can_match
 
-        encoder = recipe_for_photos(self.schema, self.inputs, self.runs[0]).encoder
+        encoder = extractor_for_photos(self.schema, self.inputs, self.runs[0]).encoder
         copy = self._copies.get("encoder")
         if can_match(encoder.folder("encoder", copy)):
-            own = Matcher(encoder, copy).of_embeddings
+            own = PhotoMatch(encoder, copy).of_embeddings
             return lambda _, examples, texts: own([each.features[0] for each in examples], texts)
-        other = Matcher()
+        other = PhotoMatch()
         return lambda photos, _, texts: other(photos, texts)
 
     def _rules(self, constraints: Constraints) -> TokenRules | None:

@@ -39,10 +39,10 @@ def match(
         raise UserError("match takes two lists. For one pair, call match([photo], [caption]).")
     photos, captions = list(photos), list(captions)
     _check_pairs(photos, captions)
-    return Matcher(os.fspath(encoder))(photos, captions) if photos else []
+    return PhotoMatch(os.fspath(encoder))(photos, captions) if photos else []
 
 
-class Matcher:
+class PhotoMatch:
     """`match`, with its model kept loaded. A tower is loaded when it is first needed.
 
     Attributes:

@@ -103,12 +103,12 @@ def _matches(
     photos: list[CaptionedImage],
     systems: list[list[str]],
 ) -> "Matches":
-    from caption_core.matching import Matcher
+    from caption_core.matching import PhotoMatch
     from caption_core.scoring.photos import files_of
     from caption_core.scoring.scorecard import Matches
 
     files, count = files_of(references.images, photos, args.photos), len(references.images)
-    matcher = Matcher(args.encoder) if args.encoder else Matcher()
+    matcher = PhotoMatch(args.encoder) if args.encoder else PhotoMatch()
     # In one call, which encodes each photo once.
     values = matcher(files * len(systems), [text for captions in systems for text in captions])
     return Matches(matcher.name, [values[n : n + count] for n in range(0, len(values), count)])

@@ -20,7 +20,7 @@ from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import UserError, command_line
 from input_pipeline.readers import recognise
 from input_pipeline.readers.array_folder import read_box_folder
-from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.relations.classifier import RelationClassifier
 
 _Path: TypeAlias = str | os.PathLike[str]
@@ -61,7 +61,7 @@ def prepare_dataset(
     out, report = Path(out).expanduser(), options.new_report()
     with store.new_dataset(out) as writer, contextlib.ExitStack() as opened:
         images = read_images([os.fspath(file) for file in _several(captions)], options, report)
-        matcher = Matcher(images, options.match_by, report)
+        matcher = NameMatcher(images, options.match_by, report)
         sizes = Sizes(matcher, info_files, paths.get("photos"), report)
         extras = {}
         if boxes:

@@ -13,7 +13,7 @@ from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.encoders.smolvlm import SmolVlmFiles
 from input_pipeline.encoders.tensors import config_from
 from input_pipeline.json_files import read_json
-from input_pipeline.photos.extractor import is_recipe, is_tokens
+from input_pipeline.photos.extractor import is_extracted, is_tokens
 from input_pipeline.text.subwords import Subwords
 from input_pipeline.text.tokenizer import Tokenizer
 from input_pipeline.text.vocabulary import START
@@ -119,7 +119,7 @@ _OPENED: dict[str, Base] = {}  # by digest, so that a copy serves wherever the m
 def base_of(schema: Schema) -> Base:
     """The model that made the features, which alone can read them."""
     if not is_tokens(source := schema.sources["features"]):
-        made_by = source["encoder"]["model"] if is_recipe(source) else "elsewhere"
+        made_by = source["encoder"]["model"] if is_extracted(source) else "elsewhere"
         raise UserError(
             f"These features are from {made_by}, and vlm_jax reads only those of a SmolVLM. Use "
             "vlm_jax's fit, or give extract --encoder HuggingFaceTB/SmolVLM-256M-Instruct."

@@ -10,7 +10,7 @@ from benchmarks.ablations.studies import FAMILY_OF_STUDY, Row, Settings, Study, 
 from caption_core.commands.train import parse_value
 from caption_core.comparison.comparison import Comparison
 from caption_core.comparison.datasets import scorable_references
-from caption_core.comparison.runs import Request, Run
+from caption_core.comparison.runs import ComparisonRequest, Run
 from caption_core.comparison.tables import ScoreTable
 from caption_core.config import settings
 from caption_core.family import get_config
@@ -56,7 +56,9 @@ class Experiment:
         return {label: cause for label, cause in causes.items() if cause}
 
     def run(self) -> None:
-        request = Request(self._args.split, str(self._args.data), official=self._args.official)
+        request = ComparisonRequest(
+            self._args.split, str(self._args.data), official=self._args.official
+        )
         for study in self._studies:
             self._write(study, Comparison(self._train(study), request))
 

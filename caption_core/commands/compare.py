@@ -34,10 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.comparison.comparison import Comparison
     from caption_core.comparison.rows import pool
-    from caption_core.comparison.runs import Request, Run
+    from caption_core.comparison.runs import ComparisonRequest, Run
 
     runs = {str(run.folder): run for run in (Run(place, [family]) for place in args.runs)}
-    request = Request(**{name: getattr(args, name) for name in Request._fields})
+    request = ComparisonRequest(**{name: getattr(args, name) for name in ComparisonRequest._fields})
     with contextlib.ExitStack() as outputs:
         files = [outputs.enter_context(new_file(args.out / name)) for name in _FILES if args.out]
         comparison = Comparison(pool(list(runs.values())), request)

@@ -28,10 +28,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
-    from caption_core.fitting.fit import Request, fit_and_evaluate
+    from caption_core.fitting.fit import FitRequest, fit_and_evaluate
     from caption_core.training.trainer import closing_text
 
-    request = Request(
+    request = FitRequest(
         args.photos,
         args.captions,
         args.workdir,

@@ -8,7 +8,7 @@ import numpy as np
 
 from caption_core.comparison.datasets import datasets_of, held_out
 from caption_core.comparison.rows import Rows, differing_settings
-from caption_core.comparison.runs import Request, outcomes_of
+from caption_core.comparison.runs import ComparisonRequest, outcomes_of
 from caption_core.comparison.scores import Scores
 from caption_core.comparison.tables import ScoreTable
 from caption_core.evaluation import training_data
@@ -31,7 +31,7 @@ class Comparison:
       beside_annotator: Of the rows and one annotator, with one reference fewer; or None.
     """
 
-    def __init__(self, rows: Rows, request: Request) -> None:
+    def __init__(self, rows: Rows, request: ComparisonRequest) -> None:
         self.rows, self._request = rows, request
         runs = list(itertools.chain(*rows.values()))
         datasets = datasets_of(runs, request)

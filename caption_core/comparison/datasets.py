@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Sequence
 
-from caption_core.comparison.runs import Request, Run
+from caption_core.comparison.runs import ComparisonRequest, Run
 from caption_core.runs.trained_on import Overlap, overlap
 from caption_core.scoring.references import References, dataset_references
 from input_pipeline import Dataset, UserError
 
 
-def datasets_of(runs: Sequence[Run], request: Request) -> list[Dataset]:
+def datasets_of(runs: Sequence[Run], request: ComparisonRequest) -> list[Dataset]:
     """The requested dataset, or each run's own, which may be found at another run's path."""
     if request.data:
         return [runs[0].folder.open_dataset(request.data)] * len(runs)

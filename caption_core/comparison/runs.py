@@ -27,7 +27,7 @@ from input_pipeline.json_files import read_json
 _ALWAYS_IDLE = ("log_every", "checkpoint_every", "data.loader", "decode.batch_size")
 
 
-class Request(NamedTuple):
+class ComparisonRequest(NamedTuple):
     """Which captions to compare. The fields are the flags of `compare`."""
 
     split: str = "val"
@@ -88,7 +88,7 @@ class Run:
         kept = {k: v for k, v in self.settings.items() if k not in {"seed", *self.idle_keys}}
         return kept | {"data.path": self.fingerprint}
 
-    def stored_outcome(self, dataset: Dataset, request: Request) -> Outcome | str:
+    def stored_outcome(self, dataset: Dataset, request: ComparisonRequest) -> Outcome | str:
         """The stored captions, if they are what the run would write now. If not, the reason."""
         best = Checkpoints(self.folder).best(request.stage)
         weights, wanted = _weights(best.stage, best.step), Decoding.of_run(self._config, best.stage)
@@ -116,7 +116,7 @@ class Run:
             return "it has no stored diversity figures"
         return Outcome(captions, weights, wanted.name(self._config.data.max_words), diversity)
 
-    def obstacle(self, reason: str, request: Request) -> str:
+    def obstacle(self, reason: str, request: ComparisonRequest) -> str:
         """What the user must do about captions that cannot be used for this reason, if anything."""
         if self._code:
             return ""
@@ -129,7 +129,7 @@ class Run:
             f"hand. First run {program_of(self.family, self._program)} evaluate {shlex.join(flags)}"
         )
 
-    def new_outcome(self, reason: str, dataset: Dataset, request: Request) -> Outcome:
+    def new_outcome(self, reason: str, dataset: Dataset, request: ComparisonRequest) -> Outcome:
         """Caption the split, and store the captions as `evaluate` does."""
         assert self._code
         log.info(f"Captioning with {self.folder}, as {reason}.")
@@ -145,7 +145,7 @@ class Run:
 
 
 def outcomes_of(
-    runs: Sequence[Run], datasets: Sequence[Dataset], request: Request
+    runs: Sequence[Run], datasets: Sequence[Dataset], request: ComparisonRequest
 ) -> list[Outcome]:
     """Each run's captions of its dataset. All that is in the way is named before any decoding."""
     stored = [run.stored_outcome(d, request) for run, d in zip(runs, datasets, strict=True)]

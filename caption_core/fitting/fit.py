@@ -37,7 +37,7 @@ Place: TypeAlias = str | os.PathLike[str]
 PHASES = ("Reading the captions", "Encoding the photos", "Building the dataset", "Training")
 
 
-class Request(NamedTuple):
+class FitRequest(NamedTuple):
     photos: Sequence[str]
     captions: Sequence[str]
     workdir: Place
@@ -85,7 +85,7 @@ def fit(
       options: The command's other flags, such as `encoder`, `splits` or `skip_missing`.
     """
     of_photos = {f.name for f in dataclasses.fields(PhotoOptions)}
-    request = Request(
+    request = FitRequest(
         _listed(photos),
         _listed(captions),
         workdir,
@@ -104,7 +104,7 @@ def fit(
     return load(workdir, family=family, encoder=copy)
 
 
-def fit_and_evaluate(request: Request, family: Family) -> Fitted:
+def fit_and_evaluate(request: FitRequest, family: Family) -> Fitted:
     log_to_stderr()
     if is_url(request.workdir) or str(request.workdir).startswith("/gcs/"):
         raise UserError("fit renames folders, which a bucket cannot. Give a local --workdir.")
@@ -118,7 +118,7 @@ def fit_and_evaluate(request: Request, family: Family) -> Fitted:
 
 
 def _fit(
-    request: Request, family: Family, workdir: Workdir, open_workdir: Callable[[], None]
+    request: FitRequest, family: Family, workdir: Workdir, open_workdir: Callable[[], None]
 ) -> Fitted:
     if RunFolder(workdir.path).has_begun:
         RunFolder(workdir.path).read(family)  # which refuses another family's

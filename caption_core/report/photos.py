@@ -8,7 +8,7 @@ from PIL import Image
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log, some_of
 from input_pipeline.photos.pixels import decode, memory_for
-from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.photo_files import find_photos, photo_at
 from input_pipeline.readers.records import CaptionedImage
 
@@ -20,7 +20,9 @@ def match_photos(folder: Path, dataset: Dataset, images: Sequence[int]) -> list[
         for names in zip(dataset.ids, dataset.file_names, strict=True)
     ]
     files = (p.relative_to(folder).as_posix() for p in find_photos(folder))
-    found = {n: folder / name for name, n in Matcher(entries, "name").match(files, folder).items()}
+    found = {
+        n: folder / name for name, n in NameMatcher(entries, "name").match(files, folder).items()
+    }
     missing = [dataset.file_names[index] for index in images if index not in found]
     if len(missing) == len(images):
         raise UserError(

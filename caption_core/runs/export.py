@@ -23,7 +23,7 @@ from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log
 from input_pipeline.outputs import new_folder
 from input_pipeline.photos.examples import with_encoder_copy
-from input_pipeline.photos.extractor import first_object, is_recipe
+from input_pipeline.photos.extractor import first_object, is_extracted
 from input_pipeline.relations.classifier import is_learned
 
 
@@ -130,7 +130,7 @@ def _needed(schema: Schema, inputs: Collection[str], vocabulary: Vocabulary) -> 
     schema = schema.for_export()
     sources, fields = schema.sources, {"features", "boxes", *inputs}
     relation_model = "relations" in inputs and is_learned(sources["relations"])
-    if relation_model or is_recipe(sources.get("labels")):  # extract's, or words that it knows
+    if relation_model or is_extracted(sources.get("labels")):  # extract's, or words that it knows
         fields.add("labels")
     if first_object(sources.get("labels")):  # the concepts name a new photo's objects
         fields.add("concepts")
@@ -153,6 +153,6 @@ def _assets(run: RunFolder, schema: Schema) -> dict[str, bytes]:
     names = ["familiarity.npz"] * (folder / "familiarity.npz").exists()
     names += ["concepts.npz"] * ("concepts" in sources)
     names += ["relations.json", "relations.npz"] * is_learned(sources.get("relations"))
-    recipes = [source for source in sources.values() if is_recipe(source)]
+    recipes = [source for source in sources.values() if is_extracted(source)]
     names += [f"clusters-{recipe['clusters']}.npz" for recipe in recipes if "clusters" in recipe]
     return {name: (folder / name).read_bytes() for name in names}

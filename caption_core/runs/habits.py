@@ -15,11 +15,11 @@ from ml_collections import ConfigDict
 from caption_core.decoding.repeats import Repeats, hash_of
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.subjects import subjects_of
+from caption_core.writing.writer import Writer
 from input_pipeline import Dataset, UserError, Vocabulary
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.json_files import read_json, write_json
 from input_pipeline.text.subwords import Subwords
-from input_pipeline.text.writer import Writer
 
 NAME = "habits.json"
 _FILE = f"{ASSETS_FOLDER}/{NAME}"

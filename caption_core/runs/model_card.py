@@ -15,8 +15,8 @@ from caption_core.scoring.coco import heading, points
 from caption_core.scoring.measuring import KEYS
 from input_pipeline import Schema, UserError, Vocabulary
 from input_pipeline.encoders.pretrained import Pretrained
-from input_pipeline.photos.examples import recipe_for_photos
-from input_pipeline.photos.extractor import is_recipe
+from input_pipeline.photos.examples import extractor_for_photos
+from input_pipeline.photos.extractor import is_extracted
 
 _CARD = """\
 ---
@@ -96,8 +96,8 @@ def model_card(
     schema, loading = stored.schema.for_export(), _loading(family)
     inputs = family.inputs(stored.config, schema)
     try:
-        recipe = recipe_for_photos(schema, inputs, "It")
-        here = recipe_for_photos(stored.schema, inputs, "It")  # with the paths, to measure by
+        recipe = extractor_for_photos(schema, inputs, "It")
+        here = extractor_for_photos(stored.schema, inputs, "It")  # with the paths, to measure by
         models = {role: getattr(recipe, role) for role in ("detector", "encoder")}
         used = {role: _as_text(m) + _size(getattr(here, role)) for role, m in models.items() if m}
         known = family.program or entry_point_of(family.name)
@@ -137,7 +137,7 @@ def model_card(
 def _base_model(family: Family, schema: Schema) -> dict[str, Any]:
     """The Hub's name for the model that the weights adapt. One that only gives features is none."""
     source = schema.sources["features"]
-    if family.encoder and is_recipe(source) and source["encoder"]["revision"]:
+    if family.encoder and is_extracted(source) and source["encoder"]["revision"]:
         return {"base_model": source["encoder"]["model"], "base_model_relation": "adapter"}
     return {}
 

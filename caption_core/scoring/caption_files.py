@@ -12,7 +12,7 @@ from input_pipeline import Dataset, UserError
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
 from input_pipeline.readers.captions import Gathered, check_found, gather, read_entries
-from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.columns import ColumnError, Wanted, is_id_head
@@ -122,7 +122,7 @@ def _matched(
     captioned = [entry for entry in entries.images if entry.captions]
     _check_captions(path, captioned)
     report = _Strict()
-    matcher = Matcher(images, options.match_by, report)
+    matcher = NameMatcher(images, options.match_by, report)
     # File names come first, as the program that wrote the results may have numbered them anew.
     entry_of, position_of = {entry.file_name: entry for entry in captioned}, {}
     has_both = any(entry.file_name != str(entry.id) for entry in captioned)

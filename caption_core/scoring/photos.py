@@ -6,7 +6,7 @@ from pathlib import Path
 from caption_core.scoring.caption_files import Results
 from caption_core.scoring.references import References
 from input_pipeline.errors import UserError, log, some_of
-from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.photo_files import find_photos
 from input_pipeline.readers.records import CaptionedImage
 
@@ -45,7 +45,7 @@ def files_of(
 ) -> list[Path]:
     """Each image's photo, matched by name as `prepare` matches them."""
     names = [photo.file_name for photo in photos]
-    name_at = {n: name for name, n in Matcher(images, "name").match(names, folder).items()}
+    name_at = {n: name for name, n in NameMatcher(images, "name").match(names, folder).items()}
     if missing := [image.file_name for n, image in enumerate(images) if n not in name_at]:
         raise UserError(f"{folder} lacks the photos {some_of(missing)}. Check --photos.")
     return [folder / name_at[n] for n in range(len(images))]

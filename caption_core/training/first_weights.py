@@ -14,7 +14,7 @@ from caption_core.training.transfer import transfer_weights
 from input_pipeline import Dataset, Schema, UserError
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.errors import log
-from input_pipeline.photos.extractor import Extractor, is_recipe
+from input_pipeline.photos.extractor import Extractor, is_extracted
 from input_pipeline.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN
 
 _CALIBRATION_IMAGES = 256
@@ -71,7 +71,7 @@ def _embed_words(schema: Schema, tokens: np.ndarray, copy: str | None) -> np.nda
     from input_pipeline.encoders.loading import is_siglip, load_encoder
 
     source, vocabulary = schema.sources["features"], schema.vocabulary
-    if not is_recipe(source):
+    if not is_extracted(source):
         return None
     try:
         folder = Extractor.of(source, "features", "The dataset").encoder.folder("encoder", copy)

@@ -14,15 +14,15 @@ from input_pipeline.building.image_sizes import Sizes
 from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import INPUTS, FeatureScale, same_source
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.photos.extractor import is_recipe
+from input_pipeline.photos.extractor import is_extracted
 from input_pipeline.readers import sgb, validation
-from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.records import (
+    ArrayRow,
     Arrays,
     FeatureStream,
     ImageFeatures,
     ReadingReport,
-    Row,
     RowFile,
     Size,
 )
@@ -60,7 +60,7 @@ class Join:
 
     def __init__(
         self,
-        matcher: Matcher,
+        matcher: NameMatcher,
         features: Sequence[RowFile],
         extras: Mapping[str, RowFile],
         sizes: Sizes,
@@ -106,11 +106,11 @@ class Join:
             self._where, entries, self._sources, self._names, self._assets, scale=self._scale
         )
 
-    def _find_rows(self, kind: str, files: Sequence[RowFile]) -> dict[int, list[Row]]:
+    def _find_rows(self, kind: str, files: Sequence[RowFile]) -> dict[int, list[ArrayRow]]:
         """Each image's rows, by its position."""
         found = collections.defaultdict(list)
         for file in files:
-            says = "name" if is_recipe(file.source) else None  # extract knows no ids
+            says = "name" if is_extracted(file.source) else None  # extract knows no ids
             position_of = self._matcher.match((row.key for row in file.rows), file.path, says)
             for row in file.rows:
                 if row.key in position_of:
@@ -145,7 +145,7 @@ class Join:
             yield entry
 
     def _first_good_row(self, position: int) -> ImageFeatures | None:
-        kept: tuple[Row, Arrays, ImageFeatures] | None = None
+        kept: tuple[ArrayRow, Arrays, ImageFeatures] | None = None
         for row in self._rows["features"][position]:
             try:
                 arrays = row.read()
@@ -158,7 +158,7 @@ class Join:
                 self._report.bad_row(f"{row}: {error}")
         return kept[2] if kept else None
 
-    def _regions(self, arrays: Arrays, position: int, row: Row) -> ImageFeatures:
+    def _regions(self, arrays: Arrays, position: int, row: ArrayRow) -> ImageFeatures:
         if arrays["features"].size and _Layout.of(arrays) != self._layout:
             raise ValueError(
                 f"it has {_Layout.of(arrays)}, and the other rows have {self._layout}. "
@@ -172,7 +172,7 @@ class Join:
             except ValueError as error:
                 raise ValueError(f"for its boxes, {box_rows[0].where}: {error}") from None
         # Those of extract always are, even in a photo too small to tell by.
-        is_ours = is_recipe(self._sources["features"]) and "boxes" not in self._rows
+        is_ours = is_extracted(self._sources["features"]) and "boxes" not in self._rows
         in_pixels = "boxes" in fields and (is_ours or validation.are_pixels(fields["boxes"]))
         own_size = fields.pop("size", None)
         size = (
@@ -193,7 +193,9 @@ class Join:
         size = self._sizes.of(position, is_needed)
         return validation.image_size(np.array(size, float)) if size and is_needed else size
 
-    def _annotated(self, entry: ImageFeatures, position: int, rows: list[Row]) -> ImageFeatures:
+    def _annotated(
+        self, entry: ImageFeatures, position: int, rows: list[ArrayRow]
+    ) -> ImageFeatures:
         regions = len(entry.example.features)
         try:
             fields = _read_agreeing(rows)
@@ -265,14 +267,14 @@ def _common_layout(files: Sequence[RowFile]) -> tuple[_Layout, int, list[np.ndar
     return expected, sum(image_bytes) // len(image_bytes), sample
 
 
-def _read_agreeing(rows: Sequence[Row]) -> Arrays:
+def _read_agreeing(rows: Sequence[ArrayRow]) -> Arrays:
     arrays = rows[0].read()
     for row in rows[1:]:
         _check_same(arrays, row.read(), row)
     return arrays
 
 
-def _check_same(arrays: Arrays, others: Arrays, other_row: Row) -> None:
+def _check_same(arrays: Arrays, others: Arrays, other_row: ArrayRow) -> None:
     if arrays.keys() != others.keys() or any(
         not np.array_equal(values, others[name]) for name, values in arrays.items()
     ):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from input_pipeline.errors import UserError
 from input_pipeline.photos.pixels import upright_size
-from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.photo_files import find_photos
 from input_pipeline.readers.plain_text import describe, parse_json, read_text
 from input_pipeline.readers.records import ReadingReport, Size
@@ -15,7 +15,11 @@ class Sizes:
     """From the captions file, else from COCO image-info files, else from the photos."""
 
     def __init__(
-        self, matcher: Matcher, info_files: list[Path], photos: Path | None, report: ReadingReport
+        self,
+        matcher: NameMatcher,
+        info_files: list[Path],
+        photos: Path | None,
+        report: ReadingReport,
     ) -> None:
         self._images = matcher.images
         self._listed: dict[int, Size | None] = {}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.data import twins
-from input_pipeline.photos.extractor import is_recipe
+from input_pipeline.photos.extractor import is_extracted
 
 _LAYOUT_SIZE, _FEWEST_CELLS = 512, 16
 # Halving a photo moved its layout by up to 1.09, and 0.82 of the way to its eighth neighbour.
@@ -29,7 +29,7 @@ class Looks:
 
     def __init__(self, source: Any, count: int) -> None:
         grid, tokens = (
-            source.get(key, 0) if is_recipe(source) else 0 for key in ("grid", "tokens")
+            source.get(key, 0) if is_extracted(source) else 0 for key in ("grid", "tokens")
         )
         self._cells = slice(1, 1 + grid**2) if grid else slice(tokens**2)
         self.sketches = np.zeros((count, twins.SKETCH_SIZE), np.float16)

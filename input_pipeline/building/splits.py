@@ -10,7 +10,7 @@ from typing import NamedTuple
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.captions import in_two_splits, read_captions_files, read_split_list
-from input_pipeline.readers.image_names import Matcher, identity
+from input_pipeline.readers.image_names import NameMatcher, identity
 from input_pipeline.readers.records import (
     SPLIT_OF_NAME,
     SPLITS,
@@ -49,7 +49,7 @@ def with_given_splits(
 ) -> list[CaptionedImage]:
     """Apply --splits. Within a split, either all images that remain have captions or none has."""
     if options.splits:
-        images = _apply_lists(Matcher(images, options.match_by, report), options, report)
+        images = _apply_lists(NameMatcher(images, options.match_by, report), options, report)
     if options.val_fraction and any(image.split == "val" for image in images):
         raise UserError("The data has a val split of its own. Leave out --val-fraction.")
     captioned = {image.split for image in images if image.captions}
@@ -67,7 +67,7 @@ def with_given_splits(
 
 
 def _apply_lists(
-    matcher: Matcher, options: CaptionOptions, report: ReadingReport
+    matcher: NameMatcher, options: CaptionOptions, report: ReadingReport
 ) -> list[CaptionedImage]:
     listed: dict[int | str, CaptionedImage] = {}  # by position, or by name if it has no captions
     for argument in map(str, options.splits):

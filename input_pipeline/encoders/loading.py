@@ -10,7 +10,7 @@ from input_pipeline.encoders.pretrained import Pretrained, require_extra
 from input_pipeline.json_files import read_json
 
 if TYPE_CHECKING:
-    from input_pipeline.encoders.siglip_encoder import TextTower
+    from input_pipeline.encoders.siglip_encoder import TextEmbedder
 
 _SIGLIPS = ("siglip", "siglip2", "siglip_vision_model", "siglip2_vision_model")
 _SMOLVLMS = ("idefics3", "smolvlm")
@@ -22,7 +22,7 @@ class Encoder(Protocol):
     side: int  # of the square that photos are squeezed to; none is cropped, so boxes keep place
     batch_size: int  # that suits the devices
     device: str  # for messages
-    text: "TextTower | None"
+    text: "TextEmbedder | None"
 
     @property
     def width(self) -> int: ...

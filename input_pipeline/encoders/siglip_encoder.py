@@ -19,7 +19,7 @@ from input_pipeline.encoders.placement import Placement
 from input_pipeline.encoders.pretrained import digest
 from input_pipeline.encoders.regions import patch_shares, squeeze
 from input_pipeline.encoders.siglip_files import SiglipFiles
-from input_pipeline.encoders.siglip_tokenizer import Tokenizer
+from input_pipeline.encoders.siglip_tokenizer import SiglipTokenizer
 from input_pipeline.errors import log
 from input_pipeline.json_files import write_whole
 from input_pipeline.readers.numpy_files import load_arrays
@@ -30,7 +30,7 @@ class SiglipEncoder:
         self._files, self._placement = SiglipFiles(folder), placement or Placement()
         self.side, self.device = self._files.vision.image_size, str(self._placement)
         self.width, self.batch_size = self._files.vision.hidden_size, self._placement.photos_at_once
-        self.text = TextTower(self._files, self._placement) if self._files.text else None
+        self.text = TextEmbedder(self._files, self._placement) if self._files.text else None
 
     def squeeze(self, photo: Image.Image) -> Image.Image:
         return squeeze(photo, (self.side, self.side))
@@ -44,7 +44,7 @@ class SiglipEncoder:
         return self._files.vision_tower(self._placement.dtype, self._placement.replicate)
 
 
-class TextTower:
+class TextEmbedder:
     """Embeds texts where a photo's features can be compared with them."""
 
     def __init__(self, files: SiglipFiles, placement: Placement) -> None:
@@ -94,6 +94,6 @@ class TextTower:
     _tower = functools.cached_property(_load_tower)
 
     @functools.cached_property
-    def _tokenizer(self) -> Tokenizer:
+    def _tokenizer(self) -> SiglipTokenizer:
         assert self._files.text is not None
-        return Tokenizer(self._files.folder, self._files.text.max_position_embeddings)
+        return SiglipTokenizer(self._files.folder, self._files.text.max_position_embeddings)

@@ -16,7 +16,7 @@ _END, _PADDING_OF_SIGLIP_2 = 1, 0  # SigLIP 1 pads with its end token
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
-class Tokenizer:
+class SiglipTokenizer:
     def __init__(self, folder: Path, length: int) -> None:
         paths = [folder / name for name in (_OF_SIGLIP_1, *_OF_SIGLIP_2)]
         if not (path := next(filter(Path.exists, paths), None)):

@@ -58,7 +58,7 @@ def with_encoder_copy(schema: Schema, copy: str) -> Schema:
     return dataclasses.replace(schema, sources={**schema.sources, "features": source})
 
 
-def recipe_for_photos(schema: Schema, inputs: Collection[str], where: object) -> Extractor:
+def extractor_for_photos(schema: Schema, inputs: Collection[str], where: object) -> Extractor:
     """The recipe that gives a new photo these `inputs`, or a `UserError` that says why none can."""
     sources = schema.sources
     recipe = Extractor.of(sources["features"], "features", where)
@@ -98,7 +98,7 @@ class PhotoReader:
 
     @functools.cached_property
     def _annotator(self) -> annotators.PhotoAnnotator:
-        recipe = recipe_for_photos(self._schema, self._inputs, self._folder)
+        recipe = extractor_for_photos(self._schema, self._inputs, self._folder)
         fields = {"features", "scenes"}.intersection(self._inputs)
         annotator = annotators.PhotoAnnotator(recipe, fields, self._copies)
         for field, names in annotator.names.items():

@@ -53,7 +53,7 @@ class Extractor:
     @classmethod
     def of(cls, source: Any, field: str, where: object) -> "Extractor":
         """The one in `source`, which made the `field` of the run or dataset `where`."""
-        if not is_recipe(source):
+        if not is_extracted(source):
             origin = json.dumps(source) if source else "files that do not say what made them"
             raise UserError(
                 f"{where} has {field} from {origin}, not from `fit` or `extract`, so the same "
@@ -100,23 +100,23 @@ class Extractor:
         return own_levels(values, no_data)
 
 
-def is_recipe(source: Any) -> bool:
+def is_extracted(source: Any) -> bool:
     return isinstance(source, dict) and source.get("name") == NAME
 
 
 def is_grid(source: Any) -> bool:
-    return is_recipe(source) and "grid" in source
+    return is_extracted(source) and "grid" in source
 
 
 def starts_with_whole(source: Any) -> bool:
     """Whether a photo's first region is known to be all of it."""
-    return is_recipe(source) and "tokens" not in source
+    return is_extracted(source) and "tokens" not in source
 
 
 def is_tokens(source: Any) -> bool:
-    return is_recipe(source) and "tokens" in source
+    return is_extracted(source) and "tokens" in source
 
 
 def first_object(source: Any) -> int:
     """The row at which a photo's objects begin, or 0 if `source` finds none among its cells."""
-    return 1 + source["grid"] ** 2 if is_recipe(source) and "objects" in source else 0
+    return 1 + source["grid"] ** 2 if is_extracted(source) and "objects" in source else 0

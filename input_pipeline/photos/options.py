@@ -20,7 +20,7 @@ from input_pipeline.photos.extractor import (
     OBJECTS,
     Extractor,
 )
-from input_pipeline.readers.feature_file import read_recipe
+from input_pipeline.readers.feature_file import read_extractor
 
 _ALLOWED = {
     "regions": (("objects", "grid", "detector"), "objects, grid or detector"),
@@ -86,7 +86,7 @@ class PhotoOptions:
         """What made the `field` of the run, dataset or feature file `like`, and its clusters."""
         like = Path(self.like or "").expanduser()
         if like.is_file():
-            source, assets = read_recipe(like)
+            source, assets = read_extractor(like)
             found = Extractor.of(source, field, like)
             if field == "features" and not (found.detector or found.grid or found.tokens):
                 raise UserError(

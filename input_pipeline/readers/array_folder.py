@@ -8,7 +8,7 @@ import numpy as np
 
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.numpy_files import load_arrays
-from input_pipeline.readers.records import Arrays, Row, RowFile
+from input_pipeline.readers.records import ArrayRow, Arrays, RowFile
 
 
 def read_feature_folder(folder: Path) -> RowFile:
@@ -19,11 +19,11 @@ def read_box_folder(folder: Path) -> RowFile:
     return RowFile(folder, rows_of_folder(folder, _read_boxes))
 
 
-def rows_of_folder(folder: Path, read: Callable[[Path], Arrays]) -> list[Row]:
+def rows_of_folder(folder: Path, read: Callable[[Path], Arrays]) -> list[ArrayRow]:
     # Hidden files include the ._name.npy that macOS leaves beside each file it copies.
     paths = sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=str)
     rows = [
-        Row(path.stem, str(path), functools.partial(read, path))
+        ArrayRow(path.stem, str(path), functools.partial(read, path))
         for path in paths
         if path.suffix.lower() in (".npy", ".npz")
     ]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers import sources, tfds_captions
 from input_pipeline.readers.captions import check_found, check_repeats, gather
-from input_pipeline.readers.image_names import Matcher, is_photo
+from input_pipeline.readers.image_names import NameMatcher, is_photo
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo, find_files, photo_at, photos_among
 from input_pipeline.readers.records import CaptionedImage, ReadingReport, divide, splits_of_paths
@@ -40,7 +40,7 @@ def read_collection(
     held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
     photo_named = {photo.name: photo for photo in loose.values()} | held
     where = some_of(photos)
-    matcher = Matcher(gathered.images, options.match_by, report)
+    matcher = NameMatcher(gathered.images, options.match_by, report)
     position_of = matcher.match(photo_named, where, says="name")
     if not position_of:
         raise matcher.nothing_matches(photo_named, where)

@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.readers.records import Arrays, Row, RowFile
+from input_pipeline.readers.records import ArrayRow, Arrays, RowFile
 from input_pipeline.readers.validation import MAX_ROW_BYTES
 
 REGION_FIELDS = ("features", "boxes", "size", "labels", "scenes")
@@ -47,11 +47,13 @@ def read_feature_file(path: Path, wanted: Sequence[str], opened: contextlib.Exit
         if field in fields and field not in names:
             raise UserError(f"{path} has {field} but no root attribute {attribute}. Add it.")
     keys = [key for key, _, field in stored if field == wanted[0]]
-    rows = [Row(key, str(path), functools.partial(_read_row, file, key, fields)) for key in keys]
+    rows = [
+        ArrayRow(key, str(path), functools.partial(_read_row, file, key, fields)) for key in keys
+    ]
     return RowFile(path, rows, recipe, names, assets)
 
 
-def read_recipe(path: Path) -> tuple[Any, dict[str, bytes]]:
+def read_extractor(path: Path) -> tuple[Any, dict[str, bytes]]:
     """What made a feature file, and its assets."""
     with _reading(path), h5py.File(path) as file:
         return _recipe_and_assets(file)

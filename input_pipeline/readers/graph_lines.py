@@ -8,7 +8,7 @@ import numpy as np
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.plain_text import as_id, as_text, describe, json_lines, read_text
-from input_pipeline.readers.records import ReadingReport, Row, RowFile
+from input_pipeline.readers.records import ArrayRow, ReadingReport, RowFile
 
 SOURCE = {"name": "json-lines"}
 
@@ -37,7 +37,7 @@ def read_graph_lines(path: Path, encoding: str, report: ReadingReport) -> RowFil
     renumbered = np.argsort([number_of[name] for name in names])
     for _, _, relations in graphs:
         relations[:, 1] = renumbered[relations[:, 1]]
-    rows = [Row(key, where, functools.partial(dict, relations=r)) for key, where, r in graphs]
+    rows = [ArrayRow(key, where, functools.partial(dict, relations=r)) for key, where, r in graphs]
     return RowFile(path, rows, SOURCE, {"relations": names})
 
 

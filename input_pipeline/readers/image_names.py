@@ -136,7 +136,7 @@ def _closeness(key: _Name, name: _Name) -> tuple[int, ...]:
     return key.stem == name.stem, shared, *same
 
 
-class Matcher:
+class NameMatcher:
     """Matches other files' keys to `images`, as "name", "id" or "stem" if `by` says which."""
 
     def __init__(

@@ -104,7 +104,7 @@ class FeatureStream(NamedTuple):
     scale: FeatureScale = UNSCALED  # that the entries have been given
 
 
-class Row(NamedTuple):
+class ArrayRow(NamedTuple):
     """One image in a file of arrays, found but not yet read."""
 
     key: str  # what that file calls the image
@@ -119,7 +119,7 @@ class RowFile(NamedTuple):
     """A file or folder of features, boxes, graphs or scenes."""
 
     path: Path
-    rows: Sequence[Row]
+    rows: Sequence[ArrayRow]
     source: Any = None  # what made it, as in Schema; None where the format does not say
     names: Mapping[str, tuple[str, ...]] = {}
     assets: Mapping[str, bytes] = {}  # files that `source` needs to annotate a new image, by name

@@ -10,7 +10,7 @@ import pybase64
 from tqdm import tqdm
 
 from input_pipeline.errors import UserError
-from input_pipeline.readers.records import Arrays, Row, RowFile
+from input_pipeline.readers.records import ArrayRow, Arrays, RowFile
 from input_pipeline.readers.validation import MAX_ROW_BYTES
 
 _BOTTOM_UP = ("id", "width", "height", "count", "boxes", "features")
@@ -30,7 +30,7 @@ def read_region_tsv(path: Path) -> RowFile:
     return RowFile(path, rows, names={"labels": _LXMERT_LABELS})
 
 
-def _find_rows(path: Path) -> Iterator[Row]:
+def _find_rows(path: Path) -> Iterator[ArrayRow]:
     start = 0
     with path.open("rb") as file:
         for number, stop in enumerate(_line_ends(path), 1):
@@ -44,7 +44,7 @@ def _find_rows(path: Path) -> Iterator[Row]:
                     "bytes. Check that the file has its line ends, or keep fewer regions."
                 )
             if head.strip() and key.lower() not in _HEADER_IDS:
-                yield Row(key, where, functools.partial(_read_row, path, start, stop - start))
+                yield ArrayRow(key, where, functools.partial(_read_row, path, start, stop - start))
             start = stop
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from input_pipeline.errors import UserError
 from input_pipeline.readers.numpy_files import load_arrays
 from input_pipeline.readers.plain_text import as_id, describe
-from input_pipeline.readers.records import Row, RowFile
+from input_pipeline.readers.records import ArrayRow, RowFile
 
 _MAX_BYTES = 2**31  # it is read whole; COCO's 365 scenes take 0.36 GB in float64
 
@@ -31,7 +31,9 @@ def read_scene_file(path: Path) -> RowFile:
             f"{path}: {describe(error)}. Save ids, and probabilities with a row for each id."
         ) from None
     rows = [
-        Row(key, f"{path}, row {number}", functools.partial(dict, scenes=probabilities[number]))
+        ArrayRow(
+            key, f"{path}, row {number}", functools.partial(dict, scenes=probabilities[number])
+        )
         for number, key in enumerate(keys)
     ]
     return RowFile(path, rows, names={"scenes": names})

@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.plain_text import describe, parse_json, read_text
-from input_pipeline.readers.records import MAX_RELATIONS, Arrays, Row, RowFile, Size
+from input_pipeline.readers.records import MAX_RELATIONS, ArrayRow, Arrays, RowFile, Size
 
 SOURCE = {"name": "scene-graph-benchmark", "version": 1}
 PREDICTIONS, INFO = "custom_prediction.json", "custom_data_info.json"
@@ -32,7 +32,7 @@ def read_sgb(path: Path, info_file: Path | None) -> RowFile:
                 if not key.isdecimal() or int(key) >= len(files):
                     raise ValueError(f"idx_to_files lists only {len(files):,} photos")
                 name = files[int(key)]
-                rows.append(Row(name, where, functools.partial(dict, _best_pairs(entry))))
+                rows.append(ArrayRow(name, where, functools.partial(dict, _best_pairs(entry))))
         except (ijson.JSONError, UnicodeError) as error:
             raise UserError(
                 f"{path} is truncated or corrupt after {len(rows):,} images "

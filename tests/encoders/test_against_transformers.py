@@ -10,7 +10,7 @@ from PIL import Image
 from input_pipeline.encoders.loading import load_encoder
 from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.encoders.regions import grid_boxes, patch_shares
-from input_pipeline.encoders.siglip_tokenizer import Tokenizer
+from input_pipeline.encoders.siglip_tokenizer import SiglipTokenizer
 from tests.encoders.tiny import LENGTH, PIECES, SIZES
 
 pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("in_float32")]
@@ -103,9 +103,9 @@ def test_published_weights_and_tokenizers(name, transformers, tmp_path):
     encoder, processor = load_encoder(folder), transformers.AutoProcessor.from_pretrained(folder)
     lower = [text.lower() for text in TEXTS]
     ids = processor.tokenizer(lower, padding="max_length", max_length=64, truncation=True).input_ids
-    assert Tokenizer(folder, 64)(TEXTS).tolist() == ids
+    assert SiglipTokenizer(folder, 64)(TEXTS).tolist() == ids
     processor.save_pretrained(tmp_path)  # as after fine-tuning
-    assert Tokenizer(tmp_path, 64)(TEXTS).tolist() == ids
+    assert SiglipTokenizer(tmp_path, 64)(TEXTS).tolist() == ids
     check_photos(encoder, model, processor.image_processor)
     check_texts(encoder, model, TEXTS[:4], ids[:4])
 
@@ -142,4 +142,4 @@ def test_other_shapes_in_shards_of_bfloat16(shape, transformers, tiny, tmp_path)
     check_photos(encoder, model, processor, has_head=shape not in ("no head", "a classifier"))
     assert (encoder.text is not None) == hasattr(model, "text_model")
     if encoder.text:
-        check_texts(encoder, model, TEXTS[:2], Tokenizer(folder, LENGTH)(TEXTS[:2]))
+        check_texts(encoder, model, TEXTS[:2], SiglipTokenizer(folder, LENGTH)(TEXTS[:2]))

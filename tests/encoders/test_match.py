@@ -10,9 +10,9 @@ from PIL import Image
 
 import tcic_jax
 from caption_core import matching, score
-from caption_core.matching import Matcher, match
+from caption_core.matching import PhotoMatch, match
 from input_pipeline import UserError, prepare_dataset
-from input_pipeline.encoders.siglip_encoder import SiglipEncoder, TextTower
+from input_pipeline.encoders.siglip_encoder import SiglipEncoder, TextEmbedder
 from tests.encoders import by_hand
 from tests.encoders.tiny import SIDE, random_weights
 from tests.photos.studio import command, run_extract
@@ -43,7 +43,7 @@ def inputs_of(monkeypatch, owner, name):
 def test_each_pair_gets_its_cosine_and_nothing_is_encoded_twice(tiny, paths, monkeypatch):
     monkeypatch.setattr(matching, "_TEXTS_AT_ONCE", 2)
     photos_seen = inputs_of(monkeypatch, SiglipEncoder, "encode")
-    texts_seen = inputs_of(monkeypatch, TextTower, "embed")
+    texts_seen = inputs_of(monkeypatch, TextEmbedder, "embed")
     image = Image.fromarray(PHOTOS[5])
     photos = [*paths[:5], image, str(tiny / ".." / "0.png"), image]
     texts = ["a dog", "two cats", "a bird", "a dog", "a bird", "two cats", "two cats", "a dog"]
@@ -59,7 +59,7 @@ def test_each_pair_gets_its_cosine_and_nothing_is_encoded_twice(tiny, paths, mon
 
 def test_a_stream_of_stored_features_remembers_a_bounded_number_of_texts(tiny, monkeypatch):
     monkeypatch.setattr(matching, "_TEXTS_KEPT", 2)
-    seen, matcher = inputs_of(monkeypatch, TextTower, "embed"), Matcher(str(tiny))
+    seen, matcher = inputs_of(monkeypatch, TextEmbedder, "embed"), PhotoMatch(str(tiny))
     for text in ["a dog", "a dog", "a cat", "a dog", "a bird", "a dog"]:
         expected = EMBEDDINGS[0] @ by_hand.text_embedding(tiny, text)
         found = matcher.of_embeddings([np.float16(4 * EMBEDDINGS[0])], [text])
@@ -78,7 +78,7 @@ def test_a_stream_of_stored_features_remembers_a_bounded_number_of_texts(tiny, m
 )
 def test_a_long_text_gets_the_mean_of_its_parts_matches(tiny, parts, between):
     each = [EMBEDDINGS[0] @ by_hand.text_embedding(tiny, part) for part in parts]
-    found = Matcher(str(tiny)).of_embeddings(EMBEDDINGS[:1], [between.join(parts)])
+    found = PhotoMatch(str(tiny)).of_embeddings(EMBEDDINGS[:1], [between.join(parts)])
     assert found == pytest.approx([np.average(each, weights=list(map(len, parts)))], abs=2e-5)
 
 

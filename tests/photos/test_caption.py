@@ -17,7 +17,7 @@ from caption_core.commands.main import run_verb
 from caption_core.commands.row_files import write_rows
 from caption_core.modeling.model import weights_of
 from input_pipeline import Dataset, Example, UserError, prepare
-from input_pipeline.photos.examples import recipe_for_photos
+from input_pipeline.photos.examples import extractor_for_photos
 from tests.photos import studio
 from tests.photos.studio import COLOURS, command
 from tests.readers.files import write_lines
@@ -311,6 +311,8 @@ def test_only_inputs_that_the_model_reads_must_come_from_photos(data, field, sou
     schema = data.dataset.schema
     schema = dataclasses.replace(schema, sources={**schema.sources, field: source})
     with pytest.raises(UserError, match=cause):
-        recipe_for_photos(schema, ["features", field], "The run")
+        extractor_for_photos(schema, ["features", field], "The run")
     if field != "features":
-        assert recipe_for_photos(schema, ["features"], "The run").source == schema.sources["boxes"]
+        assert (
+            extractor_for_photos(schema, ["features"], "The run").source == schema.sources["boxes"]
+        )

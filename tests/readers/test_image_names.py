@@ -5,7 +5,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from input_pipeline import UserError
-from input_pipeline.readers.image_names import Matcher
+from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from tests.readers import files
 
@@ -47,7 +47,7 @@ def test_no_image_is_matched_to_anothers_key(world, spell, data):
     captioned, stored = data.draw(st.permutations([some, everything]))
     images = images_of({world[n][0]: "".join(world[n][1]) for n in captioned})
     try:
-        found = Matcher(images).match([keys[n] for n in stored], "file")
+        found = NameMatcher(images).match([keys[n] for n in stored], "file")
     except UserError as error:
         assert "could" in str(error)
         return
@@ -117,7 +117,7 @@ SHIFTED = {1: "2.jpg", 2: "3.jpg", 3: "4.jpg"}
     ],
 )
 def test_what_a_key_stands_for(images, keys, options, expected):
-    assert Matcher(images_of(images), **options).match(keys, "file") == expected
+    assert NameMatcher(images_of(images), **options).match(keys, "file") == expected
 
 
 @pytest.mark.parametrize(
@@ -133,12 +133,12 @@ def test_what_a_key_stands_for(images, keys, options, expected):
 )
 def test_a_doubt_shows_both_readings(images, keys, message):
     with pytest.raises(UserError, match=message):
-        Matcher(images_of(images)).match(keys, "file")
+        NameMatcher(images_of(images)).match(keys, "file")
 
 
 def test_a_file_that_says_what_its_keys_are_is_believed_and_noted():
     report = ReadingReport()
-    matcher = Matcher(images_of(SHIFTED), report=report)
+    matcher = NameMatcher(images_of(SHIFTED), report=report)
     assert matcher.match("234", "f.h5", says="name") == {"2": 0, "3": 1, "4": 2}
     assert report.notes == ["f.h5: 3 images matched by file name, such as 2 to 2.jpg (id 1)"]
     assert matcher.match("123", "r.json", says="id") == {"1": 0, "2": 1, "3": 2}
@@ -149,4 +149,4 @@ def test_a_file_that_says_what_its_keys_are_is_believed_and_noted():
 @pytest.mark.parametrize("keys", [["0", "1", "2", "3", "4"], ["1", "50", "60", "70", "80"]])
 def test_a_number_that_fits_by_chance_raises_no_doubt(keys):
     images = images_of(dict(enumerate(["1.jpg", "50.jpg", "60.jpg", "70.jpg", "80.jpg"])))
-    assert Matcher(images).match(keys, "file") == {key: n for n, key in enumerate(keys)}
+    assert NameMatcher(images).match(keys, "file") == {key: n for n, key in enumerate(keys)}

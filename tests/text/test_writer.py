@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from caption_core.writing.writer import Writer
 from input_pipeline.text.tokenizer import KINDS, Tokenizer
 from input_pipeline.text.vocabulary import Vocabulary
-from input_pipeline.text.writer import Writer
 
 
 def learnt(captions, tokenizer=None, min_count=1):

@@ -13,7 +13,13 @@ from input_pipeline.readers.image_names import PHOTO_SUFFIX, looks_like_name
 from input_pipeline.readers.plain_text import numbered_lines
 from input_pipeline.readers.records import ReadingReport, split_named
 from input_pipeline.readers.tables.columns import Wanted, holds_names
-from input_pipeline.readers.tables.grids import HEADER_ROWS, Row, grid_table, split_header, trimmed
+from input_pipeline.readers.tables.grids import (
+    HEADER_ROWS,
+    GridRow,
+    grid_table,
+    split_header,
+    trimmed,
+)
 from input_pipeline.readers.tables.table import Table
 
 _DELIMITERS = "\t|;,"
@@ -42,9 +48,11 @@ def read_lines(path: Path, text: str, wanted: Wanted, report: ReadingReport) -> 
         if any(map(holds_names, zip(*below_header, strict=False))):
             return _read_grid(path, text, delimiter, wanted, report)
     if wanted.role == "names":
-        return grid_table([""], (Row(where, [line.strip()]) for where, line in lines))
+        return grid_table([""], (GridRow(where, [line.strip()]) for where, line in lines))
     if _start_with_names(top) or (wanted.by_number and not common):
-        return grid_table(["", ""], (Row(w, line.strip().split(maxsplit=1)) for w, line in lines))
+        return grid_table(
+            ["", ""], (GridRow(w, line.strip().split(maxsplit=1)) for w, line in lines)
+        )
     return _read_grid(path, text, (common or ["\t"])[0], wanted, report)
 
 
@@ -70,10 +78,10 @@ def _is_token_line(line: str) -> bool:
     return match is not None and ("\t" in match[2] or looks_like_name(match[1]))
 
 
-def _token_rows(lines: Iterator[tuple[str, str]], report: ReadingReport) -> Iterator[Row]:
+def _token_rows(lines: Iterator[tuple[str, str]], report: ReadingReport) -> Iterator[GridRow]:
     for where, line in lines:
         if match := _TOKEN_LINE.fullmatch(line.rstrip()):
-            yield Row(where, match.groups(""))
+            yield GridRow(where, match.groups(""))
         else:
             report.bad_row(
                 f"{where}: {line[:60]!r} is not name.jpg#0, a tab and a caption. "
@@ -94,7 +102,7 @@ def _read_grid(
     if header is None:
         widths = [len(trimmed(row.cells)) for row in rows] or [0]
         # Commas in captions can only widen rows.
-        header = Row("", [""] * (min(widths) if delimiter == "," else statistics.mode(widths)))
+        header = GridRow("", [""] * (min(widths) if delimiter == "," else statistics.mode(widths)))
     width = len(trimmed(header.cells) or header.cells)
     narrowest = min((len(row.cells) for row in rows), default=0)
     whole = []
@@ -112,7 +120,7 @@ def _read_grid(
     return grid_table(header.cells[:width], whole)
 
 
-def _is_cut_at_comma(row: Row, header: Row, narrowest: int) -> bool:
+def _is_cut_at_comma(row: GridRow, header: GridRow, narrowest: int) -> bool:
     """An unquoted comma pushes the rest of a caption into the next column, unseen if that is empty.
 
     Tidy files show any one of the three signs, so it takes two.
@@ -125,7 +133,7 @@ def _is_cut_at_comma(row: Row, header: Row, narrowest: int) -> bool:
     )
 
 
-def _rows(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[Row]:
+def _rows(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[GridRow]:
     lines, done = io.StringIO(text).readlines(), 0
     reader = csv.reader(
         lines,
@@ -139,7 +147,7 @@ def _rows(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[Row]:
             if reader.line_num > done + 1 and _runs_on(cells, delimiter):
                 raise csv.Error("a quotation runs on into the next rows")
             if any(stripped := _stripped(cells)):
-                yield Row(f"{path}, line {done + 1}", stripped, lines[done])
+                yield GridRow(f"{path}, line {done + 1}", stripped, lines[done])
             done = reader.line_num
     except csv.Error as error:
         raise UserError(

@@ -10,15 +10,15 @@ from input_pipeline.readers.tables.table import Record, Table
 HEADER_ROWS = 20  # a header may stand under titles, within this many rows
 
 
-class Row(NamedTuple):
+class GridRow(NamedTuple):
     where: str
     cells: Sequence[Any]
     text: str = ""  # as written, if it was a line
 
 
 def split_header(
-    rows: Sequence[Row], wanted: Wanted, report: ReadingReport
-) -> tuple[Row | None, Sequence[Row]]:
+    rows: Sequence[GridRow], wanted: Wanted, report: ReadingReport
+) -> tuple[GridRow | None, Sequence[GridRow]]:
     """The header, if there is one, and the rows below it."""
     top = [list(map(str, row.cells)) for row in rows[:HEADER_ROWS]]
     for position, cells in enumerate(top[: 1 if wanted.by_number else None]):
@@ -34,16 +34,18 @@ def split_header(
     return (rows[0], rows[1:]) if is_above_photos or (is_known and first[1:]) else (None, rows)
 
 
-def read_rows(rows: Iterable[Row], wanted: Wanted, report: ReadingReport) -> Table:
+def read_rows(rows: Iterable[GridRow], wanted: Wanted, report: ReadingReport) -> Table:
     """Of rows in which a missing cell is an empty one."""
     if not (filled := [row for row in rows if trimmed(row.cells)]):
         return Table([])
     header, below = split_header(filled, wanted, report)
     heads = list(map(str, header.cells)) if header else [""] * max(len(r.cells) for r in below)
-    return grid_table(heads, (Row(row.where, [*row.cells, *[""] * len(heads)]) for row in below))
+    return grid_table(
+        heads, (GridRow(row.where, [*row.cells, *[""] * len(heads)]) for row in below)
+    )
 
 
-def grid_table(header: Sequence[str], rows: Iterable[Row]) -> Table:
+def grid_table(header: Sequence[str], rows: Iterable[GridRow]) -> Table:
     """Cells past the header are not read."""
     heads: list[str] = []
     for number, head in enumerate(header, 1):

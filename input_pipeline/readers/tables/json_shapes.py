@@ -16,7 +16,7 @@ from input_pipeline.readers.plain_text import as_id, describe, json_lines, parse
 from input_pipeline.readers.records import ReadingReport, split_named
 from input_pipeline.readers.tables import label_studio
 from input_pipeline.readers.tables.columns import MAP_KEY, Wanted
-from input_pipeline.readers.tables.grids import Row, read_rows
+from input_pipeline.readers.tables.grids import GridRow, read_rows
 from input_pipeline.readers.tables.table import Record, Table, joined
 
 # A comment or a Markdown fence above it is refused as bad JSON, not as a table with no header.
@@ -64,7 +64,7 @@ def _table(value: Any, where: str, wanted: Wanted, report: ReadingReport) -> Tab
         if value and label_studio.is_task(value[0]):
             return label_studio.read_tasks(items, report)
         if value and all(isinstance(item, list) for item in value):
-            return read_rows((Row(*item) for item in items), wanted, report)
+            return read_rows((GridRow(*item) for item in items), wanted, report)
         return Table(list(_of_items(items, wanted, report)))
     images = value.get("images")
     if isinstance(images, list) and any(isinstance(image, dict) for image in images):

@@ -10,7 +10,7 @@ from input_pipeline.errors import UserError
 from input_pipeline.readers.plain_text import check_size
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import Wanted, has_words
-from input_pipeline.readers.tables.grids import Row, read_rows, trimmed
+from input_pipeline.readers.tables.grids import GridRow, read_rows, trimmed
 from input_pipeline.readers.tables.table import Table, joined
 
 MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xls too, so that its refusal says what to do
@@ -39,7 +39,7 @@ def read_workbook(path: Path, wanted: Wanted, report: ReadingReport) -> Table:
     return joined(parts) if parts else Table([])
 
 
-def _sheets(path: Path, report: ReadingReport) -> Iterator[tuple[str, list[Row]]]:
+def _sheets(path: Path, report: ReadingReport) -> Iterator[tuple[str, list[GridRow]]]:
     import openpyxl
 
     with zipfile.ZipFile(path) as archive:
@@ -53,7 +53,7 @@ def _sheets(path: Path, report: ReadingReport) -> Iterator[tuple[str, list[Row]]
                 report.leave_out("hidden sheets", where)
 
 
-def _shown_rows(sheet: Any, where: str, report: ReadingReport) -> list[Row]:
+def _shown_rows(sheet: Any, where: str, report: ReadingReport) -> list[GridRow]:
     """Hidden columns of ids or splits are still read: without its splits, test would train."""
     hidden_rows, hidden_columns = _hidden(sheet)
     sheet.reset_dimensions()  # some programs state them wrongly
@@ -69,7 +69,7 @@ def _shown_rows(sheet: Any, where: str, report: ReadingReport) -> list[Row]:
             report.leave_out("hidden columns", f"{where}, column {n + 1}")
             for cells in having:
                 cells[n] = ""
-    return [Row(f"{where}, row {number}", cells) for number, cells in rows.items()]
+    return [GridRow(f"{where}, row {number}", cells) for number, cells in rows.items()]
 
 
 def _hidden(sheet: Any) -> tuple[set[int], set[int]]:

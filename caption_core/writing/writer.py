@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 
 import regex
 
+from caption_core.writing.logistic import Case, Logistic
 from input_pipeline.text.alignment import Aligned, align, tidied
-from input_pipeline.text.logistic import Case, Logistic
 from input_pipeline.text.tokenizer import UNKNOWN_TOKEN, Tokenizer
 from input_pipeline.text.treebank import BRACKET_OF_TOKEN
 from input_pipeline.text.vocabulary import Vocabulary

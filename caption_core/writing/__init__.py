@@ -1,0 +1,1 @@
+"""Case and punctuation for the plain tokens that a model writes."""
