@@ -31,7 +31,8 @@ setup(
         "caption_core.report.page": ["*.html", "*.css", "scripts/*.js"],
     },
     entry_points={
-        "caption_core.families": [f"{name} = {name}_jax:FAMILY" for name in ("tcic", "sfa", "vlm")]
+        "console_scripts": ["tcic-jax = caption_core.commands.main:tcic_jax_command"],
+        "caption_core.families": [f"{name} = {name}_jax:FAMILY" for name in ("tcic", "sfa", "vlm")],
     },
     # Each stops before the first major release after the one in constraints.txt, which is tested.
     install_requires=[

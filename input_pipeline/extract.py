@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.errors import UserError, command_line, log, log_to_stderr
+from input_pipeline.errors import UserError, log, log_to_stderr
+from input_pipeline.flags import alone
 from input_pipeline.outputs import new_file
 from input_pipeline.photos.batches import collection_levels
 from input_pipeline.photos.clusters import Clusters
@@ -40,7 +41,7 @@ def extract_features(
     shard: tuple[int, int] = (1, 1),
     **options: Any,
 ) -> Path:
-    """Do what `python -m input_pipeline.extract` does, and return the feature file's path.
+    """Do what `tcic-jax extract` does, and return the feature file's path.
 
     Args:
       photos: A folder, with its subfolders; a Parquet file or a shard; or "tfds:coco_captions".
@@ -54,27 +55,22 @@ def extract_features(
     return Path(out).expanduser()
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    args = _parser().parse_args(argv)
-    with command_line():
-        tune_process()
-        options = PhotoOptions.from_flags(args)
-        print(_extract(args.photos, args.out, args.scenes_only, args.shard, options))
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "python -m input_pipeline.extract",
-        usage="%(prog)s --photos DIR --out features.h5 [options]",
-        description=f"{__doc__} After a stop, the same command resumes.",
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --photos DIR --out features.h5 [options]"
+    parser.epilog = "After a stop, the same command resumes."
     add = parser.add_argument
     add("--photos", required=True, metavar="PATH", help="a folder, Parquet, a shard or tfds:NAME")
     add("--out", required=True, metavar="FILE", help="a new HDF5 file")
     add("--scenes-only", action="store_true", help="for features that lack only SFA's scenes")
     add("--shard", type=_shard, default=(1, 1), metavar="K/N", help="part K of N, counted from 1")
     add_photo_flags(parser)
-    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as Ctrl-C
+    tune_process()
+    options = PhotoOptions.from_flags(args)
+    print(_extract(args.photos, args.out, args.scenes_only, args.shard, options))
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -156,7 +152,6 @@ def _rows(
         yield key, {field: values for field, values in fields.items() if values is not None}
 
 
+main = alone("input_pipeline.extract", __doc__, add_arguments, run)
 if __name__ == "__main__":
-    # A scheduler's stop then ends as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     main()

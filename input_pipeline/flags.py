@@ -1,8 +1,28 @@
-"""Types of the commands' flags, and the flags that several commands share."""
+"""Types of the commands' flags, and a verb as a command of its own."""
 
 import argparse
 import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from input_pipeline.errors import command_line
+
+
+def alone(
+    module: str,
+    description: str | None,
+    add_arguments: Callable[[argparse.ArgumentParser], None],
+    run: Callable[[argparse.Namespace], None],
+) -> Callable[..., None]:
+    """The `main` of `python -m MODULE`."""
+
+    def main(argv: Sequence[str] | None = None) -> None:
+        parser = argparse.ArgumentParser(f"python -m {module}", description=description)
+        add_arguments(parser)
+        with command_line():
+            run(parser.parse_args(argv))
+
+    return main
 
 
 def path(text: str) -> Path:

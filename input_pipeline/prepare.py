@@ -17,7 +17,8 @@ from input_pipeline.building.splits import read_images
 from input_pipeline.building.summary import summarise
 from input_pipeline.data import store
 from input_pipeline.data.dataset import Dataset
-from input_pipeline.errors import UserError, command_line
+from input_pipeline.errors import UserError
+from input_pipeline.flags import alone
 from input_pipeline.readers import recognise
 from input_pipeline.readers.array_folder import read_box_folder
 from input_pipeline.readers.image_names import NameMatcher
@@ -41,7 +42,7 @@ def prepare_dataset(
     like: _Path | None = None,
     **caption_options: Any,
 ) -> Dataset:
-    """What `python -m input_pipeline.prepare` does. Each of its flags is a keyword here."""
+    """What `tcic-jax prepare` does. Each of its flags is a keyword here."""
     options = CaptionOptions(**caption_options)
     if graphs and relation_model:
         raise UserError("--graphs and --relation-model each give the relations. Give only one.")
@@ -92,18 +93,9 @@ def _found(given: _Path, flag: str) -> Path:
     return path
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    args = _parser().parse_args(argv)
-    with command_line():
-        print(summarise(prepare_dataset(**vars(args))))
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "python -m input_pipeline.prepare",
-        usage="%(prog)s --captions FILE... --features PATH... --out DATASET [options]",
-        description=f"{__doc__} Formats are recognised from their content.",
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s --captions FILE... --features PATH... --out DATASET [options]"
+    parser.epilog = "Formats are recognised from their content."
 
     def add(flag: str, metavar: str, help_: str, **options: Any) -> None:
         if metavar.endswith("..."):
@@ -122,10 +114,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--photos", "DIR", "or the photos, to read the sizes from")
     add("--like", "DATASET_OR_RUN", "use its vocabulary, concepts and numbering")
     add_caption_flags(parser)
-    return parser
 
 
+def run(args: argparse.Namespace) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as Ctrl-C
+    print(summarise(prepare_dataset(**vars(args))))
+
+
+main = alone("input_pipeline.prepare", __doc__, add_arguments, run)
 if __name__ == "__main__":
-    # A scheduler's stop then cleans up as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     main()

@@ -1,14 +1,13 @@
 """Train a relation classifier on VRD or Visual Genome, for `prepare --relation-model`."""
 
 import argparse
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from input_pipeline import outputs
-from input_pipeline.errors import UserError, command_line
-from input_pipeline.flags import path, positive
+from input_pipeline.errors import UserError
+from input_pipeline.flags import alone, path, positive
 from input_pipeline.imports import require_flax
 from input_pipeline.json_files import write_json
 from input_pipeline.process import tune_process
@@ -21,18 +20,7 @@ _MAX_LABELS, _MAX_PREDICATES = 200, 100
 _MAX_TABLE = 10**8
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    args = _parser().parse_args(argv)
-    tune_process()
-    with command_line(), outputs.new_folder(args.out) as folder:
-        summary = _train(args, folder)
-    print(summary)
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "python -m input_pipeline.train_relations", description=__doc__
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     files = f"{annotations.VRD_TRAIN}, {annotations.VISUAL_GENOME}, or the folder of either"
     add("--annotations", required=True, type=path, metavar="PATH", help=files)
@@ -42,7 +30,13 @@ def _parser() -> argparse.ArgumentParser:
         keep = f"keep the commonest ({limit})"
         add(f"--max-{name}", type=positive, default=limit, metavar="N", help=keep)
     add("--seed", type=positive, default=1, metavar="N", help="for the weights and batches (1)")
-    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    tune_process()
+    with outputs.new_folder(args.out) as folder:
+        summary = _train(args, folder)
+    print(summary)
 
 
 def _train(args: argparse.Namespace, folder: Path) -> str:
@@ -102,5 +96,6 @@ def _hold_out(images: list[list[Triplet]]) -> tuple[list[list[Triplet]], list[li
     return shuffled[held_out:], shuffled[:held_out]
 
 
+main = alone("input_pipeline.train_relations", __doc__, add_arguments, run)
 if __name__ == "__main__":
     main()

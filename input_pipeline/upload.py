@@ -2,17 +2,16 @@
 
 import argparse
 import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
 from tqdm import tqdm
 
-from input_pipeline import flags
 from input_pipeline.data import store
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.remote import locate, reaching
 from input_pipeline.data.schema import ASSETS_FOLDER
-from input_pipeline.errors import UserError, command_line
+from input_pipeline.errors import UserError
+from input_pipeline.flags import alone, path
 from input_pipeline.json_files import Location, writing
 
 _UNFINISHED = ".unfinished-upload"  # marks a folder as ours to write over
@@ -48,7 +47,7 @@ def _copy(dataset: Dataset, destination: Location) -> None:
             file.write(example.features.tobytes())
 
     others = [*dataset.path.glob("[!.]*.json"), *dataset.path.glob(f"{ASSETS_FOLDER}/[!.]*")]
-    files = {path.relative_to(dataset.path).as_posix(): store.content_of(path) for path in others}
+    files = {file.relative_to(dataset.path).as_posix(): store.content_of(file) for file in others}
     del files[store.MANIFEST]
     files |= {f"{name}.bin": array for name, array in arrays.items()}
     (destination / ASSETS_FOLDER).mkdir(exist_ok=True)
@@ -60,15 +59,16 @@ def _copy(dataset: Dataset, destination: Location) -> None:
     store.write_manifest(destination, facts | {"arrays": layouts, "checksums": checksums})
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser("python -m input_pipeline.upload", description=__doc__)
-    parser.add_argument("dataset", type=flags.path, metavar="DATASET", help="what prepare wrote")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("dataset", type=path, metavar="DATASET", help="what prepare wrote")
     parser.add_argument("to", metavar="URL", help="a new folder, such as gs://BUCKET/coco")
-    args = parser.parse_args(argv)
-    with command_line():
-        upload(args.dataset, locate(args.to))
-        print(f"Uploaded. Train on it with --config.data.path={args.to}")
 
 
+def run(args: argparse.Namespace) -> None:
+    upload(args.dataset, locate(args.to))
+    print(f"Uploaded. Train on it with --config.data.path={args.to}")
+
+
+main = alone("input_pipeline.upload", __doc__, add_arguments, run)
 if __name__ == "__main__":
     main()

@@ -4,6 +4,7 @@ import argparse
 import functools
 from typing import TYPE_CHECKING
 
+from caption_core.commands.families import add_family_flag
 from caption_core.commands.train import add_override_flag, override
 from input_pipeline.building.options import CaptionOptions, add_caption_flags
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     several("--captions", metavar="FILE", help="unless they come with the photos")
     add("--workdir", required=True, metavar="DIR", help="for the model and all else that it makes")
     add("--config", metavar="NAME", help="a recipe (one that suits the number of captions)")
+    add_family_flag(parser)
     add_override_flag(parser, "seed=1")
     add("--replace", action="store_true", help="take a new model even if it is worse")
     add("--drop-gone", action="store_true", help="go on without many of the last fit's photos")

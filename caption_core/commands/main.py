@@ -1,4 +1,4 @@
-"""Parses a family's command line, and calls the verb."""
+"""Parses the command line, finds the family that it is about, and calls the verb."""
 
 import argparse
 import dataclasses
@@ -8,7 +8,19 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from caption_core.commands import caption, compare, evaluate, explain, export, fit, submit, train
+from caption_core.commands import (
+    caption,
+    compare,
+    evaluate,
+    explain,
+    export,
+    fit,
+    score,
+    submit,
+    train,
+)
+from caption_core.commands.families import family_for
+from input_pipeline import extract, inspect, prepare, train_relations, upload
 from input_pipeline.errors import UserError, command_line
 from input_pipeline.process import tune_process
 
@@ -25,6 +37,18 @@ _VERBS = {
     "export": export,
     "submit": submit,
 }
+_VERBS_WITH_NO_MODEL = {
+    "score": score,
+    "extract": extract,
+    "prepare": prepare,
+    "inspect": inspect,
+    "upload": upload,
+    "train-relations": train_relations,
+}
+
+
+def tcic_jax_command(argv: Sequence[str] | None = None) -> None:
+    run_verb("tcic-jax", "Train image captioners, and caption photos with them.", None, argv)
 
 
 def main(
@@ -54,13 +78,14 @@ def _running_program() -> str:
 def run_verb(
     program: str,
     description: str,
-    family: Callable[[], "Family"],
+    family: Callable[[], "Family"] | None,
     argv: Sequence[str] | None = None,
     callbacks: Sequence[Callable[[dict[str, Any]], object]] = (),
     helps: Mapping[str, str] | None = None,
 ) -> None:
     """`family` is called only once the arguments are parsed, since it imports JAX.
 
+    Without it, the family is that of the run or the recipe.
     `helps` has the family's own help for some flags, by "VERB --FLAG".
     """
     argv = list(sys.argv[1:] if argv is None else argv)
@@ -70,7 +95,7 @@ def run_verb(
         program, description=description, epilog=f"With no verb, it trains: {program} --config NAME"
     )
     verbs = parser.add_subparsers(dest="verb", required=True)
-    for name, verb in _VERBS.items():
+    for name, verb in (_VERBS | _VERBS_WITH_NO_MODEL).items():
         own = verbs.add_parser(
             name, help=verb.__doc__, description=verb.__doc__, allow_abbrev=False
         )
@@ -80,18 +105,22 @@ def run_verb(
     with command_line():
         words, overrides = _without_overrides(argv)
         args = parser.parse_args(words)
-        args.callbacks = callbacks
+        name = vars(args).pop("verb")
         if "overrides" in args:
             args.overrides = overrides
         elif overrides:
             raise UserError(
-                f"{args.verb} takes no --config.{overrides[0][0]}: a model's settings are made as "
+                f"{name} takes no --config.{overrides[0][0]}: a model's settings are made as "
                 f"it is trained. Give that flag to fit or train, and use their --workdir here."
             )
-        chosen = family()
-        if args.verb != "train":  # which must first join the other hosts
+        if name in _VERBS_WITH_NO_MODEL:
+            _VERBS_WITH_NO_MODEL[name].run(args)
+            return
+        args.verb, args.callbacks = name, callbacks
+        chosen = family() if family and not vars(args).get("family") else family_for(args)
+        if name != "train":  # which must first join the other hosts
             tune_process()
-        _VERBS[args.verb].run(args, chosen)
+        _VERBS[name].run(args, chosen)
 
 
 def _without_overrides(argv: Sequence[str]) -> tuple[list[str], list[tuple[str, str]]]:

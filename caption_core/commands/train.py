@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from caption_core.commands.families import add_family_flag
 from input_pipeline import UserError
 from input_pipeline.errors import log
 from input_pipeline.process import tune_process
@@ -21,6 +22,7 @@ _HEARTBEAT_SECONDS = 30
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--config", metavar="PATH_OR_NAME", help="a recipe; not needed to resume a --workdir")
+    add_family_flag(parser)
     add_override_flag(parser, "data.path=DATASET")
     add("--workdir", metavar="RUN", help="the run's folder (runs/<recipe>)")
     add("--encoder", metavar="DIR", help="a copy of the dataset's encoder, in place of a download")

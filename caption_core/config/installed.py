@@ -2,9 +2,15 @@
 
 from importlib.metadata import EntryPoint, entry_points
 
+_GROUP = "caption_core.families"
+
+
+def family_names() -> list[str]:
+    return sorted(entry_points(group=_GROUP).names)
+
 
 def entry_point_of(family: str) -> EntryPoint | None:
-    return next(iter(entry_points(group="caption_core.families", name=family)), None)
+    return next(iter(entry_points(group=_GROUP, name=family)), None)
 
 
 def program_of(family: str, recorded: str = "") -> str:

@@ -36,6 +36,11 @@ def recipe_names() -> list[str]:
     return sorted(path.stem for path in _FOLDER.glob("*.py"))
 
 
+def family_of_recipe(recipe: str) -> str | None:
+    """None for one that gives only the keys that it changes."""
+    return settings.flatten(_run_file(recipe, recipe_names())).get("family")
+
+
 def apply_recipe(
     config: ConfigDict,
     recipe: str | os.PathLike[str] | None,
