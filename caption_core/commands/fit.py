@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
-    from caption_core.fitting.fit import FitRequest, fit_and_evaluate
+    from caption_core.fitting.phases import FitRequest, fit_and_evaluate
     from caption_core.training.trainer import closing_text
 
     request = FitRequest(

@@ -87,9 +87,11 @@ class Workdir:
                     "overwritten. Choose a new or empty --workdir."
                 )
 
-    @property
-    def has_begun(self) -> bool:
-        return self.encoded.exists()
+    def mend(self) -> None:
+        """Before anything is read from a folder that a kill may have left half changed."""
+        if self._incoming.exists():
+            with self.opened():
+                pass
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[None]:

@@ -13,7 +13,7 @@ from PIL import Image, PngImagePlugin
 
 import sfa_jax
 from caption_core.config import settings
-from caption_core.fitting import fit as fitting
+from caption_core.fitting import phases as fitting
 from caption_core.fitting import planning
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
