@@ -17,7 +17,9 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from benchmarks.synthetic import coco_captions
 from caption_core import score
-from caption_core.scoring.coco import coco_scores
+from caption_core.cider.corpus import tokenized
+from caption_core.scoring.coco import coco_metrics
+from input_pipeline.text.tokenizer import WORDS
 
 References = list[list[str]]
 
@@ -30,13 +32,13 @@ def main() -> None:
     print("Seconds of CPU time. Ours include tokenizing; the command adds files and intervals.")
     for images in args.images:
         captions, references = _corpus(images)
-        seconds, ours = _timed(coco_scores, captions, references)
+        seconds, ours = _timed(_ours, captions, references)
         line = (
             f"{images:,} images: ours {seconds:.1f}; command {_command(captions, references):.1f}"
         )
         if not args.no_peer:
             seconds, theirs = _timed(_pycocoevalcap, captions, references)
-            gap = np.abs(np.subtract(list(ours.values()), theirs)).max()
+            gap = np.abs(np.subtract(ours, theirs)).max()
             line += f"; pycocoevalcap {seconds:.1f}; scores differ by {gap:.0e} at most"
         print(line, flush=True)
 
@@ -57,6 +59,12 @@ def _timed(function: Callable, *arguments: Any) -> tuple[float, Any]:
     start = time.process_time()
     result = function(*arguments)
     return time.process_time() - start, result
+
+
+def _ours(captions: list[str], references: References) -> list[float]:
+    theirs = [tokenized(texts, WORDS) for texts in references]
+    (metrics,) = coco_metrics([tokenized(captions, WORDS)], theirs)
+    return [metric.score for metric in metrics.values()]
 
 
 def _command(captions: list[str], references: References) -> float:

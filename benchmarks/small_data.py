@@ -11,7 +11,7 @@ import csv
 import json
 from pathlib import Path
 
-from caption_core.scoring.coco import score_table
+from caption_core.scoring.coco import heading, points
 from caption_core.scoring.references import dataset_references
 from caption_core.scoring.yardsticks import measure_yardsticks
 from input_pipeline import Dataset, prepare
@@ -35,9 +35,10 @@ def main() -> None:
 
     dataset = Dataset(official)
     references = dataset_references(dataset, "val")
-    nearest = measure_yardsticks([], references, dataset, Dataset(own)).nearest
+    nearest = measure_yardsticks({}, references, dataset, Dataset(own)).nearest
     print(f"\nThe caption of the nearest training image, on the val split of {official}:")
-    print(score_table({key: metric.score for key, metric in nearest.items()}))
+    for key, metric in nearest.items():
+        print(heading(key), points(metric.score))
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def main() -> None:
         references = dataset_references(data, "val")
         captions = [data.captions(index)[0] for index in data.indices("train")[:VALIDATION]]
         jobs = {
-            "yardsticks": lambda: measure_yardsticks([captions], references, data, data),
+            "yardsticks": lambda: measure_yardsticks({"model": [captions]}, references, data, data),
             "diversity": lambda: diversity_of(captions, references.captions, data),
         }
         for name, job in jobs.items():

@@ -16,9 +16,9 @@ from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
 from caption_core.scoring.diversity import SAMPLES, Diversity, diversity_of
 from caption_core.scoring.java import java_version
-from caption_core.scoring.pairing import captions_of, mismatch
+from caption_core.scoring.pairing import mismatches
 from caption_core.scoring.references import References, dataset_images, dataset_references
-from caption_core.scoring.scorecard import Scorecard, score_captions
+from caption_core.scoring.scorecard import Scorecard
 from caption_core.scoring.style import Style, style_of
 from caption_core.scoring.yardsticks import Yardsticks, measure_yardsticks
 from input_pipeline import Dataset, Example, UserError
@@ -34,24 +34,16 @@ class Evaluation:
     dataset: Dataset
     images: list[int]  # dataset indices
     captions: list[str]
-    scorecard: Scorecard | None  # None where no held-out image has references
-    decoding: Decoding
     description: dict[str, Any]
     results_file: Location
     overlap: Overlap
+    has_n_best: bool
+    scorecard: Scorecard | None = None  # None where no held-out image has references
     yardsticks: Yardsticks | None = None
     diversity: Diversity | None = None
 
-    @property
-    def scores(self) -> dict[str, float | None]:
-        return self.scorecard.scores if self.scorecard else {}
-
-    @property
-    def style(self) -> Style:
-        return style_of(self.captions, self.dataset.schema.vocabulary.tokenizer)
-
     def document(self) -> dict[str, Any]:
-        document = self.scorecard.document() if self.scorecard else {"style": self.style._asdict()}
+        document = self.scorecard.document() if self.scorecard else {"style": self._style._asdict()}
         if self.yardsticks:
             document["yardsticks"] = self.yardsticks.document()
         if self.diversity:
@@ -72,15 +64,22 @@ class Evaluation:
             lines.append(f"No scores: split {facts['split']} has no {which}reference captions.")
         elif (count := facts["images_scored"]) < facts["images"]:
             lines.append(f"Scores are of the {count:,} {which}images that have references.")
-        lines.append(str(self.scorecard or f"Style: {self.style}"))
+        lines.append(str(self.scorecard or f"Style: {self._style}"))
         if self.diversity:
             lines.append(f"Diversity: {self.diversity}")
         if self.yardsticks:
-            lines.append(f"\n{self.yardsticks}\n")
-        return "\n".join([*lines, f"Captions: {self.results_file}"])
+            lines.append(f"\n{self.yardsticks}")
+        lines.append(f"Captions: {self.results_file}")
+        if self.has_n_best:
+            lines.append(f"N-best lists: {EvaluationFiles.beside(self.results_file).n_best}")
+        return "\n".join(lines)
+
+    @property
+    def _style(self) -> Style:
+        return style_of(self.captions, self.dataset.schema.vocabulary.tokenizer)
 
     def _heading(self) -> str:
-        facts, decoding = self.description, self.decoding
+        facts, decoding = self.description, Decoding.of(self.description)
         search = f"beam {decoding.beam_size}, length penalty {decoding.length_penalty:g}"
         search += f", consensus of {decoding.consensus}" * bool(decoding.consensus)
         weights = f"{facts['stage']} step {facts['step']:,}"
@@ -123,10 +122,10 @@ def evaluate(
     decoding = captioner.decoding(beam_size, length_penalty, constraints=constraints.name)
     images, references = dataset.indices(split).tolist(), dataset_references(dataset, split)
     known = overlap(captioner.runs, dataset, split)
-    references = references.without({dataset.ids[index] for index in known.seen})
+    references = references.without({str(dataset.ids[index]) for index in known.seen})
     results = out or _own_results_file(captioner, dataset, split, decoding)
     _check_options(references, results, baseline, per_image, yardsticks)
-    rival = _baseline_captions(baseline, dataset, split, references) if baseline else None
+    rivals = [_baseline_captions(baseline, dataset, split, references)] if baseline else []
     if yardsticks or diversity:
         own = (captioner.runs[0], captioner.config.data.path, captioner.fingerprint)
         training = training_data(*own, dataset)
@@ -162,9 +161,7 @@ def evaluate(
             **decoding._asdict(),
             "captions_digest": digest(captions),
         }
-        evaluation = Evaluation(
-            dataset, images, captions, None, decoding, description, results, known
-        )
+        evaluation = Evaluation(dataset, images, captions, description, results, known, bool(lists))
         if diversity:
             samples = captioner.sample(dataset.examples(split), count=SAMPLES, **vars(constraints))
             evaluation.diversity = diversity_of(captions, samples, training)
@@ -173,20 +170,17 @@ def evaluate(
                 files.scores.unlink(missing_ok=True)
             return evaluation
 
-        caption_of = dict(zip(ids, captions, strict=True))
-        scored = [caption_of[image.id] for image in references.images]
+        scored = references.in_order(dict(zip(ids, captions, strict=True)))
         name = decoding.name(captioner.config.data.max_words, len(captioner.runs))
-        evaluation.scorecard = score_captions(
-            scored, references, baseline=rival, official=official, decoding=name
-        )
+        evaluation.scorecard = Scorecard([scored, *rivals], references, official, name)
         if yardsticks:
             evaluation.yardsticks = measure_yardsticks(
-                [scored], references, dataset, training, official
+                {"model": [scored]}, references, dataset, training, official
             )
         if is_lead_host():
             files.save_scores(evaluation.document())
         if per_image:
-            write_json(per_image, evaluation.scorecard.per_image)
+            write_json(per_image, evaluation.scorecard.per_image())
     return evaluation
 
 
@@ -248,9 +242,11 @@ def _baseline_captions(
 ) -> list[str]:
     images = dataset_images(dataset)
     results = read_results(path, images)
-    if problems := mismatch(results, images, split):
+    allowed = [image for image in images if image.split == split]
+    due = [image for image in allowed if image.captions]
+    if problems := mismatches([results], due, allowed, f"split {split}"):
         raise UserError(f"{problems}\nA baseline needs one caption for each image of the split.")
-    return captions_of(results, references)
+    return references.in_order(results.captions)
 
 
 def _decode(

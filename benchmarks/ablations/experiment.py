@@ -11,11 +11,11 @@ from caption_core.commands.train import parse_value
 from caption_core.comparison.comparison import Comparison
 from caption_core.comparison.datasets import scorable_references
 from caption_core.comparison.runs import ComparisonRequest, Run
-from caption_core.comparison.tables import ScoreTable
 from caption_core.config import settings
 from caption_core.family import get_config
+from caption_core.scoring.estimates import CONFIDENCE
 from caption_core.scoring.java import java_version
-from caption_core.scoring.significance import CONFIDENCE
+from caption_core.scoring.tables import ScoreTable
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log
 from input_pipeline.json_files import write_json, write_whole
@@ -100,8 +100,8 @@ class Experiment:
             seeds = self._seeds_of(study, row)
             entry["runs"] = [f"runs/{self._runs.name(study.family, row, s)}" for s in seeds]
             for key, column in {"against_first": "Δ first", "against_previous": "Δ above"}.items():
-                gap = comparison.scores.gap(row.label, study.rivals.get(column, labels)[n])
-                entry[key] = gap and gap._asdict()
+                gap = comparison.scores.gaps(row.label, study.rivals.get(column, labels)[n])
+                entry[key] = gap["CIDEr"]._asdict() if gap else None
         document["missing"] |= self._obstacles[study.name]
         return document | {"seeds": self._seeds}
 

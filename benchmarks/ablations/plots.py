@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from benchmarks.ablations.studies import Study
-from caption_core.comparison.estimates import Estimate
-from caption_core.comparison.scores import Scores
 from caption_core.scoring.coco import heading
+from caption_core.scoring.estimates import Estimate
+from caption_core.scoring.scores import Scores
 
 
 def plot(study: Study, scores: Scores, subtitle: str) -> Figure:
@@ -17,9 +17,10 @@ def plot(study: Study, scores: Scores, subtitle: str) -> Figure:
     *panels, last = figure.subplots(1, 3, sharex=bool(study.swept), sharey=not study.swept)
     for axes, key in zip(panels, ("Bleu_4", "CIDEr"), strict=True):
         score = scores.estimators[key].score
-        _draw(axes, study, {label: score(label) for label in scores.labels}, heading(key))
+        _draw(axes, study, {label: score(label) for label in scores.rows}, heading(key))
     # Rows share their images, so two scores' intervals can overlap where the difference is clear.
-    gaps = {row: gap for row in scores.labels if (gap := scores.gap(row, study.rows[0].label))}
+    first = study.rows[0].label
+    gaps = {row: each["CIDEr"] for row in scores.rows if (each := scores.gaps(row, first))}
     _draw(last, study, gaps, "CIDEr, less the first row's")
     (last.axhline if study.swept else last.axvline)(0, color="grey", linewidth=0.8)
     return figure

@@ -60,8 +60,8 @@ def _write(
     markdown.write_text("\n".join(table.markdown() for table in tables), "utf-8", "replace")
     latex.write_text("\n".join(table.latex() for table in tables), "utf-8", "replace")
     write_json(document, comparison.document(), indent=1)
-    yardsticks = scores.labels[len(comparison.rows) :] if comparison.is_validation else []
-    levels = {label: scores.estimators["CIDEr"].score(label).value for label in yardsticks}
+    yardsticks = scores.rows.keys() - comparison.rows.keys() if comparison.is_validation else ()
+    levels = {label: scores.of(label)["CIDEr"].value for label in yardsticks}
     if figure := plot_curves(comparison.rows, levels):
         for picture in pictures:
             figure.savefig(picture, dpi=150)

@@ -33,7 +33,6 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.captioner import load
     from caption_core.evaluation import evaluate
     from caption_core.runs.folder import is_on_hub
-    from caption_core.runs.stored_captions import n_best_file
     from caption_core.runs.trained_on import overlap
     from caption_core.runs.untrained import untrained
 
@@ -72,9 +71,4 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         diversity=args.diversity,
         constraints=captioner.constraints(**constraint_options(args)),
     )
-    if args.json:
-        print(json.dumps(evaluation.document(), indent=1))
-        return
-    print(evaluation)
-    if args.n_best:
-        print(f"N-best lists: {n_best_file(evaluation.results_file)}")
+    print(json.dumps(evaluation.document(), indent=1) if args.json else evaluation)

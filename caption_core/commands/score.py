@@ -50,17 +50,16 @@ def run(args: argparse.Namespace) -> None:
         scorecard = _score(args)
         print(json.dumps(scorecard.document(), indent=1) if args.json else scorecard)
         if file:
-            write_json(file, scorecard.per_image)
+            write_json(file, scorecard.per_image())
 
 
 def _score(args: argparse.Namespace) -> "Scorecard":
     # Here, so that --help is quick.
     from caption_core.scoring.caption_files import read_scored_files
     from caption_core.scoring.java import java_version
-    from caption_core.scoring.pairing import captions_of, references_for
-    from caption_core.scoring.photos import captioned_photos, photo_images
+    from caption_core.scoring.pairing import captioned_photos, photo_images, references_for
     from caption_core.scoring.references import References
-    from caption_core.scoring.scorecard import score_captions
+    from caption_core.scoring.scorecard import Scorecard
 
     if args.official:
         java_version()
@@ -76,7 +75,7 @@ def _score(args: argparse.Namespace) -> "Scorecard":
         references = references_for(systems, files[0], args.split, args.subset)
     else:
         references = captioned_photos(systems, photos, args.subset)
-    captions = [captions_of(system, references) for system in systems]
+    captions = [references.in_order(system.captions) for system in systems]
     texts = [text for texts in references.captions for text in texts] or captions[0]
     references = dataclasses.replace(references, tokenizer=_tokenizer(args, texts, *captions))
     idf = None
@@ -84,15 +83,8 @@ def _score(args: argparse.Namespace) -> "Scorecard":
         idf = References([image for image in files[1] if image.captions], "all")
         if not idf.images:
             raise UserError(f"{args.idf} has no captions. Give --idf a file of references.")
-    return score_captions(
-        captions[0],
-        references,
-        baseline=captions[1] if args.baseline else None,
-        official=args.official,
-        decoding=args.decoding,
-        idf=idf,
-        matches=args.photos and _matches(args, references, photos, captions),
-    )
+    matches = args.photos and _matches(args, references, photos, captions)
+    return Scorecard(captions, references, args.official, args.decoding, idf, matches)
 
 
 def _matches(
@@ -102,7 +94,7 @@ def _matches(
     systems: list[list[str]],
 ) -> "Matches":
     from caption_core.matching import PhotoMatch
-    from caption_core.scoring.photos import files_of
+    from caption_core.scoring.pairing import files_of
     from caption_core.scoring.scorecard import Matches
 
     files, count = files_of(references.images, photos, args.photos), len(references.images)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from caption_core.commands.flags import add_decoding_flags, constraint_options
 from caption_core.scoring import submission
 from input_pipeline import UserError
-from input_pipeline.errors import log
+from input_pipeline.errors import log, some_of
 from input_pipeline.flags import path
 from input_pipeline.outputs import new_file
 
@@ -33,7 +33,10 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         submission.write_submission(file, name, captions)
     for part, caption_of in captions.items():
         print(f"{submission.member_name(part, name)}: {len(caption_of):,} captions")
-    if faults := submission.check_submission(args.out, name):
+    faults = submission.check_ids(captions)
+    if empty := [n for part in captions.values() for n, text in part.items() if not text.strip()]:
+        faults.append(f"images {some_of(empty)} have empty captions")
+    if faults:
         print(f"Do not upload {args.out}: {'; '.join(faults)}.")
     else:
         print(f"{args.out} is checked, and ready to upload as results.zip.")
@@ -52,7 +55,7 @@ def _captions(args: argparse.Namespace, family: "Family") -> dict[str, dict[int,
     for dataset in datasets.values():
         captioner.schema.check_same_source(dataset.schema, captioner.inputs, dataset.path)
     images = {part: submission.server_images(dataset, part) for part, dataset in datasets.items()}
-    for fault in submission.check_ids({part: list(ids) for part, ids in images.items()}):
+    for fault in submission.check_ids(images):
         log.warning(f"warning: {fault}. Prepare that dataset from all of its images.")
 
     captions = {}

@@ -1,7 +1,6 @@
 """From runs to their scores side by side, as tables and as JSON."""
 
 import itertools
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,16 +8,21 @@ import numpy as np
 from caption_core.comparison.datasets import datasets_of, held_out
 from caption_core.comparison.rows import Rows, differing_settings
 from caption_core.comparison.runs import ComparisonRequest, outcomes_of
-from caption_core.comparison.scores import Scores
-from caption_core.comparison.tables import ScoreTable
 from caption_core.evaluation import training_data
 from caption_core.scoring.coco import heading, points
 from caption_core.scoring.diversity import SAMPLES
+from caption_core.scoring.estimates import CONFIDENCE
 from caption_core.scoring.java import java_version
 from caption_core.scoring.measuring import measure
+from caption_core.scoring.scores import ANNOTATOR, NEAREST
 from caption_core.scoring.signature import signature
-from caption_core.scoring.significance import CONFIDENCE
-from caption_core.scoring.yardsticks import ANNOTATOR, NEAREST, Metrics, measure_yardsticks
+from caption_core.scoring.tables import ScoreTable
+from caption_core.scoring.yardsticks import NO_ANNOTATOR, measure_yardsticks
+
+_ONE_FEWER = (
+    "Each reference in turn stands for the annotator, and every row is scored against the "
+    "others. With one reference fewer, these scores do not compare with those above."
+)
 
 
 class Comparison:
@@ -49,25 +53,16 @@ class Comparison:
             self._training = training_data(*own, self._dataset)
 
         self._outcomes = dict(zip(runs, outcomes_of(runs, datasets, request), strict=True))
-        captions = [
-            [outcome.captions[str(image.id)] for image in references.images]
-            for outcome in self._outcomes.values()
-        ]
-        measured, self._missing = measure(captions, references, request.official)
-        nearest, self.beside_annotator = {}, None
+        captions = {
+            label: [references.in_order(self._outcomes[run].captions) for run in seeds]
+            for label, seeds in rows.items()
+        }
+        self.scores, self.beside_annotator = measure(captions, references, request.official), None
         if self._training is not None:
-            found = measure_yardsticks(
+            nearest, self.beside_annotator = measure_yardsticks(
                 captions, references, self._dataset, self._training, request.official
             )
-            nearest = {NEAREST: found.nearest}
-            if found.held_out:
-                fewer, annotator, models = found.held_out
-                self.beside_annotator = Scores(self._by_row(models), fewer, {ANNOTATOR: annotator})
-        self.scores = Scores(self._by_row(measured), references, nearest)
-
-    def _by_row(self, systems: Sequence[Metrics]) -> dict[str, list[Metrics]]:
-        of_run = dict(zip(self._outcomes, systems, strict=True))
-        return {label: [of_run[run] for run in seeds] for label, seeds in self.rows.items()}
+            self.scores.rows[NEAREST] = [nearest]
 
     @property
     def signature(self) -> str:
@@ -94,15 +89,16 @@ class Comparison:
             ]
         if self.beside_annotator:
             document["one_reference_fewer"] = self.beside_annotator.document()
-        facts: dict[str, Any] = {"missing": self._missing, "synthetic": self._dataset.synthetic}
         if self._overlaps:
-            facts["held_out"] = [found.document() for found in self._overlaps]
+            document["held_out"] = [found.document() for found in self._overlaps]
+        facts = {"missing": self.scores.missing, "synthetic": self._dataset.synthetic}
         return document | facts | {"signature": self.signature}
 
     def tables(self) -> list[ScoreTable]:
         tables = [self._runs_table(), self._scores_table()]
-        if self.beside_annotator:
-            tables.append(_annotator_table(self.beside_annotator))
+        if fewer := self.beside_annotator:
+            lines = fewer.lines(list(fewer.rows), {"Δ annotator": [ANNOTATOR] * len(fewer.rows)})
+            tables.append(ScoreTable("Beside one annotator", lines, [_ONE_FEWER]))
         return [*tables, self._diversity_table()] if self._request.diversity else tables
 
     def method_notes(self) -> list[str]:
@@ -122,7 +118,7 @@ class Comparison:
         return [
             f"Scores times 100, on {self.images} of {name}. {intervals}",
             *dict.fromkeys(note for found in self._overlaps for note in found.notes),
-            *(f"Missing ({heading(key)}): {cause}." for key, cause in self._missing.items()),
+            *(f"Missing ({heading(key)}): {cause}." for key, cause in self.scores.missing.items()),
         ]
 
     def _runs_table(self) -> ScoreTable:
@@ -138,8 +134,7 @@ class Comparison:
         return ScoreTable("The runs, and the settings that differ", lines)
 
     def _scores_table(self) -> ScoreTable:
-        labels, notes = self.scores.labels, self.method_notes()
-        rivals: Mapping[str, Sequence[str]] = {}
+        labels, notes, rivals = list(self.scores.rows), self.method_notes(), {}
         if len(labels) > 1:
             rivals = {"Δ first": [labels[0]] * len(labels)}
             notes.append("Δ is the paired difference in CIDEr from the first row.")
@@ -149,7 +144,7 @@ class Comparison:
                 f"{self._training.path.resolve().name} with the closest mean feature."
             )
             if not self.beside_annotator:
-                notes.append("No annotator's score: it needs images with two or more references.")
+                notes.append(NO_ANNOTATOR)
         notes.append(f"Signature: {self.signature}")
         return ScoreTable("Scores", self.scores.lines(labels, rivals), notes)
 
@@ -161,12 +156,3 @@ class Comparison:
             lines.append([label, f"{words:,.0f}", f"{novel:.1%}", points(self_bleu)])
         note = f"Means over seeds. Self-BLEU, among {SAMPLES} samples an image, falls as they vary."
         return ScoreTable("Diversity", lines, [note])
-
-
-def _annotator_table(scores: Scores) -> ScoreTable:
-    lines = scores.lines(scores.labels, {"Δ annotator": [ANNOTATOR] * len(scores.labels)})
-    note = (
-        "Each reference in turn stands for the annotator, and every row is scored against the "
-        "others. With one reference fewer, these scores do not compare with those above."
-    )
-    return ScoreTable("Beside one annotator", lines, [note])

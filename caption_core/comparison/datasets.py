@@ -34,13 +34,12 @@ def held_out(
 ) -> tuple[References, list[Overlap]]:
     """The references of the images that no run trained on, and what to say beside the scores."""
     references, overlaps = _shared_references(runs, datasets, split), []
-    ids: set[str] = set()
+    seen: set[str] = set()
     for dataset in dict.fromkeys(datasets):
         folders = [run.folder for run, its in zip(runs, datasets, strict=True) if its is dataset]
         if (found := overlap(folders, dataset, split)).notes:
             overlaps.append(found)
-            ids |= {str(dataset.ids[index]) for index in found.seen}
-    seen = {image.id for image in references.images if str(image.id) in ids}
+            seen |= {str(dataset.ids[index]) for index in found.seen}
     if len((references := references.without(seen)).images) < 2:
         raise UserError(
             f"The runs trained on {len(seen):,} of the {split} images, which leaves too few to "

@@ -16,12 +16,12 @@ from caption_core.evaluation import evaluate
 from caption_core.family import Family, installed_family
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
-from caption_core.runs.stored_captions import Decoding, digest, results_file, scores_file
+from caption_core.runs.stored_captions import Decoding, EvaluationFiles, digest, results_file
 from caption_core.scoring.diversity import Diversity
 from input_pipeline import Dataset, UserError
 from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log
-from input_pipeline.json_files import read_json
+from input_pipeline.json_files import Location, read_json
 
 # These change neither the weights nor the captions.
 _ALWAYS_IDLE = ("log_every", "checkpoint_every", "data.loader", "decode.batch_size")
@@ -45,6 +45,20 @@ class Outcome(NamedTuple):
     weights: str  # their stage and step
     decoding: str  # for the signature
     diversity: Diversity | None
+    is_whole: bool  # whether the captions are still those that were scored
+
+    @classmethod
+    def read(cls, results: Location, max_words: int) -> "Outcome":
+        captions = {str(entry["image_id"]): entry["caption"] for entry in read_json(results)}
+        scores = read_json(EvaluationFiles.beside(results).scores)
+        facts, found = scores["settings"], digest(list(captions.values()))
+        return cls(
+            captions,
+            _weights(facts["stage"], facts["step"]),
+            Decoding.of(facts).name(max_words, facts["runs"]),
+            Diversity(**scores["diversity"]) if "diversity" in scores else None,
+            facts.get("captions_digest", found) == found,
+        )
 
 
 class Run:
@@ -91,30 +105,25 @@ class Run:
     def stored_outcome(self, dataset: Dataset, request: ComparisonRequest) -> Outcome | str:
         """The stored captions, if they are what the run would write now. If not, the reason."""
         best = Checkpoints(self.folder).best(request.stage)
-        weights, wanted = _weights(best.stage, best.step), Decoding.of_run(self._config, best.stage)
+        weights, max_words = _weights(best.stage, best.step), self._config.data.max_words
         other_data = dataset.fingerprint if dataset.fingerprint != self.fingerprint else None
         file = results_file([self.folder], request.split, other_data, request.stage)
-        if not (file.exists() and scores_file(file).exists()):
+        if not file.exists():
             return f"it has no stored {request.split} captions"
         try:
-            captions = {str(entry["image_id"]): entry["caption"] for entry in read_json(file)}
-            scores = read_json(scores_file(file))
-            facts, found = scores["settings"], digest(list(captions.values()))
-            written_by = _weights(facts["stage"], facts["step"])
-            diversity = Diversity(**scores["diversity"]) if "diversity" in scores else None
-            is_as_set = Decoding.of(facts) == wanted and facts["runs"] == 1
+            stored = Outcome.read(file, max_words)
         except (UserError, LookupError, TypeError, ValueError):
-            return f"its {file.name} or {scores_file(file).name} is damaged"
+            return f"its {file.name}, or the file of scores beside it, is damaged or missing"
         ids = {str(dataset.ids[index]) for index in dataset.indices(request.split)}
-        if written_by != weights:
-            return f"its captions are from {written_by}, and its weights from {weights}"
-        if not is_as_set:
+        if stored.weights != weights:
+            return f"its captions are from {stored.weights}, and its weights from {weights}"
+        if stored.decoding != Decoding.of_run(self._config, best.stage).name(max_words):
             return "its captions were decoded with other settings than it has now"
-        if captions.keys() != ids or facts.get("captions_digest", found) != found:
+        if stored.captions.keys() != ids or not stored.is_whole:
             return f"its {file.name} has changed since evaluate wrote it"
-        if request.diversity and not diversity:
+        if request.diversity and not stored.diversity:
             return "it has no stored diversity figures"
-        return Outcome(captions, weights, wanted.name(self._config.data.max_words), diversity)
+        return stored
 
     def obstacle(self, reason: str, request: ComparisonRequest) -> str:
         """What the user must do about captions that cannot be used for this reason, if anything."""
@@ -136,12 +145,7 @@ class Run:
         captioner = load(self.folder.path, request.stage, family=self._code)
         made = evaluate(captioner, dataset, request.split, diversity=request.diversity)
         jax.clear_caches()  # or every run's programs would stay in memory
-        return Outcome(
-            dict(zip((str(dataset.ids[n]) for n in made.images), made.captions, strict=True)),
-            _weights(captioner.stage, captioner.step),
-            made.decoding.name(self._config.data.max_words),
-            made.diversity,
-        )
+        return Outcome.read(made.results_file, self._config.data.max_words)
 
 
 def outcomes_of(

@@ -9,8 +9,8 @@ from caption_core.evaluation import Evaluation
 from caption_core.family import Family
 from caption_core.fitting.workdir import Workdir
 from caption_core.runs.folder import RunFolder
+from caption_core.scoring.estimates import CONFIDENCE, Estimator
 from caption_core.scoring.metric import mean_of
-from caption_core.scoring.significance import CONFIDENCE, paired_p_values
 from input_pipeline.photos.encoded import EncodedPhotos
 
 
@@ -42,7 +42,7 @@ def choose_between(
             mean_of(cider.each({index: captions[index] for index in images}))
             for captions in (old_captions, new_captions)
         )
-        (p_value,) = paired_p_values([(before, after)])
+        p_value = Estimator({"old": [before], "new": [after]}).difference("new", "old").p_value
         is_sure = p_value < 1 - CONFIDENCE
         is_worse = is_sure and after.score < before.score
         verdict = (

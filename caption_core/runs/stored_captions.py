@@ -93,7 +93,8 @@ class EvaluationFiles(NamedTuple):
 
     @classmethod
     def beside(cls, results: Location) -> "EvaluationFiles":
-        return cls(results, scores_file(results), n_best_file(results))
+        stem = results.stem.removesuffix("_results")
+        return cls(results, *(results.parent / f"{stem}_{k}.json" for k in ("scores", "nbest")))
 
     def save_captions(self, results: list[Any], n_best: list[Any] | None) -> None:
         if _read_if_whole(self.results) != results:
@@ -148,18 +149,6 @@ def results_file(
     return runs[0].path / "eval" / f"{'_'.join([*parts, *other_decoding])}_results.json"
 
 
-def scores_file(results: Location) -> Location:
-    return _beside(results, "scores")
-
-
-def n_best_file(results: Location) -> Location:
-    return _beside(results, "nbest")
-
-
 def digest(captions: Sequence[str]) -> str:
     """Stored with the scores, to tell whether the captions beside them are still theirs."""
     return hashlib.sha256(json.dumps(list(captions)).encode()).hexdigest()[:8]
-
-
-def _beside(results: Location, kind: str) -> Location:
-    return results.parent / f"{results.stem.removesuffix('_results')}_{kind}.json"

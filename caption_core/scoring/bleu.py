@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from caption_core.cider.ngram_counts import ORDERS, Counts, shared_rows
+from caption_core.cider.ngram_counts import ORDERS, Counts
 from caption_core.scoring.metric import Metric
 
 # The columns of an image's statistics.
@@ -13,13 +13,12 @@ _LENGTH, _REFERENCE_LENGTH, _MATCHED, _WRITTEN = 0, 1, 2, 2 + ORDERS
 
 def bleu(candidates: Counts, references: Counts) -> list[Metric]:
     """BLEU-1 to BLEU-4. Each image has one candidate."""
-    matched = []
-    for ours, theirs in zip(candidates.orders, references.orders, strict=True):
-        our_rows, their_rows = shared_rows(ours, theirs)
-        most = np.zeros_like(ours.occurrences)  # in any one reference
-        np.maximum.at(most, our_rows, theirs.occurrences[their_rows])
-        clipped = np.minimum(ours.occurrences, most)
-        matched.append(np.bincount(ours.image, clipped, candidates.images))
+    matched = np.zeros((ORDERS, len(candidates.image)))
+    for n, (ours, theirs) in enumerate(zip(candidates.orders, references.orders, strict=True)):
+        shared = ours[references.image].minimum(theirs)
+        # An n-gram counts as often as it is shared with any one reference.
+        for times in range(int(shared.max())):
+            matched[n] += references.by_image(shared > times).sum(axis=1)
     lengths = candidates.lengths
     written = [np.maximum(lengths - shift, 0) for shift in range(ORDERS)]
     statistics = np.stack([lengths, _closest(lengths, references), *matched, *written], axis=1)

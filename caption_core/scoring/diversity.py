@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from caption_core.cider.corpus import tokenized
-from caption_core.scoring.coco import coco_metrics, points
+from caption_core.cider.ngram_counts import count_ngrams
+from caption_core.scoring.bleu import bleu
+from caption_core.scoring.coco import points
 from input_pipeline import Dataset
 from input_pipeline.data.order import captioned_images
 from input_pipeline.text.tokenizer import Tokenizer
@@ -49,5 +51,4 @@ def self_bleu(samples: Sequence[Sequence[str]], tokenizer: Tokenizer) -> float:
     """Corpus BLEU-4 of every sample, with its image's other samples as references."""
     of_images = [tokenized(texts, tokenizer) for texts in samples]
     others = [texts[:n] + texts[n + 1 :] for texts in of_images for n in range(len(texts))]
-    (metrics,) = coco_metrics([[text for texts in of_images for text in texts]], others)
-    return metrics["Bleu_4"].score
+    return bleu(*count_ngrams([[text] for texts in of_images for text in texts], others))[3].score

@@ -6,6 +6,7 @@ Its own wrappers write inside the installed package, hang on some captions, and 
 import re
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
 from input_pipeline.errors import UserError
 
@@ -20,7 +21,7 @@ class JavaError(UserError):
 def java_version() -> int:
     """The major version of the `java` on the PATH, which must work."""
     try:
-        found = re.search(r'version "(?:1\.)?(\d+)', _run(["-version"]).stderr)
+        found = re.search(r'version "(?:1\.)?(\d+)', run_java(["-version"]).stderr)
         cause = "it does not give its version"
     except JavaError as error:
         found, cause = None, str(error)
@@ -32,15 +33,24 @@ def java_version() -> int:
     return int(found[1])
 
 
-def run_java(arguments: Sequence[object]) -> None:
-    _run(arguments)
+def java_tokens(captions: Sequence[str]) -> list[str]:
+    """The official tokens, which are Stanford's less punctuation, joined by spaces."""
+    from pycocoevalcap.tokenizer import ptbtokenizer
+
+    jar = Path(ptbtokenizer.__file__).with_name(ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR)
+    program = ["-cp", jar, "edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"]
+    dropped = set(ptbtokenizer.PUNCTUATIONS)
+    return [
+        " ".join(token for token in line.rstrip().split(" ") if token not in dropped)
+        for line in filter_lines(program, captions)
+    ]
 
 
 def filter_lines(arguments: Sequence[object], lines: Sequence[str]) -> list[str]:
     """The program's answer to each line."""
     # Java also ends a line at \r, \v, \f and U+2028, which would move all later answers.
     text = "".join(re.sub(r"[^\S \xa0]", " ", line) + "\n" for line in lines)
-    answers = _run(arguments, text).stdout.split("\n")[:-1]
+    answers = run_java(arguments, text).stdout.split("\n")[:-1]
     if len(answers) != len(lines):
         raise JavaError(
             f"java answered {len(lines):,} lines with {len(answers):,}, so captions would land on "
@@ -49,7 +59,7 @@ def filter_lines(arguments: Sequence[object], lines: Sequence[str]) -> list[str]
     return answers
 
 
-def _run(arguments: Sequence[object], text: str = "") -> subprocess.CompletedProcess[str]:
+def run_java(arguments: Sequence[object], text: str = "") -> subprocess.CompletedProcess[str]:
     command = ["java", *_PORTABLE, *map(str, arguments)]
     try:
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""A metric in the form that resampling needs."""
+"""A metric in the form that the jackknife needs."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -23,8 +23,8 @@ class Metric(NamedTuple):
     def per_image(self) -> np.ndarray:
         return self.formula(self.statistics)
 
-    def reordered(self, order: Sequence[int]) -> "Metric":
-        return Metric(self.statistics[list(order)], self.formula)
+
+Metrics = dict[str, Metric]  # by pycocoevalcap's keys
 
 
 def mean_of(scores: Sequence[float] | np.ndarray) -> Metric:

@@ -11,25 +11,20 @@ def signature(
     official: bool,
     decoding: str,
     idf: References | None = None,
-    match: str = "",
+    match: str | None = None,
 ) -> str:
-    fields = (
-        {
-            "tokenizer": _tokenizer_name(references, official),
-            "references": references.digest,
-        }
-        if any(references.captions)
-        else {}
-    )
-    fields |= {
-        **({"idf": idf.digest} if idf else {}),
-        **({"match": re.sub(r"[\s|]+", "_", match)} if match else {}),
+    has_references = any(references.captions)
+    fields = {
+        "tokenizer": has_references and _tokenizer_name(references, official),
+        "references": has_references and references.digest,
+        "idf": idf and idf.digest,
+        "match": match,
         "images": str(len(references.images)),
         "split": references.split,
-        "decoding": re.sub(r"[\s|]+", "_", decoding.strip()) or "unknown",
+        "decoding": decoding.strip() or "unknown",
         "version": _version(),
     }
-    return "|".join(f"{name}:{value}" for name, value in fields.items())
+    return "|".join(re.sub(r"[\s|]+", "_", f"{name}:{v}") for name, v in fields.items() if v)
 
 
 def _tokenizer_name(references: References, official: bool) -> str:

@@ -32,18 +32,15 @@ class Style(NamedTuple):
 
 
 def style_of(
-    captions: Sequence[str],
-    tokenizer: Tokenizer = WORDS,
-    english: bool = False,
-    references: Sequence[Sequence[str]] = (),
+    captions: Sequence[str], tokenizer: Tokenizer = WORDS, references: Sequence[Sequence[str]] = ()
 ) -> Style:
-    """`english` says that the captions are meant to be English, however they read."""
+    """Beside English references, the captions are meant to be English, however they read."""
     words, count = list(map(tuple, map(tokenizer.for_scoring.split, captions))), len(captions)
     distinct = len(set(words))
     dangling = sum(caption[-1].lower() in ENGLISH_FUNCTION_WORDS for caption in words if caption)
-    english = english or uses_function_words(word for caption in words for word in caption)
-    share = dangling / count if english else None
     theirs = [tokenizer.for_scoring.split(text) for texts in references for text in texts]
+    english = any(uses_function_words(itertools.chain(*s)) for s in (words, theirs) if s)
+    share = dangling / count if english else None
     repeats = _repeat_share(words), _repeat_share(theirs) if theirs else None
     return Style(sum(map(len, words)) / count, distinct, distinct / count, share, *repeats)
 

@@ -4,7 +4,7 @@ import collections
 import json
 import re
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from input_pipeline import Dataset, UserError
@@ -36,7 +36,7 @@ def server_images(dataset: Dataset, part: str) -> dict[int, int]:
     return numbered
 
 
-def check_ids(ids: Mapping[str, Sequence[int]]) -> list[str]:
+def check_ids(ids: Mapping[str, Collection[int]]) -> list[str]:
     """Refuses an id that occurs twice. Returns what else keeps these from being the server's."""
     counts = collections.Counter(image for part in ids.values() for image in part)
     if repeated := [image for image, count in counts.items() if count > 1]:
@@ -57,15 +57,3 @@ def write_submission(path: Path, name: str, captions: Mapping[str, Mapping[int, 
         for part, caption_of in captions.items():
             results = [{"image_id": image, "caption": text} for image, text in caption_of.items()]
             archive.writestr(member_name(part, name), json.dumps(results))
-
-
-def check_submission(path: Path, name: str) -> list[str]:
-    """Reads the zip back. Returns each way in which it is not what the server asks for."""
-    with zipfile.ZipFile(path) as archive:
-        parts = {part: json.loads(archive.read(member_name(part, name))) for part in IMAGE_COUNTS}
-    faults = check_ids({part: [r["image_id"] for r in results] for part, results in parts.items()})
-    if empty := [
-        r["image_id"] for part in parts.values() for r in part if not r["caption"].strip()
-    ]:
-        faults.append(f"images {some_of(empty)} have empty captions")
-    return faults

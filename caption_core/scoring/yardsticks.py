@@ -6,56 +6,48 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from caption_core.scoring.coco import points, score_table
-from caption_core.scoring.measuring import measure
-from caption_core.scoring.metric import Metric
+from caption_core.scoring.coco import heading, points
+from caption_core.scoring.measuring import CaptionRows, measure
+from caption_core.scoring.metric import Metric, Metrics
 from caption_core.scoring.references import References
+from caption_core.scoring.scores import ANNOTATOR, NEAREST, Scores
+from caption_core.scoring.tables import ScoreTable
 from input_pipeline import Dataset
 from input_pipeline.data.order import captioned_images
 
-NEAREST, ANNOTATOR = "Nearest training image", "One annotator"
+NO_ANNOTATOR = "No annotator's score: it needs images with two or more references."
 _MOST_TURNS = 5  # of an image's captions, so that a set with 40 takes no longer
 _IMAGES_AT_ONCE = 1024
-
-Metrics = dict[str, Metric]  # by pycocoevalcap's keys
-
-
-class HeldOut(NamedTuple):
-    """Scores against all of an image's references but one, which is the annotator's caption."""
-
-    references: References  # of the images that have two or more
-    annotator: Metrics
-    systems: list[Metrics]
 
 
 class Yardsticks(NamedTuple):
     nearest: Metrics
-    held_out: HeldOut | None  # None where too few images have a second reference
+    # Against all of an image's references but one, which is the annotator's caption. None where
+    # too few images have a second reference.
+    beside_annotator: Scores | None
 
     def document(self) -> dict[str, Any]:
         """For one system, on pycocoevalcap's scale."""
-        held_out = self.held_out and {
-            "images": len(self.held_out.references.images),
-            "annotator": _scores(self.held_out.annotator),
-            "model": _scores(self.held_out.systems[0]),
-        }
-        return {"nearest_training_image": _scores(self.nearest), "one_reference_fewer": held_out}
+        fewer: dict[str, Any] | None = None
+        if self.beside_annotator:
+            (model,), (annotator,) = self.beside_annotator.rows.values()
+            fewer = {"images": len(model["CIDEr"].statistics)}
+            fewer |= {"annotator": _scores(annotator), "model": _scores(model)}
+        return {"nearest_training_image": _scores(self.nearest), "one_reference_fewer": fewer}
 
     def __str__(self) -> str:
-        nearest = score_table(_scores(self.nearest))
-        text = f"The captions of the nearest training image, which a model should beat:\n{nearest}"
-        if not self.held_out:
-            return f"{text}\nNo annotator's score: it needs images with two or more references."
-        references, annotator, (model,) = self.held_out
-        column = (ANNOTATOR, {key: points(score) for key, score in _scores(annotator).items()})
-        return (
-            f"{text}\nThis model and one annotator, both against the other references of "
-            f"{len(references.images):,} images:\n{score_table(_scores(model), [column])}"
-        )
+        nearest, fewer = self.document().values()
+        title = "The captions of the nearest training image, which a model should beat:"
+        text = _table(title, {"Score": nearest})
+        if not fewer:
+            return f"{text}{NO_ANNOTATOR}\n"
+        title = "This model and one annotator, both against the other references of {:,} images:"
+        columns = {"Score": fewer["model"], ANNOTATOR: fewer["annotator"]}
+        return text + _table(title.format(fewer["images"]), columns)
 
 
 def measure_yardsticks(
-    systems: Sequence[Sequence[str]],
+    rows: CaptionRows,
     references: References,
     dataset: Dataset,
     training: Dataset,
@@ -64,8 +56,8 @@ def measure_yardsticks(
     """Both yardsticks of a split.
 
     Args:
-      systems: The models' captions, one for each of the references' images. They are scored
-        again beside the annotator, since one reference fewer lowers most scores.
+      rows: The models' captions. They are scored again beside the annotator, since one
+        reference fewer lowers most scores.
       references: The captioned images of a split of `dataset`.
       dataset: Holds the features of those images.
       training: The dataset whose training images are looked up.
@@ -76,8 +68,8 @@ def measure_yardsticks(
     choices = [training.captions(n) for n in nearest_training_images(dataset, images, training)]
     counts = _counts(choices)
     turns = [_at_turn(choices, turn) for turn in range(counts.max())]
-    nearest = _mean_over_turns(measure(turns, references, official, warn=False).systems, counts)
-    return Yardsticks(nearest, hold_one_out(systems, references, official))
+    measured = measure({NEAREST: turns}, references, official, warn=False).rows[NEAREST]
+    return Yardsticks(_mean_over_turns(measured, counts), hold_one_out(rows, references, official))
 
 
 def nearest_training_images(dataset: Dataset, images: np.ndarray, training: Dataset) -> np.ndarray:
@@ -98,26 +90,22 @@ def nearest_training_images(dataset: Dataset, images: np.ndarray, training: Data
     return nearest
 
 
-def hold_one_out(
-    systems: Sequence[Sequence[str]], references: References, official: bool = False
-) -> HeldOut | None:
+def hold_one_out(rows: CaptionRows, references: References, official: bool) -> Scores | None:
     """Each reference in turn, and each system, against the image's other references."""
     kept = [n for n, captions in enumerate(references.captions) if len(captions) > 1]
     if len(kept) < 2:
         return None
-    references = dataclasses.replace(references, images=[references.images[n] for n in kept])
-    systems = [[captions[n] for n in kept] for captions in systems]
-    counts, turns = _counts(references.captions), []
+    rows = {label: [[each[n] for n in kept] for each in seeds] for label, seeds in rows.items()}
+    images = [references.images[n] for n in kept]
+    choices = [image.captions for image in images]
+    counts, turns = _counts(choices), []
     for turn in range(counts.max()):
-        others = [
-            dataclasses.replace(image, captions=_without(image.captions, turn))
-            for image in references.images
-        ]
-        rivals = [_at_turn(references.captions, turn), *systems]
+        others = [dataclasses.replace(i, captions=_without(i.captions, turn)) for i in images]
+        rivals = {**rows, ANNOTATOR: [_at_turn(choices, turn)]}
         fewer = dataclasses.replace(references, images=others)
-        turns.append(measure(rivals, fewer, official, warn=False).systems)
-    annotator, *models = (_mean_over_turns(each, counts) for each in zip(*turns, strict=True))
-    return HeldOut(references, annotator, models)
+        turns.append(measure(rivals, fewer, official, warn=False).rows)
+    by_seed = {label: zip(*(turn[label] for turn in turns), strict=True) for label in turns[0]}
+    return Scores({k: [_mean_over_turns(s, counts) for s in row] for k, row in by_seed.items()}, {})
 
 
 def _directions(dataset: Dataset, images: np.ndarray) -> np.ndarray:
@@ -154,3 +142,9 @@ def _mean_over_turns(turns: Sequence[Metrics], counts: np.ndarray) -> Metrics:
 
 def _scores(metrics: Metrics) -> dict[str, float]:
     return {key: metric.score for key, metric in metrics.items()}
+
+
+def _table(title: str, columns: dict[str, dict[str, float]]) -> str:
+    keys = columns["Score"]
+    lines = [[heading(key), *(points(each[key]) for each in columns.values())] for key in keys]
+    return str(ScoreTable(title, [["", *columns], *lines]))

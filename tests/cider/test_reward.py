@@ -12,9 +12,9 @@ from pycocoevalcap.cider.cider_scorer import CiderScorer
 
 from caption_core import NgramTable
 from caption_core.cider.cider_d import cider_d
-from caption_core.scoring.coco import coco_scores
 from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import END, UNKNOWN
+from tests.scoring.corpus import coco_scores
 
 score = jax.jit(cider_d)
 

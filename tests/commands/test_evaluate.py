@@ -92,7 +92,7 @@ def test_the_same_command_works_after_an_interruption(evaluate, sfa_run, tmp_pat
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     flags = ["--out=~/a.json", "--per-image=~/b.json"]
     with monkeypatch.context() as patch:
-        patch.setattr(evaluation, "score_captions", interrupt)
+        patch.setattr(evaluation, "Scorecard", interrupt)
         evaluate(*flags, status=130)
     assert not list((tmp_path / "home").iterdir())
     evaluate(*flags)

@@ -77,6 +77,6 @@ def test_paragraphs_that_repeat_pairs_by_chance_are_held_to_longer_runs():
 
 def test_the_style_line_counts_repeats_beside_the_references():
     captions = ["Equal size, equal size.", "a dog and a cat", "a a", ""]
-    style = style_of(captions, english=True, references=[["A dog and a dog."], ["A cat."]])
+    style = style_of(captions, references=[["A dog and a dog."], ["A cat."]])
     assert "25.0% repeat a pair of words (references: 50.0%)" in str(style)
     assert "references" not in str(style_of(captions))

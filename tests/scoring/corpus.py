@@ -2,8 +2,11 @@
 
 import numpy as np
 
+from caption_core.cider.corpus import tokenized
 from caption_core.scoring.caption_files import read_scored_files
+from caption_core.scoring.coco import coco_metrics
 from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.text.tokenizer import WORDS
 
 _SLOTS = [
     ["A", "The", "One"],
@@ -56,3 +59,10 @@ def results_file(captions):
 
 def read_references(path):
     return read_scored_files([path], [], ReadingOptions())[0][0]
+
+
+def coco_scores(captions, references, tokenizer=WORDS):
+    """Of raw captions."""
+    theirs = [tokenized(texts, tokenizer) for texts in references]
+    (metrics,) = coco_metrics([tokenized(captions, tokenizer)], theirs)
+    return {key: metric.score for key, metric in metrics.items()}

@@ -11,13 +11,11 @@ from benchmarks.ablations import __main__ as program
 from benchmarks.ablations import runs
 from benchmarks.ablations.plots import plot
 from benchmarks.ablations.studies import make_study
-from caption_core.comparison.scores import Scores
 from caption_core.config.settings import flatten
-from caption_core.scoring.coco import coco_scores
 from caption_core.scoring.measuring import measure
 from caption_core.scoring.references import References
 from input_pipeline.readers.records import CaptionedImage
-from tests.scoring.corpus import corpus
+from tests.scoring.corpus import coco_scores, corpus
 from tests.support import tiny_settings, write_dataset
 
 
@@ -62,9 +60,8 @@ def test_each_row_is_compared_with_the_first_and_the_one_above(tmp_path):
     texts, systems = corpus(30, errors=np.linspace(0.7, 0.1, 12))
     images = [CaptionedImage(n, "", "val", tuple(captions)) for n, captions in enumerate(texts)]
     references, labels = References(images, "val"), [row.label for row in study.rows]
-    metrics = measure(systems, references, official=False).systems
-    rows = {label: metrics[2 * n : 2 * n + 2] for n, label in enumerate(labels) if n != 3}
-    scores = Scores(rows, references, {})
+    rows = {label: systems[2 * n : 2 * n + 2] for n, label in enumerate(labels) if n != 3}
+    scores = measure(rows, references, official=False)
 
     cider = np.reshape([100 * coco_scores(s, texts)["CIDEr"] for s in systems], (6, 2)).mean(axis=1)
     headings, *lines = scores.lines(labels, study.rivals)

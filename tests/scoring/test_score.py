@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from caption_core.scoring.coco import coco_scores
-from tests.scoring.corpus import coco_file, corpus, karpathy_file, results_file
+from tests.scoring.corpus import coco_file, coco_scores, corpus, karpathy_file, results_file
 from tests.support import finish, start_python
 
 REFERENCES, (CAPTIONS, BASELINE) = corpus()
@@ -27,7 +26,7 @@ def test_the_table_the_json_and_the_per_image_scores_agree(files, write, run_sco
     numbers = [float(word) for word in table[6].split()[1:] if word != "to"]
     *rest, gap_ends, p_value = found["baseline"]["CIDEr"].values()
     expected = [found["CIDEr"], *found["intervals"]["CIDEr"], *rest, *gap_ends]
-    assert numbers == [*(round(100 * number, 1) for number in expected), round(p_value, 4)]
+    assert numbers == [*(round(100 * number, 1) for number in expected), round(p_value, 3)]
     assert table[-1] == f"Signature: {found['signature']}"
 
     each = json.loads((tmp_path / "new/each.json").read_text())

@@ -47,7 +47,7 @@ def test_the_nearest_image_is_found_across_blocks(tiny_dataset, tmp_path, monkey
 
 def test_each_caption_of_the_nearest_image_counts_equally(tiny_dataset):
     references = dataset_references(tiny_dataset, "val")
-    found = yardsticks.measure_yardsticks([], references, tiny_dataset, tiny_dataset).nearest
+    found = yardsticks.measure_yardsticks({}, references, tiny_dataset, tiny_dataset).nearest
     expected = []
     for image, neighbour in enumerate(neighbours(tiny_dataset, "val", tiny_dataset)):
         everywhere = [[caption] * 11 for caption in tiny_dataset.captions(neighbour)]
@@ -61,11 +61,12 @@ def test_an_annotator_and_a_model_meet_the_same_references():
     texts[0] = texts[0][:1]  # which has no other reference, and is left out
     chosen = [n for n, captions in enumerate(texts) if len(captions) in (1, 3)]
     texts, system = [texts[n] for n in chosen], [system[n] for n in chosen]
-    found = yardsticks.hold_one_out([system], as_references(texts))
+    found = yardsticks.hold_one_out({"model": [system]}, as_references(texts), False)
+    (model,), (annotator,) = found.rows.values()
 
     others = [[t[:turn] + t[turn + 1 :] for t in texts[1:]] for turn in range(3)]
     annotators = list(zip(*texts[1:], strict=True))
-    for metrics, turns in [(found.annotator, annotators), (found.systems[0], [system[1:]] * 3)]:
+    for metrics, turns in [(annotator, annotators), (model, [system[1:]] * 3)]:
         ciders = [official(Cider(), *pair)[0] for pair in zip(turns, others, strict=True)]
         assert metrics["CIDEr"].score == pytest.approx(np.mean(ciders))
         bleu = official(Bleu(4), np.ravel(turns), [t for turn in others for t in turn])[0]
@@ -73,4 +74,4 @@ def test_an_annotator_and_a_model_meet_the_same_references():
 
 
 def test_one_caption_an_image_gives_no_annotator():
-    assert yardsticks.hold_one_out([], as_references([["a dog"], ["a cat"]])) is None
+    assert yardsticks.hold_one_out({}, as_references([["a dog"], ["a cat"]]), False) is None

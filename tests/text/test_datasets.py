@@ -10,11 +10,11 @@ from caption_core import NgramTable, score
 from caption_core.cider.cider_d import cider_d
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.habits import keep_habits, read_habits
-from caption_core.scoring.coco import coco_scores
 from input_pipeline import Dataset, UserError
 from input_pipeline.text.tokenizer import Tokenizer
 from input_pipeline.text.vocabulary import END, UNKNOWN
 from tests.readers.files import make_photos
+from tests.scoring.corpus import coco_scores
 from tests.support import PACKAGES, ROOT, read_log, tiny_config
 
 

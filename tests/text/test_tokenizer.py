@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from caption_core.scoring.java_tokenizer import java_tokens
+from caption_core.scoring.java import java_tokens
 from input_pipeline import UserError
 from input_pipeline.text.tokenizer import KINDS, WORDS, Tokenizer, tokenize
 from input_pipeline.text.vocabulary import UNKNOWN, Vocabulary

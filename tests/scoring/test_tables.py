@@ -1,4 +1,4 @@
-from caption_core.comparison.tables import ScoreTable
+from caption_core.scoring.tables import ScoreTable
 
 
 def test_the_users_text_stays_text():

@@ -1,5 +1,6 @@
 """A table for the terminal, in Markdown and in LaTeX."""
 
+import itertools
 import re
 import textwrap
 from collections.abc import Sequence
@@ -22,13 +23,14 @@ class ScoreTable(NamedTuple):
     notes: Sequence[str] = ()
 
     def __str__(self) -> str:
-        first, *widths = (max(map(len, column)) for column in zip(*self.lines, strict=True))
+        columns = itertools.zip_longest(*self.lines, fillvalue="")
+        first, *widths = (max(map(len, column)) for column in columns)
         grid = [
             "   ".join([label.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
             for label, *cells in self.lines
         ]
         wrap = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False)
-        return "\n".join([self.title, *grid, *map(wrap.fill, self.notes)]) + "\n"
+        return "\n".join(filter(None, [self.title, *grid, *map(wrap.fill, self.notes)])) + "\n"
 
     def markdown(self) -> str:
         def text(plain: str) -> str:
