@@ -38,7 +38,8 @@ class Family:
       build_model: Gives a model with new weights, sized for a dataset.
       objective: Gives the cross-entropy objective.
       inputs: Gives the inputs that the model reads ("features", "boxes", "labels", "relations",
-        "scenes", "concepts"), each with the setting that does without it, or "".
+        "scenes", "concepts", or one that `Dataset.attach` added), each with the setting that does
+        without it, or "".
       explain: Gives what `explain` shows of the model's insides. Without it, the page has the
         captions, their scores and each word's probability.
       reward: What RL raises, in place of CIDEr-D. `reward(captions, references)` is plain Python,

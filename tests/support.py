@@ -99,7 +99,7 @@ def random_batch(images=3, seed=0, vocabulary=VOCABULARY):
 
 
 def rows_of(batch, rows):
-    return Batch(*(array[rows] for array in batch))
+    return jax.tree.map(lambda array: array[rows], batch)
 
 
 def relative_error(found, expected):

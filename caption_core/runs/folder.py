@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import json
 import os
 import pathlib
 import shlex
@@ -159,6 +160,8 @@ class RunFolder:
         document = config_file.document_of(family, config, dataset.fingerprint, dataset.synthetic)
         sources = (dataset.path / ASSETS_FOLDER).iterdir()
         assets = {s.name: s.read_bytes() for s in sources if not s.is_dir() and s.name[0] != "."}
+        if dataset.schema.extras:  # which were attached after the dataset's own file was written
+            assets["schema.json"] = json.dumps(dataset.schema.document()).encode()
         document["assets"] = {name: zlib.crc32(assets[name]) for name in sorted(assets)}
         write_json(self._config_file, document, indent=1)
         (self.path / ASSETS_FOLDER).mkdir(exist_ok=True)

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import jax
@@ -23,28 +23,30 @@ from caption_core.modeling.model import (
 )
 from caption_core.modeling.tied_output import Output
 from caption_core.testing.synthetic import SCHEMA, schema_for, synthetic_batch
-from input_pipeline import Batch
-from input_pipeline.data.schema import INPUTS
+from input_pipeline import Batch, UserError
+from input_pipeline.data.schema import INPUTS, Extra
 from input_pipeline.text.vocabulary import PAD, UNKNOWN
 
 _TOLERANCE = 1e-3  # of a difference's norm, relative to the whole
-_IMAGE_FIELDS = [f for f in Batch._fields if f not in ("captions", "references", "rows")]
 _NAMES_SHOWN = 3
 
 
-def check_family(family: Family, config: ConfigDict | None = None) -> None:
+def check_family(
+    family: Family, config: ConfigDict | None = None, extras: Mapping[str, Extra] | None = None
+) -> None:
     """Test a family's model and objective on a small synthetic batch.
 
     Args:
       family: The family to test.
       config: Its settings; by default, the family's defaults. A small model is quicker to check.
         Check each setting that changes the model's code.
+      extras: For a model with inputs of your own, its dataset's `schema.extras`.
 
     Raises:
       AssertionError: With a line for each rule that is broken. docs/models.md lists the rules.
     """
     with jax.default_matmul_precision("highest"):
-        subject = _Subject(family, family.defaults() if config is None else config)
+        subject = _Subject(family, family.defaults() if config is None else config, extras)
         # The later checks could not run on a model that fails the earlier ones.
         for checks in ([_weights], [_shapes], _BEHAVIOUR_CHECKS):
             if faults := [fault for check in checks for fault in check(subject)]:
@@ -55,12 +57,16 @@ def check_family(family: Family, config: ConfigDict | None = None) -> None:
 class _Subject:
     """A family under test, in float32."""
 
-    def __init__(self, family: Family, config: ConfigDict) -> None:
+    def __init__(
+        self, family: Family, config: ConfigDict, extras: Mapping[str, Extra] | None
+    ) -> None:
         self.family, self.config = family, copy.deepcopy(config)
         self.config.dtype = "float32"
-        self.schema = schema_for(family)
+        self.schema = schema_for(family, extras)
         self.inputs = tuple(family.inputs(self.config, self.schema))
-        self.batch_of = functools.partial(synthetic_batch, width=self.schema.feature_size)
+        if unknown := [name for name in self.inputs if name not in self.schema.sources]:
+            raise UserError(f"To check a model of {unknown[0]}, pass extras=dataset.schema.extras.")
+        self.batch_of = functools.partial(synthetic_batch, schema=self.schema)
         self.batch = self.batch_of(self.inputs)
         self.outline = family.outline(self.config, self.schema)
         self._forward = jax.jit(lambda weights, batch: with_weights(self.model, weights)(batch))
@@ -161,8 +167,8 @@ def _images_are_read_separately(subject: _Subject) -> Iterator[str]:
         yield "The logits are not finite. One image has no relations: is a mean taken over none?"
         return
     other = subject.batch_of(subject.inputs, seed=1)
-    mixed = {f: np.r_[getattr(other, f)[:1], getattr(batch, f)[1:]] for f in _IMAGE_FIELDS}
-    changed = subject.logits(batch._replace(**mixed))
+    mixed = jax.tree.map(lambda first, rest: np.r_[first[:1], rest[1:]], other, batch)
+    changed = subject.logits(mixed._replace(captions=batch.captions))
     if np.array_equal(changed[0], logits[0]):
         yield "The logits are the same for another image: the model does not read its image."
     if _differ(changed[1:], logits[1:]):
@@ -193,7 +199,9 @@ def _padding_is_ignored(subject: _Subject) -> Iterator[str]:
 
 def _inputs_are_declared(subject: _Subject) -> Iterator[str]:
     undeclared = [name for name in INPUTS if name not in subject.inputs]
-    if undeclared and _differ(subject.logits(subject.batch_of(INPUTS)), subject.logits()):
+    if undeclared and _differ(
+        subject.logits(subject.batch_of({*INPUTS, *subject.inputs})), subject.logits()
+    ):
         yield (
             f"The model reads an input that `Family.inputs` does not list, and so would get only "
             f"zeros for it. It is among: {', '.join(undeclared)}."

@@ -1,14 +1,14 @@
 """A small synthetic schema and batch, with every input that a model can ask for."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
 from caption_core.family import Family
 from input_pipeline import Batch, Example, Schema, Vocabulary
 from input_pipeline.data.batch import CONCEPTS_KEPT, Shape, collate
-from input_pipeline.data.schema import INPUTS
+from input_pipeline.data.schema import INPUTS, Extra
 from input_pipeline.photos.examples import blank_schema
 from input_pipeline.photos.options import PhotoOptions
 from input_pipeline.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN
@@ -25,9 +25,10 @@ SCHEMA = Schema(
 )
 
 
-def schema_for(family: Family) -> Schema:
+def schema_for(family: Family, extras: Mapping[str, Extra] | None = None) -> Schema:
     """`SCHEMA`, with the features and tokens of the family's own encoder if it has one."""
-    schema = SCHEMA
+    attached = {name: extra._asdict() for name, extra in (extras or {}).items()}
+    schema = dataclasses.replace(SCHEMA, sources={**SCHEMA.sources, **attached})
     if family.encoder:
         own = blank_schema(PhotoOptions(family.encoder).new_extractor(False))
         sources = {**schema.sources, **own.sources}
@@ -36,7 +37,7 @@ def schema_for(family: Family) -> Schema:
 
 
 def synthetic_batch(
-    inputs: Collection[str], seed: int = 0, padding: int = 0, width: int = SCHEMA.feature_size
+    inputs: Collection[str], seed: int = 0, padding: int = 0, schema: Schema = SCHEMA
 ) -> Batch:
     """Three images of different sizes. The second has no relations, and lacks a caption.
 
@@ -44,22 +45,18 @@ def synthetic_batch(
       inputs: The fields to fill, as a loader would. The others are empty or zero.
       seed: Fixes the values. The sizes are the same for every seed.
       padding: How many more regions, relations and positions of padding to add.
-      width: Of the features.
+      schema: What `schema_for` gave.
     """
     random = np.random.default_rng(seed)
-    examples = [_example(random, *sizes, width) for sizes in zip(_REGIONS, _RELATIONS, strict=True)]
+    examples = [
+        _example(random, *sizes, schema) for sizes in zip(_REGIONS, _RELATIONS, strict=True)
+    ]
     shape = Shape(
         regions=max(_REGIONS) + padding,
         relations=max(_RELATIONS) + padding if "relations" in inputs else 0,
         captions=(2, np.max(_CAPTION_WORDS) + 1 + padding),
     )
-    batch = collate(
-        examples,
-        range(len(examples)),
-        shape,
-        dataclasses.replace(SCHEMA, feature_size=width),
-        inputs,
-    )
+    batch = collate(examples, range(len(examples)), shape, schema, inputs)
     for place, words in np.ndenumerate(_CAPTION_WORDS):
         if words:
             tokens = random.integers(UNKNOWN + 1, len(_WORDS), words)
@@ -67,13 +64,17 @@ def synthetic_batch(
     return batch
 
 
-def _example(random: np.random.Generator, regions: int, relations: int, width: int) -> Example:
+def _example(random: np.random.Generator, regions: int, relations: int, schema: Schema) -> Example:
     return Example(
-        features=random.normal(size=(regions, width)),
+        features=random.normal(size=(regions, schema.feature_size)),
         boxes=np.sort(random.random((regions, 2, 2)), axis=1).reshape(regions, 4),
         labels=random.integers(_COUNTS["labels"], size=regions),
         relations=random.integers([regions, _COUNTS["relations"], regions], size=(relations, 3)),
         scenes=random.dirichlet(np.ones(_COUNTS["scenes"])),
         concepts=random.permutation(_COUNTS["concepts"])[:CONCEPTS_KEPT],
         concept_scores=-np.sort(-random.random(CONCEPTS_KEPT)),
+        extras={  # whole numbers are 0 or 1, which any table has rows for
+            name: random.uniform(0, 2, extra.shape_for(regions)).astype(extra.dtype)
+            for name, extra in schema.extras.items()
+        },
     )

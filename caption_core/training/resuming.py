@@ -59,6 +59,10 @@ def check_resume(
         same_words = dataset.schema.vocabulary.known_words == stored.schema.vocabulary.known_words
         also = "" if same_words else ", with another vocabulary"
         refused.append(f"{dataset.path} is another dataset{also}")
+    sources = dataset.schema.sources  # the fingerprint leaves out what was attached
+    for name in stage.plan.inputs:
+        if name in dataset.schema.extras and sources[name] != stored.schema.sources.get(name):
+            refused.append(f"{dataset.path} has other values as {name}")
     for key in now:
         if now[key] != before[key]:
             change = f"{key}: {before[key]!r} -> {now[key]!r}"

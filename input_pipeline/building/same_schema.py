@@ -66,7 +66,7 @@ class Original:
         if "boxes" in sources and self.schema.sources.get("relations") == spatial.SOURCE:
             sources.setdefault("relations", spatial.SOURCE)
         for field, source in self.schema.sources.items():
-            if field != "concepts" and field not in sources:
+            if field not in ("concepts", *self.schema.extras, *sources):
                 raise UserError(
                     f"{self.folder} has {field}, and the new data has none. "
                     f"Give {_FLAG_OF_INPUT[field]}, as for the original."

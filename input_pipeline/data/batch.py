@@ -10,7 +10,7 @@ Axis names, here and in every signature of the project:
 
 import dataclasses
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -35,6 +35,7 @@ class Example:
       concepts: [K] the likeliest concepts, best first.
       concept_scores: [K] their probabilities.
       schema: Set on a dataset's examples, so that a run can refuse data from another source.
+      extras: Inputs of one's own, by name. See `Dataset.attach`.
     """
 
     features: Array
@@ -45,6 +46,7 @@ class Example:
     concepts: Array = None
     concept_scores: Array = None
     schema: Schema | None = dataclasses.field(default=None, repr=False)
+    extras: Mapping[str, Array] = dataclasses.field(default_factory=dict)
 
 
 class Batch(NamedTuple):
@@ -67,6 +69,7 @@ class Batch(NamedTuple):
     references: Array  # [B, Q, L] int32: all captions, uncut, rare words kept, no end token
     image_mask: Array  # [B] False on the rows that only fill the batch up
     rows: Array  # [B] int32: each image's row in the global batch
+    extras: Mapping[str, Array] = {}  # each [B, ...], or [B, N, ...] if it is of the regions
 
 
 class Shape(NamedTuple):
@@ -87,10 +90,11 @@ def collate(
 ) -> Batch:
     """Pad `examples` into the first of `rows`. Captions and references are left empty."""
 
-    def zeros(dtype: type, *axes: int) -> np.ndarray:
+    def zeros(dtype: type | str, *axes: int) -> np.ndarray:
         return np.zeros((len(rows), *axes), dtype)
 
     concepts = min(CONCEPTS_KEPT, schema.count("concepts")) if "concepts" in inputs else 0
+    extras = {name: extra for name, extra in schema.extras.items() if name in inputs}
     batch = Batch(
         features=_aligned_zeros((len(rows), shape.regions, schema.feature_size), np.float16),
         boxes=zeros(np.float32, shape.regions, 4),
@@ -105,13 +109,23 @@ def collate(
         references=zeros(np.int32, *shape.references),
         image_mask=np.arange(len(rows)) < len(examples),
         rows=np.asarray(rows, np.int32),
+        extras={name: zeros(e.dtype, *e.shape_for(shape.regions)) for name, e in extras.items()},
     )
-    fields = [*inputs, "concept_scores"] if concepts else inputs
+    fields = [name for name in inputs if name not in extras] + ["concept_scores"] * bool(concepts)
     for row, example in enumerate(examples):
         for field in fields:
             values = getattr(example, field)
             getattr(batch, field)[row, : len(values)] = values
-        batch.region_mask[row, : len(example.features)] = True
+        regions = len(example.features)
+        batch.region_mask[row, :regions] = True
+        for name, extra in extras.items():
+            if name not in example.extras:
+                raise UserError(
+                    f"An image has no {name}, which this model reads. "
+                    f"Pass Example(..., extras={{{name!r}: ...}})."
+                )
+            values = extra.checked(example.extras[name], regions, f"An image's {name}")
+            batch.extras[name][(row, slice(regions)) if extra.per_region else row] = values
         if "relations" in inputs:
             batch.relation_mask[row, : len(example.relations)] = True
     return batch

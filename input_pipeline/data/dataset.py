@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from input_pipeline.data import store
+from input_pipeline.data import extras, store
 from input_pipeline.data.batch import Batch, Example, local_rows
 from input_pipeline.data.loaders import LOADERS, as_tf_dataset
 from input_pipeline.data.order import BatchPlan
@@ -40,6 +40,8 @@ class Dataset:
         manifest, open_features = upgraded(store.read_manifest(self.path))
         self._files = store.read_checked(self.path, manifest["checksums"])
         self.schema = Schema.load(self.path)
+        sources = {**self.schema.sources, **extras.sources_in(manifest)}
+        self.schema = dataclasses.replace(self.schema, sources=sources)
         self.arrays = {
             name: store.as_array(self._files[f"{name}.bin"], layout, self.path / f"{name}.bin")
             for name, layout in manifest["arrays"].items()
@@ -86,7 +88,22 @@ class Dataset:
             **dict.fromkeys(["scenes", "concepts", "concept_scores"], index),
         }
         fields = {name: arrays[name][place] for name, place in places.items() if name in arrays}
-        return Example(features, **fields, schema=self.schema)
+        own = {
+            name: arrays[extras.array_name(name, per_region)][regions if per_region else index]
+            for name, (_, _, per_region) in self.schema.extras.items()
+        }
+        return Example(features, **fields, schema=self.schema, extras=own)
+
+    def attach(self, name: str, values: Sequence[Any], *, per_region: bool = False) -> None:
+        """Store an input of your own in the dataset. It becomes `extras[name]` of its examples.
+
+        Args:
+          name: What a family's `inputs` calls it. Values that are stored are never replaced.
+          values: A number or an array for each image, all of one shape, in the dataset's order.
+          per_region: Each array has a row for each of its image's regions, as the boxes do.
+        """
+        extras.attach(self.path, name, values, self.arrays["region_spans"], per_region)
+        vars(self).update(vars(Dataset(self.path)))
 
     def verify(self) -> str:
         """Check all features now. Returns the verdict, or refuses a damaged dataset."""

@@ -5,6 +5,7 @@ from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
+import jax
 import numpy as np
 
 from input_pipeline.data.batch import Batch
@@ -39,7 +40,7 @@ def as_tf_dataset(plan: BatchPlan, steps: range, rows: range) -> Any:
         return tf.TensorSpec([a[0] if len(set(a)) == 1 else None for a in axes], arrays[0].dtype)
 
     return tf.data.Dataset.from_generator(
-        lambda: numpy_loader(plan, steps, rows), output_signature=Batch(*map(spec, *blanks))
+        lambda: numpy_loader(plan, steps, rows), output_signature=jax.tree.map(spec, *blanks)
     ).apply(tf.data.experimental.assert_cardinality(len(steps)))
 
 
@@ -47,7 +48,7 @@ def tf_data_loader(plan: BatchPlan, steps: range, rows: range) -> Generator[Batc
     failure, step = import_tensorflow().errors.OpError, steps.start
     try:
         for batch in as_tf_dataset(plan, steps, rows).as_numpy_iterator():
-            yield Batch(*map(np.array, batch))  # TensorFlow's own are read-only
+            yield jax.tree.map(np.array, batch)  # TensorFlow's own are read-only
             step += 1
     except failure:
         plan.batch(step, rows)  # raises the error as it was before TensorFlow wrapped it

@@ -163,7 +163,12 @@ def _thinned(example: Example, count: int, random: np.random.Generator) -> Examp
         relations[:, ::2] = np.searchsorted(kept, relations[:, ::2])
     fields = {name: getattr(example, name) for name in ("features", "boxes", "labels")}
     rows = {name: values[kept] for name, values in fields.items() if values is not None}
-    return dataclasses.replace(example, **rows, relations=relations)
+    assert example.schema
+    extras = {
+        name: values[kept] if example.schema.extras[name].per_region else values
+        for name, values in example.extras.items()
+    }
+    return dataclasses.replace(example, **rows, relations=relations, extras=extras)
 
 
 def fill_references(references: np.ndarray, captions: list[list[np.ndarray]]) -> None:

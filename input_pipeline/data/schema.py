@@ -1,6 +1,7 @@
 """What a dataset's numbers mean. A run keeps a copy, and so captions without its dataset."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Mapping
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
@@ -15,7 +16,7 @@ from input_pipeline.text.vocabulary import Vocabulary
 # In datasets and runs alike: the schema, and the models that annotate a new image.
 ASSETS_FOLDER = "assets"
 
-# Every input that a model can ask for, and how a dataset comes by it.
+# The inputs that `prepare` makes, and how a dataset comes by it.
 INPUTS = {
     "features": "prepare it with --features",
     "boxes": "prepare it from features that come with boxes, or with --boxes",
@@ -47,6 +48,31 @@ class FeatureScale(NamedTuple):
 
 
 UNSCALED = FeatureScale()
+
+
+class Extra(NamedTuple):
+    """An input of one's own: an array of this shape for each image, or for each of its regions."""
+
+    shape: tuple[int, ...] = ()
+    dtype: str = "float32"  # or "int32" or "bool"
+    per_region: bool = False
+
+    def shape_for(self, regions: int) -> tuple[int, ...]:
+        return (regions, *self.shape) if self.per_region else self.shape
+
+    def checked(self, given: Any, regions: int, what: str) -> np.ndarray:
+        """One image's values as they are stored, or a `UserError` that starts with `what`."""
+        values, shape = np.asarray(given), self.shape_for(regions)
+        if values.shape != shape or values.dtype.kind not in "biuf":
+            raise UserError(
+                f"{what} is {values.dtype.name} of shape {values.shape}. Give numbers of shape "
+                f"{shape}. Where lengths differ, pad them, and add a mask as another input."
+            )
+        with np.errstate(over="ignore", invalid="ignore"):
+            stored = values.astype(self.dtype)
+        if not (np.isfinite(stored) if self.dtype == "float32" else stored == values).all():
+            raise UserError(f"{what} has values that are not finite {self.dtype}s. Replace them.")
+        return stored
 
 
 def same_source(first: Any, second: Any) -> bool:
@@ -89,6 +115,15 @@ class Schema:
     names: Mapping[str, tuple[str, ...]] = dataclasses.field(repr=False)
     feature_scale: FeatureScale = UNSCALED
 
+    @functools.cached_property
+    def extras(self) -> dict[str, Extra]:
+        """The inputs that were attached to the dataset."""
+        return {
+            name: Extra(tuple(source["shape"]), source["dtype"], source["per_region"])
+            for name, source in self.sources.items()
+            if name not in INPUTS
+        }
+
     def count(self, field: str) -> int:
         """How many labels, predicates ("relations"), scenes or concepts there are; 0 if absent."""
         return len(self.names.get(field, ()))
@@ -103,7 +138,8 @@ class Schema:
     def require(self, inputs: Mapping[str, str], where: object) -> None:
         """`inputs` maps each input that a model needs to the setting that does without it."""
         problems = [
-            f"{where} has no {field}, which this recipe needs: {INPUTS[field]}"
+            f"{where} has no {field}, which this recipe needs: "
+            + INPUTS.get(field, f"add it with Dataset.attach({field!r}, values)")
             + (f", or set {setting}." if setting else ".")
             for field, setting in inputs.items()
             if field not in self.sources
@@ -118,6 +154,10 @@ class Schema:
                 cause = f"has no {field}"
             elif field == "features" and other.feature_size != self.feature_size:
                 cause = f"has features of width {other.feature_size}, not {self.feature_size}"
+            elif field in self.extras:  # whose values differ from dataset to dataset
+                if other.extras[field] == self.extras[field]:
+                    continue
+                cause = f"has {field} as {other.extras[field]}, not {self.extras[field]}"
             elif not same_source(other.sources[field], self.sources[field]):
                 cause = f"has {field} from {other.sources[field]}, not {self.sources[field]}"
             elif field == "features" and other.feature_scale.factor != self.feature_scale.factor:

@@ -49,7 +49,7 @@ class Completer:
             concepts, scores = self._classifier.predict(pool(example.features)[None])
             example = dataclasses.replace(example, concepts=concepts[0], concept_scores=scores[0])
 
-        missing = [name for name in dict.fromkeys(inputs) if getattr(example, name) is None]
+        missing = [name for name in dict.fromkeys(inputs) if getattr(example, name, ()) is None]
         if missing:
             raise UserError(
                 f"{where} has no {' or '.join(missing)}, which this model reads. "

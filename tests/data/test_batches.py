@@ -1,11 +1,11 @@
 import collections
 
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from input_pipeline import Batch
 from input_pipeline.data.buckets import make_buckets
 from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import END, PAD, UNKNOWN
@@ -23,7 +23,10 @@ def images_in(dataset, batch):
 
 def assert_same(first, second):
     for one, other in zip(first, second, strict=True):
-        for name, a, b in zip(Batch._fields, one, other, strict=True):
+        assert jax.tree.structure(one) == jax.tree.structure(other)
+        for (name, a), b in zip(
+            jax.tree.leaves_with_path(one), jax.tree.leaves(other), strict=True
+        ):
             assert (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes()), name
 
 
@@ -44,11 +47,12 @@ def test_the_hosts_slices_make_up_the_global_batch(tiny_dataset, hosts, devices)
     options = {"batch_size": 5, "captions_per_image": 2, "multiple": hosts * devices}
     slices = [batches(tiny_dataset, host=h, hosts=hosts, **options) for h in range(hosts)]
     joined = [
-        Batch(*map(np.concatenate, zip(*step, strict=True))) for step in zip(*slices, strict=True)
+        jax.tree.map(lambda *parts: np.concatenate(parts), *step)
+        for step in zip(*slices, strict=True)
     ]
     assert all(len(b.rows) % (hosts * devices) == 0 and not b.image_mask[5:].any() for b in joined)
     expected = batches(tiny_dataset, **{**options, "multiple": 1})
-    assert_same([Batch(*(array[:5] for array in batch)) for batch in joined], expected)
+    assert_same(jax.tree.map(lambda array: array[:5], joined), expected)
 
 
 def test_a_batch_holds_its_images_arrays(tiny_dataset):

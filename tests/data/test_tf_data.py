@@ -1,6 +1,7 @@
 import shutil
 import sys
 
+import jax
 import pytest
 
 from input_pipeline import Dataset, UserError
@@ -19,7 +20,7 @@ from tests.data.test_batches import assert_same, batches
 def test_batches_are_the_numpy_loaders_bit_for_bit(tiny_dataset, options):
     found = batches(tiny_dataset, start_step=5, stop_step=30, loader="tf.data", **options)
     assert_same(found, batches(tiny_dataset, stop_step=30, **options)[5:])
-    assert all(array.flags.writeable for array in found[0])
+    assert all(array.flags.writeable for array in jax.tree.leaves(found[0]))
 
 
 def test_a_tf_dataset_knows_its_length_and_shapes(tiny_dataset):

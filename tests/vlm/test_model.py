@@ -65,7 +65,8 @@ def llama_in_numpy(weights, x):
 def test_a_new_model_gives_the_logits_of_the_published_one(tmp_path, tied):
     folder = tiny.write_smolvlm(tmp_path, tied)
     family = dataclasses.replace(vlm_jax.FAMILY, encoder=str(folder))
-    schema, batch = schema_for(family), synthetic_batch(["features"], width=tiny.WIDTH)
+    schema = schema_for(family)
+    batch = synthetic_batch(["features"], schema=schema)
     model = family.new_model(config_of(), schema)
     found = jax.jit(lambda model: model(batch))(model)[0, 0]
 
@@ -100,7 +101,7 @@ def test_a_frozen_weight_that_is_never_read_breaks_the_contract(family, monkeypa
 
 
 def test_a_step_takes_frozen_weights_as_arguments_and_trains_only_the_adapters(family):
-    config, batch = config_of(), synthetic_batch(["features"], width=tiny.WIDTH)
+    config, batch = config_of(), synthetic_batch(["features"], schema=schema_for(family))
     model = family.new_model(config, schema_for(family))
     outline = family.outline(config, schema_for(family))
     step = caption_core.make_xe_step(outline, family.objective(config), KEEP_GRADIENT)
