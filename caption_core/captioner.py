@@ -4,7 +4,7 @@ import functools
 import itertools
 import operator
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,24 +16,22 @@ from caption_core.config import settings
 from caption_core.decoding.consensus import Consensus
 from caption_core.decoding.constraints import Constraints
 from caption_core.decoding.driver import DecodingDriver
-from caption_core.decoding.stepper import LogitCallback
 from caption_core.decoding.token_rules import TokenRules
 from caption_core.decoding.word_rules import refuse_for_subwords
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, with_weights
 from caption_core.runs import fit_folder
-from caption_core.runs.checkpoints import Checkpoints
-from caption_core.runs.folder import RunFolder, fetched
 from caption_core.runs.habits import read_habits
-from caption_core.runs.ngrams import read_ngrams
+from caption_core.runs.ngrams import ngram_table
 from caption_core.runs.stored_captions import Decoding, constraints_of_run
-from caption_core.runs.untrained import untrained
+from caption_core.runs.stored_model import StoredModel, inputs_of_ensemble, open_model
 from caption_core.runtime.devices import Devices, open_devices
 from input_pipeline import Example, UserError
+from input_pipeline.data.exports import unpacked
 from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
 from input_pipeline.photos.completion import Completer
-from input_pipeline.photos.examples import PhotoReader, extractor_for_photos, with_encoder_copy
+from input_pipeline.photos.examples import PhotoReader, extractor_for_photos
 from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, Photo, list_photos, photo_at
 from input_pipeline.text.vocabulary import END
 
@@ -65,15 +63,9 @@ def load(
     settings.check_value("stage", stage, settings.optional(settings.one_of(*STAGES)))
     settings.check_value("The consensus", consensus, settings.optional(settings.CONSENSUS))
     open_devices()  # or its failure would come from the middle of reading a checkpoint
-    if workdir is None:
-        return Captioner([untrained(family, encoder)], stage, family, consensus=consensus)
-    paths = [workdir] if isinstance(workdir, str | os.PathLike) else workdir
+    paths = [workdir] if workdir is None or isinstance(workdir, str | os.PathLike) else workdir
     copies = {"detector": detector, "encoder": encoder}
-    copies = {kind: copy and str(Path(copy).expanduser()) for kind, copy in copies.items()}
-    runs = [fetched(path) for path in paths]
-    for run in runs:
-        fit_folder.tell_of_newer(run.path)
-    return Captioner(runs, stage, family, copies, consensus)
+    return Captioner([open_model(path, family, stage, copies) for path in paths], stage, consensus)
 
 
 class Captioner:
@@ -85,52 +77,35 @@ class Captioner:
       vocabulary: The model's tokens, which are the schema's unless it has sub-words of its own.
       stage, step: Where the weights come from.
       consensus: How many samples rank each beam; 0 leaves it ranked by probability.
+      stored: What it was made of. `members` has that for each of an ensemble.
+      runs: The folders that those were read from; none, for a published model.
     """
 
     def __init__(
-        self,
-        runs: Sequence[RunFolder],
-        stage: str | None,
-        family: Family,
-        copies: Mapping[str, str | None] | None = None,
-        consensus: int | None = None,
+        self, members: Sequence[StoredModel], stage: str | None = None, consensus: int | None = None
     ) -> None:
-        stored = [run.read(family) for run in runs]
-        self._copies = copies or {}
-        if family.encoder and (copy := self._copies.get("encoder")):  # the model is read from it
-            stored = [each._replace(schema=with_encoder_copy(each.schema, copy)) for each in stored]
-        self.runs, self.requested_stage = runs, stage
-        self.config, self.schema, self.fingerprint, _ = stored[0]
-        self.vocabulary = family.vocabulary(self.schema)
-        self.inputs: dict[str, str] = {}
-        for run, (config, schema, *_) in zip(runs, stored, strict=True):
-            inputs = family.inputs(config, schema)
-            schema.check_same_source(self.schema, inputs, runs[0])
-            if family.vocabulary(schema).known_words != self.vocabulary.known_words:
-                raise UserError(
-                    f"{run} and {runs[0]} have different vocabularies. An ensemble needs runs "
-                    "trained on one dataset."
-                )
-            self.inputs |= inputs
+        self.stored = first = members[0]
+        self.members, self.requested_stage = members, stage
+        self.runs = [member.folder for member in members if member.folder]
+        self.config, self.schema = first.config, first.local_schema
+        self.vocabulary, self.fingerprint = first.vocabulary, first.fingerprint
+        self.stage, self.step = first.best.stage, first.best.step
+        self.inputs = inputs_of_ensemble(members)
 
-        best = [Checkpoints(run).best(stage) for run in runs]
-        self.stage, self.step = best[0].stage, best[0].step
         self._devices = Devices(self.config.parallelism)
-        self._outlines = [
-            run.outline_for(family, description, member.weights)
-            for run, description, member in zip(runs, stored, best, strict=True)
-        ]
+        self._outlines = [member.outline() for member in members]
         self._weights = [
-            self._devices.replicate({**outline.read_frozen(), **member.weights})
-            for outline, member in zip(self._outlines, best, strict=True)
+            self._devices.replicate({**outline.read_frozen(), **member.best.weights})
+            for outline, member in zip(self._outlines, members, strict=True)
         ]
-        self._complete = Completer(runs[0].contents, self.schema, self.inputs)
-        self.photo_reader = PhotoReader(self.schema, self.inputs, runs[0].contents, self._copies)
-        self._familiarity = Familiarity.load(runs[0].contents)
+        contents = unpacked(first.folder.path) if first.folder else first
+        self._complete = Completer(contents, self.schema, self.inputs)
+        self.photo_reader = PhotoReader(self.schema, self.inputs, contents, first.copies)
+        self._familiarity = Familiarity.load(first.assets)
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus
         refuse_for_subwords(self.config, self.vocabulary, self.consensus)
-        self._habits = read_habits(runs[0], self.config, self.vocabulary)
+        self._habits = read_habits(first.assets, self.config, self.vocabulary)
         ranking = Consensus(self.consensus, decode.consensus_temperature)
         self._driver = DecodingDriver(
             self._outlines,
@@ -138,7 +113,7 @@ class Captioner:
             self.inputs,
             self._devices,
             self.config,
-            (ranking, read_ngrams(runs[0])) if self.consensus else None,
+            (ranking, ngram_table(first.assets)) if self.consensus else None,
         )
 
     @property
@@ -160,23 +135,14 @@ class Captioner:
         self._rules(constraints)
         return constraints
 
-    def caption(
-        self,
-        images: Iterable[AnyImage],
-        *,
-        beam_size: int | None = None,
-        length_penalty: float | None = None,
-        no_repeat_ngram_size: int | None = None,
-        prefix: str = "",
-        banned_words: Collection[str] | None = None,
-        min_words: int | None = None,
-        logit_callback: LogitCallback | None = None,
-    ) -> list[str]:
+    def caption(self, images: Iterable[AnyImage], **options: Any) -> list[str]:
         """One caption for each image. An option left at None is the run's `decode` setting.
 
         Args:
           images: Each is a photo's path, a PIL image, a dataset's example, an `Example` of one's
             own arrays, or just its features [N, F]. What it lacks is computed as for training.
+
+        Keyword Args:
           beam_size: How many hypotheses the search keeps; 1 is greedy.
           length_penalty: A beam ranks by log-probability / length ** length_penalty.
           no_repeat_ngram_size: No run of this many words occurs twice in a caption; 0 allows any.
@@ -185,17 +151,7 @@ class Captioner:
           min_words: The fewest words in a caption, counting the prefix.
           logit_callback: A constraint of your own: see `Constraints`.
         """
-        rows = self.caption_rows(
-            images,
-            beam_size=beam_size,
-            length_penalty=length_penalty,
-            no_repeat_ngram_size=no_repeat_ngram_size,
-            prefix=prefix,
-            banned_words=banned_words,
-            min_words=min_words,
-            logit_callback=logit_callback,
-        )
-        return [row["caption"] for row in rows]
+        return [row["caption"] for row in self.caption_rows(images, **options)]
 
     def caption_rows(
         self,
@@ -376,8 +332,8 @@ class Captioner:
         """The run's own encoder has read each photo already, and serves if it is a SigLIP."""
         from caption_core.matching import PhotoMatch, can_match
 
-        encoder = extractor_for_photos(self.schema, self.inputs, self.runs[0]).encoder
-        copy = self._copies.get("encoder")
+        encoder = extractor_for_photos(self.schema, self.inputs, self.stored).encoder
+        copy = self.stored.copies.get("encoder")
         if can_match(encoder.folder("encoder", copy)):
             own = PhotoMatch(encoder, copy).of_embeddings
             return lambda _, examples, texts: own([each.features[0] for each in examples], texts)

@@ -11,6 +11,7 @@ from caption_core.config import settings
 from caption_core.decoding.constraints import Constraints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.stored_captions import Decoding, EvaluationFiles, digest, results_file
+from caption_core.runs.stored_model import StoredModel
 from caption_core.runs.trained_on import Overlap, overlap
 from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
@@ -22,7 +23,6 @@ from caption_core.scoring.scorecard import Scorecard
 from caption_core.scoring.style import Style, style_of
 from caption_core.scoring.yardsticks import Yardsticks, measure_yardsticks
 from input_pipeline import Dataset, Example, UserError
-from input_pipeline.data.exports import is_export
 from input_pipeline.json_files import Location, check_writable, write_json
 from input_pipeline.outputs import new_file
 
@@ -127,7 +127,7 @@ def evaluate(
     _check_options(references, results, baseline, per_image, yardsticks)
     rivals = [_baseline_captions(baseline, dataset, split, references)] if baseline else []
     if yardsticks or diversity:
-        own = (captioner.runs[0], captioner.config.data.path, captioner.fingerprint)
+        own = (captioner.stored, captioner.config.data.path, captioner.fingerprint)
         training = training_data(*own, dataset)
     if official:
         java_version()
@@ -155,7 +155,7 @@ def evaluate(
             "images": len(images),
             "images_scored": len(references.images),
             "synthetic": dataset.synthetic,
-            "runs": len(captioner.runs),
+            "runs": len(captioner.members),
             "stage": captioner.stage,
             "step": captioner.step,
             **decoding._asdict(),
@@ -171,7 +171,7 @@ def evaluate(
             return evaluation
 
         scored = references.in_order(dict(zip(ids, captions, strict=True)))
-        name = decoding.name(captioner.config.data.max_words, len(captioner.runs))
+        name = decoding.name(captioner.config.data.max_words, len(captioner.members))
         evaluation.scorecard = Scorecard([scored, *rivals], references, official, name)
         if yardsticks:
             evaluation.yardsticks = measure_yardsticks(
@@ -184,7 +184,9 @@ def evaluate(
     return evaluation
 
 
-def training_data(run: RunFolder, path: str, fingerprint: str, scored: Dataset) -> Dataset:
+def training_data(
+    run: RunFolder | StoredModel, path: str, fingerprint: str, scored: Dataset
+) -> Dataset:
     """The dataset that a run was trained on: the one being scored, or the one at its `path`."""
     if scored.fingerprint == fingerprint:
         return scored
@@ -200,7 +202,8 @@ def training_data(run: RunFolder, path: str, fingerprint: str, scored: Dataset) 
 def _own_results_file(
     captioner: Captioner, dataset: Dataset, split: str, decoding: Decoding
 ) -> Location:
-    if is_export(captioner.runs[0].path):  # which is for sharing, and must name no image
+    # An export is for sharing, and must name no image.
+    if not captioner.runs or captioner.runs[0].export:
         return Path(tempfile.mkdtemp(prefix="captions-"), f"{split}_results.json")
     other_data = dataset.fingerprint if dataset.fingerprint != captioner.fingerprint else None
     other_decoding = decoding.differences(Decoding.of_run(captioner.config, captioner.stage))

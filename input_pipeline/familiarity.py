@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.schema import ASSETS_FOLDER
-from input_pipeline.json_files import Location, write_whole
+from input_pipeline.json_files import write_whole
 
 _FILE = "familiarity.npz"
 _DIRECTIONS = 32
@@ -85,10 +86,10 @@ class Familiarity:
         write_whole(folder / ASSETS_FOLDER / _FILE, content.getvalue())
 
     @classmethod
-    def load(cls, folder: Location) -> "Familiarity | None":
+    def load(cls, assets: Assets) -> "Familiarity | None":
         """That of a dataset or a run, if it has one."""
-        if not (path := folder / ASSETS_FOLDER / _FILE).exists():
+        if _FILE not in assets:
             return None
-        arrays = np.load(io.BytesIO(path.read_bytes()))
+        arrays = assets.arrays(_FILE)
         of_whole = "of_whole" in arrays and arrays["of_whole"].item()
         return cls(arrays["mean"], arrays["plane"], arrays["cut"].item(), of_whole)

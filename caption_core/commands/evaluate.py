@@ -30,23 +30,25 @@ def add_yardstick_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
-    from caption_core.captioner import load
+    from caption_core.captioner import Captioner, load
     from caption_core.evaluation import evaluate
     from caption_core.runs.folder import is_on_hub
+    from caption_core.runs.stored_model import StoredModel
     from caption_core.runs.trained_on import overlap
-    from caption_core.runs.untrained import untrained
 
-    if not args.workdir:
-        if not args.data:
-            raise UserError("Name a run with --workdir, or for a pretrained model a --data.")
-        args.workdir = [untrained(family, args.encoder, Dataset(args.data).schema).path]
-    if is_on_hub(args.workdir[0]) and not args.out:
-        raise UserError("A model on the Hub has no folder for its captions. Add --out FILE.")
-    captioner = load(
-        args.workdir, args.stage, family=family, consensus=args.consensus, encoder=args.encoder
-    )
+    if args.workdir:
+        if is_on_hub(args.workdir[0]) and not args.out:
+            raise UserError("A model on the Hub has no folder for its captions. Add --out FILE.")
+        captioner = load(
+            args.workdir, args.stage, family=family, consensus=args.consensus, encoder=args.encoder
+        )
+    elif args.data:
+        untrained = StoredModel.published(family, args.encoder, Dataset(args.data).schema)
+        captioner = Captioner([untrained], consensus=args.consensus)
+    else:
+        raise UserError("Name a run with --workdir, or for a pretrained model a --data.")
     try:
-        dataset = captioner.runs[0].open_dataset(args.data or captioner.config.data.path)
+        dataset = captioner.stored.open_dataset(args.data)
     except UserError as error:
         raise UserError(f"{error}\nIf the dataset has moved, name it with --data.") from None
     is_replaced = not args.data and dataset.fingerprint != captioner.fingerprint

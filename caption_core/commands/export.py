@@ -37,8 +37,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     decode |= dict.fromkeys(["length_penalty", "rl_length_penalty"], args.length_penalty)
     given = {key: value for key, value in decode.items() if value is not None}
 
-    options = {"data": args.data, "encoder": args.encoder, "licence": args.license}
-    best = export(captioner.runs[0], args.out, args.stage, family, given, **options)
+    export(captioner.stored, args.out, given, data=args.data, licence=args.license)
+    best = captioner.stored.best
     size = sum(file.stat().st_size for file in Path(args.out).expanduser().iterdir())
     print(
         f"{args.out}: the weights of {best.stage} step {best.step:,}; {size / 1e6:,.1f} MB in all"

@@ -7,7 +7,8 @@ import json
 from typing import TYPE_CHECKING
 
 from caption_core.commands.flags import add_scoring_flags
-from input_pipeline.data.schema import ASSETS_FOLDER, Schema
+from input_pipeline.data.assets import Assets
+from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import UserError, log
 from input_pipeline.flags import path
 from input_pipeline.json_files import write_json
@@ -109,7 +110,7 @@ def _tokenizer(args: argparse.Namespace, *texts: list[str]) -> Tokenizer:
     if args.tokens:
         return Tokenizer(args.tokens)
     if args.references and (args.references / ASSETS_FOLDER).is_dir():
-        return Schema.load(args.references).vocabulary.tokenizer
+        return Assets.of(args.references).schema().vocabulary.tokenizer
     deciding = next(filter(is_unsegmented, texts), texts[0])
     tokenizer, reasons = choose_tokenizer(deciding, sentence_ends=False)
     for reason in reasons:

@@ -51,7 +51,7 @@ def _captions(args: argparse.Namespace, family: "Family") -> dict[str, dict[int,
     )
     options = {"beam_size": args.beam_size, "length_penalty": args.length_penalty}
     options |= constraint_options(args)
-    datasets = {p: captioner.runs[0].open_dataset(vars(args)[p]) for p in submission.IMAGE_COUNTS}
+    datasets = {p: captioner.stored.open_dataset(vars(args)[p]) for p in submission.IMAGE_COUNTS}
     for dataset in datasets.values():
         captioner.schema.check_same_source(dataset.schema, captioner.inputs, dataset.path)
     images = {part: submission.server_images(dataset, part) for part, dataset in datasets.items()}

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     if args.config:
         config = get_config(args.config, family=family)
     elif args.workdir and RunFolder(args.workdir).has_begun:
-        config = RunFolder(args.workdir).read(family).config
+        config = RunFolder(args.workdir).config(family)
     else:
         raise UserError("Name a recipe with --config, or with --workdir a run that has begun.")
     override(args, config)

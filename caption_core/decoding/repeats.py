@@ -22,16 +22,15 @@ class Repeats:
     """A run of `size` tokens may occur once in a caption, unless it is listed here.
 
     A run may follow itself at once, as in "and white and white", only if that is listed too.
+    So it is with a single token, as in "white white".
 
     Attributes:
       size: 2, or more for captions that repeat many pairs, as paragraphs and characters do.
-      shortest_echo: 1 holds single tokens to that as well, as in "white white".
       keys: The listed runs' hashes, in order.
       limits: How often each may occur.
     """
 
     size: int = dataclasses.field(metadata={"static": True})
-    shortest_echo: int = dataclasses.field(metadata={"static": True})
     keys: UInt32[Array | np.ndarray, " listed"]
     limits: Int[Array | np.ndarray, " listed"]
 
@@ -48,7 +47,7 @@ class Repeats:
         limits |= {run[:1]: 2 for run in _echoes(captions, 1)} | _echoes(captions, size)
         keys = np.array([hash_of(np.array(run, np.uint32)) for run in limits], np.uint32)
         order = np.argsort(keys)
-        return cls(size, 1, keys[order], np.array(list(limits.values()), np.int32)[order])
+        return cls(size, keys[order], np.array(list(limits.values()), np.int32)[order])
 
     def document(self) -> dict[str, Any]:
         return vars(self) | {"keys": self.keys.tolist(), "limits": self.limits.tolist()}
@@ -56,7 +55,7 @@ class Repeats:
     @classmethod
     def of_document(cls, document: dict[str, Any]) -> "Repeats":
         keys, limits = np.array(document["keys"], np.uint32), np.array(document["limits"], np.int32)
-        return cls(document["size"], document.get("shortest_echo", document["size"]), keys, limits)
+        return cls(document["size"], keys, limits)
 
     def limit_of(self, runs: Int[Array, "*n size"]) -> Int[Array, "*n"]:
         if not len(self.keys):

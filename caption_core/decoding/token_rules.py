@@ -74,10 +74,9 @@ def _ban_loops(
     echo = jnp.tile(tail[..., : repeats.size], 2)
     is_odd = (echo[..., :-1] == tail).all(axis=-1) & (repeats.limit_of(echo) == 1)
     banned = jnp.where(is_odd[..., None], echo[..., -1:], PAD)
-    if repeats.shortest_echo == 1:
-        last = state.last_tokens(1)
-        stutter = jnp.where(repeats.limit_of(last)[..., None] == 1, last, PAD)
-        banned = jnp.concatenate([banned, stutter], axis=-1)
+    last = state.last_tokens(1)
+    stutter = jnp.where(repeats.limit_of(last)[..., None] == 1, last, PAD)
+    banned = jnp.concatenate([banned, stutter], axis=-1)
     return jnp.put_along_axis(log_probs, banned, -jnp.inf, axis=-1, inplace=False)
 
 

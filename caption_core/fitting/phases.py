@@ -56,7 +56,7 @@ def fit_and_evaluate(request: FitRequest, family: Family) -> Fitted:
     workdir = Workdir(Path(request.workdir).expanduser().resolve())
     workdir.mend()
     if RunFolder(workdir.path).has_begun:
-        RunFolder(workdir.path).read(family)  # which refuses another family's
+        RunFolder(workdir.path).config(family)  # which refuses another family's
     fit = _Fit(request, family, workdir)
     with workdir.opened():
         store = fit.encode()
@@ -141,7 +141,7 @@ class _Fit:
         _begin(3)
         request, family, config, chosen = self._request, self._family, self._config, self._chosen
         if (run := RunFolder(attempt.folder)).has_begun and not request.recipe:
-            config = choices.config_for(run.read(family).config, "", request.change, {}, family)
+            config = choices.config_for(run.config(family), "", request.change, {}, family)
         elif not request.recipe:
             recipe = self._default or chosen["recipe"] or "the family's defaults"
             changes = "".join(f" {key}={value}" for key, value in chosen["settings"].items())

@@ -9,6 +9,7 @@ from caption_core.evaluation import Evaluation
 from caption_core.family import Family
 from caption_core.fitting.workdir import Workdir
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.stored_model import StoredModel
 from caption_core.scoring.estimates import CONFIDENCE, Estimator
 from caption_core.scoring.metric import mean_of
 from input_pipeline.photos.encoded import EncodedPhotos
@@ -31,7 +32,8 @@ def choose_between(
     cider, names = SplitCider(dataset, "val"), dataset.file_names
     images = [index for index in cider.images if old_splits.get(names[index]) != "train"]
     # From the encoder's output, as the earlier model has concepts, names and scenes of its own.
-    old, store = Captioner([RunFolder(workdir.path)], None, family), EncodedPhotos(workdir.encoded)
+    old = Captioner([StoredModel.read(RunFolder(workdir.path), family)])
+    store = EncodedPhotos(workdir.encoded)
     digests = [candidate.photos[names[index]] for index in images]
     examples = [old.photo_reader.example(store.arrays(digest)) for digest in digests]
     old_captions = dict(zip(images, old.caption(examples), strict=True))

@@ -145,6 +145,8 @@ def _find_scenes(captioners: Sequence[Captioner], wanted: Sequence[str]) -> list
 
 def _run_names(captioners: Sequence[Captioner]) -> list[str]:
     """The runs' folder names. Where two are alike, their stages or parent folders are added."""
+    if not captioners[0].runs:
+        return ["untrained"]
     paths = [captioner.runs[0].path for captioner in captioners]
     names = [path.name for path in paths]
     if len(set(names)) == len(names):

@@ -70,7 +70,7 @@ def _population(dataset: Dataset, split: str, shown: Sequence[int]) -> Populatio
 
 def _open_dataset(captioner: Captioner, path: RunPath | None) -> Dataset:
     try:
-        dataset = captioner.runs[0].open_dataset(path or captioner.config.data.path)
+        dataset = captioner.stored.open_dataset(path)
     except UserError as error:
         raise UserError(
             f"{error}\nIf the dataset has moved, name it with --data. Without one, give explain "

@@ -1,13 +1,14 @@
 """What an export tells of its quality: its stored validation scores, and never a caption."""
 
+import re
 from typing import Any
 
-from caption_core.runs.checkpoints import Best
-from caption_core.runs.folder import RunFolder, entries_of
+from caption_core.runs.folder import entries_of
 from caption_core.runs.stored_captions import Decoding
+from caption_core.runs.stored_model import StoredModel
+from caption_core.runs.upgrade import upgrade_facts
 from caption_core.scoring.measuring import KEYS
 from input_pipeline import UserError
-from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log
 from input_pipeline.json_files import read_json
 
@@ -15,19 +16,22 @@ FILE = "scores.json"
 _COUNTS = ("twins", "left_out")
 
 
-def facts_of(run: RunFolder, best: Best, decoding: Decoding) -> dict[str, Any] | None:
+def facts_of(model: StoredModel, decoding: Decoding) -> dict[str, Any] | None:
     """From the fullest evaluation of these weights with this decoding, on the run's own data."""
+
+    def is_of_these(scores: dict[str, Any]) -> bool:
+        used, best = scores["settings"], model.best
+        weights = (used["split"], used["runs"], used["stage"], used["step"])
+        return weights == ("val", 1, best.stage, best.step) and Decoding.of(used) == decoding
+
     found = []
-    for path in [run.contents / ASSETS_FOLDER / FILE, *entries_of(run.path / "eval")]:
-        is_scores = path.name.startswith("val_") and path.name.endswith("_scores.json")
-        if (is_scores and "_data-" not in path.name) or (path.name == FILE and path.exists()):
+    if FILE in model.assets and is_of_these(facts := model.assets.document(FILE)):
+        found.append(upgrade_facts(facts))
+    for path in entries_of(model.folder.path / "eval") if model.folder else ():
+        if re.fullmatch(r"val(?!.*_data-)(_.*)?_scores\.json", path.name):
             try:
-                scores = read_json(path)
-                used = scores["settings"]
-                weights = (used["split"], used["runs"], used["stage"], used["step"])
-                if weights == ("val", 1, best.stage, best.step) and Decoding.of(used) == decoding:
-                    scores.pop("examples", None)  # which earlier exports have
-                    found.append(scores if path.name == FILE else _shareable(scores))
+                if is_of_these(scores := read_json(path)):
+                    found.append(_shareable(scores))
             except (UserError, LookupError, TypeError, ValueError):
                 log.warning(f"{path} is damaged, so the model card does without it.")
     return max(found, key=len, default=None)

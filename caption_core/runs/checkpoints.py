@@ -5,6 +5,9 @@
     choice.json, which names the stage to use
 
 Arrays are saved from the host, by name, so a checkpoint opens on any number of devices.
+
+Orbax's `CheckpointManager` would only prune, and not as this must: it does not check what it reads
+or fall back to the checkpoint before, and it deletes the best weights that such a one needs.
 """
 
 import dataclasses
@@ -17,9 +20,9 @@ from caption_core.runs import orbax_files
 from caption_core.runs.folder import RunFolder, entries_of
 from caption_core.runs.orbax_files import Arrays, Damaged
 from caption_core.runs.progress import Progress
+from caption_core.runs.upgrade import upgrade_optimizer
 from caption_core.runtime.devices import is_lead_host, wait_for_all_hosts
 from input_pipeline import UserError
-from input_pipeline.data import exports
 from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log
 from input_pipeline.json_files import Location, read_json, write_json
@@ -50,6 +53,10 @@ class _Entry(NamedTuple):
     def stage(self) -> str:
         return STAGES[self.order[0]]
 
+    @property
+    def step(self) -> int:
+        return self.order[1]
+
 
 class Checkpoints:
     """With several hosts, all of them call each method together."""
@@ -74,7 +81,9 @@ class Checkpoints:
         for entry in reversed(entries):
             if stored := _read(entry, ["weights", "optimizer"], "Trying the checkpoint before it."):
                 items, notes = stored
-                return Checkpoint(items["weights"], items["optimizer"], Progress(**notes))
+                return Checkpoint(
+                    items["weights"], upgrade_optimizer(items["optimizer"]), Progress(**notes)
+                )
         if any(entry.is_finished for entry in entries):
             raise UserError(
                 f"Every checkpoint in {self._run} is damaged. Restore them from a copy, or start "
@@ -93,11 +102,11 @@ class Checkpoints:
 
         Until a run has chosen, the higher greedy CIDEr decides.
         """
-        if exports.is_export(self._run.path):
-            found = [Best(exports.read_weights(self._run.path), **self._run.document()["weights"])]
+        if export := self._run.export:
+            found = [Best(export.weights, **self._run.document()["weights"])]
         else:
             stages = [name for name in self.best_steps() if stage in (None, name)]
-            found = [b for name in stages if (b := self._best_of(name) or self._last_of(name))]
+            found = list(filter(None, map(self._best_of, stages)))
         if not (found := [best for best in found if stage in (None, best.stage)]):
             raise UserError(
                 f"{self._run} has no whole, validated weights from {stage or 'either'} stage. "
@@ -109,19 +118,17 @@ class Checkpoints:
         return max(found, key=lambda best: best.score)
 
     def _best_of(self, stage: str) -> Best | None:
-        """The latest of the stage's best weights that are whole, in best/ or in a checkpoint."""
-        checkpoints = {entry.order: entry for entry in self._entries("checkpoints")}
-        for entry in reversed(self._entries("best", stage)):
+        """The latest of its best weights that are whole, or else its last checkpoint that is."""
+        bests = self._entries("best", stage)
+        checkpoints = {entry.step: entry for entry in self._entries("checkpoints", stage)}
+        for entry in reversed(bests):
             if stored := _read(entry, ["weights"], "Training mends it."):
-                return Best(stored[0]["weights"], stage, entry.order[1], stored[1]["score"])
-            if entry.order in checkpoints and (best := _as_best(checkpoints[entry.order])):
+                return Best(stored[0]["weights"], stage, entry.step, stored[1]["score"])
+            if entry.step in checkpoints and (best := _as_best(checkpoints[entry.step])):
                 return best
-        return None
-
-    def _last_of(self, stage: str) -> Best | None:
-        entries = reversed(self._entries("checkpoints", stage))
-        has_lost = any(entry.is_finished for entry in self._entries("best", stage))
-        return next(filter(None, map(_as_best, entries)), None) if has_lost else None
+        if not any(entry.is_finished for entry in bests):
+            return None
+        return next(filter(None, map(_as_best, reversed(checkpoints.values()))), None)
 
     def mend_best(self, progress: Progress) -> None:
         """After `rewind`, put what is left in the place of damaged best weights.
@@ -132,7 +139,7 @@ class Checkpoints:
         for stage, step in list(progress.best_steps.items()):
             entries = self._entries("best", stage)
             damaged = [entry for entry in entries if not _read(entry, ["weights"], "")]
-            if not damaged and entries and entries[-1].order[1] == step:
+            if not damaged and entries and entries[-1].step == step:
                 continue
             best = self._best_of(stage)
             wait_for_all_hosts("read")
@@ -141,7 +148,7 @@ class Checkpoints:
             del progress.best_steps[stage]
             if best:
                 progress.best_steps[stage] = best.step
-                if any(entry.order[1] == best.step for entry in damaged):
+                if any(entry.step == best.step for entry in damaged):
                     self.save_best(best)
             if stage == progress.stage and not (best and best.step == step):
                 progress.best_score, progress.validated_step = best.score if best else -1.0, 0
@@ -149,7 +156,7 @@ class Checkpoints:
 
     def best_steps(self) -> dict[str, int]:
         """By stage, for the stages that have validated."""
-        return {entry.stage: entry.order[1] for entry in self._entries("best")}
+        return {entry.stage: entry.step for entry in self._entries("best")}
 
     def choice(self) -> dict[str, Any] | None:
         """What `save_choice` stored, unless a stage has other best weights since."""
@@ -184,7 +191,7 @@ class Checkpoints:
         later = [entry for entry in self._entries("checkpoints") if entry.order > here]
         keep = any(entry.is_finished for entry in later)
         best_steps = progress.best_steps
-        bests = [e for e in self._entries("best") if e.order[1] > best_steps.get(e.stage, -1)]
+        bests = [e for e in self._entries("best") if e.step > best_steps.get(e.stage, -1)]
         for entry in bests + later:
             if keep and entry.is_finished:
                 orbax_files.set_aside(entry.path)
@@ -233,7 +240,7 @@ def _as_best(checkpoint: _Entry) -> Best | None:
     """The weights that a validation at its step sees. If none found them best, they score -1."""
     if not (stored := _read(checkpoint, ["weights", "optimizer"], "Passing over it.")):
         return None
-    (items, notes), stage, step = stored, checkpoint.stage, checkpoint.order[1]
+    (items, notes), stage, step = stored, checkpoint.stage, checkpoint.step
     log.warning(f"Using the weights of {checkpoint.path}.")
     weights = {k: items["optimizer"].get(f"average.{k}", v) for k, v in items["weights"].items()}
     is_best = notes["best_steps"].get(stage) == step

@@ -6,13 +6,14 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
-from caption_core.config.installed import entry_point_of
+from caption_core.config.installed import entry_point_of, program_of
 from caption_core.family import Family
-from caption_core.runs.upgrade import upgrade
+from caption_core.runs.upgrade import upgrade, upgrade_document
 from input_pipeline import UserError
 from input_pipeline.errors import some_of
 from input_pipeline.json_files import Location, check_format, read_json
 
+NAME = "config.json"
 FORMAT = "tcic-jax run"
 VERSION = 2
 _FIELDS = {"family": str, "dataset_fingerprint": str, "synthetic_data": bool, "config": dict}
@@ -28,7 +29,7 @@ def read_document(path: Location) -> dict[str, Any]:
     for field, kind in _FIELDS.items():
         if not isinstance(document.get(field), kind):
             raise edited(path, f'"{field}" is missing, or is not of type {kind.__name__}.')
-    return document
+    return upgrade_document(document)
 
 
 def document_of(
@@ -54,6 +55,12 @@ def model_record(config: ConfigDict) -> str:
 
 def config_of(path: Location, document: dict[str, Any], family: Family | None) -> ConfigDict:
     """The run's full config; without its family, the keys that all families share."""
+    if family and document["family"] != family.name:
+        raise UserError(
+            f"{path.parent} is a run of {document['family']}, not of {family.name}. "
+            f"Use {program_of(document['family'], str(document['program']))}, or pass its "
+            "family= in Python."
+        )
     config = family.defaults() if family else settings.base_config(document["family"], {}, {})
     keys = settings.flatten(config)
     values = upgrade(settings.flatten(document["config"]), document["version"], keys)
@@ -64,7 +71,7 @@ def config_of(path: Location, document: dict[str, Any], family: Family | None) -
         settings.check_config(config)
     except UserError as error:
         raise edited(path, error) from None
-    now, before = model_record(config).split(), str(document.get("trained_as", "")).split()
+    now, before = model_record(config).split(), str(document["trained_as"]).split()
     if family and (changed := [was for was in before if was not in now]):
         raise edited(path, f"the weights were trained with {some_of(changed)}.")
     return config

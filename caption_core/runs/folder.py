@@ -8,18 +8,24 @@ import os
 import pathlib
 import shlex
 import zlib
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import Any
 
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
-from caption_core.config.installed import program_of
 from caption_core.family import Family
-from caption_core.modeling.model import CaptionModel, weights_of
 from caption_core.runs import config_file, fit_folder
-from input_pipeline import Dataset, Schema, UserError, outputs
-from input_pipeline.data import exports
+from caption_core.runs.upgrade import FIRST_EXPORTS_FILES
+from input_pipeline import Dataset, UserError, outputs
+from input_pipeline.data.assets import (
+    EXPORT_ARRAYS,
+    EXPORT_CHECKSUMS,
+    Assets,
+    Export,
+    is_export,
+    read_export,
+)
 from input_pipeline.data.remote import is_url, locate
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.errors import log, some_of
@@ -31,13 +37,6 @@ _HUB = "hf://"
 _PATH_KEYS = ("data.path", "init_from")
 # Mounted cloud storage, which looks local but has no locks or appends.
 _CLOUD_MOUNTS: tuple[str, ...] = ("/content/drive/", "/content/gdrive/", "/gcs/")
-
-
-class Stored(NamedTuple):
-    config: ConfigDict
-    schema: Schema
-    fingerprint: str  # of the dataset that the run trains on
-    synthetic: bool  # whether that dataset is generated
 
 
 def entries_of(folder: Location) -> list[Location]:
@@ -57,12 +56,11 @@ def fetched(workdir: str | os.PathLike[str]) -> "RunFolder":
 
     name, _, revision = str(workdir).removeprefix(_HUB).strip("/").partition("@")
     otherwise = "give the folder of a copy"
-    folder = download(name, revision or None, ["config.json", exports.CHECKSUMS], otherwise)
-    described = folder / "config.json"
+    folder = download(name, revision or None, [config_file.NAME, EXPORT_CHECKSUMS], otherwise)
+    described = folder / config_file.NAME
     if not described.exists() or config_file.FORMAT.encode() not in described.read_bytes():
         raise UserError(f"{workdir} is not an export of tcic-jax. Check the name.")
-    is_flat = exports.is_export(folder)
-    files = ["*.json", exports.ARRAYS] if is_flat else ["*.json", f"{ASSETS_FOLDER}/*", "best/*"]
+    files = ("*.json", EXPORT_ARRAYS) if is_export(folder) else FIRST_EXPORTS_FILES
     return RunFolder(download(name, folder.name, files, otherwise))
 
 
@@ -77,15 +75,15 @@ class RunFolder:
         self.in_bucket = is_url(path)
         self.path: Location = path if self.in_bucket else path.resolve()
         self.is_plain_disk = not (self.in_bucket or str(self.path).startswith(_CLOUD_MOUNTS))
-        self._config_file = self.path / "config.json"
+        self._config_file = self.path / config_file.NAME
 
     def __str__(self) -> str:
         return str(self.path)
 
     @functools.cached_property
-    def contents(self) -> Location:
-        """What holds assets/, to read from. An export's checksums are checked on the way."""
-        return exports.unpacked(self.path)
+    def export(self) -> Export | None:
+        """What it holds if it is an export, once all its checksums are found right."""
+        return read_export(self.path) if is_export(self.path) else None
 
     @property
     def has_begun(self) -> bool:
@@ -97,23 +95,18 @@ class RunFolder:
         """The flag that starts another run from this one, as a shell takes it."""
         return f"--config.init_from={shlex.quote(str(self))}"
 
-    def read(self, family: Family) -> Stored:
-        stored = self.document()
-        if stored["family"] != family.name:
-            raise UserError(
-                f"{self} is a run of {stored['family']}, not of {family.name}. "
-                f"Use {program_of(stored['family'], str(stored.get('program', '')))}, or pass its "
-                "family= in Python."
-            )
-        for name, checksum in dict(stored.get("assets", {})).items():
+    def assets(self) -> Assets:
+        """Once their checksums are found right."""
+        if self.export:
+            return self.export.assets
+        for name, checksum in dict(self.document()["assets"]).items():
             file = self.path / ASSETS_FOLDER / name
             if not file.exists() or zlib.crc32(file.read_bytes()) != checksum:
                 raise UserError(
                     f"{file} is missing or damaged. Restore it, from a copy or from the "
                     f"{ASSETS_FOLDER}/ of the run's dataset."
                 )
-        config, schema = self.config(family), Schema.load(self.contents)
-        return Stored(config, schema, stored["dataset_fingerprint"], stored["synthetic_data"])
+        return Assets.in_folder(self.path / ASSETS_FOLDER)
 
     def config(self, family: Family | None) -> ConfigDict:
         """Up to date, and with whole paths. Without the family, only the keys that all share."""
@@ -124,32 +117,10 @@ class RunFolder:
 
     def document(self) -> dict[str, Any]:
         """config.json."""
-        _ = self.contents  # so that damage to an export is not taken for an edit
+        _ = self.export  # so that damage to an export is not taken for an edit
         if not self._config_file.exists():
             raise UserError(f"{self} holds no run: it has no config.json. Check --workdir.")
         return config_file.read_document(self._config_file)
-
-    def outline_for(
-        self, family: Family, stored: Stored, weights: Mapping[str, Any]
-    ) -> CaptionModel:
-        """The model that config.json describes, once the run's weights are known to fit it."""
-        try:
-            outline = family.outline(stored.config, stored.schema)
-        except UserError as error:
-            raise config_file.edited(self._config_file, error) from None
-        wanted, found = (
-            {name: f"shape {array.shape}" for name, array in arrays.items()}
-            for arrays in (weights_of(outline), weights)
-        )
-        for name in sorted(wanted | found):
-            if wanted.get(name) != found.get(name):
-                raise config_file.edited(
-                    self._config_file,
-                    f"its model settings do not fit the run's weights. For {name} they give "
-                    f"{wanted.get(name, 'no array')}, and the weights have "
-                    f"{found.get(name, 'none')}.",
-                )
-        return outline
 
     def write(self, family: Family, config: ConfigDict, dataset: Dataset) -> None:
         """Record the config, and all that captioning needs of the dataset."""
@@ -174,7 +145,7 @@ class RunFolder:
         others = [name for name in names if not name.startswith(".") and name != _TOY_FOLDER]
         if self._config_file.name in names:
             self.document()
-            if exports.is_export(self.path):
+            if self.export:
                 raise UserError(
                     f"{self} is an export, which has nothing to resume from. Start a new "
                     f"--workdir with {self.as_init_from}."
@@ -201,6 +172,14 @@ class RunFolder:
             log.warning(f"{self} cannot be locked: run only one trainer in it.")
         with outputs.locked(self.path, busy) if self.is_plain_disk else contextlib.nullcontext():
             yield
+
+    def own_dataset(self) -> Dataset | None:
+        """The one that the run trained on, if that is still at its `data.path`."""
+        with contextlib.suppress(UserError, OSError):
+            dataset = self.open_dataset(self.config(None).data.path)
+            if dataset.fingerprint == self.document()["dataset_fingerprint"]:
+                return dataset
+        return None
 
     def open_dataset(self, path: str | os.PathLike[str]) -> Dataset:
         """The dataset that a `data.path` names. The toy world is generated inside the run."""

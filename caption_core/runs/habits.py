@@ -17,26 +17,22 @@ from caption_core.runs.folder import RunFolder
 from caption_core.runs.subjects import subjects_of
 from caption_core.writing.writer import Writer
 from input_pipeline import Dataset, UserError, Vocabulary
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.schema import ASSETS_FOLDER
-from input_pipeline.json_files import read_json, write_json
+from input_pipeline.json_files import write_json
 from input_pipeline.text.subwords import Subwords
 
 NAME = "habits.json"
-_FILE = f"{ASSETS_FOLDER}/{NAME}"
 _MOST_CHARACTERS = 3_000_000  # about 50,000 sentences
 
 
 @dataclasses.dataclass(frozen=True)
 class Habits:
-    """Each part is None unless the run's `decode` settings ask for it.
-
-    Earlier releases also kept the phrases of single photos, and theirs are not `shareable`.
-    """
+    """Each part is None unless the run's `decode` settings ask for it."""
 
     vocabulary: Vocabulary
     writer: Writer | None = None
     repeats: Repeats | None = None
-    shareable: bool = True
 
     @classmethod
     def learn(cls, config: ConfigDict, dataset: Dataset) -> "Habits":
@@ -58,7 +54,7 @@ class Habits:
         """Empty where there are none."""
         parts = {"writer": self.writer, "repeats": self.repeats}
         document = {name: part.document() for name, part in parts.items() if part}
-        return {"shareable": self.shareable, **document} if document else {}
+        return {"shareable": True, **document} if document else {}
 
     def write(self, ids: Iterable[int]) -> str:
         """The caption that a model's tokens spell."""
@@ -70,25 +66,25 @@ class Habits:
 
 def keep_habits(run: RunFolder, config: ConfigDict, dataset: Dataset) -> None:
     if _needs_habits(config, dataset.schema.vocabulary):
-        write_json(run.path / _FILE, Habits.learn(config, dataset).document())
+        write_json(run.path / ASSETS_FOLDER / NAME, Habits.learn(config, dataset).document())
 
 
-def read_habits(run: RunFolder, config: ConfigDict, vocabulary: Vocabulary) -> Habits:
+def read_habits(assets: Assets, config: ConfigDict, vocabulary: Vocabulary) -> Habits:
     if not _needs_habits(config, vocabulary):
         return Habits(vocabulary)
     writer = repeats = None
     try:
-        document = read_json(run.contents / _FILE)
+        document = assets.document(NAME)
         if config.decode.as_written:
             writer = Writer.of_document(document["writer"], vocabulary.tokenizer)
         if config.decode.no_repeat_ngram_size is None:
             repeats = Repeats.of_document(document["repeats"])
     except (UserError, LookupError, TypeError, ValueError, OverflowError):
         raise UserError(
-            f"{run} has no readable {_FILE}, which its decode settings need. Copy the folder "
+            f"{assets} has no readable {NAME}, which its decode settings need. Copy the folder "
             "again, or repeat its training command, which writes that file."
         ) from None
-    return Habits(vocabulary, writer, repeats, document.get("shareable", False))
+    return Habits(vocabulary, writer, repeats)
 
 
 def _needs_habits(config: ConfigDict, vocabulary: Vocabulary) -> bool:

@@ -1,6 +1,5 @@
 """The README of an export: what the model is, how it scored, and how to use it."""
 
-import json
 import re
 from typing import Any
 
@@ -8,12 +7,11 @@ from huggingface_hub import ModelCardData
 
 from caption_core.config.installed import entry_point_of, program_of
 from caption_core.family import Family
-from caption_core.runs.checkpoints import Best
-from caption_core.runs.folder import Stored
 from caption_core.runs.stored_captions import Decoding
+from caption_core.runs.stored_model import StoredModel
 from caption_core.scoring.coco import heading, points
 from caption_core.scoring.measuring import KEYS
-from input_pipeline import Schema, UserError, Vocabulary
+from input_pipeline import Schema, UserError
 from input_pipeline.encoders.pretrained import Pretrained
 from input_pipeline.photos.examples import extractor_for_photos
 from input_pipeline.photos.extractor import is_extracted
@@ -27,7 +25,8 @@ _CARD = """\
 
 {parameters:,} parameters and {words}, trained with tcic-jax on {data} with fingerprint
 `{fingerprint:.12}`. These are the weights of {stage} step {step:,}. It decodes
-with `{decoding}` unless told otherwise. `config.json` has the rest.
+with `{decoding}` unless told otherwise. It reads {inputs}.
+`schema.json` says what made those, and `config.json` has the rest.
 
 ## Use
 
@@ -44,12 +43,6 @@ hf upload OWNER/NAME . .
 ## Scores
 
 {scores}
-
-## Inputs
-
-| Input | Made by |
-|---|---|
-{inputs}
 
 ## Limits
 
@@ -84,17 +77,11 @@ print(captioner.caption(Dataset("DATASET").examples("test")))
 
 
 def model_card(
-    family: Family,
-    stored: Stored,
-    vocabulary: Vocabulary,
-    best: Best,
-    decoding: Decoding,
-    facts: dict[str, Any] | None,
-    licence: str | None,
+    stored: StoredModel, decoding: Decoding, facts: dict[str, Any] | None, licence: str | None
 ) -> str:
     """`facts` come from `card_facts.facts_of`."""
+    family, vocabulary, best, inputs = stored.family, stored.vocabulary, stored.best, stored.inputs
     schema, loading = stored.schema.for_export(), _loading(family)
-    inputs = family.inputs(stored.config, schema)
     try:
         recipe = extractor_for_photos(schema, inputs, "It")
         here = extractor_for_photos(stored.schema, inputs, "It")  # with the paths, to measure by
@@ -130,7 +117,7 @@ def model_card(
         use=use,
         decoding=decoding.name(stored.config.data.max_words),
         scores=_scores(facts) if facts else "It has not been scored with this decoding.",
-        inputs="\n".join(f"| {field} | {_made_by(field, schema.sources)} |" for field in inputs),
+        inputs=", ".join(inputs),
     )
 
 
@@ -178,16 +165,6 @@ def _scores(facts: dict[str, Any]) -> str:
     if "signature" in facts:
         parts.append(f"Signature: {_as_text(facts['signature'])}")
     return "\n\n".join(parts)
-
-
-def _made_by(field: str, sources: Any) -> str:
-    if not sources[field]:
-        return "Files that do not say"
-    if field != "features" and sources[field] == sources["features"]:
-        return "As the features"
-    # A bar would end the table's cell, even in code, and a backtick would end the code.
-    code = json.dumps(sources[field]).replace("|", r"\|").replace("`", r"\u0060")
-    return f"`{code}`"
 
 
 def _as_text(value: object) -> str:

@@ -25,10 +25,10 @@ from etils import epath
 
 from caption_core.runtime.devices import wait_for_all_hosts
 from input_pipeline import UserError
+from input_pipeline.data.assets import Arrays
 from input_pipeline.json_files import Location
 
 ocp = lazy_loader.load("orbax.checkpoint", suppress_warning=True)  # an export needs none of it
-Arrays = dict[str, np.ndarray]
 MARKER = "commit_success.txt"
 # How TensorStore, whose errors are all ValueErrors, words a fault of the storage. Error 2 is a
 # missing file.

@@ -134,14 +134,10 @@ def _record(run: RunFolder, at_hand: Dataset, later: Collection[str] = ()) -> Re
     """
     if record := _stored(run):
         return record
-    if not run.document()["dataset_fingerprint"]:  # a pretrained model, as it was published
-        return {}
-    config, fingerprint, rows = run.config(None), run.document()["dataset_fingerprint"], _NOT_KNOWN
-    if fingerprint != at_hand.fingerprint:
-        with contextlib.suppress(UserError, OSError):
-            if (dataset := run.open_dataset(config.data.path)).fingerprint == fingerprint:
-                rows = _rows(dataset)
-    return _inherited(config.init_from, at_hand, [*later, str(run)]) | {fingerprint: rows}
+    init_from, fingerprint = run.config(None).init_from, run.document()["dataset_fingerprint"]
+    dataset = run.own_dataset() if fingerprint != at_hand.fingerprint else None
+    rows = _NOT_KNOWN if dataset is None else _rows(dataset)
+    return _inherited(init_from, at_hand, [*later, str(run)]) | {fingerprint: rows}
 
 
 def _inherited(init_from: str, at_hand: Dataset, later: Collection[str]) -> Record:

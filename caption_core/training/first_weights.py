@@ -8,8 +8,9 @@ from caption_core.family import Family
 from caption_core.modeling.model import weights_of
 from caption_core.modeling.standardising import DEVIATION, MEAN, feature_statistics
 from caption_core.modeling.word_vectors import WordVectors
-from caption_core.runs.checkpoints import Arrays, Checkpoints
+from caption_core.runs.checkpoints import Arrays
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.stored_model import StoredModel
 from caption_core.training.transfer import transfer_weights
 from input_pipeline import Dataset, Schema, UserError
 from input_pipeline.data.batch import Shape, collate
@@ -38,11 +39,11 @@ def first_weights(
     batch = collate(list(dataset.read(images)), range(len(images)), shape, schema, inputs)
     model.calibrate(batch)
     if config.init_from:
-        source = RunFolder(config.init_from)
-        source_schema, best = source.read(family).schema, Checkpoints(source).best()
+        source = StoredModel.read(RunFolder(config.init_from), family)
+        best = source.best
         log.info(f"init_from: {source}, {best.stage} step {best.step:,}")
         fresh = jax.device_get(weights_of(model))
-        return transfer_weights(fresh, schema, best.weights, source_schema, model.named_axes)
+        return transfer_weights(fresh, schema, best.weights, source.schema, model.named_axes)
 
     statistics, photos = {}, batch.features[:, 0].astype(np.float32)
     if MEAN in weights_of(model):

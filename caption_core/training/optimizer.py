@@ -5,18 +5,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from ml_collections import ConfigDict
 
 from caption_core.modeling.model import Weights
 from caption_core.modeling.standardising import DEVIATION, MEAN
-from caption_core.training.loss_scale import LossScale, loss_scaling
+from caption_core.training.loss_scale import loss_scaling
 from caption_core.training.step import TrainState, global_norm
-
-# A checkpoint that lacks a ramp began with a window that grew more slowly, and goes on with it. One
-# that lacks a loss scale was not in float16.
-IMPLIED_STATE = {"ramp": np.array(9, np.int32), **LossScale()._asdict()}
 
 
 def make_schedule(settings: ConfigDict, steps: int, steps_per_epoch: int) -> optax.Schedule:

@@ -4,8 +4,9 @@ from ml_collections import ConfigDict
 
 from caption_core.config.recipe_files import Origin, given_keys, origin_of
 from caption_core.config.settings import assign, flatten, why_idle
-from caption_core.runs.folder import RunFolder, Stored
+from caption_core.runs.folder import RunFolder
 from caption_core.runs.progress import Progress
+from caption_core.runs.stored_model import StoredModel
 from caption_core.training.stage import Stage
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log
@@ -45,7 +46,7 @@ def _stored_origin(run: RunFolder) -> Origin | None:
 
 def check_resume(
     run: RunFolder,
-    stored: Stored,
+    stored: StoredModel,
     config: ConfigDict,
     dataset: Dataset,
     stage: Stage,

@@ -15,7 +15,8 @@ from caption_core.family import Family
 from caption_core.runs.checkpoints import Arrays, fill_optimizer_state
 from caption_core.runs.progress import Progress
 from caption_core.runtime.devices import AXIS, Devices
-from caption_core.training.optimizer import IMPLIED_STATE, make_optimizer, make_schedule
+from caption_core.training.loss_scale import LossScale
+from caption_core.training.optimizer import make_optimizer, make_schedule
 from caption_core.training.reinforce import make_rl_step
 from caption_core.training.rewards import make_reward
 from caption_core.training.step import Metrics, TrainState, make_xe_step
@@ -69,7 +70,8 @@ class Stage:
             optimizer_state = jax.jit(self.optimizer.init)(weights)
         else:
             outline = jax.eval_shape(self.optimizer.init, weights)
-            optimizer_state = fill_optimizer_state(outline, IMPLIED_STATE | optimizer)
+            # A checkpoint that was not in float16 has no loss scale.
+            optimizer_state = fill_optimizer_state(outline, LossScale()._asdict() | optimizer)
         key = jax.random.fold_in(jax.random.PRNGKey(self._config.seed), STAGES.index(self.name))
         frozen = dict(self._family.outline(self._config, self._dataset.schema).read_frozen())
         fields: tuple[Any, ...] = (weights, optimizer_state, np.int32(step), key, frozen)

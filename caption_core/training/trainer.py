@@ -14,12 +14,13 @@ from caption_core.decoding.word_rules import refuse_for_subwords
 from caption_core.evaluation import Evaluation, evaluate
 from caption_core.family import Family
 from caption_core.modeling.model import frozen_of, weights_of
-from caption_core.runs.checkpoints import Checkpoints
+from caption_core.runs.checkpoints import Best, Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.habits import keep_habits
 from caption_core.runs.metrics_log import Callback, MetricsLog
 from caption_core.runs.ngrams import keep_ngrams
 from caption_core.runs.progress import Progress
+from caption_core.runs.stored_model import StoredModel
 from caption_core.runs.trained_on import keep_trained_on
 from caption_core.runtime.devices import (
     Devices,
@@ -90,7 +91,7 @@ def train_and_evaluate(
     run = RunFolder(workdir)
     run.check_is_ours()
     if resuming := run.has_begun:
-        config = resumed_config(run, run.read(family).config, config)
+        config = resumed_config(run, run.config(family), config)
     config = _resolve(config, family)
     has_own_prompt = "model.prompt" in given and "model.lead_in" not in given
     if has_own_prompt and "lead_in" in config.model and not resuming:
@@ -187,8 +188,9 @@ def _train_stages(
     if checkpoint:
         weights, optimizer, progress = checkpoint
         stage = stages[STAGES.index(progress.stage)]
-        stored = run.read(family)
-        run.outline_for(family, stored, weights)
+        last = Best(weights, progress.stage, progress.step, progress.best_score)
+        stored = StoredModel.read(run, family, best=last)
+        stored.outline()  # which finds an edit to config.json
         check_resume(run, stored, config, dataset, stage, progress, given)
         log.info(f"Resuming from {progress.stage} step {progress.step:,}")
     else:

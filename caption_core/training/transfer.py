@@ -26,7 +26,7 @@ def count_true_epochs(config: ConfigDict, dataset: Dataset) -> None:
 def keep_word_prior(config: ConfigDict, family: Family) -> None:
     """It is part of the output layer, so it cannot be added to trained weights, or taken away."""
     if "word_prior" in config.model:
-        config.model.word_prior = RunFolder(config.init_from).read(family).config.model.word_prior
+        config.model.word_prior = RunFolder(config.init_from).config(family).model.word_prior
 
 
 def transfer_weights(

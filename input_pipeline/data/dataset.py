@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.data import extras, store
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.batch import Batch, Example, local_rows
 from input_pipeline.data.loaders import LOADERS, as_tf_dataset
 from input_pipeline.data.order import BatchPlan
 from input_pipeline.data.remote import locate
-from input_pipeline.data.schema import Schema
 from input_pipeline.data.twins import find_twins
 from input_pipeline.data.upgrade import upgraded
 from input_pipeline.errors import UserError
@@ -39,7 +39,7 @@ class Dataset:
         self.path = locate(path)
         manifest, open_features = upgraded(store.read_manifest(self.path))
         self._files = store.read_checked(self.path, manifest["checksums"])
-        self.schema = Schema.load(self.path)
+        self.schema = Assets.of(self.path).schema()
         sources = {**self.schema.sources, **extras.sources_in(manifest)}
         self.schema = dataclasses.replace(self.schema, sources=sources)
         self.arrays = {

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from input_pipeline.errors import UserError
-from input_pipeline.json_files import Location, read_json, write_json
+from input_pipeline.json_files import Location, write_json
 from input_pipeline.text.tokenizer import Tokenizer
 from input_pipeline.text.vocabulary import Vocabulary
 
 # In datasets and runs alike: the schema, and the models that annotate a new image.
-ASSETS_FOLDER = "assets"
+ASSETS_FOLDER, SCHEMA_FILE = "assets", "schema.json"
 
 # The inputs that `prepare` makes, and how a dataset comes by it.
 INPUTS = {
@@ -181,12 +181,16 @@ class Schema:
 
     def save(self, folder: Location) -> None:
         (folder / ASSETS_FOLDER).mkdir(exist_ok=True)
-        write_json(folder / ASSETS_FOLDER / "schema.json", self.document())
+        write_json(folder / ASSETS_FOLDER / SCHEMA_FILE, self.document())
 
     @classmethod
     def load(cls, folder: Location) -> "Schema":
-        """Read the schema of a dataset or a run."""
-        stored = _upgraded(read_json(folder / ASSETS_FOLDER / "schema.json"))
+        from input_pipeline.data.assets import Assets
+
+        return Assets.in_folder(folder / ASSETS_FOLDER).schema()
+
+    @classmethod
+    def of_document(cls, stored: dict[str, Any]) -> "Schema":
         vocabulary = stored["vocabulary"]
         tokenizer = Tokenizer(**vocabulary["tokenizer"])
         return cls(
@@ -196,9 +200,3 @@ class Schema:
             {field: tuple(names) for field, names in stored["names"].items()},
             FeatureScale(**stored["feature_scale"]),
         )
-
-
-def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
-    if "tokenizer_version" in stored:
-        stored["vocabulary"].setdefault("tokenizer", {})["version"] = stored["tokenizer_version"]
-    return {"feature_scale": {}} | stored

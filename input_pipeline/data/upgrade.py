@@ -33,6 +33,13 @@ def upgraded(manifest: dict[str, Any]) -> tuple[dict[str, Any], Callable[..., Fe
     return kept | {"arrays": arrays, "checksums": checksums}, reader
 
 
+def upgraded_schema(stored: dict[str, Any]) -> dict[str, Any]:
+    """A dataset's or a run's, as it would be today."""
+    if "tokenizer_version" in stored:
+        stored["vocabulary"].setdefault("tokenizer", {})["version"] = stored["tokenizer_version"]
+    return {"feature_scale": {}} | stored
+
+
 class _Older(Features):
     def __init__(self, folder: Location, arrays: dict[str, np.ndarray], *rest: Any) -> None:
         arrays["feature_starts"] = arrays["region_spans"][:, 0]

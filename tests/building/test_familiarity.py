@@ -5,6 +5,7 @@ import pytest
 
 from input_pipeline import Example
 from input_pipeline.building.build import build_dataset
+from input_pipeline.data.assets import Assets
 from input_pipeline.familiarity import Familiarity
 from input_pipeline.photos.extractor import NAME
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
@@ -32,7 +33,7 @@ def test_the_distance_is_the_residual_from_the_principal_directions():
 def test_other_photos_are_flagged_and_few_of_ones_own(validation, tmp_path):
     (tmp_path / "assets").mkdir()
     Familiarity.fit(domain(0, 300), domain(0, validation)).save(tmp_path)
-    model = Familiarity.load(tmp_path)
+    model = Familiarity.load(Assets.of(tmp_path))
     own, other = (
         np.mean([not model.judge(photo[None]).familiar for photo in domain(seed, 500)])
         for seed in (0, 1)
@@ -46,7 +47,7 @@ def test_a_stored_summary_judges_what_it_was_fitted_to(tmp_path):
     whole_is_own, mean_is_own = np.stack([own, 2 * other - own]), np.stack([other, 2 * own - other])
 
     def verdicts():
-        model = Familiarity.load(tmp_path)
+        model = Familiarity.load(Assets.of(tmp_path))
         return [model.judge(photo).familiar for photo in (whole_is_own, mean_is_own)]
 
     (tmp_path / "assets").mkdir()
@@ -69,7 +70,7 @@ def test_a_dataset_sums_up_whole_photos_where_it_has_them(tmp_path, source, regi
     stream = FeatureStream(entries=iter(entries), sources={"features": source}, names={}, where="")
     dataset = build_dataset(tmp_path / "data", images, stream)
     training = [dataset.ids[n] for n in dataset.indices("train")]
-    found = Familiarity.load(dataset.path)
+    found = Familiarity.load(Assets.of(dataset.path))
     expected = features[training, :regions].mean(axis=(0, 1), dtype=np.float32)
     np.testing.assert_allclose(found.mean, expected, atol=0.01)
     assert found.of_whole == (regions == 1)

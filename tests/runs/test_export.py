@@ -13,8 +13,9 @@ import tcic_jax
 from caption_core.modeling.model import weights_of
 from caption_core.runs.export import export
 from caption_core.runs.folder import RunFolder
-from input_pipeline import Dataset, Schema, UserError, prepare
-from input_pipeline.data import exports
+from caption_core.runs.stored_model import StoredModel
+from input_pipeline import Dataset, UserError, prepare
+from input_pipeline.data.assets import EXPORT_ARRAYS, Assets
 from tests.formats.test_stored_formats import MODELS, V1, V2, V3, assert_hypotheses, expected_of
 from tests.photos import studio
 from tests.support import PACKAGES
@@ -38,7 +39,7 @@ def exported(tmp_path_factory):
         document["config"]["init_from"] = document["config"]["data"]["path"] = PRIVATE
         config.write_text(json.dumps(document))
         (run / "assets/notes.json").write_text(json.dumps(PRIVATE))
-        export(RunFolder(run), folder / family, None, package.FAMILY)
+        export(StoredModel.read(RunFolder(run), package.FAMILY), folder / family)
     return folder
 
 
@@ -65,7 +66,7 @@ def test_it_captions_as_its_run_did(exported, family, monkeypatch):
 
 
 def test_an_export_of_an_export_is_the_same(exported, tmp_path):
-    export(RunFolder(exported / "sfa"), tmp_path, None, sfa_jax.FAMILY)
+    export(StoredModel.read(RunFolder(exported / "sfa"), sfa_jax.FAMILY), tmp_path)
     for path in (exported / "sfa").iterdir():
         assert (tmp_path / path.name).read_bytes() == path.read_bytes(), path.name
 
@@ -87,8 +88,8 @@ def test_new_photos_are_prepared_like_it(exported, tmp_path, monkeypatch, comman
 def test_a_flipped_bit_in_any_file_but_the_card_is_named(exported, tmp_path):
     copy, random = shutil.copytree(exported / "sfa", tmp_path / "copy"), np.random.default_rng(0)
     (copy / "README.md").write_text("Mine.")
-    RunFolder(copy).read(sfa_jax.FAMILY)
-    for path in [copy / exports.ARRAYS, *copy.glob("*.json")]:
+    StoredModel.read(RunFolder(copy), sfa_jax.FAMILY)
+    for path in [copy / EXPORT_ARRAYS, *copy.glob("*.json")]:
         whole = path.read_bytes()
         for place in random.integers(len(whole), size=20):
             path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
@@ -102,7 +103,7 @@ def test_a_second_upload_loads_whole_and_half_of_one_is_refused(exported, tmp_pa
         shutil.copytree(upload, tmp_path, dirs_exist_ok=True)
     images = Dataset(V2 / "dataset").examples("test")
     assert_hypotheses(tcic_jax.load(tmp_path), images, expected_of(V2)["tcic"])
-    shutil.copy(exported / "sfa" / exports.ARRAYS, tmp_path)
+    shutil.copy(exported / "sfa" / EXPORT_ARRAYS, tmp_path)
     with pytest.raises(UserError, match=r"model\.safetensors does not match.*another export"):
         tcic_jax.load(tmp_path)
 
@@ -151,7 +152,7 @@ def test_the_card_gives_a_local_encoders_size_and_not_its_place(tmp_path):
     (encoder / "model.safetensors").write_bytes(bytes(3_000_000))
     schema, hub = run / "assets/schema.json", f'"{studio.NO_TEXT}", "revision": "0"'
     schema.write_text(schema.read_text().replace(hub, f'"{encoder}", "revision": null'))
-    export(RunFolder(run), tmp_path / "model", None, tcic_jax.FAMILY)
+    export(StoredModel.read(RunFolder(run), tcic_jax.FAMILY), tmp_path / "model")
     card = (tmp_path / "model/README.md").read_text()
     assert "the encoder mine (3 MB)" in card
     assert "private" not in card
@@ -174,9 +175,10 @@ def test_a_third_run_or_export_is_exported_and_captions_alike(
     monkeypatch.chdir(V3)
     package, encoder = MODELS[name], "smolvlm" if "vlm" in name else "siglip"
     data = {"export": "dataset"}.get(name)
-    export(RunFolder(name), tmp_path, None, package.FAMILY, data=data, encoder=encoder)
+    model = StoredModel.read(RunFolder(name), package.FAMILY, copies={"encoder": encoder})
+    export(model, tmp_path, data=data)
     photos = sorted((V3 / "photos").iterdir())[:4]
     found = package.load(tmp_path, encoder=encoder).caption(photos)
     assert found == [best for best, _ in expected_of(V3)[name]["captions"]]
     assert "examples" not in "".join(path.read_text() for path in tmp_path.glob("*.json"))
-    assert bool(Schema.load(exports.unpacked(tmp_path)).vocabulary.word_count) != ("vlm" in name)
+    assert bool(Assets.of(tmp_path).schema().vocabulary.word_count) != ("vlm" in name)

@@ -17,10 +17,11 @@ from PIL import Image
 
 import caption_core
 import sfa_jax
+from caption_core.runs.export import pack
 from caption_core.runs.habits import read_habits
 from caption_core.runs.subjects import subjects_of
 from input_pipeline import Dataset, extract, prepare
-from input_pipeline.data import exports
+from input_pipeline.data.assets import read_export
 from input_pipeline.data.twins import find_twins
 from tests.encoders.tiny import write_siglip
 from tests.photos import studio
@@ -108,7 +109,7 @@ def readable(folder):
 
 def rewritten(export, caption):
     captioner = sfa_jax.load(export)
-    habits = read_habits(captioner.runs[0], captioner.config, captioner.vocabulary)
+    habits = read_habits(captioner.stored.assets, captioner.config, captioner.vocabulary)
     return habits.write(captioner.vocabulary.encode(captioner.vocabulary.tokenize(caption)))
 
 
@@ -170,12 +171,13 @@ def test_without_its_dataset_it_keeps_no_phrase_and_says_so(world, tmp_path, tin
 
 def test_an_older_export_is_exported_again_without_them(world, tmp_path, command):
     command("sfa", "export", "--workdir", world.run, "--out", tmp_path / "new")
-    files = {path.name: path.read_bytes() for path in (world.old / "assets").iterdir()}
+    files = {path.name: json.loads(path.read_text()) for path in world.old.glob("assets/*.json")}
+    files |= {path.name: dict(np.load(path)) for path in world.old.glob("assets/*.npz")}
     scores = json.loads((tmp_path / "new/scores.json").read_text()) | {"examples": [SECRET]}
-    files["scores.json"] = json.dumps(scores).encode()
-    files["config.json"] = (tmp_path / "new/config.json").read_bytes()
+    files["scores.json"] = scores
+    files["config.json"] = json.loads((tmp_path / "new/config.json").read_text())
     (old := tmp_path / "old").mkdir()
-    exports.pack(old, exports.read_weights(tmp_path / "new"), files)
+    pack(old, read_export(tmp_path / "new").weights, files)
     for name, flags in {"bare": [], "whole": ["--data", world.dataset.path]}.items():
         command("sfa", "export", "--workdir", old, "--out", tmp_path / name, *flags)
         assert readable(tmp_path / name) == {}

@@ -218,7 +218,7 @@ def test_a_run_in_a_bucket_is_read_back_and_a_buckets_errors_are_messages(
         run.check_is_ours()
         with run.locked():
             run.write(sfa_jax.FAMILY, config, tiny_dataset)
-        assert run.read(sfa_jax.FAMILY).config.to_dict() == config.to_dict()
+        assert run.config(sfa_jax.FAMILY).to_dict() == config.to_dict()
         log = MetricsLog(run, Progress("xe"))
         with monkeypatch.context() as patch:
             for method in ("exists", "_open"):

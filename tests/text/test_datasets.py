@@ -11,6 +11,7 @@ from caption_core.cider.cider_d import cider_d
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.habits import keep_habits, read_habits
 from input_pipeline import Dataset, UserError
+from input_pipeline.data.assets import Assets
 from input_pipeline.text.tokenizer import Tokenizer
 from input_pipeline.text.vocabulary import END, UNKNOWN
 from tests.readers.files import make_photos
@@ -92,7 +93,7 @@ def test_the_reward_of_plain_tokens_is_the_score_of_the_written_caption(shop):
     config = tiny_config("tcic", dataset, decode__as_written=True)
     (run.path / "assets").mkdir(parents=True)
     keep_habits(run, config, dataset)
-    habits = read_habits(run, config, dataset.schema.vocabulary)
+    habits = read_habits(Assets.of(run.path), config, dataset.schema.vocabulary)
 
     table = NgramTable.from_dataset(dataset, end_token=False)
     train = dataset.indices("train").tolist()
@@ -108,7 +109,7 @@ def test_the_reward_of_plain_tokens_is_the_score_of_the_written_caption(shop):
 
     (run.path / "assets/habits.json").write_text("{}")
     with pytest.raises(UserError, match="no readable assets"):
-        read_habits(run, config, dataset.schema.vocabulary)
+        read_habits(Assets.of(run.path), config, dataset.schema.vocabulary)
 
 
 @pytest.mark.parametrize("family", ["tcic", pytest.param("sfa", marks=pytest.mark.extras)])

@@ -16,7 +16,7 @@ from caption_core.captioner import load
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from input_pipeline import Dataset, UserError, prepare
-from input_pipeline.data.exports import read_weights
+from input_pipeline.data.assets import read_export
 from tests.encoders.tiny import write_siglip
 from tests.photos import studio
 from tests.support import finish, read_log, start_python
@@ -58,7 +58,7 @@ def test_a_fitted_model_is_used_shared_and_compared_as_any_other(world, base, tm
     assert all("adapter" in name or name == "count" for name in checkpoint.optimizer)
 
     command("export", "--workdir", world.run, "--out", export)
-    assert read_weights(export).keys() == checkpoint.weights.keys()
+    assert read_export(export).weights.keys() == checkpoint.weights.keys()
     assert all("adapter" in name for name in checkpoint.weights)
     encoder = json.loads((export / "schema.json").read_text())["sources"]["features"]["encoder"]
     assert encoder["sha256"] in (export / "README.md").read_text()

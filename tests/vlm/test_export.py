@@ -8,7 +8,7 @@ import caption_core
 import vlm_jax
 from caption_core.runs.export import export
 from caption_core.runs.folder import RunFolder
-from caption_core.runs.untrained import untrained
+from caption_core.runs.stored_model import StoredModel
 from tests.hub_cache import use_tiny_models
 from tests.photos import studio
 
@@ -51,8 +51,9 @@ def test_it_names_its_base_on_the_hub_and_no_word(tmp_path, monkeypatch):
 
 
 def test_a_base_from_a_folder_is_no_base_on_the_hub(family, base, tmp_path):
-    export(untrained(family), tmp_path / "first", None, family)
-    export(RunFolder(tmp_path / "first"), tmp_path / "second", None, family, encoder=str(base))
+    export(StoredModel.published(family), tmp_path / "first")
+    first = StoredModel.read(RunFolder(tmp_path / "first"), family, copies={"encoder": str(base)})
+    export(first, tmp_path / "second")
     card = ModelCard.load(tmp_path / "second/README.md")
     assert card.data.base_model is None
     assert str(base.parent) not in card.content
