@@ -12,6 +12,7 @@ from unittest import mock
 import pytest
 
 import tcic_jax
+from caption_core.commands.main import tcic_jax_command
 from caption_core.training import trainer
 from tests.hub_cache import use_tiny_models
 from tests.photos import studio
@@ -25,9 +26,11 @@ def blocks(page, language):
 
 
 def run(line):
-    """A `python ...` line of the docs, in this process."""
-    python, *words = shlex.split(line, comments=True)
-    assert python == "python"
+    """A `tcic-jax ...` or `python ...` line of the docs, in this process."""
+    program, *words = shlex.split(line, comments=True)
+    if program == "tcic-jax":
+        return studio.command(tcic_jax_command, *words)[0]
+    assert program == "python"
     runner = runpy.run_path
     if words[0] == "-m":
         runner, words = functools.partial(runpy.run_module, alter_sys=True), words[1:]
@@ -64,7 +67,7 @@ def tutorial(tmp_path_factory):
         (folder / "captions.csv").write_text("\n".join(["image,caption", *rows]))
         shutil.copytree(ROOT / "examples", folder / "examples")
         tcic_jax.train(tcic_jax.get_config("tcic_demo"), "runs/demo")
-        lines = "".join(blocks(ROOT / "docs/tutorial.md", "sh")).splitlines()
+        lines = "".join(blocks(ROOT / "docs/start.md", "sh")).splitlines()
         yield {line: run(line) for line in lines}
 
 
@@ -73,7 +76,7 @@ def tutorial(tmp_path_factory):
 def test_the_tutorial_the_snippets_and_the_example_run(tutorial):
     """One test, so that one worker trains what they share."""
     printed = "\n".join(tutorial.values())
-    for expected in ("dog.jpg: ", "nearest", "sfa_small", "test images", "my_model: the weights"):
+    for expected in ("dog.jpg: ", "nearest", "tuned", "test images", "my_model: the weights"):
         assert expected.lower() in printed.lower()
 
     for page in PAGES:
@@ -93,8 +96,20 @@ def test_the_tutorial_the_snippets_and_the_example_run(tutorial):
     assert "CIDEr" in comparison
 
 
+def test_the_manual_is_short():
+    manual = [page for page in PAGES if page.name != "CONTRIBUTING.md"]
+    assert sum(len(page.read_text().split()) for page in manual) < 20_000
+
+
+def test_the_functions_that_pages_name_are_in_their_files():
+    named = re.findall(r"`([\w/]+\.py):(\w+)`", "".join(page.read_text() for page in PAGES))
+    assert named
+    for path, name in named:
+        assert re.search(rf"\b(def|class) {name}\b", (ROOT / path).read_text()), f"{path}:{name}"
+
+
 def test_links_between_pages_lead_somewhere():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"

@@ -29,12 +29,12 @@ def test_each_recipe_is_valid_and_fits_data_of_cocos_size(recipe):
     assert config.is_locked
     if "coco" in recipe:
         count = sum(weight.size for weight in weights_of(model).values())
-        assert re.search(rf"`{recipe}`.*\| {count:,} \|", (ROOT / "docs/models.md").read_text())
+        assert re.search(rf"`{recipe}`.*\| {count:,} \|", (ROOT / "docs/papers.md").read_text())
 
 
 @pytest.mark.parametrize("package", [*PACKAGES.values(), vlm_jax])
 def test_every_config_key_is_documented(package):
-    page = (ROOT / "docs/configuration.md").read_text()
+    page = (ROOT / "docs/training.md").read_text()
     for key in settings.flatten(package.get_config()):
         assert f"`{key}`" in page or f"`{re.sub('^(xe|rl)', '<stage>', key)}`" in page, key
 

@@ -16,7 +16,7 @@ from vlm_jax.base import Base, Chat, base_of
 
 @dataclasses.dataclass(frozen=True)
 class VLMConfig:
-    """What comes from the data, and then the `model.*` settings of docs/configuration.md."""
+    """What comes from the data, and then the `model.*` settings of docs/training.md."""
 
     base: Base
     vocabulary: Subwords

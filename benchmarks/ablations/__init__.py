@@ -1,1 +1,1 @@
-"""The ablations and sweeps of both papers, on any dataset. docs/ablations.md is the manual."""
+"""The ablations and sweeps of both papers, on any dataset. docs/papers.md is the manual."""

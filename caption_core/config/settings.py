@@ -27,7 +27,7 @@ _OPTIONAL = (
 
 
 def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) -> ConfigDict:
-    """The shared keys, which docs/configuration.md describes, with a family's own two sections.
+    """The shared keys, which docs/training.md describes, with a family's own two sections.
 
     Args:
       family: The name that marks a recipe as this family's.
@@ -133,7 +133,7 @@ def key_type(config: ConfigDict, key: str) -> type:
     known = flatten(config)
     if key not in known:
         close = difflib.get_close_matches(key, known, n=3)
-        cure = f"Did you mean {' or '.join(close)}?" if close else "See docs/configuration.md."
+        cure = f"Did you mean {' or '.join(close)}?" if close else "See docs/training.md."
         raise UserError(f"There is no config key {key} for {config.family}. {cure}")
     section, _, name = key.rpartition(".")
     return (config[section] if section else config).get_type(name)
