@@ -30,7 +30,6 @@ from input_pipeline import Example, UserError
 from input_pipeline.data.exports import unpacked
 from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
-from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.examples import PhotoReader, extractor_for_photos
 from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, Photo, list_photos, photo_at
 from input_pipeline.text.vocabulary import END
@@ -99,7 +98,6 @@ class Captioner:
             for outline, member in zip(self._outlines, members, strict=True)
         ]
         contents = unpacked(first.folder.path) if first.folder else first
-        self._complete = Completer(contents, self.schema, self.inputs)
         self.photo_reader = PhotoReader(self.schema, self.inputs, contents, first.copies)
         self._familiarity = Familiarity.load(first.assets)
         decode = self.config.decode
@@ -360,7 +358,7 @@ class Captioner:
                 f"{where} is a {type(image).__name__}. Pass a photo's path, a PIL image, a "
                 "dataset's example, an input_pipeline.Example, or an array of (regions, width)."
             )
-        return self._complete(image, where)
+        return self.photo_reader.checked(image, where)
 
 
 def _whole_number(lowest: int, highest: int) -> settings.Rule:

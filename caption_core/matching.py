@@ -1,10 +1,10 @@
 """How well a caption fits its photo, by SigLIP. It needs no reference captions."""
 
 import collections
+import itertools
 import os
 import re
-from collections.abc import Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,29 +13,26 @@ from tqdm import tqdm
 
 from input_pipeline.encoders.loading import is_siglip, load_encoder
 from input_pipeline.encoders.pretrained import Pretrained
-from input_pipeline.encoders.regions import grid_boxes
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.photos.extractor import ENCODER
-from input_pipeline.photos.pixels import decode, memory_for
-from input_pipeline.readers.photo_files import photo_at
-
-PhotoLike = str | os.PathLike[str] | Image.Image
+from input_pipeline.photos.annotator import PhotoAnnotator
+from input_pipeline.photos.batches import annotate
+from input_pipeline.photos.extractor import ENCODER, Extractor
+from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, photo_at
 
 _TEXTS_AT_ONCE = 256
 _TEXTS_KEPT = 20_000  # from one call to the next: 60 MB
-_MAX_DECODERS = 8  # each holds one photo at full size
 # Where a long text is cut, the best first: after a sentence, after a word, anywhere.
 _CUTS = (r"[.!?]\s+|[\u3002\uff01\uff1f]", r"\s+", r".")
 
 
 def match(
-    photos: Sequence[PhotoLike], captions: Sequence[str], encoder: str | os.PathLike[str] = ENCODER
+    photos: Sequence[AnyPhoto], captions: Sequence[str], encoder: str | os.PathLike[str] = ENCODER
 ) -> list[float]:
     """For each photo and the caption in the same place, the cosine of their SigLIP embeddings.
 
     Photos are paths or PIL images. `encoder` names another SigLIP, on the Hub or in a folder.
     """
-    if isinstance(photos, str | os.PathLike | Image.Image) or isinstance(captions, str):
+    if isinstance(photos, PHOTO_TYPES) or isinstance(captions, str):
         raise UserError("match takes two lists. For one pair, call match([photo], [caption]).")
     photos, captions = list(photos), list(captions)
     _check_pairs(photos, captions)
@@ -59,16 +56,16 @@ class PhotoMatch:
                 f"{self.model} is not a SigLIP with its text tower, so it cannot match captions "
                 f"with photos. Name one that is, such as {ENCODER}."
             )
-        self._encoder = load_encoder(folder)
-        assert self._encoder.text is not None
-        self._text = self._encoder.text
+        self._annotator = PhotoAnnotator(Extractor(self.model), ["features"], {"encoder": copy})
+        assert self._annotator.text is not None
+        self._text = self._annotator.text
         self._known: collections.OrderedDict[str, np.ndarray] = collections.OrderedDict()
 
-    def __call__(self, photos: Sequence[PhotoLike], captions: Sequence[str]) -> list[float]:
+    def __call__(self, photos: Sequence[AnyPhoto], captions: Sequence[str]) -> list[float]:
         _check_pairs(photos, captions)
         keys = [_identity(photo) for photo in photos]
         distinct = dict(zip(keys, photos, strict=True))
-        embedding_of = dict(zip(distinct, self._embed_photos([*distinct.values()]), strict=True))
+        embedding_of = dict(zip(distinct, self._embed_photos(distinct.values()), strict=True))
         return self.of_embeddings([embedding_of[key] for key in keys], captions)
 
     def of_embeddings(
@@ -89,27 +86,15 @@ class PhotoMatch:
                     matches[row] = float(photo @ embedding / np.linalg.norm(photo))
         return matches
 
-    def _embed_photos(self, photos: Sequence[PhotoLike]) -> list[np.ndarray]:
-        def read(photo: PhotoLike) -> np.ndarray:
-            try:
-                with memory_for(photo):
-                    content = (
-                        photo if isinstance(photo, Image.Image) else photo_at(Path(photo)).read()
-                    )
-                    return np.asarray(self._encoder.squeeze(decode(content)))
-            except ValueError as error:
-                raise UserError(f"{photo} cannot be matched: {error}. Leave it out.") from None
-
-        size, embeddings = self._encoder.batch_size, list[np.ndarray]()
-        starts = range(0, len(photos), size)
-        with ThreadPoolExecutor(min(_MAX_DECODERS, os.cpu_count() or 1)) as decoders:
-            coming = decoders.map(read, photos[:size])
-            for start in tqdm(starts, "Encoding", leave=False, disable=None, delay=2):
-                pixels = np.stack(list(coming))
-                coming = decoders.map(read, photos[start + size : start + 2 * size])
-                whole = np.tile(grid_boxes(1), (len(pixels), 1, 1))
-                embeddings += list(np.array(self._encoder.encode(pixels, whole))[:, 0])
-        return embeddings
+    def _embed_photos(self, photos: Collection[AnyPhoto]) -> Iterator[np.ndarray]:
+        """With no grid, a photo's one region is the whole of it."""
+        files = (p if isinstance(p, Image.Image) else photo_at(Path(p)) for p in photos)
+        found = itertools.chain.from_iterable(annotate(self._annotator, files, None))
+        for photo in tqdm(found, "Encoding", len(photos), leave=False, disable=None, delay=2):
+            if photo.error:
+                name = photo.name or "A photo"
+                raise UserError(f"{name} cannot be matched: {photo.error}. Leave it out.")
+            yield photo.arrays["features"][0]
 
     def _embed_texts(self, texts: Sequence[str]) -> list[np.ndarray]:
         """A text in several parts gets their mean by length, and so the mean of their matches."""
@@ -142,11 +127,11 @@ def _plain(caption: str) -> str:
     return " ".join(caption.lower().split())
 
 
-def _identity(photo: PhotoLike) -> Hashable:
+def _identity(photo: AnyPhoto) -> Hashable:
     return id(photo) if isinstance(photo, Image.Image) else os.path.realpath(photo)
 
 
-def _check_pairs(photos: Sequence[PhotoLike], captions: Sequence[str]) -> None:
+def _check_pairs(photos: Sequence[AnyPhoto], captions: Sequence[str]) -> None:
     """Before any photo is encoded."""
     if len(photos) != len(captions):
         raise UserError(
@@ -154,7 +139,7 @@ def _check_pairs(photos: Sequence[PhotoLike], captions: Sequence[str]) -> None:
             "each caption: one that is repeated is encoded once."
         )
     for photo, caption in zip(photos, captions, strict=True):
-        if not isinstance(photo, str | os.PathLike | Image.Image) or not isinstance(caption, str):
+        if not isinstance(photo, PHOTO_TYPES) or not isinstance(caption, str):
             kinds = f"{type(photo).__name__} and {type(caption).__name__}"
             raise UserError(f"A pair is a path or a PIL image, and a string, but one is {kinds}.")
     paths = dict.fromkeys(Path(photo) for photo in photos if not isinstance(photo, Image.Image))

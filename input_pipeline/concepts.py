@@ -44,11 +44,9 @@ def content_words(vocabulary: Vocabulary, stopwords: Collection[str] | None = No
     return {word for word in known if word.lower() not in excluded and tokenize(word)}
 
 
-def choose_concepts(
-    words_of_images: Sequence[Collection[str]], allowed: Collection[str]
-) -> tuple[str, ...]:
-    """The allowed words that describe the most images."""
-    counts = collections.Counter(w for words in words_of_images for w in words if w in allowed)
+def choose_concepts(words_of_images: Sequence[Collection[str]]) -> tuple[str, ...]:
+    """The words that describe the most images."""
+    counts = collections.Counter(word for words in words_of_images for word in words)
     return tuple(sorted(counts, key=lambda word: (-counts[word], word))[:MAX_CONCEPTS])
 
 
@@ -85,14 +83,18 @@ class ConceptClassifier:
 
 
 def fit_out_of_fold(
-    pooled: np.ndarray, present: np.ndarray
+    pooled: np.ndarray, words_of_images: Sequence[Collection[str]], names: Sequence[str]
 ) -> tuple[ConceptClassifier, list[ConceptClassifier]]:
-    """Train on `pooled` [images, F] against `present` [images, concepts].
+    """Train on `pooled` [images, F] to tell which of `names` are among each image's words.
 
     Returns the classifier for new images, which is the mean of the folds', and for each training
     image the fold's that never saw its captions. A captioner trained on in-fold predictions would
     learn to trust them too much.
     """
+    column_of = {name: column for column, name in enumerate(names)}
+    present = np.zeros((len(pooled), len(names)), bool)
+    for row, words in enumerate(words_of_images):
+        present[row, [column_of[word] for word in words if word in column_of]] = True
     fold_of = np.random.default_rng(0).permutation(len(pooled)) % FOLDS
     folds = [
         _fit(pooled, present, np.flatnonzero(fold_of != fold))

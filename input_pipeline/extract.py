@@ -1,36 +1,28 @@
 """Turn photos into a feature file: regions with boxes, labels and features, and scenes."""
 
 import argparse
-import dataclasses
 import os
 import re
 import signal
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from input_pipeline.data.batch import Example
 from input_pipeline.errors import UserError, log, log_to_stderr
 from input_pipeline.flags import alone
 from input_pipeline.outputs import new_file
-from input_pipeline.photos.batches import collection_levels
-from input_pipeline.photos.clusters import Clusters
 from input_pipeline.photos.encoded import EncodedPhotos
-from input_pipeline.photos.encoding import choose_extractor, encode, settle_clusters
-from input_pipeline.photos.examples import example_of
+from input_pipeline.photos.encoding import encode
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
 from input_pipeline.process import tune_process
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.collection import find_collection_photos
 from input_pipeline.readers.feature_file import write_feature_file
 from input_pipeline.readers.photo_files import Photo, feature_keys
-from input_pipeline.readers.records import Arrays
-
-_SHARED_CLUSTERS = (
-    "needs clusters, and all shards must have the same. Extract shard 1 first, and give the others "
-    "--like with its feature file."
-)
+from input_pipeline.readers.records import Arrays, Size
 
 
 def extract_features(
@@ -89,36 +81,26 @@ def _extract(
     if scenes_only and not options.like and (options.wants_detector or options.wants_grid):
         raise UserError("--scenes-only uses no detector and no grid. Leave out their options.")
     with new_file(out, resume=True) as file:
-        names, read = _find(source)
+        names, photos = _find(source)
         key_of = _keys_of_shard(source, names, *shard)
         store = EncodedPhotos(file.with_name(f"{file.name}.encoded"))
-        extractor, clusters = choose_extractor(store, options, scenes_only)
         if len(store):
             log.info(f"Resuming: {len(store):,} photos are in {store.folder}.")
-        if not options.like:  # from every shard's photos, so that all shards agree
-            levels = {**collection_levels(names, read()), **extractor.levels}
-            extractor = dataclasses.replace(extractor, levels=levels)
-
-        mine = (photo for photo in read() if photo.name in key_of)
-        refusal = _SHARED_CLUSTERS if shard[0] > 1 else ""
-        done = encode(store, extractor, mine, len(key_of), options, scenes_only, refusal)
+        done = encode(store, photos, names, options, only=key_of, scenes_only=scenes_only)
         if not done.digests:
             raise UserError(f"No photo of {source} could be read. Copy them again.")
-        clusters = settle_clusters(store, done.digests.values(), clusters)
-        digests = {key_of[name]: digest for name, digest in done.digests.items()}
-        rows, assets = _rows(store, digests, clusters), clusters.assets if clusters else {}
-        write_feature_file(file, rows, store.extractor.source, store.header["names"], assets)
+        keys = (key_of[name] for name in done.digests)
+        rows = (_row(*photo, scenes_only) for photo in store.examples(done.digests.values()))
+        made_by, names_of = store.extractor.source, store.header["names"]
+        write_feature_file(file, zip(keys, rows, strict=True), made_by, names_of, store.assets)
     return f"{out}: {done.summary}"
 
 
-def _find(source: str) -> tuple[list[str], Callable[[], Iterable[Photo]]]:
-    """All names, and a function that goes through the photos."""
-    if source.startswith(tfds_captions.PREFIX):
-        name = source.removeprefix(tfds_captions.PREFIX)
-        names, photos = tfds_captions.read_tfds_photos(name)
-        return names, lambda: photos  # all JPEGs, so gone through only once
+def _find(source: str) -> tuple[list[str], Iterable[Photo]]:
+    if source.startswith(tfds_captions.PREFIX):  # all JPEGs, so gone through only once
+        return tfds_captions.read_tfds_photos(source.removeprefix(tfds_captions.PREFIX))
     found = find_collection_photos([source])
-    return [photo.name for photo in found], lambda: found
+    return [photo.name for photo in found], found
 
 
 def _keys_of_shard(source: str, names: Sequence[str], shard: int, shards: int) -> dict[str, str]:
@@ -133,23 +115,16 @@ def _keys_of_shard(source: str, names: Sequence[str], shard: int, shards: int) -
     return {name: keys[name] for name in sorted(names)[shard - 1 :: shards]}
 
 
-def _rows(
-    store: EncodedPhotos, digests: Mapping[str, str], clusters: Clusters | None
-) -> Iterator[tuple[str, Arrays]]:
-    """As a feature file has them, with boxes in pixels."""
-    of_field = dict.fromkeys(store.header["unnamed"], clusters) if clusters else {}
-    for key, digest in digests.items():
-        arrays = store.arrays(digest)
-        example, size = example_of(arrays, of_field), arrays["size"]
-        regions = {
-            "features": example.features,
-            "boxes": example.boxes * np.tile(size, 2).astype(np.float32),
-            "labels": example.labels,
-            "size": size,
-        }
-        has_regions = "features" in store.header["fields"]
-        fields = {**(regions if has_regions else {}), "scenes": example.scenes}
-        yield key, {field: values for field, values in fields.items() if values is not None}
+def _row(example: Example, size: Size, scenes_only: bool) -> Arrays:
+    """As a feature file has it, with boxes in pixels."""
+    regions = {
+        "features": example.features,
+        "boxes": example.boxes * np.array(size * 2, np.float32),
+        "labels": example.labels,
+        "size": np.array(size, np.int32),
+    }
+    fields = ({} if scenes_only else regions) | {"scenes": example.scenes}
+    return {field: values for field, values in fields.items() if values is not None}
 
 
 main = alone("input_pipeline.extract", __doc__, add_arguments, run)

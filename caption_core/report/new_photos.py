@@ -1,6 +1,5 @@
 """Photos that have no references, for a report that starts with the least familiar."""
 
-import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -70,14 +69,7 @@ def _read(
             unreadable[seen.name] = seen.error
         else:
             examples[file] = seen.example
-    return {file: _completed(captioner, example) for file, example in examples.items()}
-
-
-def _completed(captioner: Captioner, example: Example) -> Example:
-    """With all that the model reads. Labels that it does not read stay, to name the regions."""
-    (completed,), sources = captioner.examples([example]), captioner.schema.sources
-    is_named = sources.get("labels") == sources["features"] and captioner.schema.count("labels")
-    return dataclasses.replace(completed, labels=example.labels) if is_named else completed
+    return examples
 
 
 def _population(captioner: Captioner, examples: Sequence[Example]) -> Population:

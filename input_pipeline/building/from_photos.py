@@ -16,10 +16,8 @@ from input_pipeline.building.splits import History, with_given_splits
 from input_pipeline.building.words import read_words
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import UserError
-from input_pipeline.photos.batches import collection_levels
 from input_pipeline.photos.encoded import EncodedPhotos
-from input_pipeline.photos.encoding import choose_extractor, encode, settle_clusters, stored_of
-from input_pipeline.photos.examples import example_of
+from input_pipeline.photos.encoding import encode, stored_of
 from input_pipeline.photos.options import PhotoOptions
 from input_pipeline.readers.collection import read_collection
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
@@ -62,21 +60,15 @@ class CaptionedPhotos:
 
     def encode(self, store: EncodedPhotos, options: PhotoOptions) -> str:
         """Returns a summary. Photos that cannot be read are left out, and listed."""
-        extractor, clusters = choose_extractor(store, options)
-        summary = "Nothing is new."
-        if self.waiting:
-            if not options.like:
-                names = [photo.name for photo in self.waiting]
-                levels = {**collection_levels(names, self.waiting), **extractor.levels}
-                extractor = dataclasses.replace(extractor, levels=levels)
-            done = encode(store, extractor, self.waiting, len(self.waiting), options)
-            self.digests, summary = self.digests | done.digests, f"Encoded {done.summary}"
-            for name in done.skipped:
-                self._report.leave_out("photos that cannot be read", name)
-            self.images = [image for image in self.images if image.file_name in self.digests]
-            self._check_enough("can be read")
-        settle_clusters(store, self.digests.values(), clusters)
-        return summary
+        names = [photo.name for photo in self.waiting]
+        self.digests, skipped, summary = encode(
+            store, self.waiting, names, options, held=self.digests
+        )
+        for name in skipped:
+            self._report.leave_out("photos that cannot be read", name)
+        self.images = [image for image in self.images if image.file_name in self.digests]
+        self._check_enough("can be read")
+        return f"Encoded {summary}" if names else "Nothing is new."
 
     def fingerprint(self, store: EncodedPhotos) -> str:
         """Of all that decides the dataset. A damaged photo's features get a new start."""
@@ -133,21 +125,17 @@ class CaptionedPhotos:
         )
 
     def _stream(self, store: EncodedPhotos, images: Sequence[CaptionedImage]) -> FeatureStream:
-        clusters = store.clusters
-        of_field = dict.fromkeys(store.header["unnamed"], clusters) if clusters else {}
-
-        def entry(image: CaptionedImage) -> ImageFeatures:
-            arrays = store.arrays(digest := self.digests[image.file_name])
-            width, height = arrays["size"].tolist()
-            example = example_of(arrays, of_field)
-            return ImageFeatures(image, example, (width, height), store.start(digest))
-
+        digests = [self.digests[image.file_name] for image in images]
+        photos = zip(images, store.examples(digests), map(store.start, digests), strict=True)
         return FeatureStream(
             str(store.folder),
-            map(entry, images),
+            (
+                ImageFeatures(image, example, size, start)
+                for image, (example, size), start in photos
+            ),
             dict.fromkeys(store.extractor.fields, store.extractor.source),
             {field: tuple(names) for field, names in store.header["names"].items()},
-            clusters.assets if clusters else {},
+            store.assets,
             store.features_file,
         )
 

@@ -45,8 +45,7 @@ class Original:
         learned = is_learned(schema.sources.get("relations"))
         relation_model = RelationClassifier.load(contents / ASSETS_FOLDER) if learned else None
         scenes = schema.sources.get("scenes") or {}
-        is_grouped = first_object(scenes) and "clusters" in scenes
-        groups = Clusters.load(contents, scenes["clusters"]) if is_grouped else None
+        groups = Clusters.load(contents, scenes) if first_object(scenes) else None
         return cls(folder, schema, classifier, relation_model, groups)
 
     def check_options(self, options: CaptionOptions) -> None:
@@ -61,20 +60,19 @@ class Original:
 
     def conform(self, features: FeatureStream) -> FeatureStream:
         """Refuse inputs from another source, and number the rest as the original does."""
-        features = self._regrouped(features)
-        sources = dict(features.sources)
-        if "boxes" in sources and self.schema.sources.get("relations") == spatial.SOURCE:
-            sources.setdefault("relations", spatial.SOURCE)
-        for field, source in self.schema.sources.items():
-            if field not in ("concepts", *self.schema.extras, *sources):
+        features, sources = self._regrouped(features), self.schema.sources
+        for field, source in sources.items():
+            own = features.sources.get(field, source)
+            is_absent = field not in ("concepts", *self.schema.extras, *features.sources)
+            if is_absent or own == spatial.SOURCE != source:
                 raise UserError(
                     f"{self.folder} has {field}, and the new data has none. "
                     f"Give {_FLAG_OF_INPUT[field]}, as for the original."
                 )
-            if not same_source(sources.get(field, source), source):
+            if not same_source(own, source):
                 raise UserError(
                     f"{self.folder} has {field} from {source or 'an unnamed source'}, and the new "
-                    f"data from {sources[field] or 'an unnamed source'}. Make both the same way."
+                    f"data from {own or 'an unnamed source'}. Make both the same way."
                 )
         names = {field: self.schema.names.get(field, own) for field, own in features.names.items()}
         if sorted(names.get("scenes", ())) != sorted(features.names.get("scenes", ())):
@@ -82,17 +80,15 @@ class Original:
         return features._replace(entries=self._renumbered(features, names), names=names)
 
     def _regrouped(self, features: FeatureStream) -> FeatureStream:
-        """With the original's groups of photos as scenes, if it has such."""
+        """Where the original's scenes are groups of its photos, these photos are to join them."""
         groups, schema = self.scene_groups, self.schema
         if not groups or not same_source(features.sources["features"], schema.sources["features"]):
             return features
-
-        def regroup(entry: ImageFeatures) -> ImageFeatures:
-            scenes = groups.assign(entry.example.features, "scenes")
-            return entry._replace(example=dataclasses.replace(entry.example, scenes=scenes))
-
         return features._replace(
-            entries=map(regroup, features.entries),
+            entries=(
+                entry._replace(example=dataclasses.replace(entry.example, scenes=None))
+                for entry in features.entries
+            ),
             sources={**features.sources, "scenes": schema.sources["scenes"]},
             names={**features.names, "scenes": schema.names["scenes"]},
             assets={**features.assets, **groups.assets},

@@ -12,8 +12,8 @@ _LEAST_AGREEMENT = 0.05
 _WORDS_IN_A_NAME = 3
 
 
-def agreement(scenes: np.ndarray, names: Sequence[str], words: Sequence[Collection[str]]) -> float:
-    """The share of photos whose `words` mention their likeliest scene, less the share by chance."""
+def suit(scenes: np.ndarray, names: Sequence[str], words: Sequence[Collection[str]]) -> bool:
+    """Whether photos' `words` mention their likeliest scene clearly more often than by chance."""
     parts = [set(name.replace("_", " ").split()) for name in names]
     likeliest, lowered = scenes.argmax(axis=1), [{w.lower() for w in own} for own in words]
     shuffled = np.random.default_rng(0).permutation(likeliest)
@@ -21,11 +21,7 @@ def agreement(scenes: np.ndarray, names: Sequence[str], words: Sequence[Collecti
         np.mean([not parts[scene].isdisjoint(its) for scene, its in zip(of, lowered, strict=True)])
         for of in (likeliest, shuffled)
     )
-    return float(own - by_chance)
-
-
-def suit(scenes: np.ndarray, names: Sequence[str], words: Sequence[Collection[str]]) -> bool:
-    return agreement(scenes, names, words) >= _LEAST_AGREEMENT
+    return bool(own - by_chance >= _LEAST_AGREEMENT)
 
 
 def find_groups(

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from input_pipeline.building.text_summary import text_facts, text_notices
 from input_pipeline.data.dataset import Dataset
+from input_pipeline.data.lengths import caption_lengths
 from input_pipeline.data.store import REPORT
 from input_pipeline.errors import some_of
 from input_pipeline.photos.extractor import is_tokens
 from input_pipeline.readers.records import SPLITS, ReadingReport
+from input_pipeline.text.function_words import FUNCTION_WORDS
+from input_pipeline.text.languages import uses_function_words
 from input_pipeline.text.vocabulary import UNKNOWN
 
 _NAMED_INPUTS = ("labels", "scenes", "concepts")
 _BAD_ROWS_SHOWN = 10
+_IMAGES_SAMPLED = 1000
 
 
 def summarise(dataset: Dataset) -> str:
@@ -30,7 +33,7 @@ def summarise(dataset: Dataset) -> str:
         *_twins(dataset),
         "",
         *_inputs(dataset, uses_words),
-        *(text_notices(dataset) if uses_words else ()),
+        *(_text_notices(dataset) if uses_words else ()),
         "",
         *_section("Chosen", report["choices"] * uses_words),
         *_section("Read", report["notes"]),
@@ -82,7 +85,7 @@ def _twins(dataset: Dataset) -> list[str]:
 def _inputs(dataset: Dataset, uses_words: bool) -> list[str]:
     schema = dataset.schema
     facts = {
-        **text_facts(dataset),
+        **_text_facts(dataset),
         "regions": f"{_spread(dataset.counts('region'))}, of width {schema.feature_size:,}, "
         + ("with boxes" if "boxes" in schema.sources else "without boxes"),
         "relations": "none",
@@ -96,6 +99,36 @@ def _inputs(dataset: Dataset, uses_words: bool) -> list[str]:
         )
     shown = [name for name in facts if uses_words or name in ("lengths", "regions")]
     return [f"{name:<12}{facts[name]}" for name in shown]
+
+
+def _text_facts(dataset: Dataset) -> dict[str, str]:
+    """By their titles."""
+    vocabulary = dataset.schema.vocabulary
+    tokenizer, rare = vocabulary.tokenizer, len(vocabulary.words) - vocabulary.size
+    facts = {
+        "tokens": tokenizer.kind + ", with sentence ends" * tokenizer.sentence_ends,
+        "vocabulary": f"{vocabulary.word_count:,} {tokenizer.unit}; {rare:,} more count as unknown",
+    }
+    if len(lengths := caption_lengths(dataset, "train")):
+        spread = f"{lengths.min()} to {lengths.max()} {tokenizer.unit}"
+        facts["lengths"] = f"{spread} in training (median {np.median(lengths):.0f})"
+    return facts
+
+
+def _text_notices(dataset: Dataset) -> list[str]:
+    """The flags that these captions seem to need."""
+    images = range(0, len(dataset), 1 + len(dataset) // _IMAGES_SAMPLED)
+    captions = [caption for index in images for caption in dataset.captions(index)]
+    tokenizer = dataset.schema.vocabulary.tokenizer
+    concepts = dataset.schema.names.get("concepts")
+    tokens = (token for caption in captions for token in tokenizer.split(caption))
+    if concepts and not uses_function_words(tokens, FUNCTION_WORDS):
+        return [
+            "Only English and Chinese function words are kept out of SFA's concepts, and these "
+            f"captions have few. The first concepts are: {', '.join(concepts[:8])}. List any "
+            "that name nothing in a file for --stopwords."
+        ]
+    return []
 
 
 def _spread(counts: np.ndarray) -> str:

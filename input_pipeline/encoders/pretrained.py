@@ -22,7 +22,7 @@ class Pretrained:
 
     model: str  # a name on the Hugging Face Hub; a folder; or in an export, only a folder's name
     revision: str | None  # the Hub's commit
-    sha256: str  # see `digest`. One from before recipe 4 has only its first part.
+    sha256: str  # see `digest`. One from before extractor 4 has only its first part.
 
     @classmethod
     def find(cls, model: str) -> "Pretrained":
@@ -32,7 +32,7 @@ class Pretrained:
         return cls(model, folder.name, digest(folder))
 
     def folder(self, role: str, copy: str | None = None) -> Path:
-        """Where its files are: in the `copy` that the user names, or where the recipe says."""
+        """Where its files are: in the `copy` that the user names, or where the extractor says."""
         if copy is None and self.revision is None and not _is_folder(self.model):
             raise UserError(
                 f"The {role} was read from the folder {self.model}, which is not here. "

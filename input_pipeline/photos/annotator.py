@@ -42,6 +42,7 @@ class PhotoAnnotator:
     Attributes:
       names: Of the labels and scenes that it gives.
       unnamed: Those of "labels" and "scenes" that its encoder cannot name. `Clusters` gives them.
+      text: The encoder's text tower, if it has one.
       top_scores: The detector's best score in each photo so far.
     """
 
@@ -66,7 +67,7 @@ class PhotoAnnotator:
 
         names_cells = bool(self._grid and not self._objects)
         needed = ["labels"] * names_cells + ["scenes"] * ("scenes" in fields)
-        tower = self._encoder.text
+        self.text = tower = self._encoder.text
         self.unnamed = [] if tower else needed
         if tower and "labels" in needed:
             self.names["labels"] = (*FIXED_LABELS, *SUBJECTS)

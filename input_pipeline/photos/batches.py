@@ -79,17 +79,21 @@ def annotate(
         return Annotated(name, digest, notices=notices), scaled
 
     def begin(batch: list[tuple[Annotated, Scaled | None]]) -> Iterator[Annotated]:
-        _tell([result for result, _ in batch], told)
         whole = [scaled for _, scaled in batch if scaled is not None]
         arrays: Iterator[Arrays] = annotator(whole) if whole else iter(())
         return (
             one if scaled is None else one._replace(arrays=next(arrays)) for one, scaled in batch
         )
 
-    told: set[str] = set()
-    size = batch_size or annotator.batch_size
+    size, told = batch_size or annotator.batch_size, set[str]()
+    decoded = in_threads(scale, photos, 2 * size)
     begun: Iterator[Annotated] | None = None
-    for batch in _filled(in_threads(scale, photos, 2 * size), size):
+    while batch := list(itertools.islice(decoded, size)):
+        for photo, _ in batch:
+            for notice in photo.notices:
+                if notice not in told:
+                    told.add(notice)
+                    warn(f"{photo.name or 'A photo'} has {notice}.")
         # An accelerator works on this batch while the last one is named and stored.
         last, begun = begun, begin(batch)
         if last:
@@ -98,28 +102,9 @@ def annotate(
         yield list(begun)
 
 
-def _filled(
-    photos: Iterable[tuple[Annotated, Scaled | None]], size: int
-) -> Iterator[list[tuple[Annotated, Scaled | None]]]:
-    """Lists with `size` photos to encode, and those between them that need no encoding."""
-    batch, room = [], size
-    for photo in photos:
-        batch.append(photo)
-        room -= photo[1] is not None
-        if not room:
-            yield batch
-            batch, room = [], size
-    if batch:
-        yield batch
-
-
-def _tell(photos: Iterable[Annotated], told: set[str]) -> None:
-    for photo in photos:
-        for notice in photo.notices:
-            if notice not in told:
-                told.add(notice)
-                with tqdm.external_write_mode():
-                    log.warning(f"{photo.name or 'A photo'} has {notice}.")
+def warn(message: str) -> None:
+    with tqdm.external_write_mode():  # above any bar
+        log.warning(message)
 
 
 def collection_levels(names: Collection[str], photos: Iterable[Photo]) -> dict[str, list[float]]:
@@ -131,10 +116,8 @@ def collection_levels(names: Collection[str], photos: Iterable[Photo]) -> dict[s
         return 0, 1
 
     def look(photo: Photo) -> None:
-        with (
-            memory_for(photo.name),
-            contextlib.suppress(ValueError),
-        ):  # it is named when it is encoded
+        # A photo that cannot be read is named when it is encoded.
+        with memory_for(photo.name), contextlib.suppress(ValueError):
             if not _NEVER_DEEP.search(photo.name) and may_be_deep(content := photo.read()):
                 decode(content, levels=note)
 

@@ -1,7 +1,7 @@
 """Scenes and region labels for an encoder that cannot name them: clusters of its features.
 
 Their centres lie in the feature file, and then among the assets of each dataset and run that comes
-from it. The recipe holds their digest.
+from it. The extractor holds their digest.
 """
 
 import dataclasses
@@ -11,6 +11,7 @@ import io
 import math
 import warnings
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -75,7 +76,7 @@ class Clusters:
 
     @classmethod
     def among(cls, assets: Mapping[str, bytes], digest: str, where: object) -> "Clusters":
-        """Those that a recipe names by `digest`."""
+        """Those that an extractor names by `digest`."""
         try:
             with np.load(io.BytesIO(assets[_asset_name(digest)]), allow_pickle=False) as stored:
                 clusters = cls(dict(stored))
@@ -88,8 +89,10 @@ class Clusters:
         return clusters
 
     @classmethod
-    def load(cls, folder: Location, digest: str) -> "Clusters":
-        """From a dataset or a run."""
+    def load(cls, folder: Location, source: Mapping[str, Any]) -> "Clusters | None":
+        """Those that `source` names, if it does, from a dataset, a run or a store."""
+        if not (digest := source.get("clusters")):
+            return None
         path = folder / ASSETS_FOLDER / _asset_name(digest)
         return cls.among({path.name: path.read_bytes()} if path.exists() else {}, digest, folder)
 

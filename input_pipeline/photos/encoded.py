@@ -12,18 +12,19 @@ longer match their checksum counts as not stored, and is encoded again.
 import contextlib
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors.numpy
 
+from input_pipeline.data.batch import Example
 from input_pipeline.json_files import read_json, write_json, writing
 from input_pipeline.photos.batches import Annotated
 from input_pipeline.photos.clusters import Clusters
 from input_pipeline.photos.extractor import Extractor
-from input_pipeline.readers.records import Arrays
+from input_pipeline.readers.records import Arrays, Size
 
 _HEADER, _FEATURES, _OTHERS, _INDEX = "extractor.json", "features.bin", "others.bin", "photos.jsonl"
 
@@ -63,8 +64,12 @@ class EncodedPhotos:
 
     @property
     def clusters(self) -> Clusters | None:
-        digest = self.extractor.clusters
-        return Clusters.load(self.folder, digest) if digest else None
+        return Clusters.load(self.folder, self.header["extractor"])
+
+    @property
+    def assets(self) -> dict[str, bytes]:
+        """The files that must go wherever its features do."""
+        return clusters.assets if (clusters := self.clusters) else {}
 
     def describe(self, extractor: Extractor, **facts: Any) -> None:
         """Record what makes the arrays, before any is added."""
@@ -117,6 +122,17 @@ class EncodedPhotos:
     def start(self, digest: str) -> int:
         """A photo's first row in `features_file`."""
         return self._entries[digest].start
+
+    def examples(self, digests: Iterable[str]) -> Iterator[tuple[Example, Size]]:
+        """Each photo's regions and size. Clusters give what the encoder could not name."""
+        clusters = self.clusters
+        for arrays in map(self.arrays, digests):
+            width, height = arrays.pop("size").tolist()
+            if clusters:
+                arrays |= {
+                    f: clusters.assign(arrays["features"], f) for f in self.header["unnamed"]
+                }
+            yield Example(**arrays, schema=None), (width, height)
 
     def arrays(self, digest: str) -> Arrays:
         entry = self._entries[digest]

@@ -5,7 +5,7 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from tqdm import tqdm
@@ -13,7 +13,7 @@ from tqdm import tqdm
 from input_pipeline.data.schema import same_source
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.photos import annotator as annotators
-from input_pipeline.photos.batches import annotate, digest_of, in_threads
+from input_pipeline.photos.batches import annotate, collection_levels, digest_of, in_threads, warn
 from input_pipeline.photos.clusters import MAX_PHOTOS, Clusters
 from input_pipeline.photos.encoded import EncodedPhotos
 from input_pipeline.photos.extractor import Extractor
@@ -29,6 +29,64 @@ class Encoded(NamedTuple):
     digests: dict[str, str]  # of the photos that the store now holds, by name
     skipped: list[str]
     summary: str
+
+
+def stored_of(store: EncodedPhotos, photos: Sequence[Photo]) -> dict[str, str]:
+    """The digests of those `photos` that the store holds, by name."""
+
+    def stored(photo: Photo) -> str:
+        with contextlib.suppress(ValueError):  # it is named when it is encoded
+            if store.holds(digest := digest_of(photo.read())):
+                return digest
+        return ""
+
+    photos = photos if len(store) else []
+    found = tqdm(in_threads(stored, photos), "checking", len(photos), False, disable=None, delay=2)
+    return {photo.name: digest for photo, digest in zip(photos, found, strict=True) if digest}
+
+
+def encode(
+    store: EncodedPhotos,
+    photos: Iterable[Photo],
+    names: Collection[str],
+    options: PhotoOptions,
+    *,
+    held: Mapping[str, str] = {},
+    only: Collection[str] | None = None,
+    scenes_only: bool = False,
+) -> Encoded:
+    """Bring the photos into the store. Those that cannot be read are named, and skipped.
+
+    Args:
+      store: It may hold some of them already.
+      photos: They may be gone through twice.
+      names: Theirs.
+      options: What to encode them with, unless the store has begun.
+      held: The digests of the collection's other photos, which are in the store, by name.
+      only: The names of one shard. All shards must agree on the levels and clusters.
+      scenes_only: Whether to leave out the regions.
+    """
+    extractor, clusters = choose_extractor(store, options, scenes_only)
+    done = Encoded({}, [], "")
+    if names:
+        if not options.like:
+            levels = {**collection_levels(names, photos), **extractor.levels}
+            extractor = dataclasses.replace(extractor, levels=levels)
+        fields = [field for field in ("features", "scenes") if field in extractor.fields]
+        fields = ["scenes"] if scenes_only else fields
+        annotator = annotators.PhotoAnnotator(extractor, fields, options.copies(extractor))
+        mine = names if only is None else only
+        is_first_shard = min(names) in mine
+        if annotator.unnamed and not extractor.clusters and not is_first_shard:
+            raise UserError(
+                f"{extractor.encoder.model} needs clusters, and all shards must have the same. "
+                "Extract shard 1 first, and give the others --like with its feature file."
+            )
+        photos = (photo for photo in photos if only is None or photo.name in only)
+        done = _add(store, annotator, fields, photos, len(mine), options.batch_size)
+    if (digests := {**held, **done.digests}) and store.header["unnamed"]:
+        _settle_clusters(store, digests.values(), clusters)
+    return done._replace(digests=digests)
 
 
 def choose_extractor(
@@ -50,70 +108,46 @@ def choose_extractor(
     return like or (begun, store.clusters)
 
 
-def stored_of(store: EncodedPhotos, photos: Sequence[Photo]) -> dict[str, str]:
-    """The digests of those `photos` that the store holds, by name."""
-
-    def stored(photo: Photo) -> str:
-        with contextlib.suppress(ValueError):  # it is named when it is encoded
-            if store.holds(digest := digest_of(photo.read())):
-                return digest
-        return ""
-
-    photos = photos if len(store) else []
-    found = tqdm(in_threads(stored, photos), "checking", len(photos), False, disable=None, delay=2)
-    return {photo.name: digest for photo, digest in zip(photos, found, strict=True) if digest}
-
-
-def encode(
+def _add(
     store: EncodedPhotos,
-    extractor: Extractor,
+    annotator: "annotators.PhotoAnnotator",
+    fields: list[str],
     photos: Iterable[Photo],
     total: int,
-    options: PhotoOptions,
-    scenes_only: bool = False,
-    needs_clusters: str = "",
+    batch_size: int | None,
 ) -> Encoded:
-    """`needs_clusters` is the refusal for an encoder that would have to find clusters here."""
-    fields = (
-        ["scenes"] if scenes_only else [f for f in ("features", "scenes") if f in extractor.fields]
-    )
-    annotator = annotators.PhotoAnnotator(extractor, fields, options.copies(extractor))
-    if annotator.unnamed and not extractor.clusters and needs_clusters:
-        raise UserError(f"{extractor.encoder.model} {needs_clusters}")
     facts = {"fields": fields, "names": annotator.names, "unnamed": annotator.unnamed}
-
     digests: dict[str, str] = {}
     skipped: list[str] = []
     noticed = collections.defaultdict(list)
     progress, doubt = _Progress(total, annotator.device), ""
-    for batch in annotate(annotator, photos, options.batch_size, store.holds):
+    for batch in annotate(annotator, photos, batch_size, store.holds):
         for photo in batch:
             if photo.error:
                 skipped.append(photo.name)
-                progress.note(f"skipped {photo.name}: {photo.error}")
+                warn(f"skipped {photo.name}: {photo.error}")
             else:
                 digests[photo.name] = photo.digest
             for notice in photo.notices:
                 noticed[notice].append(photo.name)
         if new := [photo for photo in batch if photo.arrays]:
-            store.describe(extractor, **facts)
+            store.describe(annotator.extractor, **facts)
             store.add(new)
         progress.update(len(digests) + len(skipped), len(new))
         can_judge = len(annotator.top_scores) >= min(_PHOTOS_TO_JUDGE_BY, total - len(skipped))
         if can_judge and not doubt and (doubt := _doubt(annotator.top_scores)):
-            progress.note(doubt)
+            warn(doubt)
     lines = [f"{len(digests):,} photos{progress.finish()}"]
     lines += [f"{len(them):,} with {what}: {some_of(them, 3)}" for what, them in noticed.items()]
     lines += [f"Skipped {len(skipped):,}: {some_of(skipped)}"] if skipped else []
     return Encoded(digests, skipped, "\n".join(lines))
 
 
-def settle_clusters(
+def _settle_clusters(
     store: EncodedPhotos, digests: Collection[str], given: Clusters | None
-) -> Clusters | None:
+) -> None:
     """For an encoder that cannot name regions or scenes: the `given` clusters, or these photos'."""
-    if not (fields := store.header["unnamed"]):
-        return None
+    fields = store.header["unnamed"]
     if given is None:
         named = " and ".join("regions" if field == "labels" else field for field in fields)
         log.info(
@@ -125,7 +159,6 @@ def settle_clusters(
     given.save(store.folder)
     names = store.header["names"] | {field: given.names[field] for field in fields}
     store.describe(dataclasses.replace(store.extractor, clusters=given.digest), names=names)
-    return given
 
 
 def _doubt(top_scores: Sequence[float]) -> str:
@@ -148,10 +181,6 @@ class _Progress:
         self._bar = tqdm(desc="photos", total=total, unit="photo", disable=None)
         self._total, self._encoded = total, 0
         self._start = self._last_line = time.monotonic()
-
-    def note(self, message: str) -> None:
-        with tqdm.external_write_mode():
-            log.warning(message)
 
     def update(self, done: int, encoded: int) -> None:
         self._encoded += encoded

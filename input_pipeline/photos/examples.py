@@ -1,24 +1,23 @@
-"""Makes an `Example` of a photo, and gives new photos what a run's training photos got."""
+"""Gives a new photo, or a user's own arrays, the `Example` that a run's training photos got."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from input_pipeline.concepts import ConceptClassifier
 from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import Schema, same_source
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
 from input_pipeline.photos import annotator as annotators
 from input_pipeline.photos.batches import annotate
-from input_pipeline.photos.clusters import Clusters
+from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.extractor import Extractor, first_object
-from input_pipeline.photos.graphs import ObjectNamer
 from input_pipeline.readers.photo_files import Photo
+from input_pipeline.readers.validation import checked
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import is_learned
 from input_pipeline.text.vocabulary import Vocabulary
@@ -29,14 +28,6 @@ class Seen(NamedTuple):
     example: Example | None
     error: str  # why it has no example
     digest: str  # of its file
-
-
-def example_of(arrays: Mapping[str, np.ndarray], clusters: Mapping[str, Clusters]) -> Example:
-    """Of the annotator's `arrays`, for training and captioning alike. `clusters` are by field."""
-    found = {**arrays, **{f: of.assign(arrays["features"], f) for f, of in clusters.items()}}
-    return Example(
-        found["features"], found["boxes"], found.get("labels"), scenes=found.get("scenes")
-    )
 
 
 def blank_schema(extractor: Extractor, copy: str | None = None) -> Schema:
@@ -59,14 +50,14 @@ def with_encoder_copy(schema: Schema, copy: str) -> Schema:
 
 
 def extractor_for_photos(schema: Schema, inputs: Collection[str], where: object) -> Extractor:
-    """The recipe that gives a new photo these `inputs`, or a `UserError` that says why none can."""
+    """That which gives a new photo these `inputs`, or a `UserError` that says why none can."""
     sources = schema.sources
-    recipe = Extractor.of(sources["features"], "features", where)
+    extractor = Extractor.of(sources["features"], "features", where)
     if "scenes" in inputs:
         encoder = Extractor.of(sources["scenes"], "scenes", where).encoder
-        if not encoder.is_known_by(recipe.encoder.sha256):
+        if not encoder.is_known_by(extractor.encoder.sha256):
             raise UserError(
-                f"{where} has scenes from {encoder} and features from {recipe.encoder}, and "
+                f"{where} has scenes from {encoder} and features from {extractor.encoder}, and "
                 "photos are captioned with one encoder. Prepare its data without --scenes."
             )
     relations = sources["relations"] if "relations" in inputs else spatial.SOURCE
@@ -78,7 +69,7 @@ def extractor_for_photos(schema: Schema, inputs: Collection[str], where: object)
             f"{where} was trained on scene graphs from a file, which cannot be made for new "
             "photos. Prepare its data with --relation-model in place of --graphs, or with neither."
         )
-    return recipe
+    return extractor
 
 
 class PhotoReader:
@@ -95,45 +86,7 @@ class PhotoReader:
         copies: Mapping[str, str | None],
     ) -> None:
         self._schema, self._inputs, self._folder, self._copies = schema, inputs, folder, copies
-
-    @functools.cached_property
-    def _annotator(self) -> annotators.PhotoAnnotator:
-        recipe = extractor_for_photos(self._schema, self._inputs, self._folder)
-        fields = {"features", "scenes"}.intersection(self._inputs)
-        annotator = annotators.PhotoAnnotator(recipe, fields, self._copies)
-        for field, names in annotator.names.items():
-            source = self._schema.sources.get(field)
-            is_ours = field == "scenes" or same_source(source, recipe.source)
-            # A dataset names the objects itself, and may have found scenes of its own.
-            if is_ours and not first_object(source) and self._schema.names[field] != names:
-                raise UserError(
-                    f"{self._folder} numbers its {field} unlike extract. Train it again."
-                )
-        return annotator
-
-    @functools.cached_property
-    def _clusters(self) -> dict[str, Clusters]:
-        """For each field that needs them. Scenes from a file of their own have their own."""
-        sources = self._schema.sources
-        recipe = Extractor.of(sources["features"], "features", self._folder)
-        names_cells = recipe.clusters and recipe.regions == "grid"
-        made_by = {"labels": sources["features"]} if names_cells else {}
-        if "scenes" in self._inputs and "clusters" in sources["scenes"]:
-            made_by["scenes"] = sources["scenes"]
-        return {field: Clusters.load(self._folder, of["clusters"]) for field, of in made_by.items()}
-
-    @functools.cached_property
-    def _name_objects(self) -> Callable[[np.ndarray], np.ndarray] | None:
-        sources = self._schema.sources
-        if not (first_object(sources.get("labels")) and "concepts" in sources):
-            return None
-        namer = ObjectNamer(sources["labels"], self._schema.names)
-        return functools.partial(namer, classifier=ConceptClassifier.load(self._folder))
-
-    def example(self, arrays: Mapping[str, np.ndarray]) -> Example:
-        """Of a photo that has been encoded already."""
-        names = {"labels": self._name_objects(arrays["features"])} if self._name_objects else {}
-        return example_of({**arrays, **names}, self._clusters)
+        self._complete = Completer(folder, schema.sources, schema.names).complete
 
     def read(
         self, photos: Iterable[Photo | Image.Image], batch_size: int | None = None
@@ -144,3 +97,50 @@ class PhotoReader:
             for batch in annotate(self._annotator, photos, batch_size)
             for one in batch
         )
+
+    def example(self, arrays: Mapping[str, np.ndarray]) -> Example:
+        """Of the encoder's `arrays`. Labels that the model does not read still name the regions."""
+        schema, fields = self._schema, {*self._inputs}
+        if same_source(schema.sources.get("labels"), schema.sources["features"]):
+            fields.add("labels")
+        regions = Example(arrays["features"], arrays["boxes"])
+        regions = checked(regions, schema.feature_size, {}, "A photo", schema.feature_scale)
+        named: Any = {field: arrays.get(field) for field in fields & {"labels", "scenes"}}
+        return self._complete(dataclasses.replace(regions, **named), fields)
+
+    def checked(self, example: Example, where: str) -> Example:
+        """A dataset's example, or a user's own, with the relations and concepts that it lacks."""
+        schema, inputs = self._schema, self._inputs
+        if example.schema is not None:
+            schema.check_same_source(example.schema, inputs, where)
+        lacking = ["relations"] * ("relations" in inputs and example.relations is None)
+        if lacking and is_learned(schema.sources["relations"]) and "labels" in schema.sources:
+            inputs = [*inputs, "labels"]  # which the relation model reads
+        if "concepts" in inputs and (example.concepts is None or example.concept_scores is None):
+            lacking.append("concepts")
+        unused = {name: None for name in ("labels", "relations", "scenes") if name not in inputs}
+        example = dataclasses.replace(example, **unused)
+        scale = schema.feature_scale.left_for(example.features)
+        example = checked(example, schema.feature_size, schema.names, where, scale)
+        example = self._complete(example, lacking)
+        if missing := [n for n in dict.fromkeys(inputs) if getattr(example, n, ()) is None]:
+            raise UserError(
+                f"{where} has no {' or '.join(missing)}, which this model reads. "
+                f"Pass Example(features=..., {missing[0]}=...)."
+            )
+        return example
+
+    @functools.cached_property
+    def _annotator(self) -> annotators.PhotoAnnotator:
+        extractor = extractor_for_photos(self._schema, self._inputs, self._folder)
+        fields = {"features", "scenes"}.intersection(self._inputs)
+        annotator = annotators.PhotoAnnotator(extractor, fields, self._copies)
+        for field, names in annotator.names.items():
+            source = self._schema.sources.get(field)
+            is_ours = field == "scenes" or same_source(source, extractor.source)
+            # A dataset names the objects itself, and may have found scenes of its own.
+            if is_ours and not first_object(source) and self._schema.names[field] != names:
+                raise UserError(
+                    f"{self._folder} numbers its {field} unlike extract. Train it again."
+                )
+        return annotator

@@ -99,8 +99,7 @@ class PhotoOptions:
         sources = Schema.load(folder).sources
         if field not in sources:
             raise UserError(f"{like} has no {field}. Leave out --like.")
-        found = Extractor.of(sources[field], field, like)
-        return found, Clusters.load(folder, found.clusters) if found.clusters else None
+        return Extractor.of(sources[field], field, like), Clusters.load(folder, sources[field])
 
     def disagreements(self, begun: Extractor) -> list[str]:
         """The flags that ask for something else than the extractor that has begun the work."""

@@ -30,7 +30,7 @@ def read_feature_file(path: Path, wanted: Sequence[str], opened: contextlib.Exit
     with _reading(path):
         file = opened.enter_context(h5py.File(path))
         stored = [str(name).rpartition("_") for name in file]
-        recipe, assets = _recipe_and_assets(file)
+        source, assets = _source_and_assets(file)
         names = {
             field: tuple(_text(name) for name in file.attrs[attribute])
             for field, attribute in _NAME_ATTRIBUTES.items()
@@ -50,26 +50,26 @@ def read_feature_file(path: Path, wanted: Sequence[str], opened: contextlib.Exit
     rows = [
         ArrayRow(key, str(path), functools.partial(_read_row, file, key, fields)) for key in keys
     ]
-    return RowFile(path, rows, recipe, names, assets)
+    return RowFile(path, rows, source, names, assets)
 
 
 def read_extractor(path: Path) -> tuple[Any, dict[str, bytes]]:
     """What made a feature file, and its assets."""
     with _reading(path), h5py.File(path) as file:
-        return _recipe_and_assets(file)
+        return _source_and_assets(file)
 
 
 def write_feature_file(
     path: Path,
     rows: Iterable[tuple[str, Arrays]],
-    recipe: Any,
+    source: Any,
     names: Mapping[str, Sequence[str]],
     assets: Mapping[str, bytes] = {},
 ) -> None:
     # Through a Python file, a full disk is a plain OSError, and no lock is asked of the disk.
     with path.open("w+b") as stream:
         with h5py.File(stream, "w") as file:
-            file.attrs["recipe"] = json.dumps(recipe)
+            file.attrs["recipe"] = json.dumps(source)
             file.attrs.update({_NAME_ATTRIBUTES[field]: list(names[field]) for field in names})
             file.attrs[_CHECKSUM] = _checksum(_root_attributes(file))
             for name, content in assets.items():
@@ -113,7 +113,7 @@ def _reading(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _recipe_and_assets(file: h5py.File) -> tuple[Any, dict[str, bytes]]:
+def _source_and_assets(file: h5py.File) -> tuple[Any, dict[str, bytes]]:
     _intact(_root_attributes(file), file)
     group = file.get(_ASSETS)
     assets = {

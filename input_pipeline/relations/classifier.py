@@ -5,7 +5,7 @@ import functools
 import hashlib
 import io
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,13 +13,7 @@ import numpy as np
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.imports import require_flax
 from input_pipeline.json_files import Location, check_format, read_json, write_json
-from input_pipeline.readers.records import (
-    FIXED_LABELS,
-    MAX_RELATIONS,
-    Arrays,
-    FeatureStream,
-    ImageFeatures,
-)
+from input_pipeline.readers.records import FIXED_LABELS, MAX_RELATIONS, Arrays
 from input_pipeline.readers.relation_annotations import plain_name
 
 if TYPE_CHECKING:
@@ -160,32 +154,13 @@ class RelationClassifier:
         best = scores.reshape(-1, others).argmax(axis=1) + others * np.arange(len(things))
         return np.stack([ends[best, 0], predicates[best], ends[best, 1]], axis=1).astype(np.int32)
 
-    def annotate(self, features: FeatureStream) -> FeatureStream:
-        """The same images, each with its graph."""
-        if "boxes" not in features.sources:
-            raise UserError(
-                f"{features.where} has no boxes, which the relation model reads. Give --boxes."
-            )
-        return features._replace(
-            entries=self._annotated(features),
-            sources={**features.sources, "relations": self.source},
-            names={**features.names, "relations": self.predicates},
-        )
-
-    def _annotated(self, features: FeatureStream) -> Iterator[ImageFeatures]:
-        names = features.names.get("labels", ())
-        numbers, seen = self.numbers_of(names), np.zeros(len(names), np.int64)
-        for entry in features.entries:
-            example, labels = entry.example, None
-            if example.labels is not None:
-                labels = numbers[example.labels]
-                np.add.at(seen, example.labels, 1)
-            example = dataclasses.replace(example, relations=self.graph(example.boxes, labels))
-            yield entry._replace(example=example)
-        unknown = [n for n in np.argsort(-seen, kind="stable") if seen[n] and not numbers[n]]
-        if not names:
+    def tell_of_unknown(self, labels: np.ndarray | None, names: Sequence[str]) -> None:
+        """Of all the regions' `labels`, which have these `names`."""
+        if labels is None:
             log.warning("The regions have no labels, so their relations rest on the boxes alone.")
-        elif unknown:
+            return
+        numbers, seen = self.numbers_of(names), np.bincount(labels, minlength=len(names))
+        if unknown := [n for n in np.argsort(-seen, kind="stable") if seen[n] and not numbers[n]]:
             log.info(
                 f"The relation model takes {seen[unknown].sum() / seen[numbers >= 0].sum():.1%} of "
                 f"the objects as unknown: {some_of([names[n] for n in unknown])}"

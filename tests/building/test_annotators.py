@@ -56,9 +56,9 @@ def test_flat_and_repeated_boxes_still_get_relations(corners):
     assert (relations[:, 0] != relations[:, 2]).all()
 
 
-def test_concepts_are_the_allowed_words_of_most_images():
-    words = [{"a", "dog", "ball"}, {"a", "dog", "cat"}]
-    assert concepts.choose_concepts(words, {"dog", "cat", "ball"}) == ("dog", "ball", "cat")
+def test_concepts_are_the_words_of_most_images():
+    words = [{"dog", "ball"}, {"dog", "cat"}]
+    assert concepts.choose_concepts(words) == ("dog", "ball", "cat")
 
 
 def test_concepts_are_learned_but_never_from_an_images_own_or_held_out_captions(shop):

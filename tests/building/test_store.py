@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from input_pipeline import Dataset, Example, UserError, inspect, prepare
-from input_pipeline.building import build
+from input_pipeline.building import build, regions
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
 from tests.readers.files import assert_holds
 from tests.support import ROOT
@@ -169,7 +169,7 @@ def test_features_that_are_in_a_file_already_are_not_stored_again(tmp_path, monk
         for image, start in zip(images, starts, strict=True)
     ]
     if not can_link:
-        monkeypatch.setattr(build.os, "link", lambda *_: (tmp_path / "absent").stat())
+        monkeypatch.setattr(regions.os, "link", lambda *_: (tmp_path / "absent").stat())
     stream = FeatureStream("synthetic", entries, {"features": None}, {}, file=file)
     folder = build.build_dataset(tmp_path / "data", images, stream).path
     assert (folder / "features.bin").samefile(file) == can_link

@@ -52,7 +52,7 @@ def test_each_pair_gets_its_cosine_and_nothing_is_encoded_twice(tiny, paths, mon
         for number, text in zip([0, 1, 2, 3, 4, 5, 0, 5], texts, strict=True)
     ]
     found = match(photos, [*texts[:-1], " A  Dog\n"], tiny)
-    assert found == pytest.approx(expected, abs=2e-5)
+    assert found == pytest.approx(expected, abs=2e-4)  # features are float16
     assert {type(value) for value in found} == {float}
     assert (len(photos_seen), len(texts_seen)) == (6, 3)
 
@@ -111,7 +111,7 @@ def test_score_takes_photos_with_or_without_references(tiny, paths, tmp_path):
     flags = ["--results", results, "--photos", tmp_path, "--encoder", tiny, "--json"]
     for more in ([], ["--references", references]):
         found = json.loads(command(score.main, *flags, *more)[0])
-        assert found["match"] == pytest.approx(np.mean(cosines), abs=2e-5)
+        assert found["match"] == pytest.approx(np.mean(cosines), abs=2e-4)
         assert ("CIDEr" in found) == bool(more)
         assert "|match:tiny@" in f"|{found['signature']}"
     paths[0].unlink()

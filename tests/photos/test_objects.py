@@ -9,6 +9,7 @@ from PIL import Image
 from input_pipeline import prepare_dataset
 from input_pipeline.building import scene_groups
 from input_pipeline.building.build import build_dataset
+from input_pipeline.building.regions import Regions
 from input_pipeline.data.batch import Example
 from input_pipeline.encoders.regions import grid_boxes
 from input_pipeline.photos import objects
@@ -140,4 +141,26 @@ def test_scenes_and_names_follow_the_captions_and_reach_new_photos(tmp_path, ann
         dataset.schema.sources,
     )
     np.testing.assert_allclose(like.arrays["scenes"], dataset.arrays["scenes"], atol=1e-6)
+    assert_photos_are_read_as_stored(like, photos)
+
+
+def test_features_are_read_back_once_to_name_the_objects(tmp_path, monkeypatch):
+    rows, read = [], Regions.features
+    monkeypatch.setattr(Regions, "features", lambda self, row: rows.append(row) or read(self, row))
+    synthetic(tmp_path / "data", truthful)
+    assert rows == list(range(60))
+
+
+def test_a_new_photo_gets_the_learned_relations_that_it_has_in_a_dataset(
+    tmp_path, annotator, relation_model
+):
+    """The relation model knows these nouns, but met the training photos' objects unnamed."""
+    names = [f"{number:02}.png" for number in range(12)]
+    photos, features = write_photos(tmp_path / "photos", names), tmp_path / "f.h5"
+    run_extract(photos, features)
+    rows = [{"image": name, "caption": "a person on a bike", "split": "train"} for name in names]
+    (captions := tmp_path / "captions.json").write_text(json.dumps(rows))
+    first = prepare_dataset(captions, features, tmp_path / "data", relation_model=relation_model)
+    like = prepare_dataset(captions, features, tmp_path / "like", like=first.path)
+    assert like[0].labels.max() >= len(objects.LABELS)
     assert_photos_are_read_as_stored(like, photos)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from input_pipeline import Dataset, UserError, prepare
 from input_pipeline.encoders.pretrained import require_extra
-from input_pipeline.photos import extractor as recipes
+from input_pipeline.photos import extractor as defaults
 from input_pipeline.photos.annotator import PhotoAnnotator
 from input_pipeline.photos.batches import annotate
 from input_pipeline.photos.extractor import Extractor, Pretrained
@@ -25,28 +25,28 @@ pytestmark = pytest.mark.extras
 
 
 @pytest.fixture(scope="module")
-def recipe():
+def extractor():
     try:
         require_extra()
     except UserError as error:
         skip_or_fail(str(error))
-    return Extractor(Pretrained.find(recipes.ENCODER), Pretrained.find(recipes.DETECTOR))
+    return Extractor(Pretrained.find(defaults.ENCODER), Pretrained.find(defaults.DETECTOR))
 
 
 @pytest.fixture(scope="module")
-def models(recipe):
-    return PhotoAnnotator(recipe, ["features", "scenes"], {})
+def models(extractor):
+    return PhotoAnnotator(extractor, ["features", "scenes"], {})
 
 
 def arrays_of(models, photos, batch_size=None):
     return [photo.arrays for batch in annotate(models, photos, batch_size) for photo in batch]
 
 
-def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
+def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(extractor, models):
     import torch
     import transformers
 
-    folder, photo = recipe.encoder.folder("encoder"), draw("blue", (300, 200))
+    folder, photo = extractor.encoder.folder("encoder"), draw("blue", (300, 200))
     prompts = {"sky": "a sky", "arena/hockey": "a hockey arena", "ocean": "an ocean"}
     text = [f"a photo of {words}." for words in prompts.values()]
     processor = transformers.AutoProcessor.from_pretrained(folder)
@@ -62,9 +62,9 @@ def test_the_whole_photo_gets_siglips_own_embedding_and_scenes(recipe, models):
     np.testing.assert_allclose(np.log(scenes / scenes[0]), logits - logits[0], atol=0.2)  # bfloat16
 
 
-def test_any_shape_works_and_the_batch_does_not_matter(recipe, in_float32):
+def test_any_shape_works_and_the_batch_does_not_matter(extractor, in_float32):
     # In bfloat16, another batch size rounds otherwise.
-    models = PhotoAnnotator(recipe, ["features", "scenes"], {})
+    models = PhotoAnnotator(extractor, ["features", "scenes"], {})
     photos = [Image.new("RGB", (1, 1)), draw(size=(3000, 20)), draw("green"), draw("blue")]
     together = arrays_of(models, photos, 4)
     for photo, found in zip(photos, together, strict=True):
@@ -74,9 +74,9 @@ def test_any_shape_works_and_the_batch_does_not_matter(recipe, in_float32):
         np.testing.assert_allclose(together[3][field], values, atol=0.01)
 
 
-def test_a_photo_with_no_detections_keeps_its_fixed_regions(recipe):
+def test_a_photo_with_no_detections_keeps_its_fixed_regions(extractor):
     models = PhotoAnnotator(
-        Extractor(recipe.encoder, recipe.detector, min_score=1), ["features"], {}
+        Extractor(extractor.encoder, extractor.detector, min_score=1), ["features"], {}
     )
     (found,) = arrays_of(models, [draw()])
     assert [models.names["labels"][n] for n in found["labels"]] == ["image", *["quadrant"] * 4]
@@ -93,25 +93,25 @@ def test_it_sees_what_is_in_real_photos(models, real_data):
     assert [name[3:] for name in listed] == list(PLACES)
 
 
-def test_the_cells_of_a_grid_are_named(recipe, real_data):
-    models = PhotoAnnotator(Extractor(recipe.encoder, grid=3), ["features"], {})
+def test_the_cells_of_a_grid_are_named(extractor, real_data):
+    models = PhotoAnnotator(Extractor(extractor.encoder, grid=3), ["features"], {})
     (found,) = arrays_of(models, [Image.open(real_data / "coco/photos/000000000802.jpg")])
     cells = np.array(models.names["labels"])[found["labels"][1:]].reshape(3, 3)
     assert "oven" in cells[:, 0]
     assert "refrigerator" in cells[:, 2]
 
 
-def test_models_come_from_a_folder_and_are_known_by_their_files(recipe, tmp_path):
-    copy = shutil.copytree(recipe.detector.folder("detector"), tmp_path / "detector")
+def test_models_come_from_a_folder_and_are_known_by_their_files(extractor, tmp_path):
+    copy = shutil.copytree(extractor.detector.folder("detector"), tmp_path / "detector")
     own = Pretrained.find(str(copy))
-    assert (own.revision, own.sha256) == (None, recipe.detector.sha256)
-    assert len(recipe.detector.revision) == 40
+    assert (own.revision, own.sha256) == (None, extractor.detector.sha256)
+    assert len(extractor.detector.revision) == 40
     moved = copy.rename(tmp_path / "moved")
     with pytest.raises(UserError, match="Name a copy of it with --detector"):
         own.folder("detector")
     assert own.folder("detector", str(moved)) == moved
     with pytest.raises(UserError, match="its files differ"):
-        recipe.encoder.folder("encoder", str(moved))
+        extractor.encoder.folder("encoder", str(moved))
 
     photos = write_photos(tmp_path / "photos", ["a.png"])
     refusal = functools.partial(run_extract, photos, tmp_path / "f.h5", "--scenes-only", status=2)
@@ -120,7 +120,7 @@ def test_models_come_from_a_folder_and_are_known_by_their_files(recipe, tmp_path
     assert "is not a folder" in refusal("--encoder", tmp_path / "absent")[1]
 
 
-def test_from_photos_to_an_export_that_captions_them(recipe, real_data, tmp_path):
+def test_from_photos_to_an_export_that_captions_them(extractor, real_data, tmp_path):
     flickr, photos = real_data / "flickr8k", tmp_path / "photos"
     listed = json.loads((flickr / "dataset_flickr8k.json").read_text())["images"]
     # Copies of photos whose one caption is learnt by heart get captions that tell them apart.
@@ -142,7 +142,7 @@ def test_from_photos_to_an_export_that_captions_them(recipe, real_data, tmp_path
     }
     command(prepare.main, *(f"--{name}={value}" for name, value in options.items()))
     dataset, expected = Dataset(tmp_path / "dataset"), {}
-    default = Extractor(recipe.encoder, grid=7, objects=8)
+    default = Extractor(extractor.encoder, grid=7, objects=8)
     assert dataset.schema.sources["features"] == default.source
     for family, package in PACKAGES.items():
         changes = {

@@ -1,4 +1,4 @@
-"""Grids, clusters and the recipes of earlier releases, with the stand-in for the models."""
+"""Grids, clusters and the extractors of earlier releases, with the stand-in for the models."""
 
 import json
 import shutil
@@ -11,7 +11,6 @@ from PIL import Image
 from input_pipeline import UserError
 from input_pipeline.encoders.regions import patch_shares
 from input_pipeline.photos.clusters import Clusters
-from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.examples import PhotoReader
 from tests.photos.studio import NO_TEXT, draw, run_extract, stored, write_photos
 from tests.photos.test_extract import NAMES, prepared
@@ -36,18 +35,18 @@ VERSION_1 = {
 }
 
 
-def recipe_of(path):
+def extractor_of(path):
     with h5py.File(path) as file:
         return json.loads(file.attrs["recipe"])
 
 
 def assert_photos_are_read_as_stored(dataset, photos):
     reader = PhotoReader(dataset.schema, INPUTS, dataset.path, {})
-    complete = Completer(dataset.path, dataset.schema, INPUTS)
     for n, seen in enumerate(reader.read(Image.open(photos / f) for f in dataset.file_names)):
-        found = complete(seen.example, "")
         for field in INPUTS:
-            np.testing.assert_allclose(getattr(found, field), getattr(dataset[n], field), 1e-6)
+            np.testing.assert_allclose(
+                getattr(seen.example, field), getattr(dataset[n], field), 1e-6
+            )
 
 
 def test_a_patchs_share_is_the_part_of_its_pixels_in_the_box():
@@ -61,7 +60,7 @@ def test_a_patchs_share_is_the_part_of_its_pixels_in_the_box():
 def test_cells_are_related_to_their_neighbours_at_any_size(tmp_path, annotator):
     photos = write_photos(tmp_path / "photos", NAMES)
     run_extract(photos, tmp_path / "f.h5", "--regions", "grid", "--grid", 3)
-    assert "detector" not in recipe_of(tmp_path / "f.h5")
+    assert "detector" not in extractor_of(tmp_path / "f.h5")
     dataset = prepared(tmp_path, NAMES, tmp_path / "f.h5")
     predicates = dataset.schema.names["relations"]
     for example in dataset.examples("test"):
@@ -107,7 +106,7 @@ def test_shards_share_the_first_ones_clusters(tmp_path, annotator):
     assert "--like" in run_extract(*second, "--encoder", NO_TEXT, status=2)[1]
     run_extract(photos, shards[0], "--shard", "1/2", "--encoder", NO_TEXT)
     run_extract(*second, "--like", shards[0])
-    assert recipe_of(shards[0]) == recipe_of(shards[1])
+    assert extractor_of(shards[0]) == extractor_of(shards[1])
 
 
 def test_scenes_alone_have_clusters_of_their_own(tmp_path, annotator):
@@ -137,12 +136,12 @@ def test_features_of_the_first_release_keep_their_white(tmp_path, annotator):
         file.attrs["recipe"] = json.dumps(VERSION_1)
     run_extract(photos, tmp_path / "like.h5", "--like", tmp_path / "old.h5")
     run_extract(photos, tmp_path / "new.h5")
-    assert recipe_of(tmp_path / "like.h5") == VERSION_1
+    assert extractor_of(tmp_path / "like.h5") == VERSION_1
     for name, shade in {"like.h5": 16, "new.h5": 255}.items():
         assert (64 * stored(tmp_path / name)["deep_features"] == shade).all()
 
 
-def test_older_recipes_keep_their_colours_but_for_a_photo_that_was_blank(tmp_path, annotator):
+def test_older_extractors_keep_their_colours_but_for_a_photo_that_was_blank(tmp_path, annotator):
     (photos := tmp_path / "photos").mkdir()
     FLAT.save(photos / "adobe.png", icc_profile=ADOBE)
     logo(WHITE).save(photos / "blank.png")
@@ -151,7 +150,7 @@ def test_older_recipes_keep_their_colours_but_for_a_photo_that_was_blank(tmp_pat
         file.attrs["recipe"] = json.dumps(VERSION_1 | {"version": 3})
     run_extract(photos, tmp_path / "like.h5", "--like", tmp_path / "old.h5")
     run_extract(photos, tmp_path / "new.h5")
-    assert [recipe_of(tmp_path / name)["version"] for name in ("like.h5", "new.h5")] == [3, 4]
+    assert [extractor_of(tmp_path / name)["version"] for name in ("like.h5", "new.h5")] == [3, 4]
     old, new = (
         {name: 64 * rows[0] for name, rows in stored(tmp_path / file).items()}
         for file in ("like.h5", "new.h5")
