@@ -27,7 +27,6 @@ from caption_core.runs.stored_captions import Decoding, constraints_of_run
 from caption_core.runs.stored_model import StoredModel, inputs_of_ensemble, open_model
 from caption_core.runtime.devices import Devices, open_devices
 from input_pipeline import Example, UserError
-from input_pipeline.data.exports import unpacked
 from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
 from input_pipeline.photos.examples import PhotoReader, extractor_for_photos
@@ -97,8 +96,7 @@ class Captioner:
             self._devices.replicate({**outline.read_frozen(), **member.best.weights})
             for outline, member in zip(self._outlines, members, strict=True)
         ]
-        contents = unpacked(first.folder.path) if first.folder else first
-        self.photo_reader = PhotoReader(self.schema, self.inputs, contents, first.copies)
+        self.photo_reader = PhotoReader(self.schema, self.inputs, first.assets, first.copies)
         self._familiarity = Familiarity.load(first.assets)
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus

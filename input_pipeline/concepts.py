@@ -7,12 +7,12 @@ import collections
 import dataclasses
 import functools
 import hashlib
-import io
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 from tqdm import tqdm
 
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.batch import CONCEPTS_KEPT
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.json_files import Location
@@ -76,10 +76,9 @@ class ConceptClassifier:
         np.savez(folder / ASSETS_FOLDER / _FILE, kernel=self.kernel, bias=self.bias)
 
     @classmethod
-    def load(cls, folder: Location) -> "ConceptClassifier":
-        """Read the classifier of a dataset or a run."""
-        with np.load(io.BytesIO((folder / ASSETS_FOLDER / _FILE).read_bytes())) as stored:
-            return cls(stored["kernel"], stored["bias"])
+    def load(cls, assets: Assets) -> "ConceptClassifier":
+        stored = assets.arrays(_FILE)
+        return cls(stored["kernel"], stored["bias"])
 
 
 def fit_out_of_fold(

@@ -16,6 +16,7 @@ from input_pipeline.building.same_schema import Original
 from input_pipeline.building.splits import read_images
 from input_pipeline.building.summary import summarise
 from input_pipeline.data import store
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import UserError
 from input_pipeline.flags import alone
@@ -57,7 +58,9 @@ def prepare_dataset(
     original = Original.load(paths["like"]) if like else None
     if original:
         original.check_options(options)
-    classifier = RelationClassifier.load(paths["relation-model"]) if relation_model else None
+    classifier = None
+    if relation_model:
+        classifier = RelationClassifier.load(Assets.in_folder(paths["relation-model"]))
 
     out, report = Path(out).expanduser(), options.new_report()
     with store.new_dataset(out) as writer, contextlib.ExitStack() as opened:

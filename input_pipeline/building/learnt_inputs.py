@@ -11,6 +11,7 @@ from input_pipeline.building import scene_groups
 from input_pipeline.building.regions import Regions
 from input_pipeline.building.words import Tokens
 from input_pipeline.concepts import ConceptClassifier
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import same_source
 from input_pipeline.json_files import Location
@@ -85,7 +86,7 @@ class LearntInputs:
             best[rows], scores[rows] = fold.predict(pooled[rows])
         arrays |= {"concepts": best, "concept_scores": scores}
 
-        completer = Completer(self.folder, self.sources, self.names)
+        completer = Completer(Assets.of(self.folder), self.sources, self.names)
         if fields := ["labels"] * completer.names_objects + ["scenes"] * regroup:
             for row, (start, stop) in enumerate(arrays["region_spans"]):
                 example = Example(self.regions.features(row))

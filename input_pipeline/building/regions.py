@@ -13,6 +13,7 @@ from tqdm import tqdm
 from input_pipeline.building.near_copies import Looks
 from input_pipeline.concepts import pool
 from input_pipeline.data import store
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.features import digest
 from input_pipeline.errors import UserError
 from input_pipeline.photos.completion import Completer
@@ -49,7 +50,7 @@ def write_regions(
 ) -> Regions:
     """Features are stored in the order that they come in; spans say where each image's are."""
     row_of = {image.id: row for row, image in enumerate(images)}
-    complete = Completer(writer.folder, features.sources, features.names).complete
+    complete = Completer(Assets.of(writer.folder), features.sources, features.names).complete
     has_wholes = starts_with_whole(features.sources["features"])
     pooled = wholes = np.zeros((0, 0), np.float16)
     sizes: dict[int, Size | None] = {}

@@ -8,8 +8,8 @@ import numpy as np
 
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.concepts import ConceptClassifier
-from input_pipeline.data.exports import unpacked
-from input_pipeline.data.schema import ASSETS_FOLDER, Schema, same_source
+from input_pipeline.data.assets import Assets
+from input_pipeline.data.schema import SCHEMA_FILE, Schema, same_source
 from input_pipeline.errors import UserError
 from input_pipeline.photos.clusters import Clusters
 from input_pipeline.photos.extractor import first_object
@@ -37,15 +37,15 @@ class Original:
 
     @classmethod
     def load(cls, folder: Path) -> "Original":
-        contents = unpacked(folder)
-        if not (contents / ASSETS_FOLDER).is_dir():
+        assets = Assets.of(folder)
+        if SCHEMA_FILE not in assets:
             raise UserError(f"{folder} is not a dataset or a run. Give --like the folder of one.")
-        schema = Schema.load(contents)
-        classifier = ConceptClassifier.load(contents) if "concepts" in schema.sources else None
+        schema = assets.schema()
+        classifier = ConceptClassifier.load(assets) if "concepts" in schema.sources else None
         learned = is_learned(schema.sources.get("relations"))
-        relation_model = RelationClassifier.load(contents / ASSETS_FOLDER) if learned else None
+        relation_model = RelationClassifier.load(assets) if learned else None
         scenes = schema.sources.get("scenes") or {}
-        groups = Clusters.load(contents, scenes) if first_object(scenes) else None
+        groups = Clusters.load(assets, scenes) if first_object(scenes) else None
         return cls(folder, schema, classifier, relation_model, groups)
 
     def check_options(self, options: CaptionOptions) -> None:

@@ -184,12 +184,6 @@ class Schema:
         write_json(folder / ASSETS_FOLDER / SCHEMA_FILE, self.document())
 
     @classmethod
-    def load(cls, folder: Location) -> "Schema":
-        from input_pipeline.data.assets import Assets
-
-        return Assets.in_folder(folder / ASSETS_FOLDER).schema()
-
-    @classmethod
     def of_document(cls, stored: dict[str, Any]) -> "Schema":
         vocabulary = stored["vocabulary"]
         tokenizer = Tokenizer(**vocabulary["tokenizer"])

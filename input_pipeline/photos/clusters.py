@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.schema import ASSETS_FOLDER
-from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location, write_whole
 from input_pipeline.photos.naming import cell_labels, scene_probabilities
 from input_pipeline.readers.records import FIXED_LABELS
@@ -75,26 +75,14 @@ class Clusters:
             write_whole(folder / ASSETS_FOLDER / name, content)
 
     @classmethod
-    def among(cls, assets: Mapping[str, bytes], digest: str, where: object) -> "Clusters":
-        """Those that an extractor names by `digest`."""
-        try:
-            with np.load(io.BytesIO(assets[_asset_name(digest)]), allow_pickle=False) as stored:
-                clusters = cls(dict(stored))
-        except Exception:  # damage surfaces in zipfile, zlib and NumPy
-            clusters = cls({})
-        if clusters.digest != digest:
-            raise UserError(
-                f"{where} has lost {_asset_name(digest)}, or it is damaged. Copy it again, whole."
-            )
-        return clusters
-
-    @classmethod
-    def load(cls, folder: Location, source: Mapping[str, Any]) -> "Clusters | None":
-        """Those that `source` names, if it does, from a dataset, a run or a store."""
+    def load(cls, assets: Assets, source: Mapping[str, Any]) -> "Clusters | None":
+        """Those that `source` names by their digest, if it does."""
         if not (digest := source.get("clusters")):
             return None
-        path = folder / ASSETS_FOLDER / _asset_name(digest)
-        return cls.among({path.name: path.read_bytes()} if path.exists() else {}, digest, folder)
+        clusters = cls(assets.arrays(_asset_name(digest)))
+        if clusters.digest != digest:
+            raise assets.damaged(_asset_name(digest))
+        return clusters
 
 
 def _asset_name(digest: str) -> str:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.concepts import ConceptClassifier, pool
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.batch import Example
-from input_pipeline.data.schema import ASSETS_FOLDER
-from input_pipeline.json_files import Location
 from input_pipeline.photos import objects
 from input_pipeline.photos.clusters import Clusters
 from input_pipeline.photos.extractor import first_object, is_grid
@@ -20,9 +19,9 @@ from input_pipeline.relations.classifier import RelationClassifier, is_learned
 
 @dataclasses.dataclass
 class Completer:
-    """`sources` and `names` are as in a schema, and the models that they name lie in `folder`."""
+    """`sources` and `names` are as in a schema, and `assets` has the models that they name."""
 
-    folder: Location
+    assets: Assets
     sources: Mapping[str, Any]
     names: Mapping[str, Sequence[str]]
 
@@ -71,11 +70,11 @@ class Completer:
 
     @functools.cached_property
     def _classifier(self) -> ConceptClassifier:
-        return ConceptClassifier.load(self.folder)
+        return ConceptClassifier.load(self.assets)
 
     @functools.cached_property
     def _relation_model(self) -> RelationClassifier:
-        return RelationClassifier.load(self.folder / ASSETS_FOLDER)
+        return RelationClassifier.load(self.assets)
 
     @functools.cached_property
     def _relation_labels(self) -> np.ndarray:
@@ -85,8 +84,8 @@ class Completer:
     def _cell_clusters(self) -> Clusters | None:
         source = self.sources["labels"]
         names_cells = is_grid(source) and not first_object(source)
-        return Clusters.load(self.folder, source) if names_cells else None
+        return Clusters.load(self.assets, source) if names_cells else None
 
     @functools.cached_property
     def _scene_clusters(self) -> Clusters | None:
-        return Clusters.load(self.folder, self.sources["scenes"])
+        return Clusters.load(self.assets, self.sources["scenes"])

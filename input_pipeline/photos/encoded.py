@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors.numpy
 
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.batch import Example
 from input_pipeline.json_files import read_json, write_json, writing
 from input_pipeline.photos.batches import Annotated
@@ -64,7 +65,7 @@ class EncodedPhotos:
 
     @property
     def clusters(self) -> Clusters | None:
-        return Clusters.load(self.folder, self.header["extractor"])
+        return Clusters.load(Assets.of(self.folder), self.header["extractor"])
 
     @property
     def assets(self) -> dict[str, bytes]:

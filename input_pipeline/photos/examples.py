@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
+from input_pipeline.data.assets import Assets
 from input_pipeline.data.batch import Example
 from input_pipeline.data.schema import Schema, same_source
 from input_pipeline.errors import UserError
-from input_pipeline.json_files import Location
 from input_pipeline.photos import annotator as annotators
 from input_pipeline.photos.batches import annotate
 from input_pipeline.photos.completion import Completer
@@ -73,7 +73,7 @@ def extractor_for_photos(schema: Schema, inputs: Collection[str], where: object)
 
 
 class PhotoReader:
-    """For the run in `folder`. The pretrained models are loaded when first needed.
+    """For the run that has these `assets`. The pretrained models are loaded when first needed.
 
     `copies` is as in `PhotoAnnotator`.
     """
@@ -82,11 +82,11 @@ class PhotoReader:
         self,
         schema: Schema,
         inputs: Collection[str],
-        folder: Location,
+        assets: Assets,
         copies: Mapping[str, str | None],
     ) -> None:
-        self._schema, self._inputs, self._folder, self._copies = schema, inputs, folder, copies
-        self._complete = Completer(folder, schema.sources, schema.names).complete
+        self._schema, self._inputs, self._assets, self._copies = schema, inputs, assets, copies
+        self._complete = Completer(assets, schema.sources, schema.names).complete
 
     def read(
         self, photos: Iterable[Photo | Image.Image], batch_size: int | None = None
@@ -132,7 +132,7 @@ class PhotoReader:
 
     @functools.cached_property
     def _annotator(self) -> annotators.PhotoAnnotator:
-        extractor = extractor_for_photos(self._schema, self._inputs, self._folder)
+        extractor = extractor_for_photos(self._schema, self._inputs, self._assets)
         fields = {"features", "scenes"}.intersection(self._inputs)
         annotator = annotators.PhotoAnnotator(extractor, fields, self._copies)
         for field, names in annotator.names.items():
@@ -141,6 +141,6 @@ class PhotoReader:
             # A dataset names the objects itself, and may have found scenes of its own.
             if is_ours and not first_object(source) and self._schema.names[field] != names:
                 raise UserError(
-                    f"{self._folder} numbers its {field} unlike extract. Train it again."
+                    f"{self._assets} numbers its {field} unlike extract. Train it again."
                 )
         return annotator

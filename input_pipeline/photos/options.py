@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 
 from input_pipeline import flags
-from input_pipeline.data.exports import unpacked
-from input_pipeline.data.schema import ASSETS_FOLDER, Schema
+from input_pipeline.data.assets import Assets
+from input_pipeline.data.schema import SCHEMA_FILE
 from input_pipeline.encoders.loading import tokens_a_side
 from input_pipeline.encoders.pretrained import Pretrained, require_extra
 from input_pipeline.errors import UserError
@@ -86,20 +86,19 @@ class PhotoOptions:
         """What made the `field` of the run, dataset or feature file `like`, and its clusters."""
         like = Path(self.like or "").expanduser()
         if like.is_file():
-            source, assets = read_extractor(like)
+            source, files = read_extractor(like)
             found = Extractor.of(source, field, like)
             if field == "features" and not (found.detector or found.grid or found.tokens):
                 raise UserError(
                     f"{like} holds only scenes. Add --scenes-only, or leave out --like."
                 )
-            return found, Clusters.among(assets, found.clusters, like) if found.clusters else None
-        folder = unpacked(like)
-        if not (folder / ASSETS_FOLDER).is_dir():
+            return found, Clusters.load(Assets(like, files.get), source)
+        if SCHEMA_FILE not in (assets := Assets.of(like)):
             raise UserError(f"{like} is not a dataset or a run, nor a feature file. Check --like.")
-        sources = Schema.load(folder).sources
+        sources = assets.schema().sources
         if field not in sources:
             raise UserError(f"{like} has no {field}. Leave out --like.")
-        return Extractor.of(sources[field], field, like), Clusters.load(folder, sources[field])
+        return Extractor.of(sources[field], field, like), Clusters.load(assets, sources[field])
 
     def disagreements(self, begun: Extractor) -> list[str]:
         """The flags that ask for something else than the extractor that has begun the work."""

@@ -3,16 +3,16 @@
 import dataclasses
 import functools
 import hashlib
-import io
 import json
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from input_pipeline.data.assets import Assets
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.imports import require_flax
-from input_pipeline.json_files import Location, check_format, read_json, write_json
+from input_pipeline.json_files import Location, check_format, write_json
 from input_pipeline.readers.records import FIXED_LABELS, MAX_RELATIONS, Arrays
 from input_pipeline.readers.relation_annotations import plain_name
 
@@ -66,24 +66,19 @@ class RelationClassifier:
         np.savez_compressed(folder / _ARRAYS, allow_pickle=False, **self.arrays)
 
     @classmethod
-    def load(cls, folder: Location) -> "RelationClassifier":
+    def load(cls, assets: Assets) -> "RelationClassifier":
         """From what `train_relations` wrote, or from the assets of a dataset or a run."""
-        if not (folder / _DOCUMENT).exists():
+        if _DOCUMENT not in assets:
             raise UserError(
-                f"{folder} holds no relation model: it has no {_DOCUMENT}. Give the --out folder "
+                f"{assets} holds no relation model: it has no {_DOCUMENT}. Give the --out folder "
                 "of `python -m input_pipeline.train_relations`."
             )
-        document = read_json(folder / _DOCUMENT)
-        check_format(folder / _DOCUMENT, document, FORMAT, VERSION)
-        try:
-            with np.load(io.BytesIO((folder / _ARRAYS).read_bytes())) as stored:
-                model = cls(tuple(document["labels"]), tuple(document["predicates"]), dict(stored))
-            if model.source != document["source"]:
-                raise ValueError("its checksum is wrong")
-        except Exception as error:  # damage surfaces in zipfile, zlib and NumPy
-            raise UserError(
-                f"The relation model in {folder} is damaged ({error!s:.160}). Copy it again, whole."
-            ) from None
+        document = assets.document(_DOCUMENT)
+        check_format(f"{assets}/{_DOCUMENT}", document, FORMAT, VERSION)
+        labels, predicates = (tuple(document.get(key, ())) for key in ("labels", "predicates"))
+        model = cls(labels, predicates, assets.arrays(_ARRAYS))
+        if model.source != document.get("source"):
+            raise assets.damaged(_ARRAYS)
         return model
 
     def numbers_of(self, names: Sequence[str]) -> np.ndarray:

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from input_pipeline import UserError
+from input_pipeline.data.assets import Assets
 from input_pipeline.encoders.regions import patch_shares
 from input_pipeline.photos.clusters import Clusters
 from input_pipeline.photos.examples import PhotoReader
@@ -41,7 +42,7 @@ def extractor_of(path):
 
 
 def assert_photos_are_read_as_stored(dataset, photos):
-    reader = PhotoReader(dataset.schema, INPUTS, dataset.path, {})
+    reader = PhotoReader(dataset.schema, INPUTS, Assets.of(dataset.path), {})
     for n, seen in enumerate(reader.read(Image.open(photos / f) for f in dataset.file_names)):
         for field in INPUTS:
             np.testing.assert_allclose(
@@ -183,7 +184,7 @@ def test_deep_photos_share_one_scale_which_new_photos_get_too(tmp_path, annotato
     dataset = prepared(tmp_path, [f"{name}.png" for name in values], *shards)
     for index, name in enumerate(dataset.file_names):
         assert (64 * dataset[index].features == round(values[name[:-4]] * 255 / 4095)).all()
-    reader = PhotoReader(dataset.schema, INPUTS, dataset.path, {})
+    reader = PhotoReader(dataset.schema, INPUTS, Assets.of(dataset.path), {})
     assert (64 * next(reader.read([Image.open(photos / "dark.png")])).example.features == 15).all()
 
 

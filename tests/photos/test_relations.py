@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from input_pipeline import UserError, train_relations
+from input_pipeline.data.assets import Assets
 from input_pipeline.readers.relation_annotations import Thing, Triplet, read_annotations
 from input_pipeline.relations.classifier import RelationClassifier
 from input_pipeline.relations.network import log_prior, pair_geometry
@@ -87,7 +88,7 @@ def test_both_formats_give_the_same_triplets(tmp_path):
 def test_it_trains_on_real_visual_genome_files(real_data, tmp_path):
     genome, options = real_data / "formats/visual_genome", ["--max-labels", 20]
     command(train_relations.main, "--annotations", genome, "--out", tmp_path / "model", *options)
-    model = RelationClassifier.load(tmp_path / "model")
+    model = RelationClassifier.load(Assets.in_folder(tmp_path / "model"))
     assert (model.predicates[0], len(model.labels)) == ("on", 20)
 
 
@@ -129,7 +130,8 @@ def test_prepare_predicts_graphs_and_like_keeps_the_model(relation_model, tmp_pa
     dataset = shop.prepare(features=features, relation_model=relation_model)
     first = [named_relations(dataset, number)[:1] for number in range(6)]
     assert first == [[(1, "ride", 2)], [(1, "next to", 2)]] * 2 + [[], []]
-    assert RelationClassifier.load(relation_model).numbers_of(names).tolist() == [-1, 2, 1, 0]
+    model = RelationClassifier.load(Assets.in_folder(relation_model))
+    assert model.numbers_of(names).tolist() == [-1, 2, 1, 0]
 
     again = shop.prepare(features=features, like=dataset.path)
     assert again.schema == dataset.schema
@@ -154,4 +156,4 @@ def test_a_damaged_or_newer_model_is_refused(relation_model, tmp_path):
     ]:
         document.write_text(text.replace(old, new))
         with pytest.raises(UserError, match=cause):
-            RelationClassifier.load(document.parent)
+            RelationClassifier.load(Assets.in_folder(document.parent))
