@@ -48,8 +48,8 @@ class Scorecard:
             for key in (*KEYS, "match")
             if key in ours or key in scores.missing
         }
-        self._estimates = ours if len(self._images) > 1 else {}
-        self._gaps = scores.gaps(_OURS, _BASELINE) if self._estimates else {}
+        self._intervals = {k: _interval(e) for k, e in ours.items() if len(self._images) > 1}
+        self._gaps = scores.gaps(_OURS, _BASELINE) if self._intervals else {}
         self._styles = [style_of(s, references.tokenizer, references.captions) for s in systems]
         self._signature = signature(references, official, decoding, idf, matches and matches.model)
 
@@ -58,7 +58,7 @@ class Scorecard:
         document = {
             **self.scores,
             "missing": self._scores.missing,
-            "intervals": {key: found.interval for key, found in self._estimates.items()},
+            "intervals": self._intervals,
             "style": style._asdict(),
             "signature": self._signature,
         }
@@ -81,19 +81,25 @@ class Scorecard:
 
     def __str__(self) -> str:
         interval = f"{CONFIDENCE:.0%} interval"
-        lines = [["", _OURS] + [interval] * bool(self._estimates)]
+        lines = [["", _OURS] + [interval] * bool(self._intervals)]
         lines[0] += [_BASELINE, "Difference", interval, "p"] * bool(self._gaps)
         for key, score in self.scores.items():
             lines.append(line := [heading(key), points(score)])
-            if found := self._estimates.get(key):
-                line.append(_range(found))
+            if key in self._intervals:
+                line.append(_range(self._intervals[key]))
             if gap := self._gaps.get(key):
                 line += [points(self._scores.of(_BASELINE)[key].value), points(gap.value, "+")]
-                line += [_range(gap, "+"), p_value_text(gap.p_value)]
+                line += [_range(gap.interval, "+"), p_value_text(gap.p_value)]
         styles = zip(("Style", "The baseline's"), self._styles, strict=False)
         notes = [*(f"{name}: {style}" for name, style in styles), f"Signature: {self._signature}"]
         return str(ScoreTable("", lines)) + "\n".join(notes)
 
 
-def _range(found: Estimate, sign: str = "") -> str:
-    return " to ".join(points(end, sign) for end in found.interval)
+def _interval(score: Estimate) -> tuple[float, float]:
+    """On few images the margin can pass 0, which a score cannot."""
+    low, high = score.interval
+    return max(low, min(0.0, score.value)), high
+
+
+def _range(ends: tuple[float, float], sign: str = "") -> str:
+    return " to ".join(points(end, sign) for end in ends)

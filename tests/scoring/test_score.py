@@ -153,3 +153,10 @@ def test_it_needs_neither_java_nor_jax(files):
     assert " numpy\n" in imports
     assert " pycocoevalcap\n" not in imports
     assert " jax\n" not in imports
+
+
+def test_no_score_has_an_interval_below_0(files, write, run_score):
+    results = write("few.json", results_file([REFERENCES[0][0], "zebras", "zebras"]))
+    found = run_score(*files, "--results", results, "--subset", "--json")
+    low, high = found["intervals"]["CIDEr"]
+    assert low == 0 < 2 * found["CIDEr"] < high
