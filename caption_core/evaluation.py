@@ -11,7 +11,6 @@ from caption_core.config import settings
 from caption_core.decoding.constraints import Constraints
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.stored_captions import Decoding, EvaluationFiles, digest, results_file
-from caption_core.runs.stored_model import StoredModel
 from caption_core.runs.trained_on import Overlap, overlap
 from caption_core.runtime.devices import is_lead_host
 from caption_core.scoring.caption_files import read_results
@@ -127,8 +126,7 @@ def evaluate(
     _check_options(references, results, baseline, per_image, yardsticks)
     rivals = [_baseline_captions(baseline, dataset, split, references)] if baseline else []
     if yardsticks or diversity:
-        own = (captioner.stored, captioner.config.data.path, captioner.fingerprint)
-        training = training_data(*own, dataset)
+        training = training_data(captioner.stored.folder, dataset)
     if official:
         java_version()
 
@@ -184,19 +182,19 @@ def evaluate(
     return evaluation
 
 
-def training_data(
-    run: RunFolder | StoredModel, path: str, fingerprint: str, scored: Dataset
-) -> Dataset:
-    """The dataset that a run was trained on: the one being scored, or the one at its `path`."""
-    if scored.fingerprint == fingerprint:
+def training_data(run: RunFolder | None, scored: Dataset) -> Dataset:
+    """The dataset that a run was trained on, which may be the one being scored."""
+    if not run:
+        raise UserError("--yardsticks and --diversity need a model's training data. Give a run.")
+    if scored.fingerprint == run.document()["dataset_fingerprint"]:
         return scored
-    with contextlib.suppress(UserError):
-        if (dataset := run.open_dataset(path)).fingerprint == fingerprint:
-            return dataset
-    raise UserError(
-        f"--yardsticks and --diversity need the dataset that {run} was trained on, and it is "
-        f"not at the run's data.path ({path or 'not set'}). Put it there, or leave them out."
-    )
+    if (dataset := run.own_dataset()) is None:
+        raise UserError(
+            f"--yardsticks and --diversity need the dataset that {run} was trained on, and it is "
+            f"not at the run's data.path ({run.config(None).data.path or 'not set'}). Put it "
+            "there, or leave them out."
+        )
+    return dataset
 
 
 def _own_results_file(

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from caption_core.commands.flags import add_scoring_flags
 from input_pipeline.data.assets import Assets
 from input_pipeline.data.schema import ASSETS_FOLDER
-from input_pipeline.errors import UserError, log
+from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.flags import path
 from input_pipeline.json_files import write_json
 from input_pipeline.outputs import new_file
 from input_pipeline.readers.options import ReadingOptions, add_reading_flags
-from input_pipeline.readers.records import SPLITS, CaptionedImage
+from input_pipeline.readers.records import SPLITS
 from input_pipeline.text.languages import choose_tokenizer, is_unsegmented
 from input_pipeline.text.tokenizer import KINDS, Tokenizer
 
@@ -84,21 +84,21 @@ def _score(args: argparse.Namespace) -> "Scorecard":
         idf = References([image for image in files[1] if image.captions], "all")
         if not idf.images:
             raise UserError(f"{args.idf} has no captions. Give --idf a file of references.")
-    matches = args.photos and _matches(args, references, photos, captions)
+    matches = args.photos and _matches(args, references, captions)
     return Scorecard(captions, references, args.official, args.decoding, idf, matches)
 
 
 def _matches(
-    args: argparse.Namespace,
-    references: "References",
-    photos: list[CaptionedImage],
-    systems: list[list[str]],
+    args: argparse.Namespace, references: "References", systems: list[list[str]]
 ) -> "Matches":
     from caption_core.matching import PhotoMatch
-    from caption_core.scoring.pairing import files_of
+    from caption_core.scoring.pairing import photos_of
     from caption_core.scoring.scorecard import Matches
 
-    files, count = files_of(references.images, photos, args.photos), len(references.images)
+    found, count = photos_of(references.images, args.photos), len(references.images)
+    if missing := [image.file_name for n, image in enumerate(references.images) if n not in found]:
+        raise UserError(f"{args.photos} lacks the photos {some_of(missing)}. Check --photos.")
+    files = [found[n] for n in range(count)]
     matcher = PhotoMatch(args.encoder) if args.encoder else PhotoMatch()
     # In one call, which encodes each photo once.
     values = matcher(files * len(systems), [text for captions in systems for text in captions])

@@ -39,7 +39,7 @@ class Comparison:
         self.rows, self._request = rows, request
         runs = list(itertools.chain(*rows.values()))
         datasets = datasets_of(runs, request)
-        self._dataset, first = datasets[0], runs[0]
+        self._dataset = datasets[0]
         self._references, self._overlaps = held_out(runs, datasets, request.split)
         references = self._references
         pairs = zip(runs, datasets, strict=True)
@@ -47,10 +47,7 @@ class Comparison:
         self.is_validation = is_own and request.split == "val"
         if request.official:
             java_version()
-        self._training = None
-        if request.yardsticks:
-            own = (first.folder, first.settings["data.path"], first.fingerprint)
-            self._training = training_data(*own, self._dataset)
+        self._training = training_data(runs[0].folder, datasets[0]) if request.yardsticks else None
 
         self._outcomes = dict(zip(runs, outcomes_of(runs, datasets, request), strict=True))
         captions = {

@@ -1,6 +1,5 @@
 """The datasets that compared runs are scored on, which must agree on the references."""
 
-import contextlib
 from collections.abc import Sequence
 
 from caption_core.comparison.runs import ComparisonRequest, Run
@@ -10,15 +9,13 @@ from input_pipeline import Dataset, UserError
 
 
 def datasets_of(runs: Sequence[Run], request: ComparisonRequest) -> list[Dataset]:
-    """The requested dataset, or each run's own, which may be found at another run's path."""
+    """The requested dataset, or each run's own, which another run may lead to."""
     if request.data:
         return [runs[0].folder.open_dataset(request.data)] * len(runs)
     found: dict[str, Dataset] = {}
     for run in runs:
-        if run.fingerprint not in found:
-            with contextlib.suppress(UserError):
-                dataset = run.folder.open_dataset(run.settings["data.path"])
-                found.setdefault(dataset.fingerprint, dataset)
+        if run.fingerprint not in found and (dataset := run.folder.own_dataset()) is not None:
+            found[run.fingerprint] = dataset
     for run in runs:
         if run.fingerprint not in found:
             raise UserError(

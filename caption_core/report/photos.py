@@ -5,24 +5,17 @@ from pathlib import Path
 
 from PIL import Image
 
+from caption_core.scoring.pairing import photos_of
+from caption_core.scoring.references import dataset_images
 from input_pipeline import Dataset, UserError
 from input_pipeline.errors import log, some_of
 from input_pipeline.photos.pixels import decode, memory_for
-from input_pipeline.readers.image_names import NameMatcher
-from input_pipeline.readers.photo_files import find_photos, photo_at
-from input_pipeline.readers.records import CaptionedImage
+from input_pipeline.readers.photo_files import photo_at
 
 
 def match_photos(folder: Path, dataset: Dataset, images: Sequence[int]) -> list[Path | None]:
     """Each image's file, matched by name as `prepare` matches them."""
-    entries = [
-        CaptionedImage(*names, "", ())
-        for names in zip(dataset.ids, dataset.file_names, strict=True)
-    ]
-    files = (p.relative_to(folder).as_posix() for p in find_photos(folder))
-    found = {
-        n: folder / name for name, n in NameMatcher(entries, "name").match(files, folder).items()
-    }
+    found = photos_of(dataset_images(dataset), folder)
     missing = [dataset.file_names[index] for index in images if index not in found]
     if len(missing) == len(images):
         raise UserError(

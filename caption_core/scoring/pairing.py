@@ -77,10 +77,8 @@ def photo_images(folder: Path) -> list[CaptionedImage]:
     return [CaptionedImage(name, name, "", ()) for name in names]
 
 
-def files_of(images: Images, photos: Images, folder: Path) -> list[Path]:
-    """Each image's photo, matched by name as `prepare` matches them."""
-    names = [photo.file_name for photo in photos]
-    name_at = {n: name for name, n in NameMatcher(images, "name").match(names, folder).items()}
-    if missing := [image.file_name for n, image in enumerate(images) if n not in name_at]:
-        raise UserError(f"{folder} lacks the photos {some_of(missing)}. Check --photos.")
-    return [folder / name_at[n] for n in range(len(images))]
+def photos_of(images: Images, folder: Path) -> dict[int, Path]:
+    """By an image's place, its photo in the folder, matched by name as `prepare` matches them."""
+    names = [path.relative_to(folder).as_posix() for path in find_photos(folder)]
+    matched = NameMatcher(images, "name").match(names, folder)
+    return {place: folder / name for name, place in matched.items()}

@@ -11,6 +11,7 @@ from caption_core.runs.folder import RunFolder
 from caption_core.scoring import measuring
 from caption_core.scoring.metric import Metric
 from input_pipeline import UserError
+from tests.comparison.test_compare import edit
 from tests.support import PACKAGES, tiny_config, write_dataset
 
 
@@ -145,13 +146,14 @@ def test_yardsticks_are_printed_and_stored(evaluate):
     assert "no reference captions" in evaluate("--yardsticks", "--split=test", status=2)
 
 
-def test_yardsticks_come_from_the_runs_own_training_data(tiny_dataset, tmp_path):
-    other, run = write_dataset(tmp_path / "other", seed=1), RunFolder(tmp_path / "run")
-    found = evaluation.training_data(run, tiny_dataset.path, tiny_dataset.fingerprint, other)
-    assert found.path == tiny_dataset.path
+def test_yardsticks_come_from_the_runs_own_training_data(sfa_run, tiny_dataset, tmp_path):
+    other = write_dataset(tmp_path / "other", seed=1)
+    assert evaluation.training_data(RunFolder(sfa_run), other).path == tiny_dataset.path
     for path in (other.path, tmp_path / "moved", ""):
+        edit(sfa_run / "config.json", config__data__path=str(path))
+        assert evaluation.training_data(RunFolder(sfa_run), tiny_dataset) is tiny_dataset
         with pytest.raises(UserError, match="was trained on"):
-            evaluation.training_data(run, path, tiny_dataset.fingerprint, other)
+            evaluation.training_data(RunFolder(sfa_run), other)
 
 
 def test_constraints_reach_the_captions_their_file_and_the_signature(evaluate, sfa_run):
