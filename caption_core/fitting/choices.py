@@ -36,10 +36,10 @@ def captions_and_options(
 ) -> tuple[Sequence[str], CaptionOptions]:
     """What is not given now is as it was. Other captions files are read afresh."""
     before = [
-        str(near if (near := (workdir / relative).resolve()).exists() else whole)  # if all moved
+        str(near if (near := _whole(workdir / relative)).exists() else whole)  # if all moved
         for relative, whole in earlier.get("captions", ())
     ]
-    is_same = not given or any(str(Path(file).expanduser().resolve()) in before for file in given)
+    is_same = not given or any(str(_whole(file)) in before for file in given)
     names = (*SHAPING, *WORD_LISTS, *_READING * is_same)
     unset = [name for name in names if getattr(options, name) in (None, ()) and name in earlier]
     flags = [f"--captions {some_of(before)}"] * bool(before and not given)
@@ -71,7 +71,7 @@ def config_for(
 def reading_of(
     photos: Sequence[str], captions: Sequence[str], options: CaptionOptions, workdir: Path
 ) -> dict[str, Any]:
-    paths = [Path(file).expanduser().resolve() for file in captions]
+    paths = map(_whole, captions)
     whole = [str(path) for path in paths if path.is_file() or path.is_dir()]  # and no pipe
     return {name: getattr(options, name) for name in _READING} | {
         "captions": [[os.path.relpath(file, workdir), file] for file in whole],
@@ -87,6 +87,18 @@ def choices_of(options: CaptionOptions, config: ConfigDict, is_named: bool) -> d
         choices[name] = (path := getattr(options, name)) and str(Path(path).expanduser().resolve())
     choices["settings"] = {key: values[key] for key in sorted(given_keys(config) - {"data.path"})}
     return choices | ({"recipe": origin.recipe if origin else ""} if is_named else {})
+
+
+def lent_by(other: Choices, captions: Sequence[str]) -> dict[str, Any]:
+    """What a new folder takes from the one that it is like: its splits, and how it read these."""
+    names = (*SPLITTING, *_READING * bool(captions))
+    files = [[whole, whole] for _, whole in other.get("captions", ()) if captions]
+    return {name: other[name] for name in names if name in other} | {"captions": files}
+
+
+def _whole(path: str | Path) -> Path:
+    """A link is not followed, as it may be pointed at a newer file."""
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
 
 
 def splits_alike(first: Choices, second: Choices) -> bool:

@@ -29,7 +29,15 @@ class Past(NamedTuple):
         splits = {name: str(dataset.splits[row]) for name, row in rows.items()}
         return cls(splits, gone, len(dataset))
 
-    def check_gone(self, may_drop: bool) -> None:
+    def check(self, collection: CaptionedPhotos, may_drop: bool) -> None:
+        """That today's collection can take the place of this one."""
+        val = [name for name, split in self.splits.items() if split == "val"]
+        if 2 * len(lost := sorted(_drafted(collection).intersection(val))) > len(val):
+            raise UserError(
+                f"This folder's model wrote the captions of {len(lost):,} of its {len(val):,} "
+                f"validation photos itself ({some_of(lost, 3)}), so they cannot judge a new one. "
+                "Give your own captions with --captions, or correct the model's."
+            )
         news = (
             f"{len(self.gone):,} of the last fit's {self.size:,} photos are gone, or have lost "
             f"their captions: {some_of(self.gone, 3)}."
@@ -65,9 +73,7 @@ def mark_drafts(
             if keys & written and not keys & own:
                 collection.drafts.setdefault(image.file_name, []).append(text)
                 found |= keys
-    drafted = sum(
-        len(collection.drafts.get(i.file_name, ())) == len({*i.captions}) for i in collection.images
-    )
+    drafted = len(_drafted(collection))
     if len(collection.images) - drafted < FEWEST_PHOTOS:
         raise UserError(
             f"This folder's model wrote the captions of {drafted:,} of the "
@@ -77,6 +83,12 @@ def mark_drafts(
     if count := sum(map(len, collection.drafts.values())):
         log.info(f"This folder's model wrote {count:,} of the captions. None will be a reference.")
     return sorted(found)
+
+
+def _drafted(collection: CaptionedPhotos) -> set[str]:
+    """The photos that have no caption but a model's."""
+    images, drafts = collection.images, collection.drafts
+    return {i.file_name for i in images if {*i.captions} <= {*drafts.get(i.file_name, ())}}
 
 
 def _keys(name: str, digests: Mapping[str, str], captions: Iterable[str]) -> dict[str, set[str]]:

@@ -18,7 +18,7 @@ from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import Callback
 from caption_core.training.trainer import train_and_evaluate
 from input_pipeline import UserError
-from input_pipeline.building.from_photos import SPLITTING, CaptionedPhotos
+from input_pipeline.building.from_photos import CaptionedPhotos
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.building.summary import summarise
 from input_pipeline.data.remote import is_url
@@ -74,7 +74,7 @@ class _Fit:
         last = workdir.candidate or workdir.current
         earlier = last.choices if last else {}
         if self._other and not last:  # the two are to be compared
-            earlier = {name: self._other.choices.get(name) for name in SPLITTING}
+            earlier = choices.lent_by(self._other.choices, request.captions)
         captions, options = choices.captions_and_options(
             request.captions, request.of_captions, earlier, workdir.path
         )
@@ -114,20 +114,21 @@ class _Fit:
         earlier = [a for a in (self._other, current, candidate) if a and a.data.exists()]
         drafts = mark_drafts(collection, recorded_drafts(workdir.path), earlier)
         inputs = collection.fingerprint(store)
+        if earlier and earlier[-1].inputs != inputs:
+            may_drop = self._request.drop_gone or earlier[-1] is self._other
+            Past.of(earlier[-1], collection, store).check(collection, may_drop)
         if current and current.inputs == inputs:
             log.info(f"{current.data} is up to date.")
-            workdir.drop_candidate()  # whose changes the user has taken back
+            if aside := workdir.drop_candidate():
+                log.info(f"The model of the changes that you took back is kept in {aside}.")
             return current
         if candidate and candidate.inputs == inputs and candidate.data.exists():
             log.info(f"{candidate.data} is up to date.")
         else:
             old_splits: dict[str, str] = {}
             for attempt in earlier:
-                past = Past.of(attempt, collection, store)
-                if attempt is earlier[-1] and attempt is not self._other:
-                    past.check_gone(self._request.drop_gone)
                 if choices.splits_alike(attempt.choices, self._chosen):
-                    old_splits |= past.splits
+                    old_splits |= Past.of(attempt, collection, store).splits
             facts = {"choices": self._chosen, "drafts": drafts}
             candidate = workdir.new_candidate(inputs, collection.digests, **facts)
             log.info(summarise(collection.build(store, candidate.data, old_splits)))

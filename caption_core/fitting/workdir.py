@@ -120,9 +120,9 @@ class Workdir:
             attempt.save()
         return attempt
 
-    def drop_candidate(self) -> None:
+    def drop_candidate(self) -> Path | None:
         with writing(self._next):
-            self._set_aside(self._next)
+            return self._set_aside(self._next)
 
     def replace(self) -> Path | None:
         """Make the candidate the folder's own run. Returns where the one before it now is."""

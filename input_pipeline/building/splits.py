@@ -186,7 +186,9 @@ def _fill_val(
             f"--val-fraction {fraction:g} would leave none of the {len(training):,} training "
             "images to train on. Lower it, or check the splits."
         )
-    can_spare = _MOST_FOR_VAL * len(captioned) >= FEWEST_TO_CHOOSE_BY and not options.val_fraction
+    own = [n for n in captioned if images[n].file_name not in history.drafted]
+    to_divide = sum(images[n].split != "test" for n in own)
+    can_spare = _MOST_FOR_VAL * to_divide >= FEWEST_TO_CHOOSE_BY and not options.val_fraction
     lacking = FEWEST_TO_CHOOSE_BY * can_spare - splits.count("val")
     has_trained = {twins[n] for n in training if images[n].file_name in history.splits}
     in_turn = sorted(photos, key=lambda n: (n in has_trained, _draw(images[n], f"val {seed}"), n))

@@ -38,6 +38,14 @@ def test_val_is_large_enough_to_choose_by_and_never_takes_a_training_image_later
     assert [*only_test.values()].count("val") == max(20, round(0.1 * (len(names) - 1)))
 
 
+def test_test_images_and_drafts_do_not_make_a_small_training_set_seem_large():
+    names = [f"{number}.jpg" for number in range(85)]
+    given = dict.fromkeys(names[:24], "train") | dict.fromkeys(names[24:], "test")
+    assert [*drawn(names, given=given).values()].count("train") == 22
+    old = drawn(names[:25])
+    assert old.items() <= drawn(names, history=History(old, drafted=names[25:])).items()
+
+
 def test_val_grows_by_new_images_and_never_by_a_models_drafts():
     names = [f"{number}.jpg" for number in range(150)]
     old = drawn(names[:50])

@@ -273,6 +273,10 @@ def test_the_captions_file_and_its_columns_are_remembered(again, next_dataset, c
     assert expected["1.png"] == ["A green door."]
     command("sfa", "caption", "--workdir", run, photos, "--out", photos / "captions.csv")
     assert captions_in(next_dataset(photos)) == expected
+    shutil.copy(run / "next/fit.json", run)
+    with pytest.raises(KeyboardInterrupt):
+        sfa_jax.fit(photos, table, again / "like", like=run)
+    assert captions_in(Dataset(again / "like/data")) == expected
     assert captions_in(next_dataset(photos, again / "captions.csv"))["1.png"] == ["A green wall."]
 
 
@@ -331,6 +335,10 @@ def test_what_the_model_wrote_trains_and_is_never_a_reference(again, next_datase
     assert [held_out] in dataset.report["left_out"].values()
     assert next_dataset(photos, min_count=2).report["changed"] == dataset.report["changed"]
 
+    val = [photos / name for name in captions_in(dataset, "val")]
+    command("sfa", *write[:3], *val, *write[4:], "--prefix", "Wall")
+    with pytest.raises(UserError, match="validation photos itself"):
+        next_dataset(photos)
     command("sfa", *write[:3], photos, *write[4:], "--prefix", "Wall")
     with pytest.raises(UserError, match="wrote the captions of 100 of the 100"):
         next_dataset(photos)
@@ -358,6 +366,25 @@ def test_photos_that_are_gone_are_counted_and_many_need_consent(again, next_data
                 next_dataset(skip_missing=True)
         assert len(next_dataset(skip_missing=True, **options)) == 60 - count
     assert "3 of the last fit's 60 photos are gone" in messages.text
+
+
+def test_photos_that_only_an_unfinished_fit_had_are_missed_too(again, next_dataset):
+    collection(again, range(80))
+    next_dataset(again / "photos")
+    collection(again, range(60))
+    with pytest.raises(UserError, match="20 of the last fit's 80"):
+        next_dataset(again / "photos")
+    assert (again / "run/next").exists()
+
+
+def test_a_link_is_followed_to_where_it_points_now(again, next_dataset):
+    link, newer = again / "link.csv", again / "newer.csv"
+    link.symlink_to(again / "captions.csv")
+    next_dataset(again / "photos", link, min_count=2)
+    newer.write_text(link.read_text().replace("wall", "door"))
+    link.unlink()
+    link.symlink_to(newer)
+    assert captions_in(next_dataset(again / "photos"))["1.png"] == ["A green door."]
 
 
 def test_a_change_that_is_taken_back_leaves_no_model_waiting(again, next_dataset, messages):
