@@ -1,5 +1,6 @@
 """The README of an export: what the model is, how it scored, and how to use it."""
 
+import json
 import re
 from typing import Any
 
@@ -25,8 +26,7 @@ _CARD = """\
 
 {parameters:,} parameters and {words}, trained with tcic-jax on {data} with fingerprint
 `{fingerprint:.12}`. These are the weights of {stage} step {step:,}. It decodes
-with `{decoding}` unless told otherwise. It reads {inputs}.
-`schema.json` says what made those, and `config.json` has the rest.
+with `{decoding}` unless told otherwise. `config.json` has the rest.
 
 ## Use
 
@@ -43,6 +43,12 @@ hf upload OWNER/NAME . .
 ## Scores
 
 {scores}
+
+## Inputs
+
+| Input | Made by |
+|---|---|
+{inputs}
 
 ## Limits
 
@@ -117,7 +123,7 @@ def model_card(
         use=use,
         decoding=decoding.name(stored.config.data.max_words),
         scores=_scores(facts) if facts else "It has not been scored with this decoding.",
-        inputs=", ".join(inputs),
+        inputs="\n".join(f"| {field} | {_made_by(field, schema.sources)} |" for field in inputs),
     )
 
 
@@ -165,6 +171,16 @@ def _scores(facts: dict[str, Any]) -> str:
     if "signature" in facts:
         parts.append(f"Signature: {_as_text(facts['signature'])}")
     return "\n\n".join(parts)
+
+
+def _made_by(field: str, sources: Any) -> str:
+    if not sources[field]:
+        return "Files that do not say"
+    if field != "features" and sources[field] == sources["features"]:
+        return "As the features"
+    # A bar would end the table's cell, even in code, and a backtick would end the code.
+    code = json.dumps(sources[field]).replace("|", r"\|").replace("`", r"\u0060")
+    return f"`{code}`"
 
 
 def _as_text(value: object) -> str:

@@ -96,10 +96,12 @@ def test_a_length_penalty_that_overflows(finished_run, tiny_dataset, tmp_path, c
 
 def test_a_name_stays_text_in_the_model_card(old_run, tmp_path, command):
     name = "a|b `c` <img src=x> [d](e)\n# *f*"
-    edit(old_run / "assets/schema.json", "sources.features", {"name": name})
+    edit(old_run / "assets/schema.json", "sources.features", {"model": name})
     command("tcic", "export", "--workdir", old_run, "--out", tmp_path / "out")
     tokens = MarkdownIt().enable("table").parse((tmp_path / "out/README.md").read_text())
-    assert any("<img src=x> [d](e)" in part.content for t in tokens for part in t.children or ())
+    row = next(n for n, token in enumerate(tokens) if token.content == "features")
+    (code,) = tokens[row + 3].children
+    assert json.loads(code.content) == {"model": name}
     kinds = {child.type for token in tokens for child in token.children or ()}
     assert kinds <= {"text", "code_inline", "softbreak"}
 

@@ -118,6 +118,10 @@ def test_with_no_run_it_captions_as_published_and_the_others_ask_for_one(world):
     assert output.startswith(f"{world.photos[0]}: ")
     assert all("limit" in line for line in errors.splitlines())  # random weights write on and on
     assert "--config vlm_untrained and a larger --config.data.max_words" in errors
+    assert "has no dataset of its own" in world.command("explain", status=2)[1]
+    assert "untrained" in str(vlm_jax.explain(new_photos=world.photos[0]))
+    with pytest.raises(UserError, match="no weights from rl"):
+        vlm_jax.load(stage="rl")
     with pytest.raises(UserError, match="no weights until it is trained"):
         tcic_jax.load()
 
