@@ -35,10 +35,9 @@ class Regions(NamedTuple):
     def features(self, row: int) -> np.ndarray:
         """Read back from the disk."""
         (first, last), width = self.arrays["region_spans"][row], self.pooled.shape[1]
-        offset = self.arrays["feature_starts"][row] * self.pooled[0].nbytes
-        return np.fromfile(self.file, "<f2", (last - first) * width, offset=offset).reshape(
-            -1, width
-        )
+        count, start = (last - first) * width, self.arrays["feature_starts"][row]
+        stored = np.fromfile(self.file, "<f2", count, offset=start * self.pooled[0].nbytes)
+        return stored.reshape(-1, width)
 
 
 def write_regions(

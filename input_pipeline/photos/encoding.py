@@ -111,7 +111,7 @@ def choose_extractor(
 def _add(
     store: EncodedPhotos,
     annotator: "annotators.PhotoAnnotator",
-    fields: list[str],
+    fields: Sequence[str],
     photos: Iterable[Photo],
     total: int,
     batch_size: int | None,

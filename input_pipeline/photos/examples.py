@@ -118,7 +118,7 @@ class PhotoReader:
             inputs = [*inputs, "labels"]  # which the relation model reads
         if "concepts" in inputs and (example.concepts is None or example.concept_scores is None):
             lacking.append("concepts")
-        unused = {name: None for name in ("labels", "relations", "scenes") if name not in inputs}
+        unused: Any = dict.fromkeys({"labels", "relations", "scenes"}.difference(inputs))
         example = dataclasses.replace(example, **unused)
         scale = schema.feature_scale.left_for(example.features)
         example = checked(example, schema.feature_size, schema.names, where, scale)

@@ -17,6 +17,7 @@ from caption_core.commands.main import run_verb
 from caption_core.commands.row_files import write_rows
 from caption_core.modeling.model import weights_of
 from input_pipeline import Dataset, Example, UserError, prepare
+from input_pipeline.concepts import ConceptClassifier
 from input_pipeline.photos.examples import extractor_for_photos
 from tests.photos import studio
 from tests.photos.studio import COLOURS, command
@@ -83,6 +84,14 @@ def test_a_photo_is_read_as_it_is_through_a_dataset(exported, data, annotator):
         captioner.caption([paths[0], "absent.png"])
     with pytest.raises(UserError, match="list of images"):
         captioner.caption(paths[0])
+
+
+@pytest.mark.parametrize("exported", ["sfa"], indirect=True)
+def test_a_photo_is_completed_once(exported, data, annotator, monkeypatch):
+    calls, predict = [], ConceptClassifier.predict
+    monkeypatch.setattr(ConceptClassifier, "predict", lambda *a: calls.append(a) or predict(*a))
+    rows = exported.load(exported.path).describe([data.photos / name for name in NAMES[:3]])
+    assert len(calls) == len(rows) == 3
 
 
 def test_the_command_gives_a_row_for_each_photo(exported, annotator, tmp_path):
