@@ -4,11 +4,11 @@ from pathlib import Path
 
 from input_pipeline.errors import UserError
 from input_pipeline.photos.pixels import upright_size
+from input_pipeline.readers.captions import read_split_list
 from input_pipeline.readers.image_names import NameMatcher
+from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import find_photos
-from input_pipeline.readers.plain_text import describe, parse_json, read_text
 from input_pipeline.readers.records import ReadingReport, Size
-from input_pipeline.readers.tables.json_shapes import read_image_list
 
 
 class Sizes:
@@ -24,7 +24,9 @@ class Sizes:
         self._images = matcher.images
         self._listed: dict[int, Size | None] = {}
         for path in info_files:
-            size_of = _read_image_info(path, report)
+            size_of = {i.file_name: i.size for i in read_split_list(path, ReadingOptions(), report)}
+            if not any(size_of.values()):
+                raise UserError(f"{path} has no images' sizes. Give --image-info a COCO JSON file.")
             self._listed |= {n: size_of[key] for key, n in matcher.match(size_of, path).items()}
         self._photos: dict[int, Path] = {}
         if photos is not None:
@@ -40,20 +42,6 @@ class Sizes:
         if size is None and is_needed and position in self._photos:
             return _size_of_photo(self._photos[position])
         return size
-
-
-def _read_image_info(path: Path, report: ReadingReport) -> dict[str, Size | None]:
-    try:
-        entries = list(parse_json(read_text(path, "utf-8"))["images"])
-    except (ValueError, KeyError, TypeError) as error:
-        raise UserError(
-            f"{path}: {describe(error)}. Give --image-info a COCO file that lists images with "
-            "their width and height, such as captions_train2014.json."
-        ) from None
-    return {
-        str(record.cells.get("file_name", record.cells.get("id"))): record.size
-        for record in read_image_list(entries, path, report)
-    }
 
 
 def _size_of_photo(path: Path) -> Size:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers import tfds_captions
+from input_pipeline.readers.folders import Folder
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
@@ -55,12 +56,12 @@ def gather(
     wanted: Wanted,
     options: ReadingOptions,
     report: ReadingReport,
-    root: Path | None = None,
+    of_photos: Sequence[Folder] = (),
 ) -> Gathered:
-    """If the files were found among the photos, images are named by their paths from `root`."""
+    """`of_photos` are the folders among `files`, where those are to give their own captions."""
     images, found, photo_of = [], set(), dict[str, Photo]()
     paths = [Path(f).expanduser() for f in files if not f.startswith(tfds_captions.PREFIX)]
-    for where, table in open_tables(paths, wanted, options, report, root):
+    for where, table in open_tables(paths, wanted, options, report, of_photos):
         entries = entries_of(table, where, wanted, options, report)
         _check_captions(entries.images, where, wanted, options)
         images += entries.images

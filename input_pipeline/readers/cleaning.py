@@ -3,10 +3,11 @@
 import html
 import itertools
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import regex
 
+from input_pipeline.errors import UserError
 from input_pipeline.readers.records import ReadingReport
 
 _WORDS = "sos|bos|eo[a-z]|start|end|pad|cls|sep"
@@ -15,9 +16,11 @@ _SPECIAL = r"[<\[](?=[^<>\[\] ]*[|\uff5c])[^<>\[\] ]++[>\]]"
 _PARTS = rf"{_WORDS}|begin|turn|text|im|image|img|vision|token|utterance|think|answer|caption|extra"
 _SPECIAL += rf"|<(?!unk)(?=[/a-z]*+_)(?=[\w/]*(?<![a-z])(?:{_PARTS})(?![a-z]))[\w/]++>"
 _SPECIAL += r"|\[\w*token_\d+\]"
-_NAMED = rf"</?(?:{_WORDS}|s|go|beg|stop|null|image|(?:start|end)oftext)>|\[(?:{_WORDS})\]|###"
+_NAMED = rf"</?(?:{_WORDS}|s|beg|null|image|(?:start|end)oftext)>|\[(?:{_WORDS})\]|###"
 MARKERS = regex.compile(rf"(?i)(?:\s*+(?:{_SPECIAL}|{_NAMED}|\b(?:start|end)seq(?:uence)?\b))++")
 _TRAILING = regex.compile(rf"{MARKERS.pattern}[\s.]*", regex.REVERSE)
+# A sign may say these, so they are markers only where most captions have them.
+WORDLIKE_MARKERS = re.compile(r"(?i)^<go>|</?stop>[\s.]*$")
 # A model that was not stopped goes on after these.
 _END = re.compile(r"<\|?(?:im_end|eot_id|end_?of_?(?:text|turn|utterance))\|?>|<\|end\|>|</s>")
 # Where a chat template opens the answer.
@@ -28,9 +31,9 @@ _ANSWER = regex.compile(
 )
 # Decoding may have dropped the tokens around the roles, which leaves words that anyone might type.
 _BARE_CHAT = re.compile(
-    r"(?is)(?>(?:.*?[\n>.#] ?)??(?:user|human)[:\n]).*?(?:assistant(?::|\n|$)|\nmodel(?:\n|$))"
+    r"(?is)\A(?:(?>(?:.*?[\n>.#] ?)??(?:user|human)[:\n]).*?(?:assistant(?::|\n|$)|\nmodel(?:\n|$))"
     r"|\W*+q(?:uestion)?[:\n].*?\b(?:answer|a):|(?:assistant[:\n]|answer:|caption:)"
-    r"|.*?\b(?-i:ASSISTANT:)"
+    r"|.*?\b(?-i:ASSISTANT:))"
 )
 _ASKS = re.compile(
     r"(?i)(?:please|describe|write|generate|provide|give|tell|explain|what is|can you)\b"
@@ -66,14 +69,37 @@ def cleaned(caption: str, prompt: str, report: ReadingReport) -> str:
     return caption
 
 
-def chat_openings(captions: Collection[str]) -> dict[str, str]:
-    """For each caption, what comes before a chat's answer, if most of two or more have that."""
-    distinct = set(captions) - {""}
-    found = {caption: chat[0] for caption in distinct if (chat := _BARE_CHAT.match(caption))}
-    return found if len(found) > max(1, len(distinct) / 2) else {}
+def cleaned_together(
+    captions: Sequence[str], where: object, shared_opening: str | None, report: ReadingReport
+) -> Sequence[str]:
+    """Drops what one caption cannot settle, where most of a file's two or more have it."""
+    for change, pattern in (
+        ("echoed prompt or reasoning", _BARE_CHAT),
+        ("marker", WORDLIKE_MARKERS),
+    ):
+        distinct = set(captions) - {""}
+        rest = {c: pattern.sub("", c) for c in distinct if pattern.search(c)}
+        if len(rest) > max(1, len(distinct) / 2):
+            captions = _replaced(captions, rest, change, report)
+    openings = {} if shared_opening == "keep" else _suspect_openings(captions)
+    if openings and shared_opening is None:
+        raise UserError(
+            f"{where}: captions start with {min(openings.values())!r:.200}, which may be an echoed "
+            "prompt. Say what to do with --shared-opening drop or --shared-opening keep."
+        )
+    rest = {caption: caption.removeprefix(opening) for caption, opening in openings.items()}
+    return _replaced(captions, rest, "opening", report)
 
 
-def suspect_openings(captions: Collection[str]) -> dict[str, str]:
+def _replaced(
+    captions: Sequence[str], rest: dict[str, str], what: str, report: ReadingReport
+) -> list[str]:
+    for _ in filter(rest.__contains__, captions):
+        report.count(f"captions whose {what} was dropped")
+    return [rest.get(caption, caption).strip() for caption in captions]
+
+
+def _suspect_openings(captions: Collection[str]) -> dict[str, str]:
     """For each caption, what may be an echoed prompt, if most of three or more have one.
 
     That is the whole sentences that all start with, or else a first sentence that asks for a text.

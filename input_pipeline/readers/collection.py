@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.readers import sources, tfds_captions
+from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.captions import check_found, check_repeats, gather
+from input_pipeline.readers.folders import Folder, common_folder, path_within, survey
 from input_pipeline.readers.image_names import NameMatcher, is_photo
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.photo_files import Photo, find_files, photo_at, photos_among
+from input_pipeline.readers.photo_files import Photo, photo_at, photos_among
 from input_pipeline.readers.records import CaptionedImage, ReadingReport, divide, splits_of_paths
+from input_pipeline.readers.sources import open_tables
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.entries import entries_of
 
@@ -26,16 +28,13 @@ def read_collection(
     photos: Sequence[str], captions: Sequence[str], options: ReadingOptions, report: ReadingReport
 ) -> Collection:
     """Without `captions`, they are looked for among `photos`. No photo is decoded."""
-    loose, packs = _loose_photos_and_packs(photos)
-    wanted = Wanted(options.image_column, options.caption_column)
-    files, root = captions or photos, None
-    if not captions and (folders := [path for path in _paths(photos) if path.is_dir()]):
-        root = sources.common_folder(folders)
-        for folder in folders:
-            sources.check_one_reading(folder, options)
+    loose, packs, folders = _places(photos, options)
+    if not captions and (doubt := next((f.doubt for f in folders if f.doubt), None)):
+        raise UserError(doubt)
     if not captions and (single := next(filter(is_photo, photos), None)):
         raise UserError(f"{single} is a single photo. Give its folder, or give --captions.")
-    gathered = gather(files, wanted, options, report, root)
+    files, wanted = captions or photos, Wanted(options.image_column, options.caption_column)
+    gathered = gather(files, wanted, options, report, () if captions else folders)
     check_found(options, gathered.found, files)
     held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
     photo_named = {photo.name: photo for photo in loose.values()} | held
@@ -69,49 +68,49 @@ def find_collection_photos(
     photos: Sequence[str], options: ReadingOptions | None = None
 ) -> list[Photo]:
     """All of them, captioned or not, under the names that `read_collection` gives them."""
-    loose, packs = _loose_photos_and_packs(photos)
-    return [*loose.values(), *_held_photos(packs, options or ReadingOptions()).values()]
+    options = options or ReadingOptions()
+    loose, packs, _ = _places(photos, options)
+    return [*loose.values(), *_held_photos(packs, options).values()]
 
 
-def _paths(photos: Sequence[str]) -> list[Path]:
-    return [Path(photo).expanduser() for photo in dict.fromkeys(photos)]
+def _places(
+    photos: Sequence[str], options: ReadingOptions
+) -> tuple[dict[str, Photo], list[Path], list[Folder]]:
+    """Loose photos, by their paths from the folder that all share; packs; and folders.
 
-
-def _loose_photos_and_packs(photos: Sequence[str]) -> tuple[dict[str, Photo], list[Path]]:
-    """Photos are listed by their paths from the folder that all share.
-
-    That is also the name of one whose path within its own folder would clash with another's.
+    That path is also the name of a photo whose path within its own folder is another's too.
     """
-    found, packs = [], []
-    for path in _paths(photos):
+    found, packs, folders = [], [], []
+    for path in (Path(photo).expanduser() for photo in dict.fromkeys(photos)):
         if str(path).startswith(tfds_captions.PREFIX):
             raise UserError(
                 f"{path} can be read only from start to end. Give it to extract and then prepare."
             )
         if path.is_dir():
-            files = find_files(path)
-            found += [(path, file) for file in photos_among(files, path)]
-            packs += sources.packs_among(files)
+            folders.append(folder := survey(path, options))
+            found += [(path, file) for file in photos_among(folder.photos + folder.others, path)]
+            packs += folder.packs
         elif not path.exists():
             raise UserError(f"{path} does not exist. Check the path given to --photos.")
         elif is_photo(path.name):
             found.append((path.parent, path))
         else:
             packs.append(path)
-    root = sources.common_folder(list({folder for folder, _ in found}))
+    root = common_folder(list({folder for folder, _ in found}))
     names = [file.relative_to(folder).as_posix() for folder, file in found]
     count = collections.Counter(names)
-    paths = [sources.path_within(root, own) + n for (own, _), n in zip(found, names, strict=True)]
-    return {
+    paths = [path_within(root, own) + n for (own, _), n in zip(found, names, strict=True)]
+    loose = {
         path: photo_at(file, path if count[name] > 1 else name)
         for (_, file), name, path in zip(found, names, paths, strict=True)
-    }, packs
+    }
+    return loose, packs, folders
 
 
 def _held_photos(packs: Sequence[Path], options: ReadingOptions) -> dict[str, Photo]:
     wanted, report = Wanted(options.image_column, role="names"), ReadingReport()
     held: dict[str, Photo] = {}
-    for where, table in sources.open_tables(packs, wanted, options, report):
+    for where, table in open_tables(packs, wanted, options, report):
         if any(record.photo for record in table.records):
             held |= entries_of(table, where, wanted, options, report).photo_of
     return held

@@ -24,6 +24,9 @@ _CAPTION_NUMBER = re.compile(rf"({PHOTO_SUFFIX})(?:#[a-z]+)?#\d+$", re.IGNORECAS
 _LABEL_STUDIO = re.compile(r"(?:\bupload/(?:\d+/)?[0-9a-f]{8}-|/local-files/\?d=)(.+)")
 _BETWEEN_PHOTOS = re.compile(r"\s*[,;|\n]\s*")
 _BEFORE_ADDRESS = re.compile(r"[,;|\s]+(?=\w+://)")
+_ATTACHED = re.compile(
+    rf"(?i)({PHOTO_SUFFIX}) \(\w+://\S*?\)(?=,|$)"
+)  # Airtable's "a.jpg (address)"
 _DESCRIPTIONS = {"name": "file name", "id": "id", "stem": "stem"}
 
 _Reading: TypeAlias = dict["_Name", list[int]]  # the positions of the images that a key fits best
@@ -69,6 +72,7 @@ def several_photos(text: str) -> list[str]:
     """The names or addresses in a cell such as "a.jpg, b.jpg"; or else the cell alone."""
     if re.match(r"\w+://", text):
         return _BEFORE_ADDRESS.split(text.rstrip(",;|"))
+    text = _ATTACHED.sub(r"\1", text)
     parts = list(filter(None, _BETWEEN_PHOTOS.split(text)))
     return parts if parts and all(map(is_photo, parts)) else [text]
 

@@ -34,7 +34,7 @@ class Photo(NamedTuple):
 
 
 def photo_at(path: Path, name: str | None = None) -> Photo:
-    return Photo(_printable(str(path) if name is None else name), functools.partial(_read, path))
+    return Photo(_printable(name or str(path)), functools.partial(read_bytes, path))
 
 
 def find_files(folder: Path) -> list[Path]:
@@ -102,11 +102,15 @@ def _walk(folder: Path) -> Iterator[Path]:
         yield from (here / name for name in files if name[0] != ".")
 
 
-def _read(path: Path) -> bytes:
+def read_bytes(path: Path, start: int = 0, size: int | None = None) -> bytes:
+    """All of a file or a part, through a handle of its own, so that any thread may read it."""
     try:
-        if (size := path.stat().st_size) > MAX_FILE_BYTES:
+        if (size := path.stat().st_size if size is None else size) > MAX_FILE_BYTES:
             raise ValueError(f"its {size:,} bytes are past the limit of {MAX_FILE_BYTES:,}")
-        return path.read_bytes()
+        with path.open("rb") as file:
+            if start:
+                file.seek(start)
+            return file.read(size if start else -1)
     except OSError as error:
         raise ValueError(f"it cannot be opened ({error.strerror})") from None
 

@@ -382,6 +382,12 @@ def test_an_emptied_folder_is_called_so(collect, captions):
         collect({"a.csv": CSV, "1.txt": "a dog"}, captions=captions)
 
 
+def test_a_shards_sidecars_may_have_any_ending(collect):
+    files = {"1.jpg": photo("dog"), "1.txt": "tags", "1.en.txt": "a dog", "1.de.txt": "ein Hund"}
+    found = collect({"a.tar": shard(files)}, sidecar_ending="en.txt")
+    assert found == {"dog": ("1.jpg", "", "a dog")}
+
+
 def test_a_shard_takes_captions_from_another_file(collect):
     files = {"a.tar": shard({"1.jpg": photo("dog"), "2.png": photo("cat")}), "new.csv": CSV}
     assert collect(files, ["a.tar"], ["new.csv"])["cat"] == ("2.png", "", "a cat")

@@ -57,6 +57,10 @@ SHAPES = {
         for name, own in CAPTIONS.items()
     ],
     "a record of lists": [{"image": [n], "captions": {"text": own}} for n, own in CAPTIONS.items()],
+    "flags beside a vague key": [
+        {"image": n, "sentences": [{"raw": c, "seen": True, "by": None} for c in own]}
+        for n, own in CAPTIONS.items()
+    ],
     "columns": {"image": list(CAPTIONS), "caption": list(CAPTIONS.values())},
     "pandas": {h: {str(n): r[h] for n, r in enumerate(RECORDS)} for h in ("image", "caption")},
     "rows": [["image", "caption"], *PAIRS],
@@ -74,6 +78,10 @@ SHAPES = {
     "unknown heads": table_text([["Bild", "Titel", "Jahr"], *([*pair, 2020] for pair in PAIRS)]),
     "numbered rows": [{"id": n, "fn": p, "caption": c} for n, (p, c) in enumerate(PAIRS)],
     "one column twice": [{"image": n, "text": c, "description": c} for n, c in PAIRS],
+    "again in a list": [
+        {"image": n, "caption_str": c, "all": [c, "a pet on the grass"]} for n, c in PAIRS
+    ],
+    "a full stop in a head": table_text([["File name", "Alt. text"], *PAIRS]),
     "beside scores": {"overall": {"Bleu_1": 0.5}, "each": CAPTIONS},
     "marked tokens": [{"image": n, "caption": ["<sos>", *c.split(), "<eos>"]} for n, c in PAIRS],
     **{
@@ -158,7 +166,7 @@ def test_a_flag_names_a_key_inside_annotations(read):
     annotations = [{"image_id": 1, "caption": "a dog", "caption_de": "ein Hund"}]
     document = {"images": [{"id": 1, "file_name": "p.jpg"}], "annotations": annotations}
     assert read(document, None, "caption_de") == {"p.jpg": ("ein Hund",)}
-    assert '"caption_de" in "annotations"' in read.report.notes[0]
+    assert 'from "annotations.caption_de"' in read.report.notes[0]
     with pytest.raises(UserError, match="no column 'caption_fr'"):
         read(document, None, "caption_fr")
 
@@ -183,8 +191,7 @@ def test_a_dotted_path_names_a_nested_key(read, content):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ((), r"for the image, among 'row\.external_id', 'description', 'answers\.answer\.content'"),
-        (("row.external_id",), r"'description' .* or 'answers\.answer\.content' \('a dog runs'"),
+        ((), r"'description' .* or 'answers\.answer\.content' \('a dog runs'"),
         (("row.external_id", "answers.content"), r"No column is 'answers\.content'\. .*answer"),
     ],
 )
@@ -217,6 +224,7 @@ def test_a_path_passes_over_flagged_captions(read):
         ([{"url": "a.jpg"}, {"url": "b.png"}], ["a.jpg", "b.png"]),
         ("http://x/w_1,h_2/a.jpg?c=1,2 http://x/b", ["http://x/w_1,h_2/a.jpg?c=1,2", "http://x/b"]),
         ("s3://x/a.jpg, s3://x/b.jpg", ["s3://x/a.jpg", "s3://x/b.jpg"]),
+        ("a (1).jpg (https://x.invalid/1),b.png (https://x.invalid/2)", ["a (1).jpg", "b.png"]),
         ("Rome, 1990; Ann.jpg", ["Rome, 1990; Ann.jpg"]),
     ],
 )
@@ -290,6 +298,7 @@ def test_markers_and_flagged_captions_are_counted(read):
         ("image,caption\na.jpg,#N/A\n", "line 2.*#N/A is a spreadsheet's error"),
         ("id,img_name,caption\n1,2,a dog\n2,1,a cat\n", "1, by 'id', or 2, by 'img_name'"),
         ("image,text,answer\na.jpg,Name it,dog\nb.jpg,Name it,cat\n", "or 'answer'"),
+        ([{"image": "a.jpg", "exif": {"camera": "Acme Zoom"}}], "caption, among .*'exif.camera'"),
         ("image,label\na.jpg,dog\n", "no known column for the caption"),
         ('<?xml version="1.0"?>\n<a>\n<image name="a.jpg"/>', "is XML or HTML, which is not read"),
         ("<rows>\n<row>a.jpg,a dog</row>\n</rows>\n", "is XML"),
@@ -327,6 +336,10 @@ def test_the_rows_that_caption_writes_are_read_back(read):
     rows = "file,caption,familiar,error\n'-1.jpg,'+a dog,true,\nb.jpg,,,it is cut short"
     assert read(rows) == {"-1.jpg": ("+a dog",)}
     assert list(read.report.left_out) == ["rows with an error in place of a caption"]
+
+
+def test_an_error_may_be_a_record(read):
+    assert read([*RECORDS, {"image": "p3.jpg", "error": {"message": "too many"}}]) == CAPTIONS
 
 
 def test_joined_captions_need_their_flag(read):
@@ -425,6 +438,7 @@ def test_numbers_beside_other_numbered_photos_are_refused(read, head):
         '<strong>{}<img alt="a > b"><span class="',
         "&lt;p&gt;{}&amp;nbsp;&lt;/p&gt;",
         "**{}**",
+        "<GO> {} <STOP>",
     ],
 )
 def test_what_programs_leave_around_a_caption_is_dropped_and_counted(read, template):
@@ -451,14 +465,27 @@ def test_what_programs_leave_around_a_caption_is_dropped_and_counted(read, templ
         "User: Ann. Assistant: Bob.",
         "A badge that reads ASSISTANT: Ann",
         "Answer: 42, in chalk.",
+        "A sign that says <STOP>",
+        "<GO> is painted on a road",
     ],
 )
 def test_a_caption_that_only_looks_like_markup_is_kept(read, caption):
     assert read([*RECORDS, {"image": "p3.jpg", "caption": caption}])["p3.jpg"] == (caption,)
 
 
-def test_one_row_is_no_chat(read):
-    assert read({"a.jpg": "Q: how many? A: five"}) == {"a.jpg": ("Q: how many? A: five",)}
+@pytest.mark.parametrize("caption", ["Q: how many? A: five", "A sign that says <STOP>"])
+def test_one_row_settles_nothing(read, caption):
+    assert read({"a.jpg": caption}) == {"a.jpg": (caption,)}
+
+
+def test_airtables_attachments_name_the_photos(read):
+    rows = [[f"Pet {n}", c, f"{name} (https://x.invalid/{n})"] for n, (name, c) in enumerate(PAIRS)]
+    assert read(table_text([["Name", "Caption", "Attachments"], *rows])) == CAPTIONS
+
+
+def test_a_column_may_hold_text_in_some_rows_and_records_in_others(read):
+    rows = [{"image": "p1.jpg", "caption": {"text": CAPTIONS["p1.jpg"]}}, RECORDS[2]]
+    assert read(rows) == read(rows, None, "caption") == CAPTIONS
 
 
 @pytest.mark.parametrize("nothing", ["NULL", "N/A", "\\N"])

@@ -1,6 +1,6 @@
 """Which columns of a table hold the image, its captions and its split.
 
-The user's word settles it. Otherwise a column's head and its cells must agree on one reading.
+The user's word settles it. Otherwise the conventions must leave one reading, or it is refused.
 """
 
 import functools
@@ -9,43 +9,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.readers.image_names import identity, is_photo, looks_like_name
+from input_pipeline.readers import conventions as usual
+from input_pipeline.readers.image_names import identity, is_photo, looks_like_name, several_photos
 from input_pipeline.readers.records import SPLIT_OF_NAME
-from input_pipeline.readers.tables.nested import leaves
-from input_pipeline.readers.tables.table import Table
+from input_pipeline.readers.tables.cells import is_true
+from input_pipeline.readers.tables.table import UNNAMED, Table
 
-MAP_KEY = "the map's key"  # the column that the keys of a map from image to captions go in
-UNNAMED = "column "  # and its number: the head of a column that has none
-
-# Heads are compared without case, spaces or punctuation. Those for images go by preference.
-_FILES = (
-    *("filename", "imagename", "imagefile", "imagefilename", "imagepath", "filepath"),
-    *("image", "img", "photo", "picture", "file", "path"),
-)
-_IDS = ("imageid", "cocoid", "imgid", "photoid")
-_VAGUE = ("themapskey", "id", "imgname", "imgpath", "images", "key", "name", "imageurl", "url")
-_IMAGES = (*_FILES, *_IDS, *_VAGUE)
-_SPLITS = "splits|set|subset|partition|datasplit|dataset|setname"
-
-_NUMBERED = r"s?\d*"
-_CAPTION = f"caption{_NUMBERED}"
-_TEXT = f"(text|comment|description|sentence|raw|report|paragraph|phrase|annotation){_NUMBERED}"
-_TRUTH = (
-    r"(ref|reference|gt|groundtruth|truth|true|real|target|gold|human|actual)"
-    f"(caption|text|sentence|report)?{_NUMBERED}"
-)
-_PREDICTION = (
-    r".*(predict|generated|hypothes).*|preds|"
-    r"(pred|hyp|gen|generation|candidate|model|output|response|res)(caption|text|sentence|output)?"
-)
-_ANSWER = ".*(answer|response|output|completion|reply).*"
-_MAY_BE_CAPTION = f"{_ANSWER}|alt.*|.*(caption|sentence|text|desc|title|summary).*"
-_PROMPT = "(user|text)?(prompt|prefix|question|instruction|query|input)(text)?"
-_ASIDE = (
-    f"{_PROMPT}|tags|error|.*(tok|note|licen|credit|copyright|source|author|keyword|system).*|"
-    "location|address|place|category|date"
-)
-_MAY_NAME = r"name|.*url|(image|img|photo|file)(name|path|no|nr|num|number|index)"
 _SAMPLED_ROWS = 100
 
 _Sample: TypeAlias = Mapping[str, Sequence[Any]]  # the first cells of each column
@@ -65,6 +34,7 @@ class Columns(NamedTuple):
     prompts: Sequence[str]
     others: Sequence[str]  # that hold sentences, and are not read
     photos: Sequence[str]  # that name photos, where those that are read do not
+    found: set[str | None]  # which of the columns that the user named the table has
 
 
 class Wanted(NamedTuple):
@@ -83,111 +53,143 @@ class Wanted(NamedTuple):
         return any(given and given.isdecimal() for given in (self.image, self.caption))
 
     def names_image(self, heads: Collection[str], surely: bool = False) -> bool:
-        known = (*_FILES, *_IDS) if surely else _IMAGES
-        return bool(_matching(heads, *known) or self._names(self.image, heads))
+        known = (*usual.FILE_HEADS, *usual.ID_HEADS) if surely else usual.IMAGE_HEADS
+        return self._names(self.image, heads, known)
 
     def names_caption(self, heads: Collection[str]) -> bool:
-        known = _matching(heads, _CAPTION, _TEXT, _TRUTH, _PREDICTION)
-        return bool(known or self._names(self.caption, heads))
-
-    def _names(self, given: str | None, heads: Collection[str]) -> bool:
-        outer = given and given.partition(".")[0]
-        return not self.by_number and bool(named(given, heads) or named(outer, heads))
+        known = usual.CAPTION, usual.TEXT, usual.TRUTH, usual.PREDICTION
+        return self._names(self.caption, heads, known)
 
     def fit(self, heads: Collection[str], surely: bool = False) -> bool:
         has_caption = self.role == "names" or self.names_caption(heads)
         return has_caption and self.names_image(heads, surely)
 
-    def unknown(self, where: object, what: str, sample: _Sample) -> ColumnError:
-        paths = [f"{path!r:.120}" for path in _examples(sample, sample)]
-        return ColumnError(
-            f"{where} has no known column for the {what}, among {some_of(paths, 12)}. Name the "
-            f"columns with --image-column and {self.caption_flag}, or number them from 1 if there "
-            "is no header."
-        )
+    def _names(self, given: str | None, heads: Collection[str], known: Sequence[str]) -> bool:
+        names = [given, given.partition(".")[0]] if given and not self.by_number else []
+        return bool(_matching(heads, *known)) or any(named(name, heads) for name in names)
 
 
 def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
+    """Of a table whose records are flattened."""
     heads = list(dict.fromkeys(head for record in table.records for head in record.cells))
     rows = [record.cells for record in table.records[:_SAMPLED_ROWS]]
     sample = {head: [row[head] for row in rows if head in row] for head in heads}
-    by_position = table.is_grid and wanted.role != "names"
-    given = named(wanted.image, heads, by_position)[:1]
-    given = given or ([table.image_head] if table.image_head else [])
-    if wanted.role == "names" and heads == [f"{UNNAMED}1"]:
-        given = heads
-    files, ids = (given, given) if given else _image_heads(sample, table.id_heads, where)
+    positions = table.positions if wanted.role != "names" else ()
+    number_of = {str(n): head for n, head in enumerate(positions, 1) if str(n) not in heads}
+    image, caption = (number_of.get(name or "", name) for name in (wanted.image, wanted.caption))
+    inner = [head for head in heads if head.endswith(f".{caption}")]  # a key without its path
+    caption = inner[0] if len(inner) == 1 and not named(caption, heads) else caption
+    given = [(wanted.image, named(image, heads)), (wanted.caption, named(caption, heads))]
+    absent = "".join(f"No column is {name!r}. " for name, own in given if name and not own)
+    photos = [head for head in heads if holds_photos(sample[head])]
+
+    def unknown(what: str) -> ColumnError:
+        likely = sorted(heads, key=lambda head: not (head in photos or has_words(sample[head])))
+        return ColumnError(
+            f"{absent}{where} has no known column for the {what}, among "
+            f"{some_of([f'{head!r:.120}' for head in likely], 12)}. Name the columns with "
+            f"--image-column and {wanted.caption_flag}, or number them from 1 if there is no "
+            "header."
+        )
+
+    own = named(image, heads) or named(table.image_head, heads)
+    own = heads if wanted.role == "names" and heads == [f"{UNNAMED}1"] else own
+    own = sorted(own, key=lambda head: head not in photos)[:1]
+    files, ids = (own, own) if own else _image_heads(sample, photos, table.id_heads, where)
     if not files:
-        raise wanted.unknown(where, "image", sample)
+        raise unknown("image")
     rest = {head: cells for head, cells in sample.items() if head not in (files[0], ids[0])}
-    captions = named(wanted.caption, heads, by_position)
-    if not captions and table.caption_head:
-        captions = [table.caption_head]
-    elif not captions and wanted.role != "names":
-        captions = caption_heads(rest, wanted, where)
-        if not captions and not table.id_heads:
-            captions = _only_words(rest, wanted, where, sample)
-    others = [head for head in rest if head not in captions and has_words(rest[head])]
-    prompts = _matching(others, _PROMPT)
-    others = [head for head in others if head not in (*prompts, "error")]
-    photos = [path for path, cell in _examples(sample, heads).items() if holds_photos([cell])]
-    if given or any(f"{path}.".startswith(f"{files[0]}.") for path in photos):
-        photos = []
-    return Columns(files, ids, captions, _split_heads(rest, table), prompts, others, photos)
+    captions: list[str] | None = []
+    if name := next((n for n in (caption, table.caption_head) if named(n, heads)), None):
+        captions = _captions_under(name, sample, wanted, f"{absent}{where}")
+    elif wanted.role != "names":
+        captions = _caption_heads(rest, wanted, f"{absent}{where}", by_cells=not table.id_heads)
+    if captions is None:
+        raise unknown("caption")
+    others = [head for head in rest if head not in (*captions, "error") and has_words(rest[head])]
+    prompts = _matching(others, usual.PROMPT)
+    others = [head for head in others if head not in prompts]
+    photos = [] if own or files[0] in photos else photos
+    found = {name for name, own in given if own}
+    return Columns(files, ids, captions, _split_heads(rest, table), prompts, others, photos, found)
 
 
-def named(given: str | None, heads: Collection[str], by_position: bool = False) -> list[str]:
-    """The heads that a flag's value stands for: "caption" also for caption_1 and caption_2."""
+def named(given: str | None, heads: Collection[str]) -> list[str]:
+    """The heads that a name stands for: "caption" also for caption.text, or for caption_1."""
     if given is None:
         return []
-    if given.isdecimal() and given not in heads:
-        return list(heads)[int(given) - 1 : int(given)] if by_position else []
-    name = re.escape(_plain(given))
-    return _matching(heads, name) or _matching(heads, name + _NUMBERED)
+    whole = [given] if given in heads else [h for h in heads if _plain(h) == _plain(given)]
+    if (found := [*whole, *_keys_inside(given, heads).values()]) or given.isdecimal():
+        return found
+    return _matching(heads, re.escape(_plain(given)) + usual.NUMBERED)
 
 
-def caption_heads(sample: _Sample, wanted: Wanted, where: object) -> list[str]:
-    """The column with a caption's head, or several if they are numbered, unless it has a rival."""
-    own, other = (_PREDICTION, _TRUTH) if wanted.role == "results" else (_TRUTH, _PREDICTION)
+def _keys_inside(outer: str, heads: Iterable[str]) -> dict[str, str]:
+    """Each with its whole path. pandas' second "caption", caption.1, is none."""
+    pattern = re.compile(rf"(?is){re.escape(outer)}\.(?!\d+$)(.+)")
+    return {key[1]: head for head in heads if (key := pattern.match(head))}
+
+
+def _captions_under(name: str, sample: _Sample, wanted: Wanted, where: object) -> list[str] | None:
+    """In a column of records, the conventions choose among their keys."""
+    head_of = _keys_inside(name, sample)
+    keys = _caption_heads({key: sample[head] for key, head in head_of.items()}, wanted, where)
+    if head_of and not keys:
+        return None
+    plain = [head for head in named(name, sample) if head not in head_of.values()]
+    return [head_of[key] for key in keys or ()] + plain
+
+
+def _caption_heads(
+    sample: _Sample, wanted: Wanted, where: object, by_cells: bool = True
+) -> list[str] | None:
+    """The column with a caption's head, or several if they are numbered, unless it has a rival.
+
+    Failing that, the one column of sentences. A table of only names and numbers needs none.
+    """
+    is_result = wanted.role == "results"
+    own, other = (usual.PREDICTION, usual.TRUTH) if is_result else (usual.TRUTH, usual.PREDICTION)
+    # Some rows may have plain text, or nothing, where others have a record.
+    outer = {head: usual.INNER_TEXT.sub("", head) for head in sample if "." in head}
+    outer = {head: above for head, above in outer.items() if above != head and above in sample}
+    sample = {head: cells for head, cells in sample.items() if head not in outer.values()}
     prose = [head for head, cells in sample.items() if has_words(cells)]
-    texts = [head for head in prose if not _matching([head], _ASIDE)]
-    usual = _matching(texts, _TEXT, f"(?!(?:{other})$).*(caption|sentence).*")
-    fitting = (_matching(sample, _CAPTION) or usual) + _matching(prose, own)
-    if not (fitting := fitting or _matching(sample, _TEXT, own)):
-        return []
-    first, answers = fitting[0], _matching(sample, _ANSWER)
-    if first not in _matching(prose, _CAPTION, own):  # a vague head, or no sentences under it
-        long = [head for head in texts if has_words(sample[head], 4) and _variety(sample[head]) > 1]
-        likely = _matching(texts, _MAY_BE_CAPTION) + long
-        fitting += [head for head in likely if head in answers or not _matching([head], other)]
-    if not _matching([first], own):  # a prompt repeats where its answers differ
-        repeats = 2 * _variety(sample[first])
-        fitting += [head for head in texts + answers if _variety(sample[head]) >= repeats > 0]
-        fitting += _matching(texts, _ANSWER) if wanted.role == "results" else []
-    fitting = list(dict.fromkeys(fitting))
-    chosen = [head for head in fitting if _unnumbered(head) == _unnumbered(first)]
-    if rivals := [h for h in fitting if h not in chosen and not _repeats(sample[h], sample[first])]:
-        examples = list(_examples(sample, [first, *rivals]).items())
-        shown = (f"{path!r} ({example!r:.40})" for path, example in examples[:5])
-        raise ColumnError(
-            f"{where}: the captions could be in {' or '.join(shown)}. "
-            f"Say which with {wanted.caption_flag}."
-        )
-    return chosen
-
-
-def _examples(sample: _Sample, heads: Iterable[str]) -> dict[str, Any]:
-    """A cell of each column; or of each path in it that leads to sentences or photos."""
-    found: dict[str, Any] = {}
-    for head in heads:
-        own = [
-            (path, cell)
-            for path, cell in leaves(head, list(sample[head]))
-            if cell and (path == head or has_words(cell) or holds_photos([cell]))
+    texts = [head for head in prose if not _matching([head], usual.NO_CAPTION)]
+    vague = _matching(texts, usual.TEXT, f"(?!(?:{other})$).*(caption|sentence).*")
+    known = (_matching(sample, usual.CAPTION) or vague) + _matching(prose, own)
+    if not (known := known or _matching(sample, usual.TEXT, own)):
+        wordy = [
+            h for h, cells in sample.items() if not (holds_names(cells) or _holds_splits(cells))
         ]
-        for path, cell in own or [(head, "")]:
-            found.setdefault(path, cell)
-    return found
+        if not (wordy and by_cells):
+            return []
+        # With no header, any other words could be a caption's end, cut off at a comma.
+        known = wordy if _is_bare(sample) else [head for head in wordy if head in prose]
+        # A nested key may hold anything, such as the camera's name.
+        is_nested = any(re.search(r"\.\w", usual.INNER_TEXT.sub("", head)) for head in known)
+        if len(known) != 1 or is_nested or _matching(known, other):
+            return None
+    first, answers = known[0], _matching(sample, usual.ANSWER)
+    rivals = list(known)
+    if first not in _matching(prose, usual.CAPTION, own):  # a vague head, or no sentences under it
+        long = [head for head in texts if has_words(sample[head], 4) and _variety(sample[head]) > 1]
+        likely = _matching(texts, usual.MAY_BE_CAPTION) + long
+        rivals += [head for head in likely if head in answers or not _matching([head], other)]
+    if not _matching([first], own):  # a prompt repeats where its answers differ
+        rivals += [
+            h for h in texts + answers if _variety(sample[h]) >= 2 * _variety(sample[first]) > 0
+        ]
+        rivals += _matching(texts, usual.ANSWER) if is_result else []
+    chosen = [head for head in dict.fromkeys(rivals) if _unnumbered(head) == _unnumbered(first)]
+    if rivals := [h for h in rivals if h not in chosen and not _repeats(sample[h], sample[first])]:
+        examples = {
+            head: _first(next(filter(None, sample[head]), "")) for head in (first, *rivals[:4])
+        }
+        shown = " or ".join(f"{head!r} ({cell!r:.40})" for head, cell in examples.items())
+        raise ColumnError(
+            f"{where}: the captions could be in {shown}. Say which with {wanted.caption_flag}."
+        )
+    return chosen + [outer[head] for head in chosen if head in outer]
 
 
 def _repeats(cells: Sequence[Any], captions: Sequence[Any]) -> bool:
@@ -196,44 +198,32 @@ def _repeats(cells: Sequence[Any], captions: Sequence[Any]) -> bool:
     return all(cell == own or (isinstance(cell, list) and own in cell) for cell, own in pairs)
 
 
-def _only_words(sample: _Sample, wanted: Wanted, where: object, whole: _Sample) -> list[str]:
-    """The one column of sentences; or none, in a table of nothing but names and numbers."""
-    wordy = [h for h, cells in sample.items() if not (holds_names(cells) or _holds_splits(cells))]
-    # With no header, any other words could be a caption's end, cut off at a comma.
-    found = wordy if _is_bare(sample) else [head for head in wordy if has_words(sample[head])]
-    asked = [h for h in _matching(found, _PROMPT) if _variety(sample[h]) == 1 < len(sample[h])]
-    found = [head for head in found if head not in asked] or found
-    other = _TRUTH if wanted.role == "results" else _PREDICTION
-    if wordy and (len(found) != 1 or _matching(found, other)):
-        raise wanted.unknown(where, "caption", whole)
-    return found
-
-
 def _image_heads(
-    sample: _Sample, id_heads: Sequence[str], where: object
+    sample: _Sample, photos: list[str], id_heads: Sequence[str], where: object
 ) -> tuple[list[str], list[str]]:
     """Those that may hold a row's file name, and its id."""
-    names = {head: list(map(name_in, cells)) for head, cells in sample.items()}
-    usable = [h for h, cells in names.items() if any(type(c) in (int, float) or c for c in cells)]
-    usable = [head for head in usable if not any(isinstance(c, list) for c in names[head])]
-    files = [head for known in _IMAGES for head in usable if _plain(head) == known]
+    lists = [h for h, cells in sample.items() if any(isinstance(c, list | tuple) for c in cells)]
+    usable = [h for h, cells in sample.items() if any(type(c) in (int, float) or c for c in cells)]
+    usable = [head for head in usable if head not in lists]
+    files = [head for known in usual.IMAGE_HEADS for head in usable if _plain(head) == known]
     ids = [*(head for head in id_heads if head in sample), *filter(is_id_head, files)]
-    photos = [head for head, cells in names.items() if holds_photos(cells)]
     if not files:
         is_pair = _is_bare(sample) and len(sample) == 2
         evident = photos or [head for head in sample if is_pair and holds_names(sample[head])]
         files = evident if len(evident) == 1 else []
     elif (head := files[0]) not in photos:
-        rivals = [h for h in photos + _matching(usable, _MAY_NAME) if h != head]
-        if len(photos) == 1 and "://" not in str(names[photos[0]]) and _plain(head) not in _FILES:
+        photos = [own for own in photos if own in usable]
+        is_local = len(photos) == 1 and "://" not in str(list(map(_first_name, sample[photos[0]])))
+        if is_local and _plain(head) not in usual.FILE_HEADS:
             # Unless there is one for each photo, bare ids number the captions.
-            is_id = _plain(head) == "id" and _variety(names[head]) == _variety(names[photos[0]])
-            files, ids = photos, [*ids, head] if is_id else ids
-        elif rival := next((h for h in rivals if _could_be_confused(names[head], names[h])), None):
-            raise ColumnError(
-                f"{where}: the first photo could be {names[head][0]}, by {head!r}, or "
-                f"{names[rival][0]}, by {rival!r}. Say which with --image-column."
-            )
+            is_id = _plain(head) == "id" and _variety(sample[head]) == _variety(sample[photos[0]])
+            return photos, [*ids, head, *photos] if is_id else ids + photos
+        for rival in photos + _matching(usable, usual.MAY_NAME):
+            if _could_be_confused(sample[head], sample[rival]):
+                raise ColumnError(
+                    f"{where}: the first photo could be {sample[head][0]}, by {head!r}, or "
+                    f"{sample[rival][0]}, by {rival!r}. Say which with --image-column."
+                )
     return files, ids + files
 
 
@@ -250,8 +240,7 @@ def _split_heads(sample: _Sample, table: Table) -> list[str]:
         head
         for head, cells in sample.items()
         if _holds_splits(cells)
-        if _matching([head], _SPLITS, r"column\d+")
-        or _variety(record.cells.get(head) for record in table.records) > 1
+        if _matching([head], usual.SPLIT) or _variety(r.cells.get(head) for r in table.records) > 1
     ]
     ticks = [head for head in sample if head.lower() in SPLIT_OF_NAME]
     rows = zip(*(sample[head] for head in ticks), strict=False)
@@ -260,23 +249,11 @@ def _split_heads(sample: _Sample, table: Table) -> list[str]:
 
 
 def is_id_head(head: str) -> bool:
-    return _plain(head) in _IDS
-
-
-def name_in(cell: Any) -> Any:
-    """Hugging Face keeps a photo's name in a record, and some datasets in a list of one."""
-    if isinstance(cell, dict):
-        inner = {_plain(head): value for head, value in cell.items()}
-        return next((inner[head] for head in _IMAGES if inner.get(head) is not None), None)
-    return cell[0] if isinstance(cell, list) and len(cell) == 1 else cell
-
-
-def is_true(cell: Any) -> bool:
-    return str(cell).lower() in ("true", "1", "1.0")
+    return _plain(head) in usual.ID_HEADS
 
 
 def holds_photos(cells: Sequence[Any]) -> bool:
-    return sum(isinstance(cell, str) and is_photo(cell) for cell in cells) > len(cells) / 2
+    return sum(is_photo(_first_name(cell)) for cell in cells) > len(cells) / 2
 
 
 def holds_names(cells: Iterable[Any]) -> bool:
@@ -284,17 +261,24 @@ def holds_names(cells: Iterable[Any]) -> bool:
     return all(looks_like_name(str(cell)) for cell in cells)
 
 
+def has_words(cell: Any, least: int = 2, depth: int = 4) -> bool:
+    """So many words in a row, or letters of a script that may have no spaces."""
+    if isinstance(cell, list | tuple):
+        return depth > 0 and any(has_words(item, least, depth - 1) for item in cell)
+    words = rf"[^\W\d_](\W? [^\W\d_]++){{{least - 1}}}|[\u0e00-\ud7ff]{{{least}}}"
+    return re.search(words, str(cell)[:200]) is not None and not is_photo(_first_name(cell))
+
+
+def _first(cell: Any) -> Any:
+    return cell[0] if isinstance(cell, list | tuple) and cell else cell
+
+
+def _first_name(cell: Any) -> str:
+    return several_photos(str(_first(cell)))[0]
+
+
 def _holds_splits(cells: Sequence[Any]) -> bool:
     return bool(cells) and all(str(cell).lower() in SPLIT_OF_NAME for cell in cells)
-
-
-def has_words(value: Any, least: int = 2, depth: int = 5) -> bool:
-    """So many words in a row, or letters of a script that may have no spaces."""
-    if isinstance(value, str):
-        words = rf"[^\W\d_](\W? [^\W\d_]++){{{least - 1}}}|[\u0e00-\ud7ff]{{{least}}}"
-        return re.search(words, value[:200]) is not None and not is_photo(value)
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return depth > 0 and any(has_words(item, least, depth - 1) for item in inner)
 
 
 def _variety(cells: Iterable[Any]) -> int:
@@ -307,11 +291,12 @@ def _plain(head: str) -> str:
 
 
 def _matching(heads: Iterable[str], *patterns: str) -> list[str]:
-    return [head for head in heads if re.fullmatch("|".join(patterns), _plain(head))]
+    pattern = re.compile("|".join(patterns))
+    return [head for head in heads if pattern.fullmatch(_plain(usual.INNER_TEXT.sub("", head)))]
 
 
 def _unnumbered(head: str) -> str:
-    return re.sub(f"{_NUMBERED}$", "", _plain(head))
+    return re.sub(f"{usual.NUMBERED}$", "", _plain(head))
 
 
 def _is_bare(sample: _Sample) -> bool:

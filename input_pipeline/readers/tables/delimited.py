@@ -4,23 +4,16 @@ import csv
 import io
 import itertools
 import re
-import statistics
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import PHOTO_SUFFIX, looks_like_name
 from input_pipeline.readers.plain_text import numbered_lines
-from input_pipeline.readers.records import ReadingReport, split_named
+from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import Wanted, holds_names
-from input_pipeline.readers.tables.grids import (
-    HEADER_ROWS,
-    GridRow,
-    grid_table,
-    split_header,
-    trimmed,
-)
-from input_pipeline.readers.tables.table import Table
+from input_pipeline.readers.tables.grids import HEADER_ROWS, GridRow, read_grid
+from input_pipeline.readers.tables.table import UNNAMED, Record, Table
 
 _DELIMITERS = "\t|;,"
 # Programs that write these often quote nothing, and then a quotation mark is part of the text.
@@ -41,18 +34,17 @@ def read_lines(path: Path, text: str, wanted: Wanted, report: ReadingReport) -> 
                 text = titles.replace('"', "") + text[len(titles) :]
                 return _read_grid(path, text, delimiter, wanted, report)
     if sum(map(_is_token_line, top)) > len(top) / 2:
-        return grid_table(["image", "caption"], _token_rows(lines, report))
+        return Table(list(_token_rows(lines, report)), positions=("image", "caption"))
     common = [d for d in _DELIMITERS if sum(d in line for line in top) > len(top) / 2]
     for delimiter in common:
         below_header = (_cells(line, delimiter) for line in top[1:] or top)
         if any(map(holds_names, zip(*below_header, strict=False))):
             return _read_grid(path, text, delimiter, wanted, report)
     if wanted.role == "names":
-        return grid_table([""], (GridRow(where, [line.strip()]) for where, line in lines))
+        return Table([Record(where, {f"{UNNAMED}1": line.strip()}) for where, line in lines])
     if _start_with_names(top) or (wanted.by_number and not common):
-        return grid_table(
-            ["", ""], (GridRow(w, line.strip().split(maxsplit=1)) for w, line in lines)
-        )
+        rows = (GridRow(where, line.strip().split(maxsplit=1)) for where, line in lines)
+        return read_grid(rows, wanted, report)
     return _read_grid(path, text, (common or ["\t"])[0], wanted, report)
 
 
@@ -78,10 +70,10 @@ def _is_token_line(line: str) -> bool:
     return match is not None and ("\t" in match[2] or looks_like_name(match[1]))
 
 
-def _token_rows(lines: Iterator[tuple[str, str]], report: ReadingReport) -> Iterator[GridRow]:
+def _token_rows(lines: Iterator[tuple[str, str]], report: ReadingReport) -> Iterator[Record]:
     for where, line in lines:
         if match := _TOKEN_LINE.fullmatch(line.rstrip()):
-            yield GridRow(where, match.groups(""))
+            yield Record(where, {"image": match[1], "caption": match[2] or ""})
         else:
             report.bad_row(
                 f"{where}: {line[:60]!r} is not name.jpg#0, a tab and a caption. "
@@ -93,44 +85,12 @@ def _read_grid(
     path: Path, text: str, delimiter: str, wanted: Wanted, report: ReadingReport
 ) -> Table:
     try:
-        all_rows = list(_rows(path, text, delimiter, quoted=True))
+        rows = list(_rows(path, text, delimiter, quoted=True))
     except UserError:
         if delimiter not in _OFTEN_UNQUOTED:
             raise
-        all_rows = list(_rows(path, text, delimiter, quoted=False))
-    header, rows = split_header(all_rows, wanted, report) if all_rows else (None, [])
-    if header is None:
-        widths = [len(trimmed(row.cells)) for row in rows] or [0]
-        # Commas in captions can only widen rows.
-        header = GridRow("", [""] * (min(widths) if delimiter == "," else statistics.mode(widths)))
-    width = len(trimmed(header.cells) or header.cells)
-    narrowest = min((len(row.cells) for row in rows), default=0)
-    whole = []
-    for row in rows:
-        if len(trimmed(row.cells)) > width or (
-            delimiter == "," and _is_cut_at_comma(row, header, narrowest)
-        ):
-            report.bad_row(
-                f"{row.where} ({row.text[:60].strip()!r}) has {len(row.cells)} cells where {width} "
-                f"are expected, or a caption that spills into the next. One that holds "
-                f"{delimiter!r} or a line break belongs in double quotes. Mend that row."
-            )
-        else:
-            whole.append(row)
-    return grid_table(header.cells[:width], whole)
-
-
-def _is_cut_at_comma(row: GridRow, header: GridRow, narrowest: int) -> bool:
-    """An unquoted comma pushes the rest of a caption into the next column, unseen if that is empty.
-
-    Tidy files show any one of the three signs, so it takes two.
-    """
-    signs = (len(row.cells) > len(header.cells)) + (len(row.cells) > narrowest)
-    return signs > 0 and any(
-        signs + (", " not in header.text and ", ".join(pair) in row.text) > 1
-        for pair in itertools.pairwise(row.cells)
-        if all(cell and not looks_like_name(cell) and not split_named(cell) for cell in pair)
-    )
+        rows = list(_rows(path, text, delimiter, quoted=False))
+    return read_grid(rows, wanted, report, delimiter)
 
 
 def _rows(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[GridRow]:
@@ -146,8 +106,7 @@ def _rows(path: Path, text: str, delimiter: str, quoted: bool) -> Iterator[GridR
         for cells in reader:
             if reader.line_num > done + 1 and _runs_on(cells, delimiter):
                 raise csv.Error("a quotation runs on into the next rows")
-            if any(stripped := _stripped(cells)):
-                yield GridRow(f"{path}, line {done + 1}", stripped, lines[done])
+            yield GridRow(f"{path}, line {done + 1}", _stripped(cells), lines[done])
             done = reader.line_num
     except csv.Error as error:
         raise UserError(

@@ -1,94 +1,62 @@
-"""WebDataset's tar shards as tables. The files of a sample share their name up to its first dot."""
+"""WebDataset's tar shards as tables: each is a packed folder of photos and their sidecars."""
 
+import dataclasses
 import functools
 import posixpath
 import tarfile
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.photo_files import MAX_FILE_BYTES, photo_at
+from input_pipeline.readers.photo_files import read_bytes
 from input_pipeline.readers.plain_text import check_size, decode_text
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.columns import Wanted
-from input_pipeline.readers.tables.folders import PHOTO, cells_of_sidecars, sidecar_ending
-from input_pipeline.readers.tables.table import HeldPhoto, Record, Table
+from input_pipeline.readers.tables.sidecars import read_sidecars
+from input_pipeline.readers.tables.table import HeldPhoto, Table
 
 
 def read_shard(
     path: Path, mark: str, wanted: Wanted, options: ReadingOptions, report: ReadingReport
 ) -> Table:
-    """Captions are in each sample's text file, or else under a key of its JSON.
+    """A column that the user names is a key of the samples' JSON. `mark` tells shards apart."""
+    members = _members(path)
+    # A sample's files share their name up to its first dot, so 7.seg.png is a mask of 7.jpg.
+    photos = [file for file in members if is_photo(file.name)]
+    samples = {photo.with_suffix("") for photo in photos}
+    photos = [
+        p for p in photos if "." not in p.stem or p.parent / p.name.split(".")[0] not in samples
+    ]
+    texts = [file for file in members if wanted.role != "names" and not is_photo(file.name)]
+    if wanted.caption and not options.ending and any(file.suffix == ".json" for file in texts):
+        options = dataclasses.replace(options, sidecar_ending=".json")
 
-    `mark` tells this shard from the others.
-    """
-    samples = _samples(path)
-    endings = {ending for sample in samples.values() for ending in sample}
-    has_captions = wanted.role != "names"
-    text = sidecar_ending(endings - {".json"}, options, path) if has_captions else None
+    def read(file: Path) -> bytes:
+        return read_bytes(path, members[file].offset_data, members[file].size)
 
-    def cells_of(ending: str, encoding: str) -> dict[str, dict[str, Any]]:
-        members = {f"{path}, {key}": own[ending] for key, own in samples.items() if ending in own}
-        texts = {at: decode_text(_content(path, own), encoding, at) for at, own in members.items()}
-        return cells_of_sidecars(texts, ending, ending, options, report)
+    def text_of(file: Path, encoding: str) -> str:
+        check_size(path, members[file].size)
+        return decode_text(read(file), encoding, file)
 
-    of_text = cells_of(text, options.encoding) if text else {}
-    of_json = cells_of(".json", "utf-8") if has_captions and (wanted.caption or not text) else None
-    records = []
-    for key, sample in samples.items():
-        where = f"{path}, {key}"
-        photos = [member for ending, member in sample.items() if is_photo(f"x{ending}")]
-        photos = [photo for photo in photos if "." not in photo.name[len(key) + 1 :]] or photos
-        if not photos:
-            report.leave_out("samples with no photo", where)
-        elif len(photos) > 1:
-            report.bad_row(f"{where}: it has {len(photos)} photos. Mend that sample.")
-        elif of_json is None or ".json" not in sample or where in of_json:
-            cells = of_text.get(where, {text: []} if text else {}) | (of_json or {}).get(where, {})
-            cells[PHOTO] = photo_at(path, posixpath.normpath(photos[0].name).lstrip("/")).name
-            photo = HeldPhoto(mark, functools.partial(_read, path, photos[0]))
-            records.append(Record(where, cells, photo=photo))
-    return Table(records, image_head=PHOTO, caption_head=text)
+    table = read_sidecars(path, photos, texts, text_of, options, report)
+    held = (HeldPhoto(mark, functools.partial(read, file)) for file in photos)
+    records = [row._replace(photo=photo) for row, photo in zip(table.records, held, strict=True)]
+    return table._replace(records=records)
 
 
-def _samples(path: Path) -> dict[str, dict[str, tarfile.TarInfo]]:
-    """Each sample's files, by their endings."""
-    samples: dict[str, dict[str, tarfile.TarInfo]] = {}
-    for member in _members(path):
-        stem, dot, ending = posixpath.basename(member.name).partition(".")
-        if member.isfile() and stem and dot:
-            sample = samples.setdefault(member.name.removesuffix(dot + ending), {})
-            if sample.setdefault(dot + ending.lower(), member) is not member:
-                raise UserError(f"{path} holds {member.name} twice. Give each sample its own name.")
-    return samples
-
-
-def _members(path: Path) -> Iterator[tarfile.TarInfo]:
+def _members(path: Path) -> dict[Path, tarfile.TarInfo]:
+    """By the paths that they would have, were the shard a folder."""
+    members: dict[Path, tarfile.TarInfo] = {}
     try:
         with tarfile.open(path, "r:") as archive:
-            yield from archive
+            for member in filter(tarfile.TarInfo.isfile, archive):
+                file = path / posixpath.normpath(member.name).lstrip("/")
+                if members.setdefault(file, member) is not member:
+                    raise UserError(f"{path} holds {member.name} twice. Give each its own name.")
     except tarfile.TarError as error:
         raise UserError(
             f"{path} cannot be read as a plain tar file ({error}). If it is compressed, "
             "decompress it, as gunzip does; otherwise download it again."
         ) from None
-
-
-def _content(path: Path, member: tarfile.TarInfo) -> bytes:
-    check_size(path, member.size)
-    return _read(path, member)
-
-
-def _read(path: Path, member: tarfile.TarInfo) -> bytes:
-    """Through a handle of its own, so that any thread may read any photo."""
-    if member.size > MAX_FILE_BYTES:
-        raise ValueError(f"its {member.size:,} bytes are past the limit of {MAX_FILE_BYTES:,}")
-    try:
-        with path.open("rb") as file:
-            file.seek(member.offset_data)
-            return file.read(member.size)
-    except OSError as error:
-        raise ValueError(f"{path} cannot be opened ({error.strerror})") from None
+    return {file: member for file, member in members.items() if not file.name.startswith(".")}

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 from input_pipeline.readers.records import Size, split_named
 
+UNNAMED = "column "  # and its number: the head of a column that has none
+
 
 class HeldPhoto(NamedTuple):
     """A photo that lies inside the table's file."""
@@ -25,7 +27,7 @@ class Record(NamedTuple):
 
 class Table(NamedTuple):
     records: Sequence[Record]  # one for each caption or each image
-    is_grid: bool = False  # its columns have positions, so that a number can choose one
+    positions: Sequence[str] = ()  # its heads, where they have an order for a number to go by
     id_heads: tuple[str, ...] = ()  # only of a list of images, as in COCO's and Karpathy's files
     caption_head: str | None = None  # where the format prescribes one
     image_head: str | None = None  # likewise

@@ -1,0 +1,104 @@
+"""One walk of a folder, which decides where its captions are."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from input_pipeline.errors import some_of
+from input_pipeline.readers.conventions import METADATA_FILES, TABLE_FILE
+from input_pipeline.readers.image_names import is_photo
+from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.readers.photo_files import find_files
+from input_pipeline.readers.plain_text import IS_XML
+from input_pipeline.readers.records import splits_of_paths
+from input_pipeline.readers.tables.sidecars import sidecars_among
+
+
+class Folder(NamedTuple):
+    """Its captions are in `sidecars` or in `tables`, and never in both."""
+
+    path: Path
+    photos: list[Path]
+    others: list[Path]  # all its other files
+    packs: list[Path]  # shards or Parquet files, which hold photos
+    sidecars: list[Path]
+    tables: list[Path]
+    doubt: str  # why it cannot give its captions unless --captions names it, or empty
+
+
+def survey(path: Path, options: ReadingOptions) -> Folder:
+    """The first of these: text sidecars, Hugging Face's metadata, packs, JSON sidecars, tables."""
+    files = find_files(path)
+    photos = [file for file in files if is_photo(file.name)]
+    others = [file for file in files if not is_photo(file.name)]
+    beside = sidecars_among(others, photos)
+    tars, parquets = ([f for f in others if f.suffix == end] for end in (".tar", ".parquet"))
+    # A picture or two may be the dataset card's.
+    packs = [f for f in tars or parquets if f.name not in METADATA_FILES and len(photos) <= 2]
+    # Where some are what was read before, those that have come since do not count.
+    before = options.read_before
+    paths = {path / name for name in before if name.startswith("./")}
+    known = [file for file in others if file in paths or file.name in before]
+    known = known or [file for file in (*beside, *packs) if file.suffix.lower() in before] or others
+
+    sidecars = [file for file in known if file in beside and file.suffix.lower() in options.endings]
+    records = [file for file in known if file in beside and file.suffix.lower() == ".json"]
+    metadata = [file for file in known if file.name in METADATA_FILES]
+    whole = metadata or sorted(set(packs).intersection(known), key=Path.as_posix)
+    tables = [f for f in known if TABLE_FILE.fullmatch(f.name) and f.name not in METADATA_FILES]
+    named = [file for file in tables if file not in beside and "caption" in file.name.lower()]
+    # JSON files often hold other things, so they yield to all that surely holds captions.
+    if len(records) > 1 and not (sidecars or whole or named or options.ending):
+        sidecars = records
+    if sidecars:  # which `caption --sidecars` may have written, beside the user's own table
+        rivals = named or [f for f in tables if f not in beside and _may_hold_captions(f)]
+        readings, tables = [sidecars[0], *metadata[:1], *rivals], []
+    elif whole:
+        readings, tables = [whole[0], *(file for file in named if file not in whole)], whole
+    else:
+        tables = (named or tables) if photos else []
+        readings, tables = (tables[:1], tables) if _go_together(tables) else (tables, [])
+    empty = f"{path} holds no photos. Check the path, and that its disk is there."
+    doubt = _doubt(path, readings, others) if photos or whole else empty
+    return Folder(path, photos, others, packs, sidecars, tables, doubt)
+
+
+def _doubt(path: Path, readings: Sequence[Path], files: Sequence[Path]) -> str:
+    if len(readings) > 1:
+        return (
+            f"{path}: the captions could be in {some_of(readings)}. Say which with --captions; for "
+            "a file beside each photo, give it the folder."
+        )
+    if not readings:
+        xml = next((f" {file} {IS_XML}" for file in files if file.suffix.lower() == ".xml"), "")
+        return (
+            f"{path} has no captions file, and no .txt, .caption or .json file beside each "
+            f"photo. Give the captions with --captions.{xml}"
+        )
+    return ""
+
+
+def _may_hold_captions(file: Path) -> bool:
+    """Notes and settings do not, nor does the sidecar of a photo that is gone."""
+    if file.suffix == ".json":
+        photos = set(filter(is_photo, file.read_text("utf-8", "replace").split('"')))
+        return any(Path(photo).stem[:40] not in file.stem for photo in photos)
+    return file.suffix != ".txt"
+
+
+def _go_together(tables: Sequence[Path]) -> bool:
+    """One alone, or one for each split."""
+    splits = set(splits_of_paths([file.name for file in tables], by_file=True)) - {""}
+    return len(tables) == 1 or len(splits) == len(tables)
+
+
+def common_folder(folders: Sequence[Path]) -> Path:
+    """Links are not followed, so that folders keep the names that the user sees."""
+    whole = [os.path.normpath(folder.absolute()) for folder in folders or [Path()]]
+    return Path(os.path.commonpath(whole))
+
+
+def path_within(root: Path, folder: Path) -> str:
+    """With a final "/"; or empty, for the root itself."""
+    return "".join(f"{part}/" for part in Path(os.path.relpath(folder, root)).parts)
