@@ -15,6 +15,7 @@ from input_pipeline.encoders.regions import grid_boxes
 from input_pipeline.photos import objects
 from input_pipeline.photos.extractor import NAME
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
+from input_pipeline.relations.classifier import RelationClassifier
 from input_pipeline.text.nouns import nouns_among
 from tests.photos.studio import COLOURS, run_extract, write_photos
 from tests.photos.test_regions import assert_photos_are_read_as_stored
@@ -152,9 +153,14 @@ def test_features_are_read_back_once_to_name_the_objects(tmp_path, monkeypatch):
 
 
 def test_a_new_photo_gets_the_learned_relations_that_it_has_in_a_dataset(
-    tmp_path, annotator, relation_model
+    tmp_path, annotator, relation_model, monkeypatch
 ):
     """The relation model knows these nouns, but met the training photos' objects unnamed."""
+
+    def graph(model, boxes, labels):  # whose predicate says whether it knew a label
+        return np.array([[0, (labels > 0).any(), 1]], np.int32)
+
+    monkeypatch.setattr(RelationClassifier, "graph", graph)
     names = [f"{number:02}.png" for number in range(12)]
     photos, features = write_photos(tmp_path / "photos", names), tmp_path / "f.h5"
     run_extract(photos, features)
