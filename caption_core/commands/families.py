@@ -30,7 +30,7 @@ def family_for(args: argparse.Namespace) -> "Family":
         name, program = name or _TO_TRAIN, ""
     elif places := vars(args).get("runs") or args.workdir:
         document = fetched(places if isinstance(places, str | Path) else places[0]).document()
-        name, program = document["family"], document.get("program")
+        name, program = document["family"], document.get("program", "")
     else:
         name, program = _UNTRAINED, ""
     if family := installed_family(name):

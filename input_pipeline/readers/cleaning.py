@@ -26,7 +26,8 @@ _END = re.compile(r"<\|?(?:im_end|eot_id|end_?of_?(?:text|turn|utterance))\|?>|<
 # Where a chat template opens the answer.
 _ANSWER = regex.compile(
     r"(?:\|>|<start_of_turn>|<\|turn>)(?:assistant|model)\b(?:<\|end_header_id\|>)?"
-    r"|<[|\uff5c](?i:assistant|chatbot_token)[|\uff5c]>|\[/INST\]|### Response:"
+    r"|<[|\uff5c](?i:assistant|chatbot_token)[|\uff5c]>|\[/INST\]"
+    r"|### Response:(?<=(?:^|### Instruction:(?s:.*)|\n\s*)### Response:)"
     r"|\bASSISTANT:(?<=(?:^|[.>]\s*)USER:(?s:.*))"
 )
 # Decoding may have dropped the tokens around the roles, which leaves words that anyone might type.

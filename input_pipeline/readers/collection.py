@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from input_pipeline.errors import UserError, some_of
+from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.captions import check_found, check_repeats, gather
+from input_pipeline.readers.conventions import TABLE_FILE
 from input_pipeline.readers.folders import Folder, common_folder, path_within, survey
 from input_pipeline.readers.image_names import NameMatcher, is_photo
 from input_pipeline.readers.options import ReadingOptions
@@ -36,6 +37,11 @@ def read_collection(
     files, wanted = captions or photos, Wanted(options.image_column, options.caption_column)
     gathered = gather(files, wanted, options, report, () if captions else folders)
     check_found(options, gathered.found, files)
+    for folder in folders if options.read_before else ():
+        unread = {file for file in folder.others if TABLE_FILE.fullmatch(file.name)}
+        unread -= {*folder.tables, *folder.sidecars}
+        if unread:
+            log.info(f"Not read, unless --captions names them: {some_of(sorted(unread), 3)}")
     held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
     photo_named = {photo.name: photo for photo in loose.values()} | held
     where = some_of(photos)

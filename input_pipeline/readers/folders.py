@@ -1,6 +1,7 @@
 """One walk of a folder, which decides where its captions are."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -41,13 +42,16 @@ def survey(path: Path, options: ReadingOptions) -> Folder:
     paths = {path / name for name in before if name.startswith("./")}
     known = [file for file in others if file in paths or file.name in before]
     known = known or [file for file in (*beside, *packs) if file.suffix.lower() in before] or others
+    ours = [f for f in others if f not in beside and TABLE_FILE.fullmatch(f.name) and _is_ours(f)]
+    newer = [f for f in others if f.suffix in {k.suffix for k in known} and f not in ours]
+    known = newer if paths.intersection(known) and _go_together(newer) else known
 
     sidecars = [file for file in known if file in beside and file.suffix.lower() in options.endings]
     records = [file for file in known if file in beside and file.suffix.lower() == ".json"]
     metadata = [file for file in known if file.name in METADATA_FILES]
     whole = metadata or sorted(set(packs).intersection(known), key=Path.as_posix)
     tables = [f for f in known if TABLE_FILE.fullmatch(f.name) and f.name not in METADATA_FILES]
-    named = [file for file in tables if file not in beside and "caption" in file.name.lower()]
+    named = [f for f in tables if not (f in beside or f in ours) and "caption" in f.name.lower()]
     # JSON files often hold other things, so they yield to all that surely holds captions.
     if len(records) > 1 and not (sidecars or whole or named or options.ending):
         sidecars = records
@@ -61,7 +65,14 @@ def survey(path: Path, options: ReadingOptions) -> Folder:
         readings, tables = (tables[:1], tables) if _go_together(tables) else (tables, [])
     empty = f"{path} holds no photos. Check the path, and that its disk is there."
     doubt = _doubt(path, readings, others) if photos or whole else empty
+    if not doubt and (own := next((file for file in tables if file in ours), None)):
+        doubt = f"{own} is what `caption` wrote. Name your captions, or this file, with --captions."
     return Folder(path, photos, others, packs, sidecars, tables, doubt)
+
+
+def _is_ours(table: Path) -> bool:
+    with table.open("rb") as file:
+        return re.search(rb"familiar\W.*familiarity", file.readline(2**16)) is not None
 
 
 def _doubt(path: Path, readings: Sequence[Path], files: Sequence[Path]) -> str:

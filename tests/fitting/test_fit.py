@@ -292,6 +292,30 @@ def test_our_output_does_not_take_the_place_of_a_table_among_the_photos(
     assert expected["1.png"] == ["A green door."]
 
 
+def test_nor_in_a_folder_that_does_not_remember(again, next_dataset, command):
+    photos, record = again / "photos", json.loads((again / "run/fit.json").read_text())
+    del record["choices"]["captions"], record["choices"]["read_before"]
+    (again / "run/fit.json").write_text(json.dumps(record))
+    command("sfa", "caption", "--workdir", again / "run", photos, "--out", photos / "captions.csv")
+    with pytest.raises(UserError, match="what `caption` wrote"):
+        next_dataset(photos)
+    shutil.copy(again / "captions.csv", photos / "labels.csv")
+    with pytest.raises(UserError, match="could be in"):
+        next_dataset(photos)
+
+
+def test_later_tables_of_other_splits_are_read_and_the_rest_named(again, next_dataset, messages):
+    photos = again / "photos"
+    head, *rows = (again / "captions.csv").read_text().splitlines()
+    write_lines(photos / "train.csv", [head, *rows[:56]])
+    next_dataset(photos, photos)
+    write_lines(photos / "val.csv", [head, *rows[56:]])
+    write_lines(photos / "mended.tsv", [head, *rows])
+    assert len(captions_in(next_dataset(photos), "val")) >= 4
+    assert len(next_dataset(photos)) == 60
+    assert re.search("Not read.*mended.tsv", messages.text)
+
+
 def test_nor_of_sidecars_of_any_ending(again, next_dataset, command):
     photos = again / "photos"
     for photo in photos.glob("*.png"):

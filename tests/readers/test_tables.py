@@ -466,6 +466,7 @@ def test_what_programs_leave_around_a_caption_is_dropped_and_counted(read, templ
         "A badge that reads ASSISTANT: Ann",
         "Answer: 42, in chalk.",
         "A sign that says <STOP>",
+        "A slide titled ### Response: times",
         "<GO> is painted on a road",
     ],
 )
