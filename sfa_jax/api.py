@@ -9,15 +9,13 @@ from caption_core.fitting import fit as fitting
 from caption_core.report import explain as reporting
 from caption_core.training import trainer
 from sfa_jax import config, explanation
-from sfa_jax.model import SFA
+from sfa_jax.extended import build_model
 from sfa_jax.objective import SFAObjective
 
 FAMILY = Family(
     name="sfa",
     defaults=config.defaults,
-    build_model=lambda settings, schema, rngs: SFA(
-        config.model_config(settings, schema), rngs=rngs
-    ),
+    build_model=build_model,
     objective=lambda settings: SFAObjective(**fields_in(settings.loss, SFAObjective)),
     inputs=config.inputs,
     explain=explanation.explain,

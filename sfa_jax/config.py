@@ -6,7 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
-from caption_core.modeling.word_vectors import word_prior_size
+from caption_core.modeling.additions import word_prior_size
 from input_pipeline import Schema, UserError
 from input_pipeline.data.batch import CONCEPTS_KEPT
 
@@ -30,11 +30,7 @@ class SFAConfig:
     project_regions: bool = False
     dropout: float = 0.5
     dtype: Any = "float32"
-    standardise_features: bool = False
     unit_scenes: bool = True  # which needs no data to start well scaled
-    word_prior: int = 0
-    first_as_mean: bool = False
-    region_length: float = 0.0
 
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]
@@ -43,7 +39,6 @@ class SFAConfig:
             "concepts": settings.between(0, CONCEPTS_KEPT),
             "scenes": settings.one_of("factored", "attended", "none"),
             "dropout": settings.RATE,
-            **dict.fromkeys(["word_prior", "region_length"], settings.NOT_NEGATIVE),
         }
         settings.check_values(self, rules, "model.")
         if self.concepts and not self.concept_count:
@@ -57,18 +52,23 @@ class SFAConfig:
         return self.concepts > 0 or self.scenes == "attended"
 
     @property
-    def region_gain(self) -> float:
-        """What shortens a standardised feature, of length √F, to `region_length`."""
-        return min(1.0, self.region_length / self.feature_size**0.5) if self.region_length else 1.0
-
-    @property
     def region_size(self) -> int:
         return self.hidden_size if self.project_regions else self.feature_size
 
 
+@dataclasses.dataclass(frozen=True)
+class ExtendedConfig(SFAConfig):
+    """With the settings of our own additions, which only `ExtendedSFA` reads."""
+
+    standardise_features: bool = False
+    word_prior: int = 0
+    first_as_mean: bool = False
+    region_length: float = 0.0
+
+
 def defaults() -> ConfigDict:
     loss = {"label_smoothing": 0.0, "first_head_weight": 0.3}
-    config = settings.base_config("sfa", settings.model_defaults(SFAConfig), loss)
+    config = settings.base_config("sfa", settings.model_defaults(ExtendedConfig), loss)
     config.model.unit_scenes = False
     config.data.max_words = 16
     config.decode.update(beam_size=2, length_penalty=0.0)
@@ -86,10 +86,10 @@ def inputs(config: ConfigDict, schema: Schema) -> dict[str, str]:
     return needed
 
 
-def model_config(config: ConfigDict, schema: Schema) -> SFAConfig:
-    chosen = settings.fields_in(config.model, SFAConfig)
+def model_config(config: ConfigDict, schema: Schema) -> ExtendedConfig:
+    chosen = settings.fields_in(config.model, ExtendedConfig)
     chosen["word_prior"] = word_prior_size(config, schema)
-    return SFAConfig(
+    return ExtendedConfig(
         vocabulary_size=schema.vocabulary.size,
         feature_size=schema.feature_size,
         concept_count=schema.count("concepts"),

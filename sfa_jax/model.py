@@ -1,37 +1,54 @@
 """Two LSTMs around the scene-factored attention module (§3.1)."""
 
 import functools
-from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple, cast
+from collections.abc import Callable, Mapping
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
-from jaxtyping import Array, Float, Int
+from flax import nnx, struct
+from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
-from caption_core.modeling.matmul import dot_general
 from caption_core.modeling.model import CaptionModel, shift_right
-from caption_core.modeling.standardising import Standardise
-from caption_core.modeling.tied_output import Output
-from caption_core.modeling.word_vectors import WordPrior, WordVectors
 from input_pipeline import Batch
-from input_pipeline.text.vocabulary import PAD
-from sfa_jax import fast_unroll
 from sfa_jax.attention import AdditiveAttention, FactoredQuery, Items, temper
 from sfa_jax.config import SFAConfig
-from sfa_jax.recurrence import Affine, Layers, LSTMState, first_lstm, plain_affine, second_lstm
 
 
-class Encoding(NamedTuple):
+class Encoding(struct.PyTreeNode):
     """What the LSTMs read of an image."""
 
     regions: Items
     semantic: Items | None  # concepts, and scenes where those are attended to
     scenes: Float[Array, "B S"]
     mean_gates: Float[Array, "B 1 4*D"] | None  # the mean feature's part in the first LSTM
-    recorded_gates: Sequence[Array] | None = None  # each LSTM's, for captions just sampled
-    gist: Float[Array, "B P"] | None = None  # for the word prior
+
+
+class LSTMState(NamedTuple):
+    hidden: Float[Array, "B C D"]  # h
+    cell: Float[Array, "B C D"]  # m, in float32
+    gates: Float[Array, "B C 4*D"]  # what gave them, before the sigmoids
+
+
+class Layers(NamedTuple):
+    first: LSTMState
+    second: LSTMState
+
+
+def lstm(gates: Float[Array, "B C 4*D"], state: LSTMState) -> LSTMState:
+    """Eq. 2 to 7, where `gates` is W x + U h + b for all four of them."""
+    gates = gates.astype(jnp.float32)
+    input_gate, forget_gate, output_gate, candidate = jnp.split(gates, 4, axis=-1)
+    cell = jax.nn.sigmoid(forget_gate) * state.cell
+    cell += jax.nn.sigmoid(input_gate) * jnp.tanh(candidate)
+    hidden = jax.nn.sigmoid(output_gate) * jnp.tanh(cell)
+    return LSTMState(hidden.astype(state.hidden.dtype), cell, gates)
+
+
+def make_linear(config: SFAConfig, rngs: nnx.Rngs) -> Callable[..., nnx.Linear]:
+    init = nnx.initializers.variance_scaling(1.0, "fan_in", "uniform")
+    return functools.partial(nnx.Linear, kernel_init=init, dtype=config.dtype, rngs=rngs)
 
 
 class SFA(CaptionModel):
@@ -56,16 +73,12 @@ class SFA(CaptionModel):
     def __init__(self, config: SFAConfig, *, rngs: nnx.Rngs) -> None:
         self.config = config
         hidden, embedding = config.hidden_size, config.embedding_size
-        init = nnx.initializers.variance_scaling(1.0, "fan_in", "uniform")
-        linear = functools.partial(
-            nnx.Linear, kernel_init=init, dtype=config.dtype, dot_general=dot_general, rngs=rngs
-        )
+        linear = make_linear(config, rngs)
         table = functools.partial(
             nnx.Embed, features=embedding, embedding_init=nnx.initializers.normal(1.0), rngs=rngs
         )
 
         self.words = table(config.vocabulary_size)
-        self.standardise = Standardise(config.feature_size) if config.standardise_features else None
         if config.project_regions:
             self.regions = linear(config.feature_size, hidden)
         if config.concepts:
@@ -89,41 +102,30 @@ class SFA(CaptionModel):
             self.first_from_mean = linear(config.region_size, 4 * hidden, use_bias=False)
         self.first = linear(2 * hidden, 4 * hidden, use_bias=False)
         self.second = linear(context + 2 * hidden, 4 * hidden)
-        prior = config.word_prior
-        self.output = linear(hidden + prior, config.vocabulary_size)  # W_y, of Eq. 10 and Eq. 13
-        self.prior = WordPrior(config.feature_size, hidden, prior, rngs) if prior else None
+        self.output = linear(hidden, config.vocabulary_size)  # W_y, of Eq. 10 and Eq. 13
 
     def calibrate(self, batch: Batch) -> None:
         if self.config.scenes == "factored" and not self.config.unit_scenes:
             scenes = temper(batch.scenes[batch.image_mask], self.config.scene_temperature)
             self.factored_query.calibrate(scenes)
 
-    def start_from_words(self, words: WordVectors) -> None:
-        words.start_embedding(self.words)
-        words.start_output(self.output, self.config.hidden_size)
-        if self.prior:
-            self.prior.start_from(words, self.output)
-
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         config = self.config
-        features = self.standardise(batch.features) if self.standardise else batch.features
-        values = jnp.asarray(features, config.dtype) * config.region_gain
+        values = jnp.asarray(batch.features, config.dtype)
         if config.project_regions:
             values = dropout(jax.nn.relu(self.regions(values)), config.dropout)
         mean_gates = None
         if config.mean_feature:
-            mask = batch.region_mask[..., None]
-            if config.first_as_mean:
-                mask = mask & (jnp.arange(mask.shape[1])[:, None] == 0)
-            total = jnp.where(mask, values, 0).sum(axis=1, dtype=jnp.float32)
-            mean_gates = self.first_from_mean(total / jnp.maximum(mask.sum(axis=1), 1))[:, None]
+            mean_gates = self.first_from_mean(self._mean(values, batch.region_mask))[:, None]
         scenes = batch.scenes
         if config.scenes != "none":
             scenes = temper(scenes, config.scene_temperature)
         regions = self.region_attention.project(values, batch.region_mask)
-        semantic = self._semantic_items(batch, scenes, dropout)
-        gist = self.prior.gist(features[:, 0]) if self.prior else None
-        return Encoding(regions, semantic, scenes, mean_gates, gist=gist)
+        return Encoding(regions, self._semantic_items(batch, scenes, dropout), scenes, mean_gates)
+
+    def _mean(self, values: Float[Array, "B N D"], mask: Bool[Array, "B N"]) -> Float[Array, "B D"]:
+        total = jnp.where(mask[..., None], values, 0).sum(axis=1, dtype=jnp.float32)
+        return total / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
 
     def _semantic_items(self, batch: Batch, scenes: Array, dropout: Dropout) -> Items | None:
         """Each item is a learned embedding, scaled by its probability."""
@@ -148,35 +150,32 @@ class SFA(CaptionModel):
     def step(
         self, memory: Encoding, carry: Layers, previous: Int[Array, "B C"], position: Array
     ) -> tuple[Float[Array, "B C V"], Layers]:
-        word_gates = self.first_from_word(self.words(previous))
-        affines = [plain_affine(layer.kernel[...]) for layer in (self.first, self.second)]
-        layers = self._advance(memory, carry, word_gates, affines)
-        return self._word_logits(self._with_prior(layers.second.hidden, memory)), layers
+        """W_y h², whose softmax is p² (Eq. 13)."""
+        hidden, carry = self._next_state(memory, carry, previous, position)
+        return self.output(hidden).astype(jnp.float32), carry
 
-    def _advance(
-        self,
-        memory: Encoding,
-        previous: Layers,
-        word_gates: Float[Array, "B C 4*D"],
-        affines: Sequence[Affine],
-    ) -> Layers:
+    def _next_state(
+        self, memory: Encoding, carry: Layers, previous: Int[Array, "B C"], position: Array
+    ) -> tuple[Float[Array, "B C D"], Layers]:
+        layers = self._advance(memory, carry, self._word_gates(memory, previous, NO_DROPOUT))
+        return layers.second.hidden, layers
+
+    def _word_gates(
+        self, memory: Encoding, words: Int[Array, "*T B C"], dropout: Dropout
+    ) -> Float[Array, "*T B C 4*D"]:
+        """The part of the first LSTM's gates that needs no state: that of W_e z, in Eq. 8."""
+        gates = self.first_from_word(dropout(self.words(words), self.config.dropout))
+        return gates if memory.mean_gates is None else gates + memory.mean_gates  # Up-Down's
+
+    def _advance(self, memory: Encoding, previous: Layers, word_gates: Array) -> Layers:
         """Read one word: the first LSTM, attention, and then the second LSTM."""
-        if memory.mean_gates is not None:  # Up-Down's addition to Eq. 8
-            word_gates += memory.mean_gates
-        first = first_lstm(word_gates, previous, affines[0])  # Eq. 8 and 9
-        attended = self._attend(memory, first.hidden)  # Eq. 15 to 23
-        second = second_lstm(attended, first, previous, _bias(self.second), affines[1])  # 11, 12
-        return Layers(first, second)
-
-    def _word_logits(self, hidden: Float[Array, "B C D"]) -> Float[Array, "B C V"]:
-        """W_y h, whose softmax is p¹ for h¹ (Eq. 10), and p² for h² (Eq. 13).
-
-        In training, `cross_entropy` applies the same layer to both, and never holds the logits.
-        """
-        return self.output(hidden).astype(jnp.float32)
-
-    def _with_prior(self, hidden: Array, memory: Encoding) -> Array:
-        return self.prior(hidden, memory.gist) if self.prior else hidden
+        # Eq. 8 and 9: h¹ = LSTM([W_e z, h²], h¹)
+        inputs = jnp.concatenate([previous.second.hidden, previous.first.hidden], axis=-1)
+        first = lstm(word_gates + self.first(inputs), previous.first)
+        # Eq. 11 and 12: h² = LSTM([v̂, h¹], h²)
+        attended = self._attend(memory, first.hidden)
+        inputs = jnp.concatenate([*attended, first.hidden, previous.second.hidden], axis=-1)
+        return Layers(first, lstm(self.second(inputs), previous.second))
 
     def _attend(self, memory: Encoding, hidden: Float[Array, "B C D"]) -> list[Array]:
         """Eq. 23: the parts of v̂ = [v̂_conv, v̂_obj]. One query drives both attentions."""
@@ -193,57 +192,35 @@ class SFA(CaptionModel):
         return self.query(hidden)
 
     def both_states(
-        self,
-        memory: Encoding,
-        captions: Int[Array, "B C T"],
-        dropout: Dropout = NO_DROPOUT,
-        skip_padding: bool = False,
-    ) -> tuple[Float[Array, "B C T D"], Float[Array, "B C T D"]]:
-        """h¹ and h² under teacher forcing. With `skip_padding`, those at padding mean nothing."""
-        config = self.config
-        previous = jnp.moveaxis(shift_right(captions), -1, 0)
-        not_ended = jnp.moveaxis(jax.lax.cummax(captions, axis=2, reverse=True) != PAD, -1, 0)
-        states = fast_unroll.unroll(
-            functools.partial(self._advance, memory),
-            start=self.start(memory, *captions.shape[1:]),
-            words=dropout(self.words(previous), config.dropout).astype(config.dtype),
-            word_kernel=self.first_from_word.kernel[...],
-            word_bias=_bias(self.first_from_word),
-            kernels=[self.first.kernel[...], self.second.kernel[...]],
-            row_mask=not_ended if skip_padding else None,
-            recorded_gates=memory.recorded_gates,
-        )
-        first, second = (dropout(jnp.moveaxis(hidden, 0, 2), config.dropout) for hidden in states)
-        return self._with_prior(first, memory), self._with_prior(second, memory)
+        self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
+    ) -> list[Float[Array, "B C T D"]]:
+        """h¹ and h² under teacher forcing, from which `output` gives p¹ and p² (Eq. 10 and 13)."""
+        states = self._unroll(memory, captions, dropout)
+        return [dropout(jnp.moveaxis(hidden, 0, 2), self.config.dropout) for hidden in states]
+
+    def _unroll(
+        self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout
+    ) -> list[Float[Array, "T B C D"]]:
+        def read_word(layers: Layers, word_gates: Array) -> tuple[Layers, list[Array]]:
+            layers = self._advance(memory, layers, word_gates)
+            return layers, [layer.hidden for layer in layers]
+
+        word_gates = self._word_gates(memory, jnp.moveaxis(shift_right(captions), 2, 0), dropout)
+        return jax.lax.scan(read_word, self.start(memory, *captions.shape[1:]), word_gates)[1]
 
     def states(
         self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
     ) -> Float[Array, "B C T D"]:
-        return self.both_states(memory, captions, dropout, memory.recorded_gates is not None)[1]
-
-    def readout(self, memory: Encoding, states: Float[Array, "B C T D"]) -> tuple[Output, Array]:
-        if self.prior and type(self) is SFA:  # a subclass may change what the prior appends
-            return self.prior.narrowed(self.output, states, memory.gist)
-        return self.output, states
-
-    def record(self, carry: Layers) -> list[Array | None]:
-        return [layer.gates for layer in carry]
-
-    def with_records(self, memory: Encoding, records: Sequence[Array]) -> Encoding:
-        return memory._replace(recorded_gates=records)
+        return self.both_states(memory, captions, dropout)[1]
 
     def word_attention(
         self, memory: Encoding, captions: Int[Array, "B C T"]
     ) -> tuple[Float[Array, "B C T N"], Float[Array, "B C T K"] | None]:
         """Where each token's prediction looks: among regions, and among concepts and scenes."""
-        hidden = self.both_states(memory, captions)[0][..., : self.config.hidden_size]
+        hidden = jnp.moveaxis(self._unroll(memory, captions, NO_DROPOUT)[0], 0, 2)
         query = self._query(memory, hidden.reshape(len(hidden), -1, hidden.shape[-1]))
         regions = self.region_attention.weights(memory.regions, query).reshape(*captions.shape, -1)
         if memory.semantic is None:
             return regions, None
         semantic = self.semantic_attention.weights(memory.semantic, query)
         return regions, semantic.reshape(*captions.shape, -1)
-
-
-def _bias(layer: nnx.Linear) -> Array:
-    return cast(nnx.Param, layer.bias)[...]

@@ -30,7 +30,7 @@ class SFAObjective:
     def __call__(self, model: SFA, batch: Batch, key: Array | None) -> Sums:
         dropout, captions, gamma = Dropout(key), batch.captions, self.first_head_weight
         memory = model.encode(batch, dropout)
-        first, second = model.both_states(memory, captions, dropout, skip_padding=True)
+        first, second = model.both_states(memory, captions, dropout)
 
         def head_loss(states: Array) -> Array:
             return cross_entropy(*model.readout(memory, states), captions, self.label_smoothing)

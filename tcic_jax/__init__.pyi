@@ -5,6 +5,6 @@ from .api import get_config as get_config
 from .api import load as load
 from .api import train as train
 from .config import TCICConfig as TCICConfig
+from .extended import build_model as build_model
 from .layers import AttentionBlock as AttentionBlock
 from .model import TCIC as TCIC
-from .model import build_model as build_model

@@ -9,7 +9,7 @@ from caption_core.fitting import fit as fitting
 from caption_core.report import explain as reporting
 from caption_core.training import trainer
 from tcic_jax import config, explanation
-from tcic_jax.model import build_model
+from tcic_jax.extended import build_model
 from tcic_jax.objective import TCICObjective
 
 FAMILY = Family(

@@ -6,7 +6,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
-from caption_core.modeling.word_vectors import word_prior_size
+from caption_core.modeling.additions import word_prior_size
 from input_pipeline import Schema, UserError
 
 
@@ -31,16 +31,13 @@ class TCICConfig:
     attention_dropout: float = 0.1
     activation_dropout: float = 0.1
     dtype: Any = "float32"
-    standardise_features: bool = False
-    balance_themes: bool = False
-    word_prior: int = 0
 
     def __post_init__(self) -> None:
         sizes = ["width", "feed_forward", "heads", "encoder_layers", "decoder_layers"]
         rules = {
             **dict.fromkeys(sizes, settings.POSITIVE),
             **dict.fromkeys(["dropout", "attention_dropout", "activation_dropout"], settings.RATE),
-            **dict.fromkeys(["themes", "word_prior"], settings.NOT_NEGATIVE),
+            "themes": settings.NOT_NEGATIVE,
             "graph_mask": settings.one_of("subject", "incident"),
         }
         settings.check_values(self, rules, "model.")
@@ -55,8 +52,17 @@ class TCICConfig:
         return rate if self.dropout else 0.0
 
 
+@dataclasses.dataclass(frozen=True)
+class ExtendedConfig(TCICConfig):
+    """With the settings of our own additions, which only `ExtendedTCIC` reads."""
+
+    standardise_features: bool = False
+    balance_themes: bool = False
+    word_prior: int = 0
+
+
 def defaults() -> ConfigDict:
-    model = {**settings.model_defaults(TCICConfig), "relations": True, "label_embeddings": "off"}
+    model = settings.model_defaults(ExtendedConfig) | {"relations": True, "label_embeddings": "off"}
     loss = {
         "label_smoothing": 0.2,
         "reconstruction_weight": 0.5,
@@ -83,7 +89,7 @@ def inputs(config: ConfigDict, schema: Schema) -> dict[str, str]:
     return needed
 
 
-def model_config(config: ConfigDict, schema: Schema) -> TCICConfig:
+def model_config(config: ConfigDict, schema: Schema) -> ExtendedConfig:
     if not config.model.themes and (
         config.loss.reconstruction_weight or config.loss.alignment_weight
     ):
@@ -92,9 +98,9 @@ def model_config(config: ConfigDict, schema: Schema) -> TCICConfig:
             "Set loss.reconstruction_weight and loss.alignment_weight to 0 as well."
         )
     needed = inputs(config, schema)
-    chosen = {name: config.model[name] for name in settings.model_defaults(TCICConfig)}
+    chosen = {name: config.model[name] for name in settings.model_defaults(ExtendedConfig)}
     chosen["word_prior"] = word_prior_size(config, schema)
-    return TCICConfig(
+    return ExtendedConfig(
         vocabulary_size=schema.vocabulary.size,
         feature_size=schema.feature_size,
         predicate_count=schema.count("relations") if "relations" in needed else 0,

@@ -1,6 +1,5 @@
 """Post-norm Transformer layers (Eq. 5 to 8, and 11)."""
 
-import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,9 +10,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
-from caption_core.modeling.matmul import dot_general
 from tcic_jax.config import TCICConfig
-from tcic_jax.layout import in_bounded_memory, layout
 
 
 def linear(
@@ -21,13 +18,7 @@ def linear(
 ) -> nnx.Linear:
     init = nnx.initializers.xavier_uniform()
     return nnx.Linear(
-        inputs,
-        outputs,
-        use_bias=bias,
-        kernel_init=init,
-        dtype=config.dtype,
-        dot_general=dot_general,
-        rngs=rngs,
+        inputs, outputs, use_bias=bias, kernel_init=init, dtype=config.dtype, rngs=rngs
     )
 
 
@@ -66,8 +57,6 @@ class AttentionBlock(nnx.Module):
       rngs: Draws the first weights.
     """
 
-    _keys_as_one = 0  # so many of the first keys together start with the weight of one other
-
     def __init__(self, config: TCICConfig, rngs: nnx.Rngs) -> None:
         self.config = config
         self.query = linear(config.width, config.width, config, rngs)
@@ -79,23 +68,20 @@ class AttentionBlock(nnx.Module):
 
     def project(self, source: Float[Array, "*n M D"]) -> KeysAndValues:
         """Each head's keys and values. Decoding computes them once, and keeps them."""
-        return KeysAndValues(self._heads(self.key, source), self._heads(self.value, source))
+        return KeysAndValues(self._heads(self.key(source)), self._heads(self.value(source)))
 
     def scores(
         self, queries: Float[Array, "*n heads T d"], keys: Float[Array, "*n heads M d"]
     ) -> Float[Array, "*n heads T M"]:
         """Q Kᵀ / √d, in float32."""
-        scores = layout().einsum("...td,...md->...tm", queries, keys)
+        scores = jnp.einsum("...htd,...hmd->...htm", queries, keys)
         return scores.astype(jnp.float32) * keys.shape[-1] ** -0.5
 
     def weights(
         self, x: Float[Array, "*n T D"], source: KeysAndValues, mask: Bool[Array, "*#n #T M"]
     ) -> Float[Array, "*n heads T M"]:
         """Eq. 7: each query's distribution over the keys at which `mask` is True."""
-        scores = self.scores(self._heads(self.query, x), source.keys)
-        if count := self._keys_as_one:
-            scores -= math.log(count) * (jnp.arange(scores.shape[-1]) < count)
-        return masked_softmax(scores, mask)
+        return masked_softmax(self.scores(self._heads(self.query(x)), source.keys), mask)
 
     def attend(
         self,
@@ -107,8 +93,8 @@ class AttentionBlock(nnx.Module):
         """Eq. 5 and 6: MHA, which joins the heads' weighted values and projects them."""
         rate = self.config.inner_rate(self.config.attention_dropout)
         weights = dropout(self.weights(x, source, mask), rate).astype(x.dtype)
-        heads = layout().einsum("...tm,...md->...td", weights, source.values)
-        return layout().each_position(self.output, layout().join_heads(heads))
+        heads = jnp.einsum("...htm,...hmd->...thd", weights, source.values)
+        return self.output(heads.reshape(x.shape))
 
     def __call__(
         self,
@@ -117,13 +103,11 @@ class AttentionBlock(nnx.Module):
         mask: Bool[Array, "*#n #T M"],
         dropout: Dropout,
     ) -> Float[Array, "*n T D"]:
-        def add_and_norm(x: Array, attended: Array) -> Array:
-            return self.norm(x + layout().drop(dropout, attended, self.config.dropout))
+        attended = self.attend(x, source, mask, dropout)
+        return self.norm(x + dropout.by_position(attended, self.config.dropout))
 
-        return layout().each_position(add_and_norm, x, self.attend(x, source, mask, dropout))
-
-    def _heads(self, layer: nnx.Linear, x: Float[Array, "*n T D"]) -> Float[Array, "*n heads T d"]:
-        return layout().split_heads(layout().each_position(layer, x), self.config.heads)
+    def _heads(self, x: Float[Array, "*n T D"]) -> Float[Array, "*n heads T d"]:
+        return x.reshape(*x.shape[:-1], self.config.heads, -1).swapaxes(-2, -3)
 
 
 # `AttentionBlock`, a subclass of it, or any function that builds one.
@@ -140,12 +124,9 @@ class FeedForwardBlock(nnx.Module):
         self.norm = layer_norm(config, rngs)
 
     def __call__(self, x: Float[Array, "*n T D"], dropout: Dropout) -> Float[Array, "*n T D"]:
-        def update(x: Array) -> Array:
-            rate = self.config.inner_rate(self.config.activation_dropout)
-            hidden = layout().drop(dropout, jax.nn.relu(self.expand(x)), rate)
-            return self.norm(x + layout().drop(dropout, self.contract(hidden), self.config.dropout))
-
-        return layout().each_position(update, x)
+        rate = self.config.inner_rate(self.config.activation_dropout)
+        hidden = dropout.by_position(jax.nn.relu(self.expand(x)), rate)
+        return self.norm(x + dropout.by_position(self.contract(hidden), self.config.dropout))
 
 
 class EncoderLayer(nnx.Module):
@@ -163,13 +144,9 @@ class EncoderLayer(nnx.Module):
         outputs: int | None = None,
     ) -> Float[Array, "B M D"]:
         """With `outputs`, only that many of the first nodes are updated and returned."""
-
-        def update(nodes: Array, mask: Array, dropout: Dropout) -> Array:
-            source = self.attention.project(nodes)
-            nodes = self.attention(nodes[:, :outputs], source, mask[:, :outputs], dropout)
-            return self.feed_forward(nodes, dropout)
-
-        return in_bounded_memory(update, nodes, mask, dropout)
+        source = self.attention.project(nodes)
+        nodes = self.attention(nodes[:, :outputs], source, mask[:, :outputs], dropout)
+        return self.feed_forward(nodes, dropout)
 
 
 class DecoderLayer(nnx.Module):
@@ -184,8 +161,6 @@ class DecoderLayer(nnx.Module):
     ) -> None:
         self.self_attention = self_attention(config, rngs)
         self.cross_attention = cross_attention(config, rngs)
-        if config.balance_themes:
-            self.cross_attention._keys_as_one = config.themes
         self.feed_forward = FeedForwardBlock(config, rngs)
 
     def __call__(

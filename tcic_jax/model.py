@@ -5,30 +5,27 @@ from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from flax import nnx
+from flax import nnx, struct
 from jaxtyping import Array, Bool, Float, Int
-from ml_collections import ConfigDict
 
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.model import CaptionModel, shift_right
-from caption_core.modeling.standardising import Standardise
-from caption_core.modeling.tied_output import Output
-from caption_core.modeling.word_vectors import WordPrior, WordVectors
-from input_pipeline import Batch, Schema
+from input_pipeline import Batch
 from input_pipeline.text.vocabulary import END, PAD
 from tcic_jax import layers
-from tcic_jax.config import TCICConfig, model_config
+from tcic_jax.config import TCICConfig
 from tcic_jax.graph_mask import graph_mask
 from tcic_jax.layers import AttentionBlock, KeysAndValues, MakeAttention
 
+Caches = list[KeysAndValues]  # of the words so far, for each decoder layer
 
-class Encoding(NamedTuple):
+
+class Encoding(struct.PyTreeNode):
     """What the decoder may attend to (Eq. 12)."""
 
     nodes: Float[Array, "B M D"]  # themes first
     mask: Bool[Array, "B M"]
     projected: list[KeysAndValues]  # for each decoder layer
-    gist: Float[Array, "B P"] | None = None  # for the word prior
 
 
 class EncoderInput(NamedTuple):
@@ -38,7 +35,7 @@ class EncoderInput(NamedTuple):
 
 
 class TCIC(CaptionModel):
-    """Fan et al.'s captioner. docs/models.md says where each equation is.
+    """Fan et al.'s captioner. Each method names the equations that it holds.
 
     Args:
       config: The sizes and switches.
@@ -75,7 +72,6 @@ class TCIC(CaptionModel):
             return nnx.Embed(size, width, embedding_init=init, rngs=rngs)
 
         self.words = table(config.vocabulary_size)
-        self.standardise = Standardise(config.feature_size) if config.standardise_features else None
         self.objects = layers.linear(config.feature_size + 5, width, config, rngs)
         groups = ["object"]
         if config.label_count:
@@ -105,27 +101,12 @@ class TCIC(CaptionModel):
                 for _ in range(config.decoder_layers)
             ]
         )
-        prior = config.word_prior
-        self.output = layers.linear(width + prior, config.vocabulary_size, config, rngs)  # Eq. 13
-        self.prior = WordPrior(config.feature_size, width, prior, rngs) if prior else None
-
-    def start_from_words(self, words: WordVectors) -> None:
-        """Objects start near their words, and the decoder's attention passes them on unchanged."""
-        words.start_embedding(self.words)
-        words.start_projection(self.objects)
-        words.start_output(self.output, self.config.width)
-        attention = self.decoder[-1].cross_attention
-        for layer in (attention.value, attention.output):
-            layer.kernel[...] = jnp.eye(self.config.width)
-        if self.prior:
-            self.prior.start_from(words, self.output)
+        self.output = layers.linear(width, config.vocabulary_size, config, rngs)  # Eq. 13
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         """TTN-V (§3.1): themes, objects and relations, under the graph mask."""
         graph = self._graph_input(batch)
-        memory = self._encoding(self._run_encoder(graph, dropout), graph.node_mask)
-        gist = self.prior.gist(self._features(batch)[:, 0]) if self.prior else None
-        return memory._replace(gist=gist)
+        return self._encoding(self._run_encoder(graph, dropout), graph.node_mask)
 
     def encode_captions(
         self, captions: Int[Array, "n T"], dropout: Dropout = NO_DROPOUT
@@ -138,36 +119,35 @@ class TCIC(CaptionModel):
     def states(
         self, memory: Encoding, captions: Int[Array, "B C T"], dropout: Dropout = NO_DROPOUT
     ) -> Float[Array, "B C T D"]:
+        """Eq. 11: the decoder, over whole captions."""
         words = dropout(self._decoder_input(captions), self.config.dropout)
         for layer, nodes in zip(self.decoder, memory.projected, strict=True):
             words = layer(words, nodes, memory.mask, dropout)
-        return self._with_prior(words, memory)
+        return words
 
-    def readout(self, memory: Encoding, states: Float[Array, "B C T D"]) -> tuple[Output, Array]:
-        if self.prior and type(self) is TCIC:  # a subclass may change what the prior appends
-            return self.prior.narrowed(self.output, states, memory.gist)
-        return self.output, states
-
-    def start(self, memory: Encoding, hypotheses: int, max_words: int) -> list[KeysAndValues]:
+    def start(self, memory: Encoding, hypotheses: int, max_words: int) -> Caches:
         config = self.config
         shape = (len(memory.mask), hypotheses, config.heads, max_words)
         empty = jnp.zeros((*shape, config.width // config.heads), config.dtype)
         return [KeysAndValues(empty, empty) for _ in self.decoder]
 
     def step(
-        self,
-        memory: Encoding,
-        carry: list[KeysAndValues],
-        previous: Int[Array, "B C"],
-        position: Int[Array, ""],
-    ) -> tuple[Float[Array, "B C V"], list[KeysAndValues]]:
+        self, memory: Encoding, carry: Caches, previous: Int[Array, "B C"], position: Array
+    ) -> tuple[Float[Array, "B C V"], Caches]:
+        state, carry = self._next_state(memory, carry, previous, position)
+        return self.output(state).astype(jnp.float32), carry
+
+    def _next_state(
+        self, memory: Encoding, carry: Caches, previous: Int[Array, "B C"], position: Array
+    ) -> tuple[Float[Array, "B C D"], Caches]:
+        """Eq. 11 for one word."""
         place = layers.sinusoids(np.arange(carry[0].keys.shape[-2]), self.config.width)[position]
         word = self.decoder_norm(self._embed(self.words, previous) + place)[:, :, None]
         caches = []
         for layer, cache, nodes in zip(self.decoder, carry, memory.projected, strict=True):
             word, cache = layer.step(word, cache, position, nodes, memory.mask)
             caches.append(cache)
-        return self.output(self._with_prior(word[:, :, 0], memory)).astype(jnp.float32), caches
+        return word[:, :, 0], caches
 
     def word_attention(
         self, memory: Encoding, captions: Int[Array, "B C T"]
@@ -228,16 +208,10 @@ class TCIC(CaptionModel):
     def _add_group_embedding(self, nodes: Array, group: str) -> Array:
         return nodes + self.groups[group][...] if self.config.group_embeddings else nodes
 
-    def _features(self, batch: Batch) -> Float[Array, "B N F"]:
-        return self.standardise(batch.features) if self.standardise else batch.features
-
-    def _with_prior(self, states: Array, memory: Encoding) -> Array:
-        return self.prior(states, memory.gist) if self.prior else states
-
     def _object_nodes(self, batch: Batch) -> Float[Array, "B N D"]:
         """Eq. 4: W_o [f, p], where p is the box's corners and its area."""
         area = (batch.boxes[..., 2:] - batch.boxes[..., :2]).prod(axis=-1, keepdims=True)
-        objects = self.objects(jnp.concatenate([self._features(batch), batch.boxes, area], axis=-1))
+        objects = self.objects(jnp.concatenate([batch.features, batch.boxes, area], axis=-1))
         if self.config.label_count:
             objects += self._embed(self.labels, batch.labels)
         return objects
@@ -281,13 +255,3 @@ class TCIC(CaptionModel):
     def _encoding(self, nodes: Array, node_mask: Array) -> Encoding:
         projected = [layer.cross_attention.project(nodes) for layer in self.decoder]
         return Encoding(nodes, node_mask, projected)
-
-
-def build_model(
-    config: ConfigDict, schema: Schema, rngs: nnx.Rngs, **attention: MakeAttention
-) -> TCIC:
-    """A new TCIC with a run's `config.model`, sized for a dataset's `schema`.
-
-    `attention` takes `TCIC`'s `encoder_attention`, `decoder_attention` and `cross_attention`.
-    """
-    return TCIC(model_config(config, schema), rngs=rngs, **attention)

@@ -27,22 +27,28 @@ from input_pipeline.building.options import CaptionOptions
 from input_pipeline.data import store
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ImageFeatures
 from input_pipeline.text.vocabulary import END, UNKNOWN
+from sfa_jax import config as sfa_config
+from sfa_jax.extended import ExtendedSFA
 from sfa_jax.objective import SFAObjective
+from tcic_jax import config as tcic_config
+from tcic_jax.extended import ExtendedTCIC
 from tcic_jax.objective import TCICObjective
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = {"tcic": tcic_jax, "sfa": sfa_jax}
 VOCABULARY, FEATURES, MAX_WORDS = 13, 6, 5
 
-TCIC = tcic_jax.TCICConfig(
+TCIC = tcic_config.ExtendedConfig(
     VOCABULARY, FEATURES, predicate_count=3, width=8, feed_forward=12, heads=2, encoder_layers=2,
     themes=3, dropout=0.0,
 )  # fmt: skip
-SFA = sfa_jax.SFAConfig(
+SFA = sfa_config.ExtendedConfig(
     VOCABULARY, FEATURES, concept_count=7, scene_count=4, hidden_size=8, embedding_size=5,
     attention_size=6, concepts=3, dropout=0.0,
 )  # fmt: skip
 CONFIGS = {"tcic": TCIC, "sfa": SFA}
+PLAIN = {"tcic": tcic_jax.TCIC, "sfa": sfa_jax.SFA}
+EXTENDED = {"tcic": ExtendedTCIC, "sfa": ExtendedSFA}
 OBJECTIVES = {"tcic": TCICObjective(0.2, 0.5, 10.0), "sfa": SFAObjective(0.1, 0.3)}
 
 # Changes no weight, and keeps the step's raw gradient as its state.
@@ -52,10 +58,10 @@ KEEP_GRADIENT = optax.GradientTransformation(
 )
 
 
-def tiny_model(family, seed=0, **changes):
+def tiny_model(family, seed=0, plain=False, **changes):
     """Every weight is random, so that no bias or scale hides behind a 0 or a 1."""
     config = dataclasses.replace(CONFIGS[family], **changes)
-    build = tcic_jax.TCIC if family == "tcic" else sfa_jax.SFA
+    build = (PLAIN if plain else EXTENDED)[family]
     outline = nnx.eval_shape(lambda: build(config, rngs=nnx.Rngs(0)))
     random = np.random.default_rng(seed)
     weights = {

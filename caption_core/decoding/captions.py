@@ -22,7 +22,7 @@ Models = CaptionModel | Sequence[CaptionModel]
 
 
 def _members(models: Models) -> Sequence[CaptionModel]:
-    return [models] if isinstance(models, CaptionModel) else models
+    return [m.faster() for m in ([models] if isinstance(models, CaptionModel) else models)]
 
 
 def _stepper(

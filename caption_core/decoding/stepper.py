@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from caption_core.modeling import matmul
 from caption_core.modeling.model import CaptionModel, Carry, Memory, ban_tokens
 from input_pipeline import Batch, UserError
 from input_pipeline.target import on_cpu
@@ -79,7 +78,7 @@ def stepper_of(model: CaptionModel, memory: Memory, active: Array, max_words: in
 
 
 def _ready_to_repeat(model: CaptionModel) -> CaptionModel:
-    """A copy for the loop over words, which would otherwise cast and pad weights at every turn."""
+    """A copy for the loop over words, which would otherwise cast the weights at every turn."""
     model = nnx.clone(model)
     for _, layer in nnx.iter_graph(model):
         if isinstance(layer, nnx.LayerNorm) and not on_cpu():
@@ -88,8 +87,6 @@ def _ready_to_repeat(model: CaptionModel) -> CaptionModel:
             for weight in (layer.kernel, layer.bias):
                 if weight is not None:
                     weight.set_value(weight[...].astype(layer.dtype))
-            if layer.dot_general is matmul.dot_general and not on_cpu():
-                layer.dot_general = matmul.padded_dot_general(layer.kernel[...])
     return model
 
 

@@ -4,7 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, UInt32
+from jaxtyping import Array, Float, UInt32
 
 
 class Dropout:
@@ -27,6 +27,10 @@ class Dropout:
         if self._key is None or rate == 0:
             return x
         return _drop(x, self._next_salt(self._key), rate)
+
+    def by_position(self, x: Float[Array, "*n T D"], rate: float) -> Float[Array, "*n T D"]:
+        """The same, but a position's mask does not depend on how many positions follow it."""
+        return jnp.moveaxis(self(jnp.moveaxis(x, -2, 0), rate), 0, -2)
 
     def for_turn(self, turn: Array) -> "Dropout":
         """A dropout for the inside of a loop, whose masks differ from one `turn` to the next."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, Int
 
 from caption_core.modeling.matmul import outer_products, product
@@ -91,13 +92,10 @@ class _Tokens(NamedTuple):
     weights: Float[Array, " n"]
 
 
-class _Totals(NamedTuple):
-    """Each token's loss in the chunks so far, and the gradients of their weighted sum."""
-
-    losses: Array
-    d_kernel: Array
-    d_bias: Array
-    d_states: Array
+class _Gradients(NamedTuple):
+    kernel: Array
+    bias: Array
+    states: Array
 
 
 def _token_loss(
@@ -128,7 +126,7 @@ def _token_loss(
 
 
 def _chunk_loss(logits: Array, tokens: _Tokens, smoothing: float) -> tuple[Array, Array]:
-    """Each loss, and the gradient in the logits: the softmax less the smoothed target."""
+    """The loss, and its gradient in the logits: the softmax less the smoothed target."""
     top = logits.max(axis=-1, keepdims=True)
     exponentials = jnp.exp(logits - top)
     total = exponentials.sum(axis=-1, keepdims=True)
@@ -138,7 +136,8 @@ def _chunk_loss(logits: Array, tokens: _Tokens, smoothing: float) -> tuple[Array
     losses = (jnp.log(total) + top)[:, 0] - target_logit
     size = logits.shape[-1]
     target = (1 - smoothing) * jax.nn.one_hot(tokens.targets, size) + smoothing / size
-    return losses, tokens.weights[:, None] * (exponentials / total - target)
+    loss = jnp.where(tokens.weights != 0, tokens.weights * losses, 0).sum()
+    return loss, tokens.weights[:, None] * (exponentials / total - target)
 
 
 def _loss_and_gradients(
@@ -149,57 +148,42 @@ def _loss_and_gradients(
     bias: Array,
     states: Array,
     tokens: _Tokens,
-) -> tuple[Array, tuple[Array, Array, Array]]:
+) -> tuple[Array, _Gradients]:
     # A frozen kernel may be in half precision already.
     cast_kernel = kernel.astype(states.dtype) if kernel.dtype == jnp.float32 else kernel
-    # A GPU would otherwise pad a half-precision kernel, and its gradient, anew for each chunk.
-    size = len(bias)
-    padding = [(0, 0), (0, -size % 8 if cast_kernel.dtype != kernel.dtype else 0)]
-    cast_kernel = jnp.pad(cast_kernel, padding)
 
-    def add_chunk(index: Array, totals: _Totals) -> _Totals:
-        start = index * chunk
+    def add_chunk(index: Array, so_far: tuple[Array, _Gradients]) -> tuple[Array, _Gradients]:
+        start, (total, gradients) = index * chunk, so_far
         rows, chunk_tokens = jax.tree.map(
             lambda x: jax.lax.dynamic_slice_in_dim(x, start, chunk), (states, tokens)
         )
-        logits = product("ri,io->ro", rows, cast_kernel)[:, :size].astype(jnp.float32) + bias
+        logits = product("ri,io->ro", rows, cast_kernel).astype(jnp.float32) + bias
         if ban_special_tokens:
             logits = ban_tokens(logits, chunk_tokens.positions)
-        losses, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
-        d_cast = jnp.pad(d_logits.astype(states.dtype), padding)
+        loss, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
+        d_cast = d_logits.astype(states.dtype)
         d_rows = product("ro,io->ri", d_cast, cast_kernel)
-        # In float16 this sum could overflow, and no loss scale has reached it yet.
-        d_kernel = outer_products(rows, d_cast, jnp.float32)
-        return _Totals(
-            losses=jax.lax.dynamic_update_slice_in_dim(totals.losses, losses, start, 0),
-            d_kernel=totals.d_kernel + d_kernel,
-            d_bias=totals.d_bias + d_logits.sum(axis=0),
-            d_states=jax.lax.dynamic_update_slice_in_dim(totals.d_states, d_rows, start, 0),
+        return total + loss, _Gradients(
+            # In float16 this sum could overflow, and no loss scale has reached it yet.
+            kernel=gradients.kernel + outer_products(rows, d_cast, jnp.float32),
+            bias=gradients.bias + d_logits.sum(axis=0),
+            states=jax.lax.dynamic_update_slice_in_dim(gradients.states, d_rows, start, 0),
         )
 
     chunks = -(-jnp.count_nonzero(tokens.weights) // chunk)
-    zeros = _Totals(
-        jnp.zeros(len(states)), jnp.zeros(cast_kernel.shape), *map(jnp.zeros_like, (bias, states))
-    )
+    zeros = _Gradients(jnp.zeros(kernel.shape), jnp.zeros_like(bias), jnp.zeros_like(states))
     with jax.named_scope(f"up_to_{len(states) // chunk}_chunks"):  # for profiles and kernel counts
-        totals = jax.lax.fori_loop(0, chunks, add_chunk, zeros)
-    loss = jnp.where(tokens.weights != 0, tokens.weights * totals.losses, 0).sum()
-    return loss, (totals.d_kernel[:, :size].astype(kernel.dtype), totals.d_bias, totals.d_states)
+        return jax.lax.fori_loop(0, chunks, add_chunk, (jnp.zeros(()), zeros))
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1, 2))
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
 def _packed_loss(*arguments: Any) -> Array:
     return _loss_and_gradients(*arguments)[0]
 
 
-def _scale_gradients(
-    chunk: int,
-    smoothing: float,
-    ban_special_tokens: bool,
-    gradients: tuple[Array, ...],
-    scale: Array,
-) -> tuple[Array | None, ...]:
-    return *((scale * gradient).astype(gradient.dtype) for gradient in gradients), None
-
-
-_packed_loss.defvjp(_loss_and_gradients, _scale_gradients)
+@_packed_loss.defjvp
+def _along_the_gradients(*arguments: Any) -> tuple[Array, Array]:
+    *options, primals, tangents = arguments
+    loss, gradients = _loss_and_gradients(*options, *primals)
+    in_float32 = optax.tree.cast((tuple(gradients), tuple(tangents[:3])), jnp.float32)
+    return loss, optax.tree.sum(jax.tree.map(jnp.multiply, *in_float32))

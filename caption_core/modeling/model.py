@@ -1,7 +1,7 @@
 """What the trainer and the decoders ask of a model. `input_pipeline.data.batch` names the axes."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, TypeAlias, TypeVar
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -89,6 +89,13 @@ class CaptionModel(nnx.Module):
 
     def __call__(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Float[Array, "B C T V"]:
         return self.logits(self.encode(batch, dropout), batch.captions, dropout)
+
+    def faster(self) -> Self:
+        """What the steps and the decoders run: a model with the same weights, logits and gradients.
+
+        It need have no forward derivative, and its `states` at padding need mean nothing.
+        """
+        return self
 
     def record(self, carry: Carry) -> Any:
         """What the RL step should keep of each sampling step, as a pytree of [B, C, ...]."""

@@ -5,11 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
-from ml_collections import ConfigDict
 
 from caption_core.modeling.tied_output import Output, TiedOutput
-from input_pipeline import Schema
-from input_pipeline.photos.extractor import is_extracted
 
 _PRIOR_STRENGTH = 1.5  # the deviation of what a `WordPrior` first adds to the logits
 # A `WordPrior`'s rows of the output layer are so much larger, and their input so much smaller, than
@@ -116,11 +113,6 @@ class WordPrior(nnx.Module):
             jnp.asarray(axes * gain / _STIFFNESS),
         )
         output.kernel[...] = output.kernel[...].at[-size:].set(rows * _STIFFNESS)
-
-
-def word_prior_size(config: ConfigDict, schema: Schema) -> int:
-    """`model.word_prior`, or 0 for features that no known encoder made."""
-    return config.model.word_prior if is_extracted(schema.sources.get("features")) else 0
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:

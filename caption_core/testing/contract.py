@@ -216,6 +216,7 @@ def _steps_equal_teacher_forcing(subject: _Subject) -> Iterator[str]:
         return _step_through(model, batch)[0]
 
     def from_records(model: CaptionModel, batch: Batch) -> Array:
+        model = model.faster()
         records = jax.lax.stop_gradient(_step_through(model, batch)[1])
         memory = model.with_records(model.encode(batch), records)
         return model.output(model.states(memory, batch.captions))
@@ -225,7 +226,12 @@ def _steps_equal_teacher_forcing(subject: _Subject) -> Iterator[str]:
         output, states = model.readout(memory, model.states(memory, batch.captions))
         return output(states)
 
+    def from_faster(model: CaptionModel, batch: Batch) -> Array:
+        return teacher_forced(model.faster(), batch)
+
     ways = {"`step`, taken token by token,": stepped}
+    if type(subject.outline).faster is not CaptionModel.faster:
+        ways["`faster`"] = from_faster
     if type(subject.outline).with_records is not CaptionModel.with_records:
         ways["`states` after `with_records`"] = from_records
     if type(subject.outline).readout is not CaptionModel.readout:

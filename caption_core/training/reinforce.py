@@ -113,6 +113,7 @@ def make_rl_step(
     """
     _check_choices(baseline=baseline, advantage=advantage, candidates=candidates)
     _check_temperature(temperature)
+    model = model.faster()
 
     def write_candidates(
         writer: CaptionModel, memory: Memory, part: Batch, key: Array
@@ -178,6 +179,7 @@ def make_policy_gradient_step(
     """
     _check_choices(advantage=advantage)
     _check_temperature(temperature)
+    model = model.faster()
 
     def sums_of(frozen: Weights, weights: Weights, data: tuple[Any, ...]) -> Sums:
         batch, samples, rewards, baselines = data

@@ -57,6 +57,7 @@ def make_xe_step(
       accumulation: How many micro-batches to take each device's rows in.
       axis_name: The axis of the surrounding `pmap` or `shard_map(check_vma=False)`, if any.
     """
+    model = model.faster()
 
     def step(state: TrainState, batch: Batch) -> tuple[TrainState, Metrics]:
         def sums_of(weights: Weights, part: Batch) -> Sums:

@@ -64,7 +64,7 @@ class Validator:
         smoothing = config.loss.get("label_smoothing", 0.0)
 
         def validation_loss(weights: Weights, batch: Batch) -> tuple[jax.Array, jax.Array]:
-            trained = with_weights(model, weights)
+            trained = with_weights(model, weights).faster()
             with decoding_precision(config):
                 memory = trained.encode(batch)
                 output, states = trained.readout(memory, trained.states(memory, batch.captions))

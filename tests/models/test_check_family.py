@@ -117,6 +117,10 @@ FAULTS = {
             "other gradients than `output(states)`, for image.bias, image.kernel.",
         ),
         (changing("with_records", lambda memory, *_: 2 * memory), "`states` after `with_records`"),
+        (
+            changing("faster", lambda model, *_: jax.tree.map(lambda x: 2 * x, model)),
+            "`faster` gives",
+        ),
         (changing("readout", lambda pair, *_: (pair[0], 2 * pair[1])), "`readout` gives other"),
     ],
     "_objective_sums_over_real_captions": [

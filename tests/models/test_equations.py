@@ -37,12 +37,14 @@ VARIANTS = {
     "photos": ("sfa", {"mean_feature": True, "first_as_mean": True, "region_length": 0.5}, {}),
     "unit scenes": ("sfa", {"concepts": 0}, {}),
 }
+WITH_ADDITIONS = ("incident", "photos")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_logits_loss_and_gradient_follow_the_paper(variant):
     family, switches, losses = VARIANTS[variant]
-    model, batch = tiny_model(family, **switches), random_batch()
+    model = tiny_model(family, plain=variant not in WITH_ADDITIONS, **switches)
+    batch = random_batch()
     objective = dataclasses.replace(OBJECTIVES[family], **losses)
     weights = {name: np.asarray(array, float) for name, array in weights_of(model).items()}
     captions = [

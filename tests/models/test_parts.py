@@ -6,17 +6,14 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from hypothesis import example, given
-from hypothesis import strategies as st
 
 import tcic_jax
-from caption_core import Dropout, beam_search, cross_entropy
+from caption_core import Dropout, cross_entropy
 from caption_core.modeling import matmul
-from caption_core.modeling.model import shift_right, weights_of, with_weights
+from caption_core.modeling.model import weights_of, with_weights
 from caption_core.modeling.word_vectors import WordPrior
 from input_pipeline.text.vocabulary import PAD
 from sfa_jax import SFA as SFAModel
-from tcic_jax import layout
 from tcic_jax.graph_mask import graph_mask
 from tcic_jax.layers import masked_softmax
 from tcic_jax.objective import TCICObjective
@@ -65,26 +62,8 @@ def test_many_nodes_taken_a_few_images_at_a_time_give_the_same_gradient(monkeypa
         return jax.jit(jax.value_and_grad(loss))(weights_of(model))
 
     whole = loss_and_gradient()
-    monkeypatch.setattr("tcic_jax.layout._MANY_NODES", 0)
+    monkeypatch.setattr("tcic_jax.extended._MANY_NODES", 0)
     assert relative_error(loss_and_gradient(), whole) < 1e-5
-
-
-def test_the_accelerators_ways_give_the_cpus_gradient_and_captions(monkeypatch):
-    model, batch = tiny_model("tcic", dropout=0.2, encoder_layers=1), random_batch()
-
-    def results(weights):
-        def loss(weights):
-            objective = TCICObjective(0.1, 0.0, 0.0)
-            return objective(with_weights(model, weights), batch, jax.random.key(0)).loss
-
-        found = beam_search(with_weights(model, weights), batch, max_words=5, beam_size=2)
-        return jax.value_and_grad(loss)(weights), found.log_probabilities
-
-    assert type(layout.layout()) is layout.Plain
-    plain = jax.jit(results)(weights_of(model))
-    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    assert type(layout.layout()) is layout.PositionsFirst
-    assert relative_error(jax.jit(lambda w: results(w))(weights_of(model)), plain) < 1e-5
 
 
 @pytest.mark.parametrize(("photos", "columns"), [(None, 4), (3, 4 + 3), (7, 4 + 6)])
@@ -184,62 +163,6 @@ def test_the_chunked_loss_equals_the_plain_one(real_share):
         assert relative_error(found[1], expected[1]) < 1e-5
     else:
         assert not any(leaf.any() for leaf in jax.tree.leaves(found[1]))
-
-
-@jax.jit
-def _on_real_rows(x, kernel, y, real):
-    return (
-        matmul.map_masked_rows(lambda rows: rows @ kernel, x, real),
-        matmul.sum_outer_products(x, y, real),
-    )
-
-
-@given(real=st.lists(st.booleans(), min_size=21, max_size=21))
-@example(real=[False] * 21)
-@example(real=[True] * 21)
-def test_skipping_rows_leaves_the_real_ones_as_they_are(real):
-    random, real = np.random.default_rng(0), np.reshape(real, (3, 7))
-    x, kernel = random.normal(size=(3, 7, 4)), random.normal(size=(4, 5))
-    y = random.normal(size=(3, 7, 5)) * real[..., None]
-    mapped, summed = _on_real_rows(x, kernel, y, real)
-    np.testing.assert_allclose(mapped[real], (x @ kernel)[real], atol=1e-5)
-    np.testing.assert_allclose(summed, np.einsum("bci,bco->io", x, y), atol=1e-5)
-    assert np.count_nonzero(mapped.any(axis=-1)) <= real.sum() + 3
-
-
-@pytest.mark.parametrize("recorded", [False, True])
-def test_sfas_fast_unroll_equals_its_plain_loop(recorded, monkeypatch):
-    model, batch = tiny_model("sfa", mean_feature=True), random_batch(6)
-    is_token = batch.captions[..., None] != PAD
-    directions = np.random.default_rng(0).normal(size=(2, *batch.captions.shape, 8))
-
-    def plain(model, memory):
-        def read_word(layers, previous):
-            _, layers = model.step(memory, layers, previous, None)
-            return layers, ([layer.hidden for layer in layers], model.record(layers))
-
-        previous = jnp.moveaxis(shift_right(batch.captions), 2, 0)
-        _, (states, gates) = jax.lax.scan(read_word, model.start(memory, 2, None), previous)
-        return jnp.moveaxis(jnp.stack(states), 1, 3), gates
-
-    def fast(model, memory, gates):
-        memory = model.with_records(memory, gates) if recorded else memory
-        return jnp.stack(model.both_states(memory, batch.captions, skip_padding=True)), None
-
-    def gradients_and_states(unroll, *arguments):
-        def total(model):
-            states, gates = unroll(model, model.encode(batch), *arguments)
-            return (states * is_token * directions).sum(), (states * is_token, gates)
-
-        return jax.jit(jax.grad(total, has_aux=True))(model)
-
-    expected_gradients, (expected, gates) = gradients_and_states(plain)
-    monkeypatch.setattr(matmul, "_UNCACHED_KERNEL", 1)  # as if the model were wide
-    monkeypatch.setattr(matmul, "_KERNEL_WORTH_A_BRANCH", 1)
-    gradients, (states, _) = gradients_and_states(fast, gates)
-    np.testing.assert_allclose(states, expected, atol=1e-5)
-    for name, gradient in weights_of(expected_gradients).items():
-        np.testing.assert_allclose(weights_of(gradients)[name], gradient, atol=1e-4, err_msg=name)
 
 
 def test_a_subclass_replaces_the_attention_that_it_is_given_for():

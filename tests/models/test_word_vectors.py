@@ -18,6 +18,7 @@ from caption_core.training import first_weights
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.encoders import loading
 from input_pipeline.photos.extractor import NAME
+from sfa_jax.extended import ExtendedSFA
 from tests.support import FEATURES, tiny_config, write_dataset
 
 SPECIAL = 4
@@ -59,7 +60,7 @@ def test_only_the_commonest_words_are_embedded_and_each_keeps_its_row(tmp_path, 
     monkeypatch.setattr(loading, "load_encoder", lambda folder: encoder)
     monkeypatch.setattr(first_weights, "_WORDS_TO_EMBED", 3)  # so the five images set the number
     monkeypatch.setattr(first_weights, "WordVectors", lambda vectors, *_: found.append(vectors))
-    monkeypatch.setattr(sfa_jax.SFA, "start_from_words", lambda *_: None)
+    monkeypatch.setattr(ExtendedSFA, "start_from_words", lambda *_: None)
     config = tiny_config("sfa", dataset, word_vectors=True)
     first_weights.first_weights(config, sfa_jax.FAMILY, dataset)
 

@@ -1,0 +1,71 @@
+"""The SFA that the recipes build: the paper's model, with our additions around it."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from caption_core.config import settings
+from caption_core.modeling.additions import Additions
+from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from caption_core.modeling.model import Memory
+from input_pipeline import Batch, Schema
+from sfa_jax import fast_unroll
+from sfa_jax.config import ExtendedConfig, model_config
+from sfa_jax.model import SFA, Encoding, Layers, make_linear
+
+
+class ExtendedEncoding(Encoding):
+    gist: Float[Array, "B P"] | None
+    recorded_gates: Sequence[Array | None] = (None, None)  # each LSTM's, for captions just sampled
+
+
+class ExtendedSFA(Additions, SFA):
+    """SFA with the settings of `ExtendedConfig`. With all of them off, its results are SFA's."""
+
+    config: ExtendedConfig
+    _unrolls_fast = False
+
+    def __init__(self, config: ExtendedConfig, *, rngs: nnx.Rngs) -> None:
+        settings.check_values(config, {"region_length": settings.NOT_NEGATIVE}, "model.")
+        super().__init__(config, rngs=rngs)
+        self._add_weights(config, make_linear(config, rngs), rngs)
+
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
+        features = jnp.asarray(self._standardised(batch), self.config.dtype)
+        if length := self.config.region_length:  # a standardised feature's is √F
+            features *= min(1.0, length / self.config.feature_size**0.5)
+        memory = super().encode(batch._replace(features=features), dropout)
+        return ExtendedEncoding(**vars(memory), gist=self._gist(batch))
+
+    def _mean(self, values: Array, mask: Array) -> Array:
+        counted = slice(1 if self.config.first_as_mean else None)
+        return super()._mean(values[:, counted], mask[:, counted])
+
+    def both_states(
+        self, memory: Encoding, captions: Array, dropout: Dropout = NO_DROPOUT
+    ) -> list[Array]:
+        return [self._with_prior(memory, h) for h in super().both_states(memory, captions, dropout)]
+
+    def faster(self) -> Self:
+        model = super().faster()
+        model._unrolls_fast = True
+        return model
+
+    def _unroll(self, memory: Memory, captions: Array, dropout: Dropout) -> list[Array]:
+        if self._unrolls_fast:
+            return fast_unroll.unroll(self, memory, captions, dropout, memory.recorded_gates)
+        return super()._unroll(memory, captions, dropout)
+
+    def record(self, carry: Layers) -> list[Array]:
+        return [layer.gates for layer in carry]
+
+    def with_records(self, memory: Encoding, records: Sequence[Array]) -> Encoding:
+        return memory.replace(recorded_gates=records)
+
+
+def build_model(config: ConfigDict, schema: Schema, rngs: nnx.Rngs) -> SFA:
+    return ExtendedSFA(model_config(config, schema), rngs=rngs)

@@ -1,0 +1,95 @@
+"""The TCIC that the recipes build: the paper's model, with our additions around it."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from caption_core.modeling.additions import Additions
+from caption_core.modeling.dropout import NO_DROPOUT, Dropout
+from caption_core.modeling.word_vectors import WordVectors
+from input_pipeline import Batch, Schema
+from tcic_jax.config import ExtendedConfig, model_config
+from tcic_jax.layers import MakeAttention, linear
+from tcic_jax.model import TCIC, EncoderInput, Encoding
+
+_MANY_NODES, _FEW_IMAGES = 320, 4
+
+
+class ExtendedEncoding(Encoding):
+    gist: Float[Array, "B P"] | None = None  # a caption's encoding has none
+
+
+class ExtendedTCIC(Additions, TCIC):
+    """TCIC with the settings of `ExtendedConfig`. With all of them off, its results are TCIC's."""
+
+    def __init__(
+        self, config: ExtendedConfig, *, rngs: nnx.Rngs, **attention: MakeAttention
+    ) -> None:
+        super().__init__(config, rngs=rngs, **attention)
+        self._add_weights(config, functools.partial(linear, config=config, rngs=rngs), rngs)
+        if config.balance_themes and config.themes:
+            for block in (layer.cross_attention for layer in self.decoder):
+                object.__setattr__(block, "__class__", _balanced(block.__class__))
+
+    def start_from_words(self, words: WordVectors) -> None:
+        """Objects start near their words, and the decoder's attention passes them on unchanged."""
+        super().start_from_words(words)
+        words.start_projection(self.objects)
+        attention = self.decoder[-1].cross_attention
+        for layer in (attention.value, attention.output):
+            layer.kernel[...] = jnp.eye(self.config.width)
+
+    def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
+        return super().encode(batch, dropout).replace(gist=self._gist(batch))
+
+    def states(self, memory: Encoding, captions: Array, dropout: Dropout = NO_DROPOUT) -> Array:
+        return self._with_prior(memory, super().states(memory, captions, dropout))
+
+    def _object_nodes(self, batch: Batch) -> Array:
+        return super()._object_nodes(batch._replace(features=self._standardised(batch)))
+
+    def _encoding(self, nodes: Array, node_mask: Array) -> Encoding:
+        return ExtendedEncoding(**vars(super()._encoding(nodes, node_mask)))
+
+    def _run_encoder(
+        self, inputs: EncoderInput, dropout: Dropout, outputs: int | None = None
+    ) -> Array:
+        """Attention weights grow as M², so large images go a few at a time, and store none."""
+        run = super()._run_encoder
+        if inputs.nodes.shape[1] <= _MANY_NODES:
+            return run(inputs, dropout, outputs)
+
+        @jax.checkpoint
+        def of_image(image: Array) -> Array:
+            alone = jax.tree.map(lambda x: x[image][None], inputs)
+            return run(alone, dropout.for_turn(image), outputs)[0]
+
+        return jax.lax.map(of_image, jnp.arange(len(inputs.nodes)), batch_size=_FEW_IMAGES)
+
+
+@functools.cache
+def _balanced(block: Any) -> type:
+    """Any class of attention, but all the themes together start with the weight of one object."""
+
+    class Balanced(block):
+        def scores(self, queries: Array, keys: Array) -> Array:
+            is_theme = jnp.arange(keys.shape[-2]) < self.config.themes
+            return super().scores(queries, keys) - math.log(self.config.themes) * is_theme
+
+    return Balanced
+
+
+def build_model(
+    config: ConfigDict, schema: Schema, rngs: nnx.Rngs, **attention: MakeAttention
+) -> TCIC:
+    """A new TCIC with a run's `config.model`, sized for a dataset's `schema`.
+
+    `attention` takes `TCIC`'s `encoder_attention`, `decoder_attention` and `cross_attention`.
+    """
+    return ExtendedTCIC(model_config(config, schema), rngs=rngs, **attention)
