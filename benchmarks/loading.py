@@ -67,7 +67,7 @@ def main() -> None:
         local = write_dataset(Path(scratch, "even"), args.images, FEATURE_SIZE).path
         print(f"\n| Loader | Cache | Images a second | For each core | Cores for {args.demand:,} |")
         print("|---|---|--:|--:|--:|")
-        for loader in LOADERS:
+        for loader in ("numpy", "tf.data"):
             for cache in ("cold", "warm"):  # the one leaves the cache full for the other
                 timings = []
                 for _ in range(args.repeats):

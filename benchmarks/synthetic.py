@@ -4,7 +4,6 @@ import numpy as np
 
 from input_pipeline import Batch, Example, Schema, Vocabulary
 from input_pipeline.data.batch import CONCEPTS_KEPT, Shape, collate
-from input_pipeline.data.order import fill_references
 from input_pipeline.data.schema import INPUTS
 from input_pipeline.text.vocabulary import END, SPECIAL_WORDS
 
@@ -60,3 +59,9 @@ def coco_batch(images: int, regions: int, relations: int, max_words: int) -> Bat
     fill_references(batch.references, captions)
     fill_references(batch.captions, [[np.r_[words, END] for words in each] for each in captions])
     return batch
+
+
+def fill_references(references: np.ndarray, captions: list[list[np.ndarray]]) -> None:
+    for row, of_image in enumerate(captions):
+        for slot, words in enumerate(of_image):
+            references[row, slot, : len(words)] = words

@@ -7,6 +7,7 @@ import sfa_jax
 
 def get_config() -> ConfigDict:
     config = sfa_jax.get_config()
+    config.data.loader = "auto"
     config.data.update(max_words=16, buckets=1)
     config.model.update(hidden_size=256, embedding_size=128, attention_size=96, concepts=10)
     config.model.update(mean_feature=True, scene_temperature=2.0, dropout=0.3)

@@ -7,6 +7,7 @@ import sfa_jax
 
 def get_config() -> ConfigDict:
     config = sfa_jax.get_config("sfa_flickr8k")
+    config.data.loader = "numpy"  # TensorFlow's import would cost more than it saves
     config.update(word_vectors=True, matmul_precision="bfloat16")
     config.data.update(max_words=None, regions_per_image=28)
     config.model.update(standardise_features=True, first_as_mean=True, scene_temperature=8.0)

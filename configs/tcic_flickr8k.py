@@ -7,6 +7,7 @@ import tcic_jax
 
 def get_config() -> ConfigDict:
     config = tcic_jax.get_config()
+    config.data.loader = "auto"
     config.data.update(max_words=16, buckets=1)
     config.model.update(
         width=192, feed_forward=384, heads=6, encoder_layers=1, themes=4, dropout=0.2

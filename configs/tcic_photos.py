@@ -7,6 +7,7 @@ import tcic_jax
 
 def get_config() -> ConfigDict:
     config = tcic_jax.get_config("tcic_flickr8k")
+    config.data.loader = "numpy"  # TensorFlow's import would cost more than it saves
     config.update(word_vectors=True, matmul_precision="bfloat16")
     config.data.update(max_words=None, regions_per_image=28)
     config.model.standardise_features = True

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from input_pipeline.data import store
+from input_pipeline.data import records, store
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.data.remote import locate, reaching
 from input_pipeline.data.schema import ASSETS_FOLDER
@@ -40,11 +40,12 @@ def _copy(dataset: Dataset, destination: Location) -> None:
     """From the open dataset, so that the copy is in today's format, and of checked features."""
     spans = dataset.arrays["region_spans"]
     identities = {name: getattr(dataset, name) for name in ("digests", "sketches", "twins")}
-    arrays = dataset.arrays | identities | {"feature_starts": spans[:, 0]}
-    examples = dataset.read(spans[:, 0].argsort())
+    order, spare = spans[:, 0].argsort(), records.spare_rows(dataset.schema.feature_size)
+    starts = spans[:, 0] + spare * (2 * order.argsort() + 1)
+    arrays, examples = dataset.arrays | identities | {"feature_starts": starts}, dataset.read(order)
     with (destination / store.FEATURES).open("wb") as file:
         for example in tqdm(examples, "upload", len(dataset), unit="image", disable=None):
-            file.write(example.features.tobytes())
+            file.write(records.framed(example.features))
 
     others = [*dataset.path.glob("[!.]*.json"), *dataset.path.glob(f"{ASSETS_FOLDER}/[!.]*")]
     files = {file.relative_to(dataset.path).as_posix(): store.content_of(file) for file in others}
@@ -55,7 +56,7 @@ def _copy(dataset: Dataset, destination: Location) -> None:
         (destination / name).write_bytes(content.tobytes())
     layouts = {name: {"dtype": a.dtype.str, "shape": a.shape} for name, a in arrays.items()}
     checksums = {name: zlib.crc32(content.tobytes()) for name, content in files.items()}
-    facts = {"fingerprint": dataset.fingerprint, "synthetic": dataset.synthetic}
+    facts = {"fingerprint": dataset.fingerprint, "synthetic": dataset.synthetic, "framed": True}
     store.write_manifest(destination, facts | {"arrays": layouts, "checksums": checksums})
 
 

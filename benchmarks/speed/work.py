@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.synthetic import CAPTIONS, coco_batch, coco_captions
+from benchmarks.synthetic import CAPTIONS, coco_batch, coco_captions, fill_references
 from input_pipeline import Batch
-from input_pipeline.data.order import fill_references
 from input_pipeline.text.vocabulary import END
 
 REGIONS, RELATIONS, MAX_WORDS, SAMPLES, BEAM_SIZE = 36, 36, 16, 5, 3

@@ -61,7 +61,7 @@ def check_resume(
         also = "" if same_words else ", with another vocabulary"
         refused.append(f"{dataset.path} is another dataset{also}")
     sources = dataset.schema.sources  # the fingerprint leaves out what was attached
-    for name in stage.plan.inputs:
+    for name in stage.plan.fields:
         if name in dataset.schema.extras and sources[name] != stored.schema.sources.get(name):
             refused.append(f"{dataset.path} has other values as {name}")
     for key in now:

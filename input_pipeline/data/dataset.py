@@ -5,15 +5,15 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from input_pipeline.data import extras, store
 from input_pipeline.data.assets import Assets
-from input_pipeline.data.batch import Batch, Example, local_rows
-from input_pipeline.data.loaders import LOADERS, as_tf_dataset
+from input_pipeline.data.batch import Example, local_rows
+from input_pipeline.data.loaders import LOADERS, Batches, as_tf_dataset
 from input_pipeline.data.order import BatchPlan
 from input_pipeline.data.remote import locate
 from input_pipeline.data.twins import find_twins
@@ -55,7 +55,7 @@ class Dataset:
         self.splits = np.asarray(images["splits"])
         self.sizes: list[list[int] | None] = images["sizes"]
         width = self.schema.feature_size
-        self._features = open_features(self.path, self.arrays, width, self.file_names)
+        self.features = open_features(self.path, self.arrays, width, self.file_names)
         self._respelled: dict[Vocabulary, Dataset] = {}
 
     def _json(self, name: str) -> Any:
@@ -77,9 +77,10 @@ class Dataset:
 
     def read(self, indices: Sequence[int] | np.ndarray) -> Iterator[Example]:
         """These images, in order. From a bucket, many are fetched at once."""
-        return map(self._example, indices, self._features.read(indices))
+        return map(self.example, indices, self.features.read(indices))
 
-    def _example(self, index: int, features: np.ndarray) -> Example:
+    def example(self, index: int, features: np.ndarray) -> Example:
+        """The image's other arrays, with these features."""
         arrays = self.arrays
         regions = slice(*arrays["region_spans"][index].tolist())
         places: dict[str, slice | int] = {
@@ -107,7 +108,7 @@ class Dataset:
 
     def verify(self) -> str:
         """Check all features now. Returns the verdict, or refuses a damaged dataset."""
-        for _ in self._features.read(self.arrays["feature_starts"].argsort()):
+        for _ in self.features.read(self.arrays["feature_starts"].argsort()):
             pass
         if not self._has_checksums:
             return f"Not verified: {self.path} has no checksums. To add them, prepare it again."
@@ -116,17 +117,17 @@ class Dataset:
     @property
     def digests(self) -> np.ndarray:
         """A 64-bit digest of each image's features."""
-        return self._features.identities["digests"]
+        return self.features.identities["digests"]
 
     @property
     def sketches(self) -> np.ndarray:
         """A short vector for each image, by which `find` knows it in another dataset."""
-        return self._features.identities["sketches"]
+        return self.features.identities["sketches"]
 
     @property
     def twins(self) -> np.ndarray:
         """For each image, the first that is a near copy, or has its captions. Most often itself."""
-        return self._features.identities["twins"]
+        return self.features.identities["twins"]
 
     def twins_across(self, split: str, other: str = "train") -> list[tuple[int, int]]:
         """The images of `split` that are in `other` under another name, each with that twin."""
@@ -194,29 +195,15 @@ class Dataset:
         spans = self.arrays[f"{what}_spans"]
         return spans[:, 1] - spans[:, 0]
 
-    def batches(
-        self,
-        split: str = "train",
-        *,
-        batch_size: int,
-        stage: str = "xe",
-        seed: int = 0,
-        start_step: int = 0,
-        stop_step: int | None = None,
-        captions_per_image: int = 5,
-        max_words: int = 24,
-        inputs: Collection[str] | None = None,
-        buckets: int = 8,
-        multiple: int = 1,
-        host: int = 0,
-        hosts: int = 1,
-        loader: str = "numpy",
-    ) -> Generator[Batch, None, None]:
+    def batches(self, split: str = "train", *, loader: str = "numpy", **options: Any) -> Batches:
         """Shuffled batches of captioned images, epoch after epoch, each a function of its step.
 
         Args:
           split: The images to draw on.
-          batch_size: Images in a global batch.
+          loader: "numpy" or "tf.data", which give the same batches. "auto" prefers tf.data.
+
+        Options:
+          batch_size: Images in a global batch. It has no default.
           stage: "xe" batches carry `captions`, and "rl" batches `references`.
           seed: With the stage, it fixes the order.
           start_step: The first batch to give.
@@ -228,44 +215,37 @@ class Dataset:
           multiple: Masked rows fill the global batch up to a multiple of this.
           host: Which slice of each global batch to give.
           hosts: How many slices there are.
-          loader: "numpy", or "tf.data", which passes the same batches through TensorFlow.
         """
         if loader not in LOADERS:
             raise UserError(f"There is no loader {loader!r}. Choose from: {', '.join(LOADERS)}.")
-        fields = tuple(self.schema.sources if inputs is None else inputs)
-        plan = BatchPlan(
-            self, split, batch_size, stage, seed, captions_per_image, max_words, fields, buckets
-        )
-        steps = range(start_step, 2**62 if stop_step is None else stop_step)
-        rows = local_rows(batch_size, multiple, host, hosts)
-        return LOADERS[loader](plan, steps, rows)
+        return LOADERS[loader](*self._plan(split, None, **options))
 
-    def as_tf_dataset(
+    def as_tf_dataset(self, split: str = "train", *, epochs: int = 1, **options: Any) -> Any:
+        """What `batches` gives for these `options`, as a `tf.data.Dataset` of `Batch`es.
+
+        It ends at `stop_step`, or if that is None, at the end of epoch number `epochs`. Each epoch
+        has an order of its own, which `repeat` would not give.
+        """
+        return as_tf_dataset(*self._plan(split, epochs, **options))
+
+    def _plan(
         self,
-        split: str = "train",
+        split: str,
+        epochs: int | None,
         *,
-        batch_size: int,
-        epochs: int = 1,
-        stage: str = "xe",
-        seed: int = 0,
         start_step: int = 0,
         stop_step: int | None = None,
-        captions_per_image: int = 5,
-        max_words: int = 24,
-        inputs: Collection[str] | None = None,
-        buckets: int = 8,
         multiple: int = 1,
         host: int = 0,
         hosts: int = 1,
-    ) -> Any:
-        """What `batches` gives, as a `tf.data.Dataset` of `Batch`es.
-
-        It ends at `stop_step`, or if that is None, at the end of epoch number `epochs`. Each epoch
-        has an order of its own, which `repeat` would not give. See `batches` for the rest.
-        """
-        fields = tuple(self.schema.sources if inputs is None else inputs)
-        plan = BatchPlan(
-            self, split, batch_size, stage, seed, captions_per_image, max_words, fields, buckets
+        **settings: Any,
+    ) -> tuple[BatchPlan, range, range]:
+        """What a loader takes: the plan, its steps, and this host's rows."""
+        plan = BatchPlan(self, split, **settings)
+        if stop_step is None:
+            stop_step = 2**62 if epochs is None else epochs * plan.steps_per_epoch
+        return (
+            plan,
+            range(start_step, stop_step),
+            local_rows(plan.batch_size, multiple, host, hosts),
         )
-        steps = range(start_step, epochs * plan.steps_per_epoch if stop_step is None else stop_step)
-        return as_tf_dataset(plan, steps, local_rows(batch_size, multiple, host, hosts))

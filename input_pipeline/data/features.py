@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from input_pipeline.data import store
+from input_pipeline.data.records import HEAD, Records
 from input_pipeline.data.remote import reaching
 from input_pipeline.json_files import Location
 
@@ -22,17 +23,26 @@ def digest(features: np.ndarray) -> int:
 class Features:
     """Each image's float16 rows lie in features.bin, from its `feature_starts`.
 
-    The file may hold other rows too, and may grow. `names` are the images', for messages.
+    The file may hold other rows too, and may grow. `names` are the images', for messages. In a file
+    that `is_framed`, as `upload` writes it, each image's rows are a TFRecord as well.
     """
 
     def __init__(
-        self, folder: Location, arrays: Mapping[str, np.ndarray], width: int, names: Sequence[str]
+        self,
+        folder: Location,
+        arrays: Mapping[str, np.ndarray],
+        width: int,
+        names: Sequence[str],
+        is_framed: bool = False,
     ) -> None:
-        self._folder, self._arrays, self._width, self._names = folder, arrays, width, names
+        self._folder, self._arrays, self.width, self._names = folder, arrays, width, names
+        self.first_rows = arrays["feature_starts"]
         self._sizes = np.diff(arrays["region_spans"])[:, 0] * 2 * width
-        self._starts = arrays["feature_starts"] * 2 * width
+        self._starts = self.first_rows * 2 * width
+        self.row_count = int((self._starts + self._sizes).max()) // (2 * width)
         self._is_sound = np.zeros(len(names), bool)
-        self._mapped = self._map()
+        self._mapped, self._is_framed = self._map(), is_framed
+        self.mapped_file = "" if self._mapped is None else str(folder / store.FEATURES)
 
     def _map(self) -> np.ndarray | None:
         if not isinstance(self._folder, Path):
@@ -46,6 +56,16 @@ class Features:
     def identities(self) -> Mapping[str, np.ndarray]:
         """Each image's "digests", "sketches" and "twins"."""
         return {name: self._arrays[name] for name in ("digests", "sketches", "twins")}
+
+    @functools.cached_property
+    def records(self) -> Records | None:
+        files = [str(self._folder / store.FEATURES)] * len(self._names)
+        return Records(files, self._starts - HEAD) if self._is_framed else None
+
+    def check(self, images: np.ndarray) -> None:
+        """Refuse any damage in those that have not been found sound already."""
+        for _ in self.read(images[~self._is_sound[images]]):
+            pass
 
     def read(self, images: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
         """The [regions, width] features of these images, in order."""
@@ -64,7 +84,7 @@ class Features:
         return digest(content) == int(self.identities["digests"][image])
 
     def _decoded(self, content: np.ndarray) -> np.ndarray:
-        return content.view("<f2").reshape(-1, self._width)
+        return content.view("<f2").reshape(-1, self.width)
 
     def _fetch(self, images: Sequence[int] | np.ndarray) -> Iterator[np.ndarray]:
         """Each image's bytes. From a bucket, that is one request an image, many at once."""

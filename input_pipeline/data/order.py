@@ -4,15 +4,18 @@ A batch depends on the seed, the stage and the step alone. Every host derives th
 a step number is all the data state that a checkpoint needs.
 """
 
+import collections
 import dataclasses
 import functools
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Callable, Collection, Generator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from input_pipeline.data.batch import Batch, Example, Shape, collate
 from input_pipeline.data.buckets import make_buckets
+from input_pipeline.data.features import Features
 from input_pipeline.data.schema import Schema
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location
@@ -20,6 +23,9 @@ from input_pipeline.text.vocabulary import END, PAD, UNKNOWN
 
 STAGES = ("xe", "rl")
 _EPOCH_STREAM, _CAPTION_STREAM, _REGION_STREAM = range(3)
+_WORKERS = 2
+_STEPS_AHEAD = 4
+T = TypeVar("T")
 
 
 class Images(Protocol):
@@ -27,10 +33,11 @@ class Images(Protocol):
 
     path: Location
     schema: Schema
+    features: Features
 
     def indices(self, split: str) -> np.ndarray: ...
     def counts(self, what: str) -> np.ndarray: ...
-    def read(self, indices: list[int]) -> Iterator[Example]: ...
+    def example(self, index: int, features: np.ndarray) -> Example: ...
     def padded_tokens(self, images: list[int], chosen: np.ndarray, width: int) -> np.ndarray: ...
 
 
@@ -45,6 +52,14 @@ def captioned_images(dataset: Images, split: str) -> np.ndarray:
     return indices
 
 
+class Outline(NamedTuple):
+    """A batch whose features are still to be read, and have a width of 0."""
+
+    batch: Batch
+    images: np.ndarray  # [B] indices in the dataset, and -1 where a row only fills the batch up
+    regions: np.ndarray  # [B, N] which of its image's regions each place shows
+
+
 @dataclasses.dataclass
 class BatchPlan:
     """The batches of one stage. `Dataset.batches` describes the settings."""
@@ -52,31 +67,33 @@ class BatchPlan:
     dataset: Images
     split: str
     batch_size: int
-    stage: str
-    seed: int
-    captions_per_image: int
-    max_words: int
-    inputs: tuple[str, ...]
-    buckets: int
+    stage: str = "xe"
+    seed: int = 0
+    captions_per_image: int = 5
+    max_words: int = 24
+    inputs: Collection[str] | None = None
+    buckets: int = 8
     regions_per_image: int = 0  # an image with more shows a random few at each step; 0 shows all
 
     def __post_init__(self) -> None:
         if self.stage not in STAGES:
             raise UserError(f"There is no stage {self.stage!r}. Choose from: {', '.join(STAGES)}.")
-        self.dataset.schema.require(dict.fromkeys(self.inputs, ""), self.dataset.path)
+        schema = self.dataset.schema
+        self.fields = tuple(schema.sources if self.inputs is None else self.inputs)
+        schema.require(dict.fromkeys(self.fields, ""), self.dataset.path)
+        self._featureless = dataclasses.replace(schema, feature_size=0)
         images = captioned_images(self.dataset, self.split)
         regions = self.dataset.counts("region")
         if self.regions_per_image:
             regions = np.minimum(regions, self.regions_per_image)
-        relations = self.dataset.counts("relation") if "relations" in self.inputs else 0 * regions
+        relations = self.dataset.counts("relation") if "relations" in self.fields else 0 * regions
         sizes = np.stack([regions[images], relations[images]], axis=1)
         text = self._text_shape(images)
-        self._caption_counts = self.dataset.counts("caption")
+        self._caption_counts, self._region_counts = map(self.dataset.counts, ("caption", "region"))
         self._buckets = []
         for rows in make_buckets(sizes, self.batch_size, self.buckets):
             most_regions, most_relations = sizes[rows].max(axis=0).tolist()
             self._buckets.append((images[rows], Shape(most_regions, most_relations, *text)))
-        self.shapes = sorted({shape for _, shape in self._buckets})
         self.steps_per_epoch = -(-len(images) // self.batch_size)
         # Loaders work ahead, so two epochs can be in use at once.
         self._epoch = functools.lru_cache(maxsize=2)(self._plan_epoch)
@@ -120,25 +137,44 @@ class BatchPlan:
             chosen[:, : order.shape[1]] = order
         return mine, chosen, shape
 
-    def blank(self, shape: Shape, rows: range) -> Batch:
-        """A batch of no images."""
-        return collate([], rows, shape, self.dataset.schema, self.inputs)
+    def step_of_each_shape(self) -> list[int]:
+        return list({shape: step for step, (_, shape) in enumerate(self._epoch(0))}.values())
+
+    def of_rows(self, step: int, rows: range) -> np.ndarray:
+        """The images in these rows of a step's global batch, as `Outline.images` has them."""
+        images = self.images(step)[0][rows.start : rows.stop]
+        return np.append(images, np.full(len(rows) - len(images), -1))
 
     def batch(self, step: int, rows: range | None = None) -> Batch:
         """These `rows` of a step's global batch; by default, all."""
-        rows = rows or range(self.batch_size)
+        return self._assemble(step, rows or range(self.batch_size), with_features=True).batch
+
+    def outline(self, step: int, rows: range) -> Outline:
+        return self._assemble(step, rows, with_features=False)
+
+    def _assemble(self, step: int, rows: range, with_features: bool) -> Outline:
         mine, chosen, shape = self._choose(step, rows)
-        examples = list(self.dataset.read(mine))
-        if most := self.regions_per_image:
-            randoms = (self._random(_REGION_STREAM, step, image) for image in mine)
-            examples = [_thinned(e, most, r) for e, r in zip(examples, randoms, strict=True)]
-        batch = collate(examples, rows, shape, self.dataset.schema, self.inputs)
+        if with_features:
+            schema, features = self.dataset.schema, self.dataset.features.read(mine)
+        else:
+            schema, features = (
+                self._featureless,
+                (np.empty((n, 0)) for n in self._region_counts[mine]),
+            )
+        examples = list(map(self.dataset.example, mine, features))
+        regions = np.tile(np.arange(shape.regions), (len(rows), 1))
+        for row, example in enumerate(examples):
+            if 0 < self.regions_per_image < len(example.features):
+                random = self._random(_REGION_STREAM, step, mine[row])
+                regions[row] = _some_regions(example, self.regions_per_image, random)
+                examples[row] = _with_regions(example, regions[row], schema)
+        batch = collate(examples, rows, shape, schema, self.fields)
         if self.stage == "rl":
             longest = shape.references[1]
             batch.references[: len(mine)] = self.dataset.padded_tokens(mine, chosen, longest)
         else:
             batch.captions[: len(mine)] = self._targets(mine, chosen, shape)
-        return batch
+        return Outline(batch, self.of_rows(step, rows), regions)
 
     def _targets(self, images: list[int], chosen: np.ndarray, shape: Shape) -> np.ndarray:
         targets = self.dataset.padded_tokens(images, chosen, shape.captions[1])
@@ -149,29 +185,40 @@ class BatchPlan:
         return np.where(targets < self.dataset.schema.vocabulary.size, targets, UNKNOWN)
 
 
-def _thinned(example: Example, count: int, random: np.random.Generator) -> Example:
-    """With `count` regions at most: the first, then those that are in a relation, then others."""
-    if len(example.features) <= count:
-        return example
-    ranks, relations = random.random(len(example.features)), example.relations
-    if relations is not None:
-        ranks[relations[:, ::2]] -= 1
+def made_ahead(
+    make: Callable[[int, range], T], steps: range, rows: range
+) -> Generator[T, None, None]:
+    """`make(step, rows)` for each step, in order. Threads work on the next few."""
+    pool = ThreadPoolExecutor(_WORKERS)
+    ahead: collections.deque[Future[T]] = collections.deque()
+    try:
+        for step in steps:
+            ahead.append(pool.submit(make, step, rows))
+            if len(ahead) > _STEPS_AHEAD:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:  # which may run as Python exits, when threads can no longer be waited for
+        pool.shutdown(wait=False)
+
+
+def _some_regions(example: Example, count: int, random: np.random.Generator) -> np.ndarray:
+    """The first, then those that are in a relation, then others."""
+    ranks = random.random(len(example.features))
+    if example.relations is not None:
+        ranks[example.relations[:, ::2]] -= 1
     ranks[0] = -2
-    kept = np.sort(ranks.argsort()[:count])
-    if relations is not None:
+    return np.sort(ranks.argsort()[:count])
+
+
+def _with_regions(example: Example, kept: np.ndarray, schema: Schema) -> Example:
+    if (relations := example.relations) is not None:
         relations = relations[np.isin(relations[:, ::2], kept).all(axis=1)]
         relations[:, ::2] = np.searchsorted(kept, relations[:, ::2])
     fields = {name: getattr(example, name) for name in ("features", "boxes", "labels")}
     rows = {name: values[kept] for name, values in fields.items() if values is not None}
-    assert example.schema
     extras = {
-        name: values[kept] if example.schema.extras[name].per_region else values
+        name: values[kept] if schema.extras[name].per_region else values
         for name, values in example.extras.items()
     }
     return dataclasses.replace(example, **rows, relations=relations, extras=extras)
-
-
-def fill_references(references: np.ndarray, captions: list[list[np.ndarray]]) -> None:
-    for row, of_image in enumerate(captions):
-        for slot, words in enumerate(of_image):
-            references[row, slot, : len(words)] = words

@@ -13,15 +13,14 @@ import numpy as np
 
 from input_pipeline.data import store, twins
 from input_pipeline.data.features import Features, digest
+from input_pipeline.data.records import HEAD, TAIL, Records, checksum
 from input_pipeline.json_files import Location
-
-_HEAD, _TAIL = 12, 4  # of a TFRecord: its length with a checksum, and its content's checksum
 
 
 def upgraded(manifest: dict[str, Any]) -> tuple[dict[str, Any], Callable[..., Features]]:
     """The manifest as it would be today, and what reads the dataset's features."""
     if manifest["version"] == store.VERSION:
-        return manifest, Features
+        return manifest, functools.partial(Features, is_framed=manifest.get("framed", False))
     arrays = {name: layout for name, layout in manifest["arrays"].items() if name != "features"}
     files = [*(f"{name}.bin" for name in arrays), "images.json", "captions.json"]
     checksums = dict.fromkeys(files) | manifest.get("checksums", {})
@@ -77,9 +76,13 @@ class _Records(_Older):
     def __init__(self, per_file: int, *rest: Any) -> None:
         super().__init__(*rest)
         self._per_file = per_file
-        self._sizes += _HEAD + _TAIL
+        self._sizes += HEAD + TAIL
         starts = self._sizes.cumsum() - self._sizes
         self._starts = starts - starts[np.arange(len(starts)) // per_file * per_file]
+
+    @functools.cached_property
+    def records(self) -> Records:
+        return Records([str(self._file_of(n)) for n in range(len(self._starts))], self._starts)
 
     def _map(self) -> None:
         return None
@@ -88,11 +91,7 @@ class _Records(_Older):
         return self._folder / f"features-{image // self._per_file:05}.tfrecord"
 
     def _matches(self, image: int, content: np.ndarray) -> bool:
-        import google_crc32c
-
-        crc = google_crc32c.value(content[_HEAD:-_TAIL].tobytes())
-        masked = ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
-        return masked == int.from_bytes(content[-_TAIL:].tobytes(), "little")
+        return checksum(content[HEAD:-TAIL].tobytes()) == content[-TAIL:].tobytes()
 
     def _decoded(self, content: np.ndarray) -> np.ndarray:
-        return super()._decoded(content[_HEAD:-_TAIL])
+        return super()._decoded(content[HEAD:-TAIL])

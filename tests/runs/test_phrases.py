@@ -208,7 +208,7 @@ def test_many_copies_or_a_few_shots_are_one_photo_and_a_class_is_many(shop, is_o
             )
     dataset = shop.prepare()
     if is_older:
-        dataset._features.identities["twins"] = find_twins(dataset.sketches)
+        dataset.features.identities["twins"] = find_twins(dataset.sketches)
     subjects = {(dataset.captions(n)[0], first) for n, first in enumerate(subjects_of(dataset))}
     counts = collections.Counter(caption.split()[1] for caption, _ in subjects)
     assert counts == {"copy": 1, "shot": 1, "class": 12, "other": 1}

@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from pycocoevalcap.cider.cider import Cider
 
 import vlm_jax
+from benchmarks.synthetic import fill_references
 from caption_core import Constraints, NgramTable
 from caption_core.decoding import beam, sampling
 from caption_core.decoding.stepper import Stepper, constrained
 from caption_core.modeling.model import ban_tokens
 from caption_core.training.rewards import make_reward
 from input_pipeline import Schema, UserError, Vocabulary
-from input_pipeline.data.order import fill_references
 from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import END, UNKNOWN
 from tests.support import random_batch
