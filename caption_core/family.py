@@ -17,6 +17,7 @@ from caption_core.introspection.study import Study
 from caption_core.modeling.losses import Objective
 from caption_core.modeling.model import CaptionModel, weights_of, with_weights
 from input_pipeline import Dataset, Schema, Vocabulary
+from input_pipeline.photos.examples import with_encoder_copy
 
 
 class Work(NamedTuple):
@@ -76,6 +77,10 @@ class Family:
         """With new weights from the config's seed, and with its frozen ones."""
         model = self._build(config, schema, nnx.Rngs(config.seed))
         return with_weights(model, {**weights_of(model), **jax.device_put(model.read_frozen())})
+
+    def with_copy(self, schema: Schema, copy: str | None) -> Schema:
+        """`schema`, but that a model which is read from its encoder finds that in `copy`."""
+        return with_encoder_copy(schema, copy) if self.encoder and copy else schema
 
     def spelled(self, dataset: Dataset) -> Dataset:
         """With its captions in the model's tokens."""

@@ -18,7 +18,6 @@ from caption_core.decoding.token_rules import TokenRules
 from caption_core.decoding.word_rules import WordRules
 from input_pipeline import UserError, Vocabulary
 from input_pipeline.errors import log
-from input_pipeline.text.subwords import Subwords
 from input_pipeline.text.vocabulary import PAD, UNKNOWN
 
 _COUNT = settings.Rule(lambda value: operator.index(value) >= 0, "a whole number, 0 or more")
@@ -90,7 +89,7 @@ class Constraints:
         """
         if not self.name:
             return None
-        if isinstance(vocabulary, Subwords):
+        if not vocabulary.whole_words:
             return self._for_subwords(vocabulary, max_words)
         if self.no_repeat_ngram_size is None and repeats is None:
             raise UserError("no_repeat_ngram_size is None, which needs `repeats`. Give a number.")
@@ -112,7 +111,7 @@ class Constraints:
             repeats=repeats if n is None else None,
         )
 
-    def _for_subwords(self, vocabulary: Subwords, max_words: int) -> TokenRules:
+    def _for_subwords(self, vocabulary: Vocabulary, max_words: int) -> TokenRules:
         """Only loops and the prefix, which is written as typed, are a matter of tokens."""
         split, forced = vocabulary.tokenizer.split, vocabulary.tokenize(self.prefix)
         named = [word for text in (self.prefix, *self.banned_words) for word in split(text)]

@@ -10,8 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.decoding.stepper import DecodingState
-from input_pipeline.text.subwords import Subwords
-from input_pipeline.text.vocabulary import PAD
+from input_pipeline.text.vocabulary import PAD, Vocabulary
 
 _SHORT_WORD = 3  # letters. A shorter token may only begin a word, as in "на на|бережной".
 _MARK = 6  # the letters that a mark is worth between a phrase and its repeat
@@ -34,8 +33,8 @@ class SubwordLoops:
 
     @staticmethod
     @functools.cache
-    def of(vocabulary: Subwords) -> "SubwordLoops":
-        pieces = [vocabulary.splitter.decoder.decode([word]) for word in vocabulary.words]
+    def of(vocabulary: Vocabulary) -> "SubwordLoops":
+        pieces = [vocabulary.text_of(token) for token in range(vocabulary.size)]
         return SubwordLoops(
             np.array([sum(_is_letter(c) or c.isdigit() for c in p) for p in pieces], np.int32),
             np.array([p[:1] == " " and any(map(_is_letter, p[1:2])) for p in pieces]),

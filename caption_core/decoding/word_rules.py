@@ -14,7 +14,6 @@ from ml_collections import ConfigDict
 from caption_core.decoding.stepper import DecodingState
 from input_pipeline import UserError, Vocabulary
 from input_pipeline.process import check_host_callbacks
-from input_pipeline.text.subwords import Subwords
 from input_pipeline.text.vocabulary import END
 
 _CANDIDATES = 40  # the likeliest tokens are tried at each step, and the others ruled out
@@ -28,7 +27,7 @@ class WordRules:
       forced: How many tokens the prefix takes, which another rule puts in place.
     """
 
-    vocabulary: Subwords
+    vocabulary: Vocabulary
     prefix: tuple[str, ...]
     forced: int
     banned: frozenset[tuple[str, ...]]
@@ -77,5 +76,5 @@ def refuse_for_subwords(config: ConfigDict, vocabulary: Vocabulary, consensus: i
         "decode.consensus (--consensus) must be 0": consensus,
         "decode.as_written must be true": not config.decode.as_written,
     }
-    if isinstance(vocabulary, Subwords) and (needed := [c for c, due in cures.items() if due]):
+    if not vocabulary.whole_words and (needed := [c for c, due in cures.items() if due]):
         raise UserError(f"This model writes sub-words, so {' and '.join(needed)}.")

@@ -19,7 +19,7 @@ from caption_core.runs.model_card import model_card
 from caption_core.runs.stored_captions import Decoding
 from caption_core.runs.stored_model import StoredModel
 from caption_core.runs.upgrade import may_be_private
-from input_pipeline import Dataset, Schema, Subwords, UserError, Vocabulary
+from input_pipeline import Dataset, Schema, UserError, Vocabulary
 from input_pipeline.data.assets import EXPORT_ARRAYS, EXPORT_CHECKSUMS, Arrays, Assets
 from input_pipeline.data.remote import is_url
 from input_pipeline.data.schema import SCHEMA_FILE
@@ -144,7 +144,7 @@ def _needed(schema: Schema, inputs: Collection[str], vocabulary: Vocabulary) -> 
     no_words = Vocabulary.build([], [], 1, vocabulary.tokenizer)
     return dataclasses.replace(
         schema,
-        vocabulary=no_words if isinstance(vocabulary, Subwords) else schema.vocabulary,
+        vocabulary=schema.vocabulary if vocabulary.whole_words else no_words,
         sources={field: source for field, source in sources.items() if field in fields},
         names=names,
     )

@@ -20,7 +20,6 @@ from input_pipeline import Dataset, UserError, Vocabulary
 from input_pipeline.data.assets import Assets
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.json_files import write_json
-from input_pipeline.text.subwords import Subwords
 
 NAME = "habits.json"
 _MOST_CHARACTERS = 3_000_000  # about 50,000 sentences
@@ -88,9 +87,8 @@ def read_habits(assets: Assets, config: ConfigDict, vocabulary: Vocabulary) -> H
 
 
 def _needs_habits(config: ConfigDict, vocabulary: Vocabulary) -> bool:
-    if isinstance(vocabulary, Subwords):  # which hold case and punctuation themselves
-        return False
-    return config.decode.as_written or config.decode.no_repeat_ngram_size is None
+    decode = config.decode
+    return vocabulary.whole_words and (decode.as_written or decode.no_repeat_ngram_size is None)
 
 
 def _training_captions(dataset: Dataset) -> list[tuple[int, str]]:

@@ -81,9 +81,7 @@ class StoredModel:
 
     @functools.cached_property
     def local_schema(self) -> Schema:
-        """The schema, but that a model which is read from its encoder finds the copy of that."""
-        copy = self.copies.get("encoder")
-        return with_encoder_copy(self.schema, copy) if self.family.encoder and copy else self.schema
+        return self.family.with_copy(self.schema, self.copies.get("encoder"))
 
     @functools.cached_property
     def vocabulary(self) -> Vocabulary:

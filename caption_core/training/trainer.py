@@ -48,7 +48,6 @@ from input_pipeline.data.lengths import caption_lengths, enough_words
 from input_pipeline.data.order import STAGES, captioned_images
 from input_pipeline.data.remote import is_url, locate
 from input_pipeline.errors import log, log_to_stderr
-from input_pipeline.photos.examples import with_encoder_copy
 
 _FEWEST_DERIVED_WORDS = 20  # room for a prefix, however short the captions are
 
@@ -99,8 +98,8 @@ def train_and_evaluate(
     if config.data.path != settings.TOY_WORLD:
         # Before the folder is made, so that a mistake leaves nothing behind.
         dataset = run.open_dataset(config.data.path)
-        if encoder and family.encoder:  # the model is read from it from here on
-            family.outline(config, with_encoder_copy(dataset.schema, encoder))
+        if encoder:  # a model that is read from it finds it from here on
+            family.outline(config, family.with_copy(dataset.schema, encoder))
         _fit_to_data(config, family, dataset)
     with run.locked() if is_lead_host() else contextlib.nullcontext():
         if not is_lead_host():
@@ -135,8 +134,6 @@ def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
         config.data.path = str(place if is_url(place) else place.resolve())
     if config.init_from:
         config.init_from = str(RunFolder(config.init_from))
-    if _takes_no_steps(config) and not family.encoder:
-        raise UserError("Both stages have no steps. Raise xe.steps or rl.steps.")
     return config
 
 
@@ -157,7 +154,10 @@ def _fit_to_data(config: ConfigDict, family: Family, dataset: Dataset) -> None:
         penalty = config.decode[key] or 0
         settings.check_length_penalty(f"decode.{key}", penalty, config.data.max_words)
     dataset.schema.require(family.inputs(config, dataset.schema), dataset.path)
-    if not (weights_of(family.outline(config, dataset.schema)) or _takes_no_steps(config)):
+    model = family.outline(config, dataset.schema)
+    if _takes_no_steps(config) and not frozen_of(model):
+        raise UserError("Both stages have no steps. Raise xe.steps or rl.steps.")
+    if not (weights_of(model) or _takes_no_steps(config)):
         raise UserError("With these model settings, every weight is frozen: none can be trained.")
     family.objective(config)
     make_reward(config, family, dataset.schema)

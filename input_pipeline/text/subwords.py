@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 from input_pipeline.text.alignment import tidied
 from input_pipeline.text.tokenizer import Tokenizer
@@ -25,6 +25,8 @@ class Subwords(Vocabulary):
 
     splitter: Any = dataclasses.field(default=None, repr=False, compare=False)
     rows: tuple[int, ...] = dataclasses.field(default=(), repr=False, compare=False)
+
+    whole_words: ClassVar[bool] = False
 
     @classmethod
     def of(cls, splitter: Any, end: int, tokenizer: Tokenizer) -> "Subwords":
@@ -57,9 +59,11 @@ class Subwords(Vocabulary):
     def plain(self, ids: Iterable[int]) -> str:
         return self.tokenizer.join(self.tokenizer.split(self.decode(ids)))
 
+    def text_of(self, token: int) -> str:
+        return self.splitter.decoder.decode([self.words[token]])
+
     def spell(self, token: int) -> str:
-        piece = self.splitter.decoder.decode([self.words[token]])
-        return "(end)" if token == END else piece.strip() or "(space)"
+        return "(end)" if token == END else self.text_of(token).strip() or "(space)"
 
     def spellings(self, caption: str) -> list[str]:
         """A letter that takes several tokens goes with the last of them."""

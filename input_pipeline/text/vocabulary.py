@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterable, Sequence
+from typing import ClassVar
 
 from input_pipeline.text.alignment import align
 from input_pipeline.text.tokenizer import UNKNOWN_TOKEN, WORDS, Tokenizer
@@ -26,6 +27,9 @@ class Vocabulary:
     words: tuple[str, ...] = dataclasses.field(repr=False)
     size: int
     tokenizer: Tokenizer = dataclasses.field(default=WORDS, compare=False)
+
+    # If false, a word may take several tokens, which keep their case and punctuation.
+    whole_words: ClassVar[bool] = True
 
     @classmethod
     def build(
@@ -93,6 +97,10 @@ class Vocabulary:
     def plain(self, ids: Iterable[int]) -> str:
         """The caption's words, without any case or punctuation that its tokens hold besides."""
         return self.decode(ids)
+
+    def text_of(self, token: int) -> str:
+        """What one token adds to a caption, with any space before it."""
+        return f" {self.words[token]}"
 
     def spell(self, token: int) -> str:
         """One token, to show by itself."""
