@@ -13,7 +13,7 @@ from input_pipeline.data.batch import CONCEPTS_KEPT
 
 @dataclasses.dataclass(frozen=True)
 class SFAConfig:
-    """The sizes of the data, and then the `model.*` settings of docs/configuration.md."""
+    """The sizes of the data, and then the `model.*` settings of docs/training.md."""
 
     vocabulary_size: int
     feature_size: int

@@ -12,7 +12,7 @@ from input_pipeline import Schema, UserError
 
 @dataclasses.dataclass(frozen=True)
 class TCICConfig:
-    """The sizes of the data, and then the `model.*` settings of docs/configuration.md."""
+    """The sizes of the data, and then the `model.*` settings of docs/training.md."""
 
     vocabulary_size: int
     feature_size: int

@@ -186,7 +186,7 @@ class RunFolder:
         if not path:
             raise UserError(
                 "data.path is not set. Pass --config.data.path=DATASET, the folder that "
-                "`python -m input_pipeline.prepare` wrote."
+                "`tcic-jax prepare` wrote."
             )
         if path != settings.TOY_WORLD:
             return Dataset(path)

@@ -77,7 +77,7 @@ _FEATURE_USE = """\
 ```python
 from input_pipeline import Dataset
 {loading}
-# From `python -m input_pipeline.prepare --like THIS_FOLDER`.
+# From `tcic-jax prepare --like THIS_FOLDER`.
 print(captioner.caption(Dataset("DATASET").examples("test")))
 ```"""
 

@@ -93,7 +93,7 @@ def read_results(path: Path, images: Sequence[CaptionedImage], encoding: str = "
         if not re.search(r" --[a-z]", str(error)):
             raise
         raise UserError(
-            f"{error}\nOnly `python -m caption_core.score` has such flags. Give this file to its "
+            f"{error}\nOnly `tcic-jax score` has such flags. Give this file to its "
             '--baseline, or save it as JSON like [{"image": "7.jpg", "caption": "a dog"}, ...].'
         ) from None
 

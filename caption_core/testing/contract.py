@@ -43,7 +43,7 @@ def check_family(
       extras: For a model with inputs of your own, its dataset's `schema.extras`.
 
     Raises:
-      AssertionError: With a line for each rule that is broken. docs/models.md lists the rules.
+      AssertionError: With a line for each rule that is broken. docs/papers.md lists the rules.
     """
     with jax.default_matmul_precision("highest"):
         subject = _Subject(family, family.defaults() if config is None else config, extras)

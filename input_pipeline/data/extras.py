@@ -58,7 +58,7 @@ def attach(
         if manifest["version"] != store.VERSION:
             raise UserError(
                 f"{folder} is in an older format. Attach {name} to a copy in today's, which "
-                f"`python -m input_pipeline.upload {folder} NEW_FOLDER` makes."
+                f"`tcic-jax upload {folder} NEW_FOLDER` makes."
             )
         stored = manifest["arrays"].get(key), manifest["checksums"].get(f"{key}.bin")
         if name in sources_in(manifest) and stored != (layout, checksum):

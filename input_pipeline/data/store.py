@@ -104,7 +104,7 @@ def read_manifest(folder: Location) -> dict[str, Any]:
         cause = f"has no {MANIFEST}: it is not a whole dataset"
         raise UserError(
             f"{folder} {cause if folder.exists() else 'does not exist'}. "
-            "Make a dataset with `python -m input_pipeline.prepare`, and give its --out folder."
+            "Make a dataset with `tcic-jax prepare`, and give its --out folder."
         )
     manifest = read_json(folder / MANIFEST)
     check_format(folder / MANIFEST, manifest, FORMAT, VERSION)

@@ -71,7 +71,7 @@ class RelationClassifier:
         if _DOCUMENT not in assets:
             raise UserError(
                 f"{assets} holds no relation model: it has no {_DOCUMENT}. Give the --out folder "
-                "of `python -m input_pipeline.train_relations`."
+                "of `tcic-jax train-relations`."
             )
         document = assets.document(_DOCUMENT)
         check_format(f"{assets}/{_DOCUMENT}", document, FORMAT, VERSION)
