@@ -10,15 +10,6 @@ from jaxtyping import Array, Bool, Float
 from sfa_jax.config import SFAConfig
 
 
-def temper(scenes: Float[Array, "B S"], temperature: float) -> Float[Array, "B S"]:
-    """s^(1/τ), summing to 1 again. A peaked s makes the query nearly rank one; τ > 1 evens it."""
-    if temperature == 1:
-        return scenes
-    peak = jnp.maximum(scenes.max(axis=-1, keepdims=True), 1e-9)
-    powers = (scenes / peak) ** (1 / temperature)
-    return powers / jnp.maximum(powers.sum(axis=-1, keepdims=True), 1e-9)
-
-
 class FactoredQuery(nnx.Module):
     """Eq. 15 and 16: U diag(s) V h, as U (s * (V h)), so that no image's matrix is ever built."""
 

@@ -25,7 +25,6 @@ class SFAConfig:
     concepts: int = 20
     scenes: str = "factored"
     attended_scenes: int = 5
-    scene_temperature: float = 1.0
     mean_feature: bool = False
     project_regions: bool = False
     dropout: float = 0.5
@@ -35,7 +34,7 @@ class SFAConfig:
     def __post_init__(self) -> None:
         sizes = ["hidden_size", "embedding_size", "attention_size", "attended_scenes"]
         rules = {
-            **dict.fromkeys([*sizes, "scene_temperature"], settings.POSITIVE),
+            **dict.fromkeys(sizes, settings.POSITIVE),
             "concepts": settings.between(0, CONCEPTS_KEPT),
             "scenes": settings.one_of("factored", "attended", "none"),
             "dropout": settings.RATE,
@@ -60,6 +59,7 @@ class SFAConfig:
 class ExtendedConfig(SFAConfig):
     """With the settings of our own additions, which only `ExtendedSFA` reads."""
 
+    scene_temperature: float = 1.0
     standardise_features: bool = False
     word_prior: int = 0
     first_as_mean: bool = False

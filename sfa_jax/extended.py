@@ -30,16 +30,28 @@ class ExtendedSFA(Additions, SFA):
     _unrolls_fast = False
 
     def __init__(self, config: ExtendedConfig, *, rngs: nnx.Rngs) -> None:
-        settings.check_values(config, {"region_length": settings.NOT_NEGATIVE}, "model.")
+        rules = {"region_length": settings.NOT_NEGATIVE, "scene_temperature": settings.POSITIVE}
+        settings.check_values(config, rules, "model.")
         super().__init__(config, rngs=rngs)
         self._add_weights(config, make_linear(config, rngs), rngs)
+
+    def calibrate(self, batch: Batch) -> None:
+        super().calibrate(self._tempered(batch))
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         features = jnp.asarray(self._standardised(batch), self.config.dtype)
         if length := self.config.region_length:  # a standardised feature's is √F
             features *= min(1.0, length / self.config.feature_size**0.5)
-        memory = super().encode(batch._replace(features=features), dropout)
+        memory = super().encode(self._tempered(batch)._replace(features=features), dropout)
         return ExtendedEncoding(**vars(memory), gist=self._gist(batch))
+
+    def _tempered(self, batch: Batch) -> Batch:
+        """s^(1/τ), summing to 1. A peaked s makes the query nearly rank one; τ > 1 evens it."""
+        if self.config.scene_temperature == 1 or self.config.scenes == "none":
+            return batch
+        peak = jnp.maximum(batch.scenes.max(axis=-1, keepdims=True), 1e-9)
+        powers = (batch.scenes / peak) ** (1 / self.config.scene_temperature)
+        return batch._replace(scenes=powers / jnp.maximum(powers.sum(axis=-1, keepdims=True), 1e-9))
 
     def _mean(self, values: Array, mask: Array) -> Array:
         counted = slice(1 if self.config.first_as_mean else None)

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.model import CaptionModel, shift_right
 from input_pipeline import Batch
-from sfa_jax.attention import AdditiveAttention, FactoredQuery, Items, temper
+from sfa_jax.attention import AdditiveAttention, FactoredQuery, Items
 from sfa_jax.config import SFAConfig
 
 
@@ -106,8 +106,7 @@ class SFA(CaptionModel):
 
     def calibrate(self, batch: Batch) -> None:
         if self.config.scenes == "factored" and not self.config.unit_scenes:
-            scenes = temper(batch.scenes[batch.image_mask], self.config.scene_temperature)
-            self.factored_query.calibrate(scenes)
+            self.factored_query.calibrate(batch.scenes[batch.image_mask])
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
         config = self.config
@@ -117,17 +116,14 @@ class SFA(CaptionModel):
         mean_gates = None
         if config.mean_feature:
             mean_gates = self.first_from_mean(self._mean(values, batch.region_mask))[:, None]
-        scenes = batch.scenes
-        if config.scenes != "none":
-            scenes = temper(scenes, config.scene_temperature)
         regions = self.region_attention.project(values, batch.region_mask)
-        return Encoding(regions, self._semantic_items(batch, scenes, dropout), scenes, mean_gates)
+        return Encoding(regions, self._semantic_items(batch, dropout), batch.scenes, mean_gates)
 
     def _mean(self, values: Float[Array, "B N D"], mask: Bool[Array, "B N"]) -> Float[Array, "B D"]:
         total = jnp.where(mask[..., None], values, 0).sum(axis=1, dtype=jnp.float32)
         return total / jnp.maximum(mask.sum(axis=1, keepdims=True), 1)
 
-    def _semantic_items(self, batch: Batch, scenes: Array, dropout: Dropout) -> Items | None:
+    def _semantic_items(self, batch: Batch, dropout: Dropout) -> Items | None:
         """Each item is a learned embedding, scaled by its probability."""
         config, parts = self.config, []
         if config.concepts:
@@ -135,7 +131,8 @@ class SFA(CaptionModel):
             scores = batch.concept_scores[:, best, None]
             parts.append(scores * self.concepts(batch.concepts[:, best]))
         if config.scenes == "attended":
-            scores, indices = jax.lax.top_k(scenes, min(config.attended_scenes, config.scene_count))
+            count = min(config.attended_scenes, config.scene_count)
+            scores, indices = jax.lax.top_k(batch.scenes, count)
             parts.append(scores[..., None] * self.scenes(indices))
         if not parts:
             return None

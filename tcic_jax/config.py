@@ -26,7 +26,6 @@ class TCICConfig:
     themes: int = 16
     group_embeddings: bool = True
     graph_mask: str = "subject"
-    relation_ends: bool = False
     dropout: float = 0.3
     attention_dropout: float = 0.1
     activation_dropout: float = 0.1
@@ -56,6 +55,7 @@ class TCICConfig:
 class ExtendedConfig(TCICConfig):
     """With the settings of our own additions, which only `ExtendedTCIC` reads."""
 
+    relation_ends: bool = False
     standardise_features: bool = False
     balance_themes: bool = False
     word_prior: int = 0

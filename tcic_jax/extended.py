@@ -28,11 +28,15 @@ class ExtendedEncoding(Encoding):
 class ExtendedTCIC(Additions, TCIC):
     """TCIC with the settings of `ExtendedConfig`. With all of them off, its results are TCIC's."""
 
+    config: ExtendedConfig
+
     def __init__(
         self, config: ExtendedConfig, *, rngs: nnx.Rngs, **attention: MakeAttention
     ) -> None:
         super().__init__(config, rngs=rngs, **attention)
         self._add_weights(config, functools.partial(linear, config=config, rngs=rngs), rngs)
+        if config.relation_ends and config.predicate_count:
+            self.relation_ends = linear(2 * config.width, config.width, config, rngs, bias=False)
         if config.balance_themes and config.themes:
             for block in (layer.cross_attention for layer in self.decoder):
                 object.__setattr__(block, "__class__", _balanced(block.__class__))
@@ -53,6 +57,13 @@ class ExtendedTCIC(Additions, TCIC):
 
     def _object_nodes(self, batch: Batch) -> Array:
         return super()._object_nodes(batch._replace(features=self._standardised(batch)))
+
+    def _relation_nodes(self, relations: Array, objects: Array) -> Array:
+        nodes = super()._relation_nodes(relations, objects)
+        if not self.config.relation_ends:
+            return nodes
+        ends = [objects[jnp.arange(len(objects))[:, None], relations[..., end]] for end in (0, 2)]
+        return nodes + self.relation_ends(jnp.concatenate(ends, axis=-1))
 
     def _encoding(self, nodes: Array, node_mask: Array) -> Encoding:
         return ExtendedEncoding(**vars(super()._encoding(nodes, node_mask)))

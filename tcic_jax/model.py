@@ -82,8 +82,6 @@ class TCIC(CaptionModel):
         if config.predicate_count:
             self.predicates = table(config.predicate_count)
             groups += ["relation"]
-            if config.relation_ends:
-                self.relation_ends = layers.linear(2 * width, width, config, rngs, bias=False)
         if config.group_embeddings:
             self.groups = nnx.Dict({g: nnx.Param(init(rngs.params(), (width,))) for g in groups})
 
@@ -219,13 +217,8 @@ class TCIC(CaptionModel):
     def _relation_nodes(
         self, relations: Int[Array, "B R 3"], objects: Float[Array, "B N D"]
     ) -> Float[Array, "B R D"]:
-        """Eq. 4: the predicate's embedding. `relation_ends` adds its subject and object."""
-        nodes = self._embed(self.predicates, relations[..., 1])
-        if self.config.relation_ends:
-            image = jnp.arange(len(objects))[:, None]
-            ends = [objects[image, relations[..., end]] for end in (0, 2)]
-            nodes += self.relation_ends(jnp.concatenate(ends, axis=-1))
-        return nodes
+        """Eq. 4: the predicate's embedding."""
+        return self._embed(self.predicates, relations[..., 1])
 
     def _word_nodes(self, tokens: Int[Array, "*n T"]) -> Float[Array, "*n T D"]:
         """Eq. 10: a word's embedding and its position's."""

@@ -143,7 +143,8 @@ def _without_tags(text: str) -> str:
     """A word in angle brackets is a tag if it is closed, has attributes, or HTML leaves it open."""
     text = _UNSHOWN.sub(" ", text)
     closed = {name.lower() for end, name, rest in _TAG.findall(text) if end or rest}
-    names = closed | _LEFT_OPEN | (_WITHIN_WORDS if closed else set())
+    opening = {name.lower() for name in re.findall(r"(?<!\w)<(\w+)>\w", text)}  # as in "<b>A dog"
+    names = closed | _LEFT_OPEN | (_WITHIN_WORDS if closed else _WITHIN_WORDS & opening)
 
     def replacement(tag: regex.Match[str]) -> str:
         name = tag[2].lower()

@@ -13,6 +13,7 @@ _VAGUE_HEADS = (
     "id",
     "imgname",
     "imgpath",
+    "photoname",
     "images",
     "key",
     "name",
@@ -44,7 +45,7 @@ NO_CAPTION = (
     "location|address|place|category|date"
 )
 # A record keeps its caption under one of these keys, and its own head says what that is.
-INNER_TEXT = re.compile(r"\.(text|raw|caption|sentence|description)$")
+INNER_TEXT = re.compile(r"\.(text|raw|caption|sentence|description|phrase)$")
 
 # Cells.
 EMPTY_CELLS = (None, "NULL", "N/A", "\\N")

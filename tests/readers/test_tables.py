@@ -654,3 +654,19 @@ def test_the_summary_says_what_was_read(shop):
         "markers were dropped: 6",
     ):
         assert phrase in shop.summary
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "File.name,Alt.Text\na.jpg,A dog runs.\nb.jpg,A cat sits.\n",
+        "Input.image_url,Answer.summary\na.jpg,A dog runs.\nb.jpg,A cat sits.\n",
+        "image,caption\na.jpg,<b>A dog runs.\nb.jpg,A cat sits.\n",
+        [
+            {"image": "a.jpg", "regions": [{"x": 1, "phrase": "A dog runs."}]},
+            {"image": "b.jpg", "regions": [{"x": 2, "phrase": "A cat sits."}]},
+        ],
+    ],
+)
+def test_dots_in_heads_and_open_tags_need_no_flag(read, content):
+    assert read(content) == {"a.jpg": ("A dog runs.",), "b.jpg": ("A cat sits.",)}

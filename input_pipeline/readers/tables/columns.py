@@ -16,6 +16,7 @@ from input_pipeline.readers.tables.cells import is_true
 from input_pipeline.readers.tables.table import UNNAMED, Table
 
 _SAMPLED_ROWS = 100
+_ANY_TABLE = Table([])
 
 _Sample: TypeAlias = Mapping[str, Sequence[Any]]  # the first cells of each column
 
@@ -103,7 +104,7 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
     if name := next((n for n in (caption, table.caption_head) if named(n, heads)), None):
         captions = _captions_under(name, sample, wanted, f"{absent}{where}")
     elif wanted.role != "names":
-        captions = _caption_heads(rest, wanted, f"{absent}{where}", by_cells=not table.id_heads)
+        captions = _caption_heads(rest, wanted, f"{absent}{where}", table)
     if captions is None:
         raise unknown("caption")
     others = [head for head in rest if head not in (*captions, "error") and has_words(rest[head])]
@@ -141,7 +142,7 @@ def _captions_under(name: str, sample: _Sample, wanted: Wanted, where: object) -
 
 
 def _caption_heads(
-    sample: _Sample, wanted: Wanted, where: object, by_cells: bool = True
+    sample: _Sample, wanted: Wanted, where: object, table: Table = _ANY_TABLE
 ) -> list[str] | None:
     """The column with a caption's head, or several if they are numbered, unless it has a rival.
 
@@ -161,12 +162,13 @@ def _caption_heads(
         wordy = [
             h for h, cells in sample.items() if not (holds_names(cells) or _holds_splits(cells))
         ]
-        if not (wordy and by_cells):
+        if not wordy or table.id_heads:
             return []
         # With no header, any other words could be a caption's end, cut off at a comma.
         known = wordy if _is_bare(sample) else [head for head in wordy if head in prose]
         # A nested key may hold anything, such as the camera's name.
-        is_nested = any(re.search(r"\.\w", usual.INNER_TEXT.sub("", head)) for head in known)
+        keys = [usual.INNER_TEXT.sub("", head) for head in known if head not in table.positions]
+        is_nested = any(re.search(r"\.\w", key) for key in keys)
         if len(known) != 1 or is_nested or _matching(known, other):
             return None
     first, answers = known[0], _matching(sample, usual.ANSWER)
