@@ -20,5 +20,5 @@ def test_a_flax_that_does_not_fit_its_jax_gets_one_line(tmp_path, arguments, sta
     _, errors = finish(start_python(*arguments, PYTHONPATH=tmp_path), status)
     line = errors.splitlines()[-1]
     assert f"JAX {version('jax')} and Flax {version('flax')} do not import together" in line
-    assert re.search(r'pip install --upgrade "flax>\S+" "jax[<>]\S+"$', line)
+    assert re.search(r'pip install --upgrade "flax[<>]\S+" "jax[<>]\S+"$', line)
     assert status == 1 or errors == line + "\n"

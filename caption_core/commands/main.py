@@ -102,6 +102,8 @@ def run_verb(
         verb.add_arguments(own)
         for action in own._actions:
             action.help = (helps or {}).get(" ".join([name, *action.option_strings]), action.help)
+            if family and action.dest == "family":  # the program has said which
+                action.help = argparse.SUPPRESS
     with command_line():
         words, overrides = _without_overrides(argv)
         args = parser.parse_args(words)

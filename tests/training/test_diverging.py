@@ -1,7 +1,5 @@
 """A run that goes wrong says so, and names the right cause."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -30,12 +28,9 @@ def test_one_caption_for_every_image_is_a_failure(
 
 
 def test_damaged_features_are_not_blamed_on_the_learning_rate(tiny_dataset, tmp_path, monkeypatch):
-    def read(dataset, images):
-        for index, example in zip(images, real_read(dataset, images), strict=True):
-            damaged = dataclasses.replace(example, features=example.features * np.nan)
-            yield damaged if index == 7 else example
+    def example(dataset, index, features, real=Dataset.example):
+        return real(dataset, index, features * np.nan if index == 7 else features)
 
-    real_read = Dataset.read
-    monkeypatch.setattr(Dataset, "read", read)
+    monkeypatch.setattr(Dataset, "example", example)
     with pytest.raises(UserError, match=r"is damaged: .* 00007\.jpg\. Restore"):
         sfa_jax.train(tiny_config("sfa", tiny_dataset), tmp_path)

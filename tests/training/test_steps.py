@@ -21,6 +21,7 @@ from caption_core import (
 )
 from caption_core.modeling import matmul
 from input_pipeline.text.vocabulary import END, START
+from sfa_jax import fast_unroll
 from tests.support import (
     KEEP_GRADIENT,
     MAX_WORDS,
@@ -138,7 +139,7 @@ def test_the_products_of_wide_models_give_the_same_gradient(stage, monkeypatch):
 
     expected = gradient()
     monkeypatch.setattr(matmul, "_UNCACHED_KERNEL", 1)
-    monkeypatch.setattr(matmul, "_KERNEL_WORTH_A_BRANCH", 1)
+    monkeypatch.setattr(fast_unroll, "_KERNEL_WORTH_A_BRANCH", 1)
     assert relative_error(gradient(), expected) < 1e-5
 
 
