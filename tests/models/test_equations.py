@@ -37,7 +37,7 @@ VARIANTS = {
     "photos": ("sfa", {"mean_feature": True, "first_as_mean": True, "region_length": 0.5}, {}),
     "unit scenes": ("sfa", {"concepts": 0}, {}),
 }
-WITH_ADDITIONS = ("incident", "photos")
+WITH_ADDITIONS = ("incident", "photos", "+Scene")
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

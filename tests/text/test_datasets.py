@@ -108,7 +108,7 @@ def test_the_reward_of_plain_tokens_is_the_score_of_the_written_caption(shop):
     assert rewards.mean() > 0.1
 
     (run.path / "assets/habits.json").write_text("{}")
-    with pytest.raises(UserError, match="no readable habits.json"):
+    with pytest.raises(UserError, match="no readable habits"):
         read_habits(Assets.of(run.path), config, dataset.schema.vocabulary)
 
 
