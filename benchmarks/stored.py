@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.synthetic import CAPTIONS, COCO_SCHEMA, coco_captions, coco_example
 from input_pipeline import Dataset
 from input_pipeline.data import store, twins
-from input_pipeline.data.features import digest
+from input_pipeline.data.features import crc, digest
 from input_pipeline.json_files import write_json
 
 _DISTINCT_IMAGES = 500  # the rest repeat these, with captions of their own
@@ -44,6 +44,7 @@ def write_dataset(
         features = [example.features.astype(np.float16) for example in examples]
         repeated = np.arange(images, dtype=np.int32) % _DISTINCT_IMAGES
         writer.append("digests", np.array(list(map(digest, features)), np.uint64)[repeated])
+        writer.append("crcs", np.array(list(map(crc, features)), np.uint32)[repeated])
         sketches = random.normal(0, 0.09, (images, twins.SKETCH_SIZE)).astype(np.float16)
         writer.append("sketches", sketches)
         writer.append("twins", np.arange(images, dtype=np.int32))

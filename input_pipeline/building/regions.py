@@ -14,7 +14,7 @@ from input_pipeline.building.near_copies import Looks
 from input_pipeline.concepts import pool
 from input_pipeline.data import store
 from input_pipeline.data.assets import Assets
-from input_pipeline.data.features import digest
+from input_pipeline.data.features import crc, digest
 from input_pipeline.errors import UserError
 from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.extractor import starts_with_whole
@@ -60,6 +60,7 @@ def write_regions(
         "relation_spans": np.zeros((len(images), 2), np.int64),
         "feature_starts": np.zeros(len(images), np.int64),
         "digests": np.zeros(len(images), np.uint64),
+        "crcs": np.zeros(len(images), np.uint32),
         "sketches": looks.sketches,
     }
     if "scenes" in features.names:
@@ -89,7 +90,7 @@ def write_regions(
             arrays["relation_spans"][row] = writer.append("relations", example.relations)
         if example.scenes is not None:
             arrays["scenes"][row] = example.scenes
-        arrays["digests"][row] = digest(example.features)
+        arrays["digests"][row], arrays["crcs"][row] = (f(example.features) for f in (digest, crc))
         singles = example.features.astype(np.float32)
         looks.add(row, singles, example.boxes)
         pooled[row] = pool(singles)

@@ -77,9 +77,9 @@ class Dataset:
 
     def read(self, indices: Sequence[int] | np.ndarray) -> Iterator[Example]:
         """These images, in order. From a bucket, many are fetched at once."""
-        return map(self.example, indices, self.features.read(indices))
+        return map(self._example, indices, self.features.read(indices))
 
-    def example(self, index: int, features: np.ndarray) -> Example:
+    def _example(self, index: int, features: np.ndarray) -> Example:
         """The image's other arrays, with these features."""
         arrays = self.arrays
         regions = slice(*arrays["region_spans"][index].tolist())

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from input_pipeline.data import store
@@ -18,6 +19,10 @@ _READS_AT_ONCE = 256
 
 def digest(features: np.ndarray) -> int:
     return int.from_bytes(hashlib.sha256(np.ascontiguousarray(features).data).digest()[:8])
+
+
+def crc(features: np.ndarray) -> int:
+    return google_crc32c.value(features.tobytes())
 
 
 class Features:
@@ -81,6 +86,8 @@ class Features:
         return self._folder / store.FEATURES
 
     def _matches(self, image: int, content: np.ndarray) -> bool:
+        if "crcs" in self._arrays:  # in a seventh of a digest's time
+            return google_crc32c.value(content) == int(self._arrays["crcs"][image])
         return digest(content) == int(self.identities["digests"][image])
 
     def _decoded(self, content: np.ndarray) -> np.ndarray:

@@ -1,18 +1,33 @@
 """Loads one host's rows of a plan's batches, ahead of the training loop."""
 
+import collections
 from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from input_pipeline.data.batch import Batch
-from input_pipeline.data.order import BatchPlan, made_ahead
+from input_pipeline.data.order import BatchPlan
 from input_pipeline.errors import UserError
 from input_pipeline.imports import import_tensorflow
 
 Batches = Generator[Batch, None, None]
+_WORKERS = 2
+_STEPS_AHEAD = 4
 
 
 def numpy_loader(plan: BatchPlan, steps: range, rows: range) -> Batches:
-    return made_ahead(plan.batch, steps, rows)
+    """Threads work on the next few steps."""
+    pool = ThreadPoolExecutor(_WORKERS)
+    ahead: collections.deque[Future[Batch]] = collections.deque()
+    try:
+        for step in steps:
+            ahead.append(pool.submit(plan.batch, step, rows))
+            if len(ahead) > _STEPS_AHEAD:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()
+    finally:  # which may run as Python exits, when threads can no longer be waited for
+        pool.shutdown(wait=False)
 
 
 def as_tf_dataset(plan: BatchPlan, steps: range, rows: range) -> Any:

@@ -4,17 +4,16 @@ A batch depends on the seed, the stage and the step alone. Every host derives th
 a step number is all the data state that a checkpoint needs.
 """
 
-import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Collection
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from input_pipeline.data.batch import Batch, Example, Shape, collate
+from input_pipeline.data.batch import Batch, Shape, collate
 from input_pipeline.data.buckets import make_buckets
+from input_pipeline.data.extras import array_name
 from input_pipeline.data.features import Features
 from input_pipeline.data.schema import Schema
 from input_pipeline.errors import UserError
@@ -23,9 +22,6 @@ from input_pipeline.text.vocabulary import END, PAD, UNKNOWN
 
 STAGES = ("xe", "rl")
 _EPOCH_STREAM, _CAPTION_STREAM, _REGION_STREAM = range(3)
-_WORKERS = 2
-_STEPS_AHEAD = 4
-T = TypeVar("T")
 
 
 class Images(Protocol):
@@ -34,10 +30,10 @@ class Images(Protocol):
     path: Location
     schema: Schema
     features: Features
+    arrays: dict[str, np.ndarray]
 
     def indices(self, split: str) -> np.ndarray: ...
     def counts(self, what: str) -> np.ndarray: ...
-    def example(self, index: int, features: np.ndarray) -> Example: ...
     def padded_tokens(self, images: list[int], chosen: np.ndarray, width: int) -> np.ndarray: ...
 
 
@@ -154,27 +150,56 @@ class BatchPlan:
 
     def _assemble(self, step: int, rows: range, with_features: bool) -> Outline:
         mine, chosen, shape = self._choose(step, rows)
-        if with_features:
-            schema, features = self.dataset.schema, self.dataset.features.read(mine)
-        else:
-            schema, features = (
-                self._featureless,
-                (np.empty((n, 0)) for n in self._region_counts[mine]),
-            )
-        examples = list(map(self.dataset.example, mine, features))
+        schema = self.dataset.schema if with_features else self._featureless
+        batch = collate([], rows, shape, schema, self.fields)
         regions = np.tile(np.arange(shape.regions), (len(rows), 1))
-        for row, example in enumerate(examples):
-            if 0 < self.regions_per_image < len(example.features):
-                random = self._random(_REGION_STREAM, step, mine[row])
-                regions[row] = _some_regions(example, self.regions_per_image, random)
-                examples[row] = _with_regions(example, regions[row], schema)
-        batch = collate(examples, rows, shape, schema, self.fields)
+        self._fill_graph(batch, regions, mine, step)
+        self._fill_others(batch, regions[: len(mine)], mine)
+        for row, features in enumerate(self.dataset.features.read(mine * with_features)):
+            shown = features[regions[row]] if len(features) > shape.regions else features
+            batch.features[row, : len(shown)] = shown
         if self.stage == "rl":
             longest = shape.references[1]
             batch.references[: len(mine)] = self.dataset.padded_tokens(mine, chosen, longest)
         else:
             batch.captions[: len(mine)] = self._targets(mine, chosen, shape)
         return Outline(batch, self.of_rows(step, rows), regions)
+
+    def _fill_graph(self, batch: Batch, regions: np.ndarray, images: list[int], step: int) -> None:
+        """The masks and relations, and in `regions` the choice for images that have too many."""
+        arrays, count, counts = self.dataset.arrays, len(images), self._region_counts[images]
+        spans = arrays["relation_spans"][images]
+        all_relations = arrays.get("relations", np.zeros((0, 3), np.int32))
+        batch.image_mask[:count] = True
+        batch.region_mask[:count] = regions[:count] < counts[:, None]
+        places = spans[:, :1] + np.arange(batch.relations.shape[1])
+        batch.relation_mask[:count] = is_real = places < spans[:, 1:]
+        batch.relations[:count][is_real] = all_relations[places[is_real]]
+        for row in np.flatnonzero(counts > regions.shape[1]).tolist():
+            relations = all_relations[slice(*spans[row])]
+            ranks = self._random(_REGION_STREAM, step, images[row]).random(counts[row])
+            regions[row] = kept = _some_regions(ranks, relations, regions.shape[1])
+            if "relations" in self.fields:
+                relations = relations[np.isin(relations[:, ::2], kept).all(axis=1)]
+                relations[:, ::2] = np.searchsorted(kept, relations[:, ::2])
+                batch.relation_mask[row] = np.arange(places.shape[1]) < len(relations)
+                batch.relations[row] = 0
+                batch.relations[row, : len(relations)] = relations
+
+    def _fill_others(self, batch: Batch, regions: np.ndarray, images: list[int]) -> None:
+        """Each array at once: `collate` would hold the GIL for five times as long."""
+        arrays, extras = self.dataset.arrays, self.dataset.schema.extras
+        places = arrays["region_spans"][images, :1] + regions
+        is_real = batch.region_mask[: len(images)]
+        names = [name for name in self.fields if name not in ("features", "relations")]
+        for name in names + ["concept_scores"] * ("concepts" in names):
+            per_region = extras[name].per_region if name in extras else name in ("boxes", "labels")
+            stored = arrays[array_name(name, per_region) if name in extras else name]
+            target = (batch.extras[name] if name in extras else getattr(batch, name))[: len(images)]
+            if per_region:
+                target[is_real] = stored[places[is_real]]
+            else:
+                target[...] = stored[images]
 
     def _targets(self, images: list[int], chosen: np.ndarray, shape: Shape) -> np.ndarray:
         targets = self.dataset.padded_tokens(images, chosen, shape.captions[1])
@@ -185,40 +210,8 @@ class BatchPlan:
         return np.where(targets < self.dataset.schema.vocabulary.size, targets, UNKNOWN)
 
 
-def made_ahead(
-    make: Callable[[int, range], T], steps: range, rows: range
-) -> Generator[T, None, None]:
-    """`make(step, rows)` for each step, in order. Threads work on the next few."""
-    pool = ThreadPoolExecutor(_WORKERS)
-    ahead: collections.deque[Future[T]] = collections.deque()
-    try:
-        for step in steps:
-            ahead.append(pool.submit(make, step, rows))
-            if len(ahead) > _STEPS_AHEAD:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
-    finally:  # which may run as Python exits, when threads can no longer be waited for
-        pool.shutdown(wait=False)
-
-
-def _some_regions(example: Example, count: int, random: np.random.Generator) -> np.ndarray:
-    """The first, then those that are in a relation, then others."""
-    ranks = random.random(len(example.features))
-    if example.relations is not None:
-        ranks[example.relations[:, ::2]] -= 1
+def _some_regions(ranks: np.ndarray, relations: np.ndarray, count: int) -> np.ndarray:
+    """The first, then those that are in a relation, then others, by their random `ranks`."""
+    ranks[relations[:, ::2]] -= 1
     ranks[0] = -2
     return np.sort(ranks.argsort()[:count])
-
-
-def _with_regions(example: Example, kept: np.ndarray, schema: Schema) -> Example:
-    if (relations := example.relations) is not None:
-        relations = relations[np.isin(relations[:, ::2], kept).all(axis=1)]
-        relations[:, ::2] = np.searchsorted(kept, relations[:, ::2])
-    fields = {name: getattr(example, name) for name in ("features", "boxes", "labels")}
-    rows = {name: values[kept] for name, values in fields.items() if values is not None}
-    extras = {
-        name: values[kept] if schema.extras[name].per_region else values
-        for name, values in example.extras.items()
-    }
-    return dataclasses.replace(example, **rows, relations=relations, extras=extras)

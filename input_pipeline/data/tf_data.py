@@ -16,7 +16,7 @@ import numpy as np
 from input_pipeline.data import records
 from input_pipeline.data.batch import Batch
 from input_pipeline.data.features import Features
-from input_pipeline.data.order import BatchPlan, Outline, made_ahead
+from input_pipeline.data.order import BatchPlan, Outline
 from input_pipeline.errors import log
 from input_pipeline.imports import import_tensorflow
 
@@ -24,11 +24,12 @@ tf = import_tensorflow()
 _traced = tf.autograph.experimental.do_not_convert
 
 _READS_AT_ONCE = 64  # from a bucket, they mostly wait for the network
-_BATCHES_AT_ONCE = 4
+_BATCHES_AT_ONCE = min(8, os.cpu_count() or 1)
 _BATCHES_AHEAD = 2
+_OUTLINES_AT_ONCE = 2
 
 # A thread of TensorFlow's that is asking for an outline when Python ends never returns, and the
-# exit waits for it. No new outline is made by now, so this lets those threads come to rest.
+# exit waits for it. This lets those threads fill their buffers, and come to rest.
 atexit.register(time.sleep, 0.5)
 
 
@@ -71,9 +72,19 @@ def _from_numpy(
     # Rows past the end of a batch hold no image, so nothing is read for them.
     beyond = range(plan.batch_size, plan.batch_size + len(rows))
     blanks = [make(step, beyond) for step in plan.step_of_each_shape()]
-    return tf.data.Dataset.from_generator(
-        lambda: made_ahead(make, steps, rows), output_signature=jax.tree.map(spec, *blanks)
-    )
+    specs, structure = jax.tree.flatten(jax.tree.map(spec, *blanks))
+
+    def leaves(step: np.int64) -> list[np.ndarray]:
+        return jax.tree.leaves(make(int(step), rows))
+
+    @_traced
+    def of_step(step: Any) -> Any:  # `from_generator` would take 2 ms more for each
+        tensors = tf.numpy_function(leaves, [step], [each.dtype for each in specs])
+        shaped = (tf.ensure_shape(x, each.shape) for x, each in zip(tensors, specs, strict=True))
+        return jax.tree.unflatten(structure, shaped)
+
+    numbers = tf.data.Dataset.range(steps.start, steps.stop)
+    return numbers.map(of_step, _OUTLINES_AT_ONCE, deterministic=True)
 
 
 def _from_memory_map(plan: BatchPlan, steps: range, rows: range) -> Any:

@@ -6,7 +6,8 @@ import pytest
 import sfa_jax
 from caption_core.decoding.driver import DecodingDriver
 from caption_core.training import validator
-from input_pipeline import Dataset, UserError
+from input_pipeline import UserError
+from input_pipeline.data.features import Features
 from tests.support import tiny_config, train_arguments
 
 
@@ -28,9 +29,10 @@ def test_one_caption_for_every_image_is_a_failure(
 
 
 def test_damaged_features_are_not_blamed_on_the_learning_rate(tiny_dataset, tmp_path, monkeypatch):
-    def example(dataset, index, features, real=Dataset.example):
-        return real(dataset, index, features * np.nan if index == 7 else features)
+    def read(store, images, real=Features.read):
+        for index, features in zip(images, real(store, images), strict=True):
+            yield features * np.nan if index == 7 else features
 
-    monkeypatch.setattr(Dataset, "example", example)
+    monkeypatch.setattr(Features, "read", read)
     with pytest.raises(UserError, match=r"is damaged: .* 00007\.jpg\. Restore"):
         sfa_jax.train(tiny_config("sfa", tiny_dataset), tmp_path)
