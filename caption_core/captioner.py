@@ -6,12 +6,13 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
 from PIL import Image
 
+from caption_core.briefing import Briefing, GivenFacts
 from caption_core.config import settings
 from caption_core.decoding.consensus import Consensus
 from caption_core.decoding.constraints import Constraints
@@ -26,6 +27,8 @@ from caption_core.runs.ngrams import ngram_table
 from caption_core.runs.stored_captions import Decoding, constraints_of_run
 from caption_core.runs.stored_model import StoredModel, inputs_of_ensemble, open_model
 from caption_core.runtime.devices import Devices, open_devices
+from caption_core.writing.confidence import Calibration, Draft
+from caption_core.writing.finishing import led_by, shortened
 from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
@@ -38,7 +41,15 @@ AnyImage: TypeAlias = str | os.PathLike[str] | Image.Image | Example | np.ndarra
 Row: TypeAlias = dict[str, Any]
 PHOTOS_AT_ONCE = 32  # are decoded together, as they stream
 _LONGEST_CAPTION = 256  # words, for `log_probability`
+_MOST_TOKENS = 512
 _TOP_P = settings.Rule(lambda value: 0 < value <= 1, "more than 0, and at most 1")
+
+
+class _Job(NamedTuple):
+    examples: list[Example]  # with their facts and cues
+    driver: DecodingDriver
+    rules: TokenRules | None
+    text: Callable[[Example, list[int]], tuple[str, bool]]  # a finished caption, and if it is cut
 
 
 def load(
@@ -75,6 +86,7 @@ class Captioner:
       vocabulary: The model's tokens, which are the schema's unless it has sub-words of its own.
       stage, step: Where the weights come from.
       consensus: How many samples rank each beam; 0 leaves it ranked by probability.
+      calibration: What turns the model's probabilities into `confidence`.
       stored: What it was made of. `members` has that for each of an ensemble.
       runs: The folders that those were read from; none, for a published model.
     """
@@ -102,6 +114,8 @@ class Captioner:
         self.consensus: int = decode.consensus if consensus is None else consensus
         refuse_for_subwords(self.config, self.vocabulary, self.consensus)
         self._habits = read_habits(first.assets, self.config, self.vocabulary)
+        self.briefing = Briefing(first)
+        self.calibration = Calibration() if members[1:] else first.calibration
         ranking = Consensus(self.consensus, decode.consensus_temperature)
         self._driver = DecodingDriver(
             self._outlines,
@@ -128,7 +142,7 @@ class Captioner:
     def constraints(self, **given: Any) -> Constraints:
         """`caption`'s constraints, checked against this model, and for None the run's own."""
         constraints = constraints_of_run(self.config, **given)
-        self._rules(constraints)
+        constraints.as_callback(self.vocabulary, self.config.data.max_words, self._habits.repeats)
         return constraints
 
     def caption(self, images: Iterable[AnyImage], **options: Any) -> list[str]:
@@ -139,6 +153,10 @@ class Captioner:
             own arrays, or just its features [N, F]. What it lacks is computed as for training.
 
         Keyword Args:
+          facts: For each image, what you know of it: a dict by column, or None.
+          prompt: What to ask a pretrained model, in which {column} stands for a fact.
+          max_words: A longer caption is cut back, to whole sentences where it can be.
+          lead: Is put before each finished caption.
           beam_size: How many hypotheses the search keeps; 1 is greedy.
           length_penalty: A beam ranks by log-probability / length ** length_penalty.
           no_repeat_ngram_size: No run of this many words occurs twice in a caption; 0 allows any.
@@ -147,61 +165,81 @@ class Captioner:
           min_words: The fewest words in a caption, counting the prefix.
           logit_callback: A constraint of your own: see `Constraints`.
         """
-        return [row["caption"] for row in self.caption_rows(images, **options)]
-
-    def caption_rows(
-        self,
-        images: Iterable[AnyImage],
-        *,
-        beam_size: int | None = None,
-        length_penalty: float | None = None,
-        **constraints: Any,
-    ) -> list[Row]:
-        """Each image's `caption`, and `cut`, which is true if it reached the length limit."""
-        search = self.decoding(beam_size, length_penalty)[:2]
-        rules = self._rules(self.constraints(**constraints))
-        if not (examples := self.examples(images)):
+        search = self._search(options)
+        if not (job := self._job(images, **options)).examples:
             return []
-        tokens = self._driver.decode(self._weights, examples, *search, rules).tolist()
-        return [{"caption": self._habits.write(row), "cut": END not in row} for row in tokens]
+        tokens = job.driver.decode(self._weights, job.examples, *search, job.rules)
+        return list(map(operator.itemgetter(0), map(job.text, job.examples, tokens.tolist())))
+
+    def drafts(self, images: Iterable[AnyImage], **options: Any) -> list[Draft]:
+        """What `caption` gives, with the evidence for each word."""
+        search = self._search(options)
+        if not (job := self._job(images, **options)).examples:
+            return []
+        tokens, evidence = job.driver.weighed(self._weights, job.examples, *search, job.rules)
+        return [
+            Draft.of(*job.text(example, row), self.vocabulary.words_in(row), its)
+            for example, row, its in zip(job.examples, tokens.tolist(), evidence, strict=True)
+        ]
+
+    def unfilled(self, examples: Sequence[Example], beam_size: int | None = None) -> list[str]:
+        """What `caption` gives, but with a slot still in place of each fact."""
+        job, search = self._job(examples), self.decoding(beam_size)[:2]
+        tokens = job.driver.decode(self._weights, job.examples, *search, job.rules)
+        return list(map(self._habits.write, tokens.tolist()))
+
+    def caption_rows(self, images: Iterable[AnyImage], **options: Any) -> list[Row]:
+        """Each image's `caption`, `cut`, `confidence` and `doubtful` words."""
+        return list(map(self.calibration.row, self.drafts(images, **options)))
 
     def describe(
-        self, photos: AnyPhoto | Iterable[AnyPhoto], *, match: bool = False, **options: Any
+        self,
+        photos: AnyPhoto | Iterable[AnyPhoto],
+        *,
+        match: bool = False,
+        facts: GivenFacts | None = None,
+        **options: Any,
     ) -> list[Row]:
-        """A dict a photo: `file`, and `error` or else `caption`, `cut`, `familiar`, `familiarity`.
+        """A dict a photo: `file`, and `error` or else the other fields of the `caption` command.
 
         Args:
           photos: A folder, with its subfolders; a photo's path or a PIL image; or a list of them.
           match: Whether to add `match`, the agreement between each photo and its caption.
+          facts: For each photo, as in `caption`. A folder's photos are in the order of their paths.
           options: Those of `caption`.
         """
-        write = functools.partial(self.caption_rows, **options)
-        return list(self.stream(list_photos(photos), write, match))
+        photos, write = list_photos(photos), functools.partial(self.caption_rows, **options)
+        if facts is not None:
+            facts = self.briefing.checked(facts, len(photos), options.get("prompt"))
+        return list(self.stream(photos, write, match, facts=facts))
 
     def stream(
         self,
         photos: Sequence[str | Image.Image],
-        write: Callable[[list[Example]], list[Row]],
+        write: Callable[..., list[Row]],
         match: bool = False,
         batch_size: int | None = None,
+        facts: GivenFacts | None = None,
     ) -> Iterator[Row]:
-        """The rows of `describe` as they come. `write` gives examples their captions or samples."""
-        write([])  # which refuses bad options before any photo is read
-        pairs = zip(photos, self.photo_reader.read(map(_photo, photos), batch_size), strict=True)
-        while group := list(itertools.islice(pairs, PHOTOS_AT_ONCE)):
-            whole = [photo for photo, seen in group if seen.example is not None]
-            examples = [seen.example for _, seen in group if seen.example is not None]
-            rows = write(examples)
-            read = [seen for _, seen in group if seen.example is not None]
+        """The rows of `describe` as they come. `write(examples, facts=...)` gives the captions."""
+        write([], facts=facts and [])  # which refuses bad options before any photo is read
+        all_seen = self.photo_reader.read(map(_photo, photos), batch_size)
+        numbered = zip(range(len(photos)), all_seen, strict=True)
+        while group := list(itertools.islice(numbered, PHOTOS_AT_ONCE)):
+            read = {n: seen for n, seen in group if seen.example is not None}
+            examples = [seen.example for seen in read.values() if seen.example]
+            rows = write(examples, facts=facts and [facts[n] for n in read])
             for run in self.runs:
-                fit_folder.record_drafts(run.path, read, rows)
-            for row, found in zip(rows, self.familiarity(examples), strict=True):
+                fit_folder.record_drafts(run.path, list(read.values()), rows)
+            for n, row, found in zip(read, rows, self.familiarity(examples), strict=True):
                 row |= found._asdict() if found else dict.fromkeys(Familiar._fields)
+                row |= {"facts": facts[n]} if facts else {}
             if match:
-                matches = self._match(whole, examples, [row["caption"] for row in rows])
+                captions = [row["caption"] for row in rows]
+                matches = self._match([photos[n] for n in read], examples, captions)
                 rows = [row | {"match": round(m, 6)} for row, m in zip(rows, matches, strict=True)]
-            for photo, seen in group:
-                name = seen.name or getattr(photo, "filename", "")
+            for n, seen in group:
+                name = seen.name or getattr(photos[n], "filename", "")
                 yield {"file": name, **({"error": seen.error} if seen.error else rows.pop(0))}
 
     def familiarity(self, images: Iterable[AnyImage]) -> list[Familiar | None]:
@@ -216,28 +254,28 @@ class Captioner:
         count: int,
         beam_size: int | None = None,
         length_penalty: float | None = None,
-        **constraints: Any,
+        **options: Any,
     ) -> list[list[tuple[str, float]]]:
         """Each image's `count` best captions, best first, with their log-probabilities.
 
         The beam is the run's own, or `count` where that is wider. The length penalty or consensus
         counts in the order, but not in the log-probabilities. A search may find fewer than `count`.
-        The other arguments, and the constraints, are those of `caption`.
+        The other arguments are those of `caption`.
         """
         settings.check_value("The count", count, settings.BEAM_SIZE)
         beam_size = max(count, self.config.decode.beam_size) if beam_size is None else beam_size
         search = self.decoding(beam_size, length_penalty)[:2]
         if count > beam_size:
             raise UserError(f"A beam of {beam_size} cannot give {count} captions. Widen the beam.")
-        rules = self._rules(self.constraints(**constraints))
-        if not (examples := self.examples(images)):
+        if not (job := self._job(images, **options)).examples:
             return []
-        found = self._driver.n_best(self._weights, examples, *search, beam_size, rules)
+        found = job.driver.n_best(self._weights, job.examples, *search, beam_size, job.rules)
         tokens, log_probs = found.tokens[:, :count], found.log_probabilities[:, :count]
-        decode = self._habits.write
         return [
-            [(decode(row), score) for row, score in zip(*beam, strict=True) if score > -np.inf]
-            for beam in zip(tokens.tolist(), log_probs.tolist(), strict=True)
+            [(job.text(example, row)[0], p) for row, p in zip(*beam, strict=True) if p > -np.inf]
+            for example, *beam in zip(
+                job.examples, tokens.tolist(), log_probs.tolist(), strict=True
+            )
         ]
 
     def sample(
@@ -248,7 +286,7 @@ class Captioner:
         temperature: float = 1.0,
         top_p: float = 1.0,
         seed: int = 0,
-        **constraints: Any,
+        **options: Any,
     ) -> list[list[str]]:
         """For each image, captions drawn word by word from softmax(logits / temperature).
 
@@ -258,9 +296,9 @@ class Captioner:
           temperature: Below 1, samples are closer to the greedy caption; above it, more varied.
           top_p: Each word is drawn among the fewest whose probabilities add up to this.
           seed: With an image's index in `images`, it fixes the image's samples.
-          constraints: Those of `caption`.
+          options: Those of `caption`.
         """
-        rows = self.sample_rows(images, count, temperature, top_p, seed, **constraints)
+        rows = self.sample_rows(images, count, temperature, top_p, seed, **options)
         return [row["samples"] for row in rows]
 
     def sample_rows(
@@ -270,23 +308,31 @@ class Captioner:
         temperature: float = 1.0,
         top_p: float = 1.0,
         seed: int = 0,
-        **constraints: Any,
+        **options: Any,
     ) -> list[Row]:
         """Each image's `samples`, and as `cut` whether each of them reached the length limit."""
         settings.check_value("The number of samples", count, _whole_number(1, 10_000))
         settings.check_value("The temperature", temperature, settings.between(0.001, 1000))
         settings.check_value("top_p", top_p, _TOP_P)
         settings.check_value("The seed", seed, _whole_number(0, 2**32 - 1))
-        rules = self._rules(self.constraints(**constraints))
-        if not (examples := self.examples(images)):
+        if not (job := self._job(images, **options)).examples:
             return []
-        drawn = self._driver.sample(self._weights, examples, count, temperature, top_p, seed, rules)
-        return [
-            {"samples": list(map(self._habits.write, rows)), "cut": [END not in r for r in rows]}
-            for rows in drawn.tolist()
-        ]
+        sampling = count, temperature, top_p, seed, job.rules
+        drawn = job.driver.sample(self._weights, job.examples, *sampling).tolist()
+        texts = (
+            map(job.text, [e] * count, its) for e, its in zip(job.examples, drawn, strict=True)
+        )
+        columns = (zip(*each, strict=True) for each in texts)
+        return [{"samples": list(samples), "cut": list(cut)} for samples, cut in columns]
 
-    def log_probability(self, images: Iterable[AnyImage], captions: Iterable[str]) -> list[float]:
+    def log_probability(
+        self,
+        images: Iterable[AnyImage],
+        captions: Iterable[str],
+        *,
+        facts: GivenFacts | None = None,
+        prompt: str | None = None,
+    ) -> list[float]:
         """log p(caption | image) for each pair: the natural log, summed over the caption's words.
 
         It is the figure that `hypotheses` gives. The end of the caption counts as a word, unless
@@ -294,20 +340,21 @@ class Captioner:
         probability of its unknown token.
 
         Args:
-          images: As for `caption`.
+          images, facts, prompt: As for `caption`.
           captions: One for each image. To score several for one image, repeat the image.
         """
         if isinstance(captions, str):
             raise UserError("log_probability takes a list of captions. For one, pass [caption].")
-        targets = [self._target(text, f"Caption {n}") for n, text in enumerate(captions)]
-        examples = self.examples(images)
-        if len(examples) != len(targets):
+        captions, examples = list(captions), self.examples(images)
+        if len(examples) != len(captions):
             raise UserError(
-                f"There are {len(examples):,} images and {len(targets):,} captions. Give one "
+                f"There are {len(examples):,} images and {len(captions):,} captions. Give one "
                 "caption for each image, and repeat an image to score several."
             )
         if not examples:
             return []
+        examples = self.briefing.briefed(examples, facts, prompt)
+        targets = [self._target(c, examples[n], f"Caption {n}") for n, c in enumerate(captions)]
         return self._driver.log_probability(self._weights, examples, targets).tolist()
 
     def examples(self, images: Iterable[AnyImage]) -> list[Example]:
@@ -336,14 +383,49 @@ class Captioner:
         other = PhotoMatch()
         return lambda photos, _, texts: other(photos, texts)
 
-    def _rules(self, constraints: Constraints) -> TokenRules | None:
-        words = self.config.data.max_words
-        return constraints.as_callback(self.vocabulary, words, self._habits.repeats)
+    def _search(self, options: dict[str, Any]) -> tuple[int, float]:
+        """Takes the beam's size and the length penalty out of `options`."""
+        return self.decoding(options.pop("beam_size", None), options.pop("length_penalty", None))[
+            :2
+        ]
 
-    def _target(self, caption: str, where: str) -> list[int]:
+    def _job(
+        self,
+        images: Iterable[AnyImage],
+        *,
+        facts: GivenFacts | None = None,
+        prompt: str | None = None,
+        max_words: int | None = None,
+        lead: str = "",
+        **constraints: Any,
+    ) -> _Job:
+        """Refuses bad options before it reads any photo."""
+        settings.check_value("max_words", max_words, settings.optional(_whole_number(1, 256)))
+        settings.check_value("The prompt", prompt, settings.optional(settings.TEXT))
+        settings.check_value("The lead", lead, settings.TEXT)
+        limit = self.config.data.max_words
+        if max_words:
+            tokens_a_word = 1 if self.vocabulary.whole_words else 3
+            limit = min(tokens_a_word * max_words + 1, _MOST_TOKENS)  # with room for the end
+        checked = constraints_of_run(self.config, **constraints)
+        rules = checked.as_callback(self.vocabulary, limit, self._habits.repeats)
+        if checked.min_words > (max_words or limit):
+            raise UserError(f"min_words is {checked.min_words}, and max_words less. Change one.")
+        self.briefing.briefed([], None, prompt)
+
+        def text(example: Example, tokens: list[int]) -> tuple[str, bool]:
+            whole = self.schema.facts.fill(self._habits.write(tokens), example.facts)
+            caption = shortened(whole, max_words) if max_words else whole
+            return led_by(lead, caption), END not in tokens or caption != whole
+
+        examples = self.briefing.briefed(self.examples(images), facts, prompt)
+        return _Job(examples, self._driver.limited_to(limit), rules, text)
+
+    def _target(self, caption: str, example: Example, where: str) -> list[int]:
         if not isinstance(caption, str):
             raise UserError(f"{where} is a {type(caption).__name__}. Give one string an image.")
-        tokens = self.vocabulary.encode_known(self.vocabulary.tokenize(caption))
+        marked = self.schema.facts.mark(caption, example.facts)
+        tokens = self.vocabulary.encode_known(self.vocabulary.tokenize(marked))
         if len(tokens) > _LONGEST_CAPTION:
             raise UserError(f"{where} has {len(tokens):,} words. The most is {_LONGEST_CAPTION}.")
         return [*tokens, END] if len(tokens) < self.config.data.max_words else tokens

@@ -40,6 +40,7 @@ class Evaluation:
     scorecard: Scorecard | None = None  # None where no held-out image has references
     yardsticks: Yardsticks | None = None
     diversity: Diversity | None = None
+    thirds: str = ""  # after training: how good the surest captions are, and the least sure
 
     def document(self) -> dict[str, Any]:
         document = self.scorecard.document() if self.scorecard else {"style": self._style._asdict()}

@@ -3,7 +3,7 @@
 import dataclasses
 import operator
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -14,10 +14,14 @@ from caption_core.config.installed import entry_point_of
 from caption_core.config.recipe_files import apply_recipe
 from caption_core.introspection.findings import Findings
 from caption_core.introspection.study import Study
+from caption_core.modeling.cues import word_cues
 from caption_core.modeling.losses import Objective
 from caption_core.modeling.model import CaptionModel, weights_of, with_weights
-from input_pipeline import Dataset, Schema, Vocabulary
+from input_pipeline import Dataset, Schema, UserError, Vocabulary
 from input_pipeline.photos.examples import with_encoder_copy
+from input_pipeline.text.facts import Facts
+
+_MOST_CUES = 1024
 
 
 class Work(NamedTuple):
@@ -52,6 +56,8 @@ class Family:
       vocabulary: Gives the tokens that the model reads and writes, such as `Subwords`. By default
         they are the dataset's words.
       work: What its recipes cost.
+      cues: From the config, the schema, an image's facts and the user's prompt or None, to the ids
+        that the model finds in `batch.extras["cues"]`.
     """
 
     name: str
@@ -68,6 +74,7 @@ class Family:
     encoder: str = ""
     vocabulary: Callable[[Schema], Vocabulary] = operator.attrgetter("vocabulary")
     work: Work = dataclasses.field(default_factory=Work)
+    cues: Callable[[ConfigDict, Schema, Facts, str | None], Sequence[int]] = word_cues
 
     def outline(self, config: ConfigDict, schema: Schema) -> CaptionModel:
         """The model with shapes in place of its weights, which costs nothing to build."""
@@ -81,6 +88,20 @@ class Family:
     def with_copy(self, schema: Schema, copy: str | None) -> Schema:
         """`schema`, but that a model which is read from its encoder finds that in `copy`."""
         return with_encoder_copy(schema, copy) if self.encoder and copy else schema
+
+    def cues_for(
+        self, config: ConfigDict, schema: Schema, facts: Sequence[Facts], prompt: str | None
+    ) -> list[Sequence[int]]:
+        """For each image; or an empty list, where there is nothing to tell."""
+        if not (schema.facts or any(facts) or prompt is not None):
+            return []
+        cues = [self.cues(config, schema, its, prompt) for its in facts]
+        if (longest := max(map(len, cues), default=0)) > _MOST_CUES:
+            raise UserError(
+                f"An image's facts and prompt take {longest:,} tokens, past the limit of "
+                f"{_MOST_CUES:,}. Shorten them."
+            )
+        return cues
 
     def spelled(self, dataset: Dataset) -> Dataset:
         """With its captions in the model's tokens."""

@@ -17,6 +17,7 @@ from input_pipeline.data.batch import CONCEPTS_KEPT
 from input_pipeline.data.schema import ASSETS_FOLDER
 from input_pipeline.json_files import Location
 from input_pipeline.process import cpu_has_bfloat16
+from input_pipeline.text.facts import SLOT
 from input_pipeline.text.function_words import FUNCTION_WORDS
 from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import SPECIAL_WORDS, Vocabulary
@@ -41,7 +42,7 @@ def content_words(vocabulary: Vocabulary, stopwords: Collection[str] | None = No
     """The known words, less punctuation and `stopwords`, which by default are function words."""
     excluded = {word.lower() for word in (FUNCTION_WORDS if stopwords is None else stopwords)}
     known = vocabulary.known_words[len(SPECIAL_WORDS) :]
-    return {word for word in known if word.lower() not in excluded and tokenize(word)}
+    return {w for w in known if w.lower() not in excluded and tokenize(w) and not SLOT.search(w)}
 
 
 def choose_concepts(words_of_images: Sequence[Collection[str]]) -> tuple[str, ...]:

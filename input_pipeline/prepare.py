@@ -56,8 +56,7 @@ def prepare_dataset(
     given = extra_files | {"photos": photos, "like": like, "relation-model": relation_model}
     paths = {flag: _found(path, f"--{flag}") for flag, path in given.items() if path}
     original = Original.load(paths["like"]) if like else None
-    if original:
-        original.check_options(options)
+    options = original.checked(options) if original else options
     classifier = None
     if relation_model:
         classifier = RelationClassifier.load(Assets.in_folder(paths["relation-model"]))

@@ -59,11 +59,16 @@ class SFAConfig:
 class ExtendedConfig(SFAConfig):
     """With the settings of our own additions, which only `ExtendedSFA` reads."""
 
+    fact_count: int = 0
     scene_temperature: float = 1.0
     standardise_features: bool = False
     word_prior: int = 0
     first_as_mean: bool = False
     region_length: float = 0.0
+
+    @property
+    def has_semantic_items(self) -> bool:
+        return super().has_semantic_items or self.fact_count > 0
 
 
 def defaults() -> ConfigDict:
@@ -94,6 +99,7 @@ def model_config(config: ConfigDict, schema: Schema) -> ExtendedConfig:
         feature_size=schema.feature_size,
         concept_count=schema.count("concepts"),
         scene_count=schema.count("scenes"),
+        fact_count=len(schema.facts.names),
         dtype=config.dtype,
         **chosen,
     )

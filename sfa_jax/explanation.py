@@ -8,6 +8,7 @@ from jaxtyping import Array
 
 from caption_core.introspection.findings import Attention, Findings, ImageFindings, Reading
 from caption_core.introspection.study import Probe, Study, captions_only
+from caption_core.modeling.cues import cue_names
 from caption_core.report.names import region_names, scene_name
 from input_pipeline import Batch, Example
 from sfa_jax.model import SFA, Encoding
@@ -94,7 +95,10 @@ def _describe(study: Study, example: Example, weights: list[np.ndarray]) -> list
         scenes = _ranked_scenes(example)[: settings.attended_scenes]
         items["scenes"] = [f"scene: {scene_name(schema.names['scenes'][n])}" for n in scenes]
     names = [name for group in items.values() for name in group]
-    return [*groups, Attention(" and ".join(items).capitalize(), "items", names, weights[1])]
+    shares, told = weights[1], cue_names(study.captioner.schema, example.facts)
+    shares = np.hstack([shares[:, : len(names)], shares[:, shares.shape[1] - len(told) :]])
+    title = " and ".join([*items, *["facts"] * bool(told)]).capitalize()
+    return groups + [Attention(title, "items", names + told, shares)] * bool(title)
 
 
 _PROBE = Probe(_word_attention, _describe)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
@@ -14,6 +15,7 @@ from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.model import Memory
 from input_pipeline import Batch, Schema
 from sfa_jax import fast_unroll
+from sfa_jax.attention import Items
 from sfa_jax.config import ExtendedConfig, model_config
 from sfa_jax.model import SFA, Encoding, Layers, make_linear
 
@@ -33,7 +35,7 @@ class ExtendedSFA(Additions, SFA):
         rules = {"region_length": settings.NOT_NEGATIVE, "scene_temperature": settings.POSITIVE}
         settings.check_values(config, rules, "model.")
         super().__init__(config, rngs=rngs)
-        self._add_weights(config, make_linear(config, rngs), rngs)
+        self._add_weights(config, make_linear(config, rngs), 1.0, rngs)
 
     def calibrate(self, batch: Batch) -> None:
         super().calibrate(self._tempered(batch))
@@ -44,6 +46,17 @@ class ExtendedSFA(Additions, SFA):
             features *= min(1.0, length / self.config.feature_size**0.5)
         memory = super().encode(self._tempered(batch)._replace(features=features), dropout)
         return ExtendedEncoding(**vars(memory), gist=self._gist(batch))
+
+    def _semantic_items(self, batch: Batch, dropout: Dropout) -> Items | None:
+        """Facts join the concepts. They are certain, so no probability scales them."""
+        items, config = super()._semantic_items(batch, dropout), self.config
+        if not self.facts:
+            return items
+        nothing = jnp.zeros((len(batch.features), 1, config.embedding_size))
+        values, mask = self._facts(batch, dropout) or (nothing, nothing[..., 0] > 0)
+        values = dropout(values * mask[..., None], config.dropout).astype(config.dtype)
+        facts = self.semantic_attention.project(values, mask)
+        return jax.tree.map(lambda *x: jnp.concatenate(x, axis=1), items, facts) if items else facts
 
     def _tempered(self, batch: Batch) -> Batch:
         """s^(1/τ), summing to 1. A peaked s makes the query nearly rank one; τ > 1 evens it."""

@@ -55,6 +55,7 @@ class TCICConfig:
 class ExtendedConfig(TCICConfig):
     """With the settings of our own additions, which only `ExtendedTCIC` reads."""
 
+    fact_count: int = 0
     relation_ends: bool = False
     standardise_features: bool = False
     balance_themes: bool = False
@@ -105,6 +106,7 @@ def model_config(config: ConfigDict, schema: Schema) -> ExtendedConfig:
         feature_size=schema.feature_size,
         predicate_count=schema.count("relations") if "relations" in needed else 0,
         label_count=schema.count("labels") if "labels" in needed else 0,
+        fact_count=len(schema.facts.names),
         dtype=config.dtype,
         **chosen,
     )

@@ -6,6 +6,7 @@ from jaxtyping import Array
 
 from caption_core.introspection.findings import Attention, Findings, ImageFindings
 from caption_core.introspection.study import Probe, Study, captions_only
+from caption_core.modeling.cues import cue_names
 from caption_core.report.names import region_names, relation_names
 from input_pipeline import Batch, Example
 from tcic_jax.model import TCIC, Encoding
@@ -25,18 +26,20 @@ def explain(study: Study) -> Findings:
 
 def _word_attention(model: TCIC, memory: Encoding, batch: Batch) -> list[Array]:
     weights = model.word_attention(memory, batch.captions)[:, 0]
-    themes = model.config.themes
-    return jnp.split(weights, [themes, themes + batch.features.shape[1]], axis=-1)
+    sizes = [model.config.themes, batch.features.shape[1], batch.relations.shape[1]]
+    return jnp.split(weights, np.cumsum(sizes), axis=-1)
 
 
 def _describe(study: Study, example: Example, weights: list[np.ndarray]) -> list[Attention]:
-    (themes, objects, relations), schema = weights, study.population.schema
+    (themes, objects, relations, facts), schema = weights, study.population.schema
     names = region_names(example, schema)
     groups = [Attention("Objects", "regions", names, objects[:, : len(names)])]
     if "relations" in study.captioner.inputs:
         names = relation_names(example, schema)
         groups.append(Attention("Relations", "relations", names, relations[:, : len(names)]))
-    if themes.size:
-        names = [theme_name(theme) for theme in range(themes.shape[1])]
-        groups.append(Attention("Themes", "items", names, themes))
+    told = cue_names(study.captioner.schema, example.facts)
+    if names := [theme_name(theme) for theme in range(themes.shape[1])] + told:
+        title = " and ".join(["themes"] * bool(themes.size) + ["facts"] * bool(told))
+        items = np.hstack([themes, facts[:, facts.shape[1] - len(told) :]])
+        groups.append(Attention(title.capitalize(), "items", names, items))
     return groups

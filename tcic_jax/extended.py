@@ -34,7 +34,8 @@ class ExtendedTCIC(Additions, TCIC):
         self, config: ExtendedConfig, *, rngs: nnx.Rngs, **attention: MakeAttention
     ) -> None:
         super().__init__(config, rngs=rngs, **attention)
-        self._add_weights(config, functools.partial(linear, config=config, rngs=rngs), rngs)
+        new_linear = functools.partial(linear, config=config, rngs=rngs)
+        self._add_weights(config, new_linear, config.width**-0.5, rngs)
         if config.relation_ends and config.predicate_count:
             self.relation_ends = linear(2 * config.width, config.width, config, rngs, bias=False)
         if config.balance_themes and config.themes:
@@ -50,7 +51,11 @@ class ExtendedTCIC(Additions, TCIC):
             layer.kernel[...] = jnp.eye(self.config.width)
 
     def encode(self, batch: Batch, dropout: Dropout = NO_DROPOUT) -> Encoding:
-        return super().encode(batch, dropout).replace(gist=self._gist(batch))
+        graph = self._graph_input(batch)
+        if facts := self._facts(batch, dropout):
+            graph = _with_nodes(graph, facts[0] * self.config.width**0.5, facts[1])
+        memory = self._encoding(self._run_encoder(graph, dropout), graph.node_mask)
+        return memory.replace(gist=self._gist(batch))
 
     def states(self, memory: Encoding, captions: Array, dropout: Dropout = NO_DROPOUT) -> Array:
         return self._with_prior(memory, super().states(memory, captions, dropout))
@@ -82,6 +87,14 @@ class ExtendedTCIC(Additions, TCIC):
             return run(alone, dropout.for_turn(image), outputs)[0]
 
         return jax.lax.map(of_image, jnp.arange(len(inputs.nodes)), batch_size=_FEW_IMAGES)
+
+
+def _with_nodes(graph: EncoderInput, nodes: Array, mask: Array) -> EncoderInput:
+    """The graph, and last some nodes that see all others, and that all see."""
+    node_mask, more = jnp.concatenate([graph.node_mask, mask], axis=1), (0, mask.shape[1])
+    sees = jnp.pad(graph.attention_mask, ((0, 0), more, more), constant_values=True)
+    nodes = jnp.concatenate([graph.nodes, nodes.astype(graph.nodes.dtype)], axis=1)
+    return EncoderInput(nodes, sees & node_mask[:, None], node_mask)
 
 
 @functools.cache

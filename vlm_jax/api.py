@@ -21,6 +21,7 @@ FAMILY = Family(
     encoder="HuggingFaceTB/SmolVLM-256M-Instruct",
     vocabulary=lambda schema: base_of(schema).vocabulary(schema.vocabulary.tokenizer),
     work=Work(photo=360, image=180, caption=40, sample=64),
+    cues=config.cues,
 )
 
 get_config = functools.partial(family.get_config, family=FAMILY)

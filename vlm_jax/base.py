@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import tokenizers
@@ -16,13 +15,11 @@ from input_pipeline.json_files import read_json
 from input_pipeline.photos.extractor import is_extracted, is_tokens
 from input_pipeline.text.subwords import Subwords
 from input_pipeline.text.tokenizer import Tokenizer
-from input_pipeline.text.vocabulary import START
 from vlm_jax.llama import LlamaConfig
 
 # SmolVLM's chat, around the tokens of one photo that is not split into tiles.
-_END = "<end_of_utterance>"
-_BEFORE = "<|im_start|>User:<fake_token_around_image><global-img>"
-_AFTER = "<fake_token_around_image>{prompt}<end_of_utterance>\nAssistant: {lead_in}"
+_PHOTO_END, _END = "<fake_token_around_image>", "<end_of_utterance>"
+_BEFORE = f"<|im_start|>User:{_PHOTO_END}<global-img>"
 
 # Each of a layer's weights, and transformers' names for those that it joins.
 _OF_LAYER = {
@@ -41,14 +38,6 @@ _PLAIN_LLAMA = {
     "mlp_bias": False,
     "rope_type": "default",
 }
-
-
-class Chat(NamedTuple):
-    """The published model's ids, before the photo and after it."""
-
-    before: list[int]
-    after: list[int]
-    last: int  # which serves as our start token
 
 
 class Base:
@@ -80,22 +69,30 @@ class Base:
             raise self.tensors.refusal(f"tokenizer.json: {error}") from error
         self._splitter.no_padding()
         self._splitter.no_truncation()
-        if any(self._splitter.token_to_id(token) is None for token in (_END, "<|im_start|>")):
+        if any(self._splitter.token_to_id(token) is None for token in (_END, _PHOTO_END)):
             raise self.tensors.refusal("its tokenizer lacks the tokens of SmolVLM's chat")
         self.vocabulary = functools.cache(self._vocabulary)
 
     def _vocabulary(self, words: Tokenizer) -> Subwords:
         return Subwords.of(self._splitter, self._ids(_END)[0], words)
 
-    def chat(self, prompt: str, lead_in: str) -> Chat:
-        *after, last = self._ids(_AFTER.format(prompt=prompt, lead_in=lead_in).rstrip())
-        return Chat(self._ids(_BEFORE), after, last)
+    @functools.cached_property
+    def opening(self) -> list[int]:
+        """The published model's ids for the chat before the photo."""
+        return self._ids(_BEFORE)
 
-    def weights(self, chat: Chat, vocabulary: Subwords) -> Iterator[tuple[str, np.ndarray]]:
+    def question(self, vocabulary: Subwords, prompt: str, lead_in: str) -> list[int]:
+        """The chat between the photo and the caption, in our ids. Its two marks follow those."""
+        photo_end, end = vocabulary.size, vocabulary.size + 1
+        texts = prompt, f"\nAssistant: {lead_in}".rstrip()
+        asked, answer = (vocabulary.encode(vocabulary.pieces(text)) for text in texts)
+        return [photo_end, *asked, end, *answer]
+
+    def weights(self, vocabulary: Subwords) -> Iterator[tuple[str, np.ndarray]]:
         """The frozen weights of a `VLM`, by its names for them."""
         read, rows = self.tensors.read, np.array(vocabulary.rows)
-        table, rows[START] = read(f"{_TEXT}.embed_tokens.weight"), chat.last
-        yield from [("before", table[chat.before]), ("after", table[chat.after])]
+        table = read(f"{_TEXT}.embed_tokens.weight")
+        yield from [("before", table[self.opening]), ("marks", table[self._ids(_PHOTO_END + _END)])]
         yield "tokens", table[rows]
         if not self.is_tied:
             yield "head", read(_HEAD)[rows]

@@ -16,7 +16,7 @@ def explain(study: Study) -> Findings:
 
 
 def _attention(model: VLM, memory: Prompt, batch: Batch) -> Array:
-    return model.photo_attention(memory, batch.captions)[:, 0]
+    return model.photo_attention(memory, batch.captions, batch.features.shape[1])[:, 0]
 
 
 def _describe(study: Study, example: Example, weights: np.ndarray) -> list[Attention]:

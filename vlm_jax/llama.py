@@ -77,6 +77,14 @@ class Llama(nnx.Module):
         x, (own, attention) = jax.lax.scan(apply, x, (self.layers, earlier))
         return self.final_norm(x), own, attention
 
+    def as_published(self) -> "Llama":
+        """Without the adapters."""
+        model = nnx.clone(self)
+        for _, layer in list(nnx.iter_graph(model)):
+            if isinstance(layer, Linear) and layer.adapter:
+                layer.adapter = None
+        return model
+
 
 class Layer(nnx.Module):
     def __init__(self, config: LlamaConfig, rank: int, dtype: Any, rngs: nnx.Rngs) -> None:

@@ -4,7 +4,9 @@ import argparse
 import collections
 import contextlib
 import functools
+import hashlib
 import itertools
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,8 @@ from input_pipeline import Example, UserError
 from input_pipeline.errors import log
 from input_pipeline.flags import path, positive
 from input_pipeline.outputs import new_file
+from input_pipeline.readers.facts import read_facts
+from input_pipeline.readers.options import ReadingOptions, add_table_flags
 from input_pipeline.readers.photo_files import list_photos
 
 if TYPE_CHECKING:
@@ -33,6 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("photos", nargs="*", type=path, metavar="PHOTO_OR_FOLDER")
     add_decoding_flags(parser)
+    add("--facts-file", type=path, metavar="TABLE", help="what you know of these photos")
+    add("--prompt", metavar="TEXT", help="what to ask a pretrained model; {column} is a fact")
+    add("--max-words", type=positive, metavar="N", help="the most words in a caption")
+    add("--lead", default="", metavar="TEXT", help="to put before each finished caption")
     add("--prefix", default="", metavar="TEXT", help="the words that every caption starts with")
     add("--samples", type=positive, metavar="N", help="draw N captions a photo, with no search")
     add("--temperature", type=float, metavar="T", help="of the samples: lower is safer (1)")
@@ -50,6 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--match", action="store_true", help="add how well each caption agrees with its photo")
     add("--batch-size", type=positive, metavar="N", help="photos read at once (4; 32 on a GPU)")
     add("--detector", metavar="DIR", help="a copy of the run's detector, in place of a download")
+    add_table_flags(parser, "reading --facts-file")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
@@ -65,10 +74,15 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         file = args.out and outputs.enter_context(new_file(args.out, resume=True))
         own = {"consensus": args.consensus, "detector": args.detector, "encoder": args.encoder}
         captioner = load(args.workdir, args.stage, family=family, **own)
+        facts, of_facts = None, captioner.briefing.columns(args.prompt)
+        if args.facts_file:
+            reading = ReadingOptions(args.encoding, args.image_column, match_by=args.match_by)
+            facts = read_facts(args.facts_file, of_facts, photos, reading)
 
         def rows_from(start: int) -> Iterator[Row]:
             write = _writer(captioner, args, start // PHOTOS_AT_ONCE)
-            rows = captioner.stream(photos[start:], write, args.match, args.batch_size)
+            rest = facts and facts[start:]
+            rows = captioner.stream(photos[start:], write, args.match, args.batch_size, rest)
             bar = tqdm(rows, "photos", len(photos), False, initial=start, disable=None, delay=2)
             for photo, row in zip(photos[start:], bar, strict=True):
                 if args.sidecars and "error" not in row:
@@ -83,9 +97,11 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             job = {name: value for name, value in vars(args).items() if name not in _IDLE_FLAGS}
             job["model"] = [captioner.config.to_dict(), captioner.fingerprint, captioner.step]
             job["model"] += [args.encoder] * (not args.workdir)  # which then names the model
+            job["facts"] = facts and hashlib.sha256(json.dumps(facts).encode()).hexdigest()
             rows = row_files.resumed(file.parent, job, photos, rows_from, PHOTOS_AT_ONCE)
             columns = ["file", "caption", "familiar", "familiarity", *["match"] * args.match]
-            row_files.write_rows(file, _counted(rows, counts), [*columns, "error", "cut"])
+            columns += ["error", "cut", "confidence", "doubtful", *(of_facts if facts else ())]
+            row_files.write_rows(file, _counted(rows, counts), list(dict.fromkeys(columns)))
         else:
             for row in _counted(rows_from(0), counts):
                 _print(row, args.json)
@@ -108,12 +124,11 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             "Check their captions before you use them."
         )
     if counts["cut"]:
-        recipe = "" if args.workdir else f"--config {family.name}_untrained and "
+        limit = f"{captioner.config.data.max_words} {captioner.vocabulary.unit}"
         log.warning(
             f"{counts['cut']:,} of {counts['captions']:,} captions reached the limit of "
-            f"{captioner.config.data.max_words} {captioner.vocabulary.unit}, and may stop "
-            "mid-sentence. For longer ones, fit in a new --workdir with "
-            f"{recipe}a larger --config.data.max_words."
+            f"{f'{args.max_words} words' if args.max_words else limit}, and may stop "
+            "mid-sentence. For longer ones, give a larger --max-words."
         )
     if counts["unwritten"]:
         raise UserError(
@@ -182,16 +197,16 @@ def _check_search_or_sampling(args: argparse.Namespace) -> None:
 
 def _writer(
     captioner: "Captioner", args: argparse.Namespace, first_group: int
-) -> Callable[[list[Example]], list[Row]]:
-    options = {"prefix": args.prefix, **constraint_options(args)}
+) -> Callable[..., list[Row]]:
+    options = _given(args, ("prefix", "prompt", "max_words", "lead")) | constraint_options(args)
     groups = itertools.count(first_group - 1)  # `stream` first calls with no group
 
-    def sample(examples: list[Example]) -> list[Row]:
+    def sample(examples: list[Example], facts: Any) -> list[Row]:
         sampling = {"count": args.samples, "seed": 0, **_given(args, _SAMPLING_FLAGS)}
         group = next(groups)
         if examples:  # each group of photos gets random numbers of its own
             sampling["seed"] = (sampling["seed"] + group) % 2**32
-        return captioner.sample_rows(examples, **sampling, **options)
+        return captioner.sample_rows(examples, facts=facts, **sampling, **options)
 
     beam = {"beam_size": args.beam_size, "length_penalty": args.length_penalty}
     return sample if args.samples else functools.partial(captioner.caption_rows, **beam, **options)

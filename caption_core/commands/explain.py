@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("new_photos", nargs="*", metavar="PHOTO_OR_FOLDER", help="new photos, in place of a split")
     repeated("--workdir", "RUN", "twice for two runs side by side")
+    add("--facts-file", metavar="TABLE", help="the new photos' facts")
     add("--split", help="train, val (the default) or test")
     add("--photos", metavar="DIR", help="the split's photos; without them, boxes alone")
     add("--out", type=Path, default="report.html", metavar="FILE", help="a new file (report.html)")
@@ -38,6 +39,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             args.workdir,
             args.split,
             new_photos=args.new_photos,
+            facts_file=args.facts_file,
             photos=args.photos,
             images=args.image or (),
             limit=args.limit,

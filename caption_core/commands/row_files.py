@@ -30,8 +30,8 @@ def one_for_each_caption(row: Row) -> list[Row]:
     """A row of samples as several, each with a `caption` and its own `cut`."""
     if "samples" not in row:
         return [row]
-    cuts = row["cut"] or [None] * len(row["samples"])
-    return [row | {"caption": s, "cut": cut} for s, cut in zip(row["samples"], cuts, strict=True)]
+    pairs = zip(row["samples"], row["cut"], strict=True)
+    return [row | {"caption": sample, "cut": cut} for sample, cut in pairs]
 
 
 def resumed(
@@ -54,8 +54,7 @@ def resumed(
         if done:
             log.info(f"Carrying on after the {done:,} photos that were captioned before.")
             for _ in range(done):
-                row = json.loads(journal.readline())[1]
-                yield row if "error" in row else row | {"cut": row.get("cut")}  # once not recorded
+                yield json.loads(journal.readline())[1]
         for number, row in enumerate(rows_from(done), done):
             entry = json.dumps([_stamp(photos[number]), row]).encode() + b"\n"
             journal.write(entry if number else heading + entry)
@@ -94,11 +93,13 @@ def write_rows(path: Path, rows: Iterable[Row], columns: Sequence[str]) -> None:
         table.writerow(columns)
         for row in rows:
             for line in one_for_each_caption(row):
-                table.writerow(_cell(line.get(key)) for key in columns)
+                cells = {**line.get("facts", {}), **line}
+                table.writerow(_cell(cells.get(key)) for key in columns)
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, bool):
         return json.dumps(value)
+    value = " ".join(value) if isinstance(value, list) else value
     is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
     return f"'{value}" if is_formula else value

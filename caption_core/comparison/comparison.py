@@ -56,7 +56,7 @@ class Comparison:
         }
         self.scores, self.beside_annotator = measure(captions, references, request.official), None
         if self._training is not None:
-            nearest, self.beside_annotator = measure_yardsticks(
+            nearest, self.beside_annotator, _ = measure_yardsticks(
                 captions, references, self._dataset, self._training, request.official
             )
             self.scores.rows[NEAREST] = [nearest]

@@ -80,6 +80,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
         "xe": stage(),
         "rl": {
             **stage(),
+            "trial": 0.0,
             "samples": 5,
             "baseline": "leave_one_out",
             "temperature": 1.0,
@@ -171,6 +172,7 @@ def optional(rule: Rule) -> Rule:
 
 POSITIVE = Rule(lambda value: 0 < value < math.inf, "more than 0")
 NOT_NEGATIVE = Rule(lambda value: 0 <= value < math.inf, "0 or more")
+TEXT = Rule(lambda value: isinstance(value, str), "a string")
 FINITE = Rule(math.isfinite, "a finite number")
 RATE = Rule(lambda value: 0 <= value < 1, "0 or more, and less than 1")
 BEAM_SIZE = between(1, 1000)
@@ -199,6 +201,7 @@ _RULES = {
     "data.max_words": optional(between(1, MOST_WORDS)),
     "data.loader": one_of(*LOADERS),
     **{f"rl.{key}": one_of(*choices) for key, choices in RL_CHOICES.items()},
+    "rl.trial": between(0, 1),
     "rl.temperature": between(0.01, 100),
     "rl.reward.cider": optional(FINITE),
     **dict.fromkeys(["rl.reward.bleu4", "rl.reward.length"], FINITE),

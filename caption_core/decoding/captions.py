@@ -4,7 +4,8 @@ A caption is its words, the end token unless it hit `max_words`, and then paddin
 models decodes as an ensemble.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,22 +15,34 @@ from caption_core.cider.ngram_table import NgramTable
 from caption_core.decoding import beam, sampling
 from caption_core.decoding.consensus import Consensus, rerank
 from caption_core.decoding.stepper import LogitCallback, Stepper, constrained, ensemble, stepper_of
-from caption_core.modeling.model import CaptionModel, ban_tokens
+from caption_core.modeling.model import CaptionModel, Memory, ban_tokens
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import PAD, UNKNOWN
 
-Models = CaptionModel | Sequence[CaptionModel]
+_CAPTIONS_AT_ONCE = 8  # whose logits `evidence` holds
 
 
-def _members(models: Models) -> Sequence[CaptionModel]:
-    return [m.faster() for m in ([models] if isinstance(models, CaptionModel) else models)]
+class Encoded(NamedTuple):
+    """An ensemble that has read a batch. It may stand for its models, with that batch."""
+
+    members: Sequence[tuple[CaptionModel, Memory]]
+
+
+Models = CaptionModel | Sequence[CaptionModel] | Encoded
+
+
+def _encoded(models: Models, batch: Batch) -> Encoded:
+    if isinstance(models, Encoded):
+        return models
+    members = [m.faster() for m in ([models] if isinstance(models, CaptionModel) else models)]
+    return Encoded([(member, member.encode(batch)) for member in members])
 
 
 def _stepper(
     models: Models, batch: Batch, max_words: int, logit_callback: LogitCallback | None
 ) -> Stepper:
     active = jnp.asarray(batch.image_mask)
-    members = [stepper_of(m, m.encode(batch), active, max_words) for m in _members(models)]
+    members = [stepper_of(*each, active, max_words) for each in _encoded(models, batch).members]
     return constrained(ensemble(members), logit_callback, batch)
 
 
@@ -122,6 +135,33 @@ def consensus_search(
     return rerank(stepper, found, consensus, table)
 
 
+def weighed(model: Models, batch: Batch, *, search: Callable, **options: Any) -> tuple[Any, Array]:
+    """What `search` finds, and the `evidence` for each image's best caption."""
+    encoded = _encoded(model, batch)
+    found = search(encoded, batch, **options)
+    best = found.tokens[:, 0] if isinstance(found, beam.Hypotheses) else found
+    return found, evidence(encoded, best)
+
+
+def evidence(encoded: Encoded, tokens: Int[Array, "B T"]) -> Float[Array, "B T 2"]:
+    """Each token's probability where it stands, and summed over all places in its caption.
+
+    The second is high for a word that the model is sure of, though not of where to put it.
+    """
+    models = [model for model, _ in encoded.members]
+    states = [model.states(memory, tokens[:, None])[:, 0] for model, memory in encoded.members]
+
+    def of_caption(caption: tuple[Array, list[Array]]) -> Array:
+        tokens, states = caption
+        logits = [m.output(x).astype(jnp.float32) for m, x in zip(models, states, strict=True)]
+        allowed = ban_tokens(jnp.stack(logits), jnp.arange(len(tokens)))
+        chances = jax.nn.softmax(allowed)[..., tokens].mean(axis=0)  # [place, token]
+        anywhere = jnp.where(tokens[:, None] != PAD, chances, 0).sum(axis=0)
+        return jnp.stack([chances.diagonal(), anywhere], axis=-1)
+
+    return jax.lax.map(of_caption, (tokens, states), batch_size=_CAPTIONS_AT_ONCE)
+
+
 def log_probability(model: Models, batch: Batch) -> Float[Array, "B C"]:
     """Σ log p(token | image, earlier tokens) over each of `batch.captions`, but its padding.
 
@@ -130,13 +170,13 @@ def log_probability(model: Models, batch: Batch) -> Float[Array, "B C"]:
     """
     tokens = batch.captions
 
-    def token_log_probs(member: CaptionModel) -> Float[Array, "B C T"]:
-        logits = member(batch)
+    def token_log_probs(member: CaptionModel, memory: Memory) -> Float[Array, "B C T"]:
+        logits = member.logits(memory, tokens)
         allowed = ban_tokens(logits, jnp.arange(tokens.shape[-1]))
         decodable = jnp.take_along_axis(jax.nn.log_softmax(allowed), tokens[..., None], axis=-1)
         unknown = logits[..., UNKNOWN] - jax.nn.logsumexp(logits, axis=-1)
         return jnp.where(tokens == UNKNOWN, unknown, decodable[..., 0])
 
-    by_member = jnp.stack([token_log_probs(member) for member in _members(model)])
+    by_member = jnp.stack([token_log_probs(*each) for each in _encoded(model, batch).members])
     mean = jax.nn.logsumexp(by_member, axis=0) - jnp.log(len(by_member))
     return jnp.where(tokens != PAD, mean, 0).sum(axis=-1)

@@ -21,7 +21,6 @@ from input_pipeline.errors import log
 from input_pipeline.text.vocabulary import PAD, UNKNOWN
 
 _COUNT = settings.Rule(lambda value: operator.index(value) >= 0, "a whole number, 0 or more")
-_TEXT = settings.Rule(lambda value: isinstance(value, str), "a string")
 _FUNCTION = settings.optional(settings.Rule(callable, "a function"))
 _WORD_LIST = settings.Rule(
     lambda value: isinstance(value, Collection) and not isinstance(value, str),
@@ -53,11 +52,11 @@ class Constraints:
     logit_callback: LogitCallback | None = None
 
     def __post_init__(self) -> None:
-        rules = {"prefix": _TEXT, "banned_words": _WORD_LIST, "logit_callback": _FUNCTION}
+        rules = {"prefix": settings.TEXT, "banned_words": _WORD_LIST, "logit_callback": _FUNCTION}
         counts = {"no_repeat_ngram_size": settings.optional(_COUNT), "min_words": _COUNT}
         settings.check_values(self, counts | rules)
         for word in self.banned_words:
-            settings.check_value("A banned word", word, _TEXT)
+            settings.check_value("A banned word", word, settings.TEXT)
         # So that equal constraints compare equal, and have one name.
         object.__setattr__(self, "banned_words", tuple(sorted(set(self.banned_words))))
 

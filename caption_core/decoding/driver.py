@@ -1,6 +1,7 @@
 """Decodes any number of examples, in batches of few shapes, across the devices."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -65,13 +66,20 @@ class DecodingDriver:
         rules: TokenRules | None = None,
     ) -> np.ndarray:
         """Each example's best caption, as tokens [examples, T]. A beam of 1 is greedy."""
-        if beam_size > 1:
-            found = self.n_best(weights, examples, beam_size, length_penalty, 1, rules)
-            return np.asarray(found.tokens[:, 0])
-        program = self._program(captions.greedy, max_words=self._max_words)
-        tokens = self._run(program, weights, examples, {"logit_callback": rules})
-        _check_met(rules, _is_whole(tokens))
-        return tokens
+        found = self._search(weights, examples, beam_size, length_penalty, 1, rules, False)
+        return _best_of(found, rules)
+
+    def weighed(
+        self,
+        weights: Sequence[Weights],
+        examples: Sequence[Example],
+        beam_size: int,
+        length_penalty: float,
+        rules: TokenRules | None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What `decode` gives, and `captions.evidence` for it."""
+        found, evidence = self._search(weights, examples, beam_size, length_penalty, 1, rules, True)
+        return _best_of(found, rules), evidence
 
     def n_best(
         self,
@@ -83,19 +91,42 @@ class DecodingDriver:
         rules: TokenRules | None = None,
     ) -> Hypotheses:
         """Each example's beam, best first, with at least the first `count` places settled."""
-        search = {
-            "max_words": self._max_words,
-            "beam_size": beam_size,
-            "length_penalty": length_penalty,
-        }
-        if self._consensus:
-            program = self._program(captions.consensus_search, consensus=self._consensus, **search)
-            program = functools.partial(program, table=self._table)
-        else:
-            program = self._program(captions.beam_search, count=count, **search)
-        found = self._run(program, weights, examples, {"logit_callback": rules})
-        _check_met(rules, np.isfinite(found.scores[:, 0]))
+        search = beam_size, length_penalty, count, rules
+        found = self._search(weights, examples, *search, weigh=False, as_beam=True)
+        _best_of(found, rules)
         return found
+
+    def limited_to(self, max_words: int) -> "DecodingDriver":
+        """With another length limit than the run's."""
+        driver = copy.copy(self)
+        driver._max_words = max_words
+        return driver
+
+    def _search(
+        self,
+        weights: Sequence[Weights],
+        examples: Sequence[Example],
+        beam_size: int,
+        length_penalty: float,
+        count: int,
+        rules: TokenRules | None,
+        weigh: bool,
+        as_beam: bool = False,
+    ) -> Any:
+        search: Callable = captions.greedy
+        static: dict[str, Any] = {"max_words": self._max_words}
+        tables = {}
+        if beam_size > 1 or as_beam:
+            static |= {"beam_size": beam_size, "length_penalty": length_penalty}
+            if self._consensus:
+                search, tables = captions.consensus_search, {"table": self._table}
+                static["consensus"] = self._consensus
+            else:
+                search, static["count"] = captions.beam_search, count
+        if weigh:
+            search, static["search"] = captions.weighed, search
+        program = functools.partial(self._program(search, **static), **tables)
+        return self._run(program, weights, examples, {"logit_callback": rules})
 
     def sample(
         self,
@@ -206,6 +237,14 @@ def decoding_precision(config: ConfigDict) -> contextlib.AbstractContextManager[
     """
     is_exact = config.matmul_precision == "float32"
     return jax.default_matmul_precision("float32") if is_exact else contextlib.nullcontext()
+
+
+def _best_of(found: Hypotheses | np.ndarray, rules: TokenRules | None) -> np.ndarray:
+    if isinstance(found, Hypotheses):
+        _check_met(rules, np.isfinite(found.scores[:, 0]))
+        return np.asarray(found.tokens[:, 0])
+    _check_met(rules, _is_whole(found))
+    return found
 
 
 def _is_whole(tokens: np.ndarray) -> np.ndarray:

@@ -40,10 +40,12 @@ def captions_and_options(
         for relative, whole in earlier.get("captions", ())
     ]
     is_same = not given or any(str(_whole(file)) in before for file in given)
-    names = (*SHAPING, *WORD_LISTS, *_READING * is_same)
+    names = (*SHAPING, *WORD_LISTS, "facts", *_READING * is_same)
     unset = [name for name in names if getattr(options, name) in (None, ()) and name in earlier]
     flags = [f"--captions {some_of(before)}"] * bool(before and not given)
     flags += [f"--{n.replace('_', '-')} {earlier[n]}" for n in _FLAGS if n in unset and earlier[n]]
+    if "facts" in unset and earlier["facts"]:
+        flags.append(f"--facts {' '.join(earlier['facts'])}")
     if flags:
         log.info(f"As in the last fit: {' '.join(flags)}")
     return given or before, dataclasses.replace(options, **{name: earlier[name] for name in unset})
@@ -82,7 +84,7 @@ def reading_of(
 def choices_of(options: CaptionOptions, config: ConfigDict, is_named: bool) -> dict[str, Any]:
     """`is_named` says that the user chose the recipe."""
     values, origin = settings.flatten(config), origin_of(config)
-    choices = {name: getattr(options, name) for name in SHAPING}
+    choices = {name: getattr(options, name) for name in (*SHAPING, "facts")}
     for name in WORD_LISTS:
         choices[name] = (path := getattr(options, name)) and str(Path(path).expanduser().resolve())
     choices["settings"] = {key: values[key] for key in sorted(given_keys(config) - {"data.path"})}

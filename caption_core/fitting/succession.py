@@ -36,6 +36,8 @@ def choose_between(
     store = EncodedPhotos(workdir.encoded)
     digests = [candidate.photos[names[index]] for index in images]
     examples = [old.photo_reader.example(store.arrays(digest)) for digest in digests]
+    told = zip(examples, images, strict=True)
+    examples = [dataclasses.replace(each, facts=dataset.facts[index]) for each, index in told]
     old_captions = dict(zip(images, old.caption(examples), strict=True))
     new_captions = dict(zip(new.images, new.captions, strict=True))
     is_worse, verdict = False, "The earlier model trained on all of today's validation photos."

@@ -34,7 +34,10 @@ class TrainedModel(Protocol):
     @property
     def model(self) -> CaptionModel: ...
 
-    def caption(self, images: Sequence[Example], *, beam_size: int | None = None) -> list[str]: ...
+    @property
+    def briefing(self) -> Any: ...
+
+    def unfilled(self, examples: Sequence[Example], beam_size: int | None) -> list[str]: ...
 
 
 class Probe(NamedTuple):
@@ -87,12 +90,12 @@ class Study:
 
     def read(self, examples: Sequence[Example], probe: Probe = _NO_PROBE) -> list[Reading]:
         """Caption each example, and then follow the model through that caption."""
-        vocabulary = self.captioner.vocabulary
-        captions = self.captioner.caption(examples, beam_size=self.beam_size)
+        vocabulary, columns = self.captioner.vocabulary, self.captioner.schema.facts
+        captions = self.captioner.unfilled(examples, self.beam_size)
         limit = self.captioner.config.data.max_words
         tokens = [vocabulary.encode(vocabulary.tokenize(caption))[:limit] for caption in captions]
         found = self.run_model(_follow(probe.weights), examples, tokens)
-        written = functools.cache(vocabulary.spell)
+        written = functools.cache(lambda token: columns.named(vocabulary.spell(token)))
         readings = []
         for example, caption, row, arrays in zip(examples, captions, tokens, found, strict=True):
             chosen, (top_probabilities, top_tokens), weights = _first(len(row), arrays)
@@ -100,6 +103,9 @@ class Study:
             candidates = [[written(token) for token in place] for place in top_tokens.tolist()]
             attention = probe.describe(self, example, weights)
             spellings = vocabulary.spellings(caption)[:limit]
+            if columns:
+                spellings = list(columns.fill_parts(spellings, caption, example.facts))
+                caption = columns.fill(caption, example.facts)
             readings.append(
                 Reading(caption, words, spellings, chosen, candidates, top_probabilities, attention)
             )
@@ -116,6 +122,7 @@ class Study:
         `captions` puts one caption for each example in the batch, as word ids.
         """
         schema, inputs = self.captioner.schema, self.captioner.inputs
+        examples = self.captioner.briefing.briefed(examples)
 
         def run_on(places: list[int], rows: int, shape: Shape) -> Iterator[Any]:
             def batch_of(start: int) -> Batch:

@@ -1,4 +1,4 @@
-"""What we add to both papers' models: two aids for small data, and faster matrix products."""
+"""What we add to both papers' models: facts, two aids for small data, and faster products."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -10,12 +10,15 @@ from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
 from caption_core.config import settings
+from caption_core.modeling.cues import CueEmbedding
+from caption_core.modeling.dropout import Dropout
 from caption_core.modeling.matmul import matmul
 from caption_core.modeling.model import CaptionModel, Carry, Memory
 from caption_core.modeling.standardising import Standardise
 from caption_core.modeling.tied_output import Output
 from caption_core.modeling.word_vectors import WordPrior, WordVectors
 from input_pipeline import Batch, Schema
+from input_pipeline.data.batch import CUES
 from input_pipeline.photos.extractor import is_extracted
 
 
@@ -35,13 +38,18 @@ class Additions(CaptionModel):
     words: nnx.Embed
     _next_state: Callable[..., tuple[Array, Carry]]  # the paper's `step`, short of `output`
 
-    def _add_weights(self, config: Any, linear: Callable[..., nnx.Linear], rngs: nnx.Rngs) -> None:
+    def _add_weights(
+        self, config: Any, linear: Callable[..., nnx.Linear], deviation: float, rngs: nnx.Rngs
+    ) -> None:
+        """`deviation` is that of a new word embedding."""
         settings.check_values(config, {"word_prior": settings.NOT_NEGATIVE}, "model.")
         features, width, size = config.feature_size, self.output.in_features, config.word_prior
         self.standardise = Standardise(features) if config.standardise_features else None
         self.prior = WordPrior(features, width, size, rngs) if size else None
         if size:
             self.output = linear(width + size, config.vocabulary_size)
+        count = config.fact_count
+        self.facts = CueEmbedding(count, self.words.features, deviation, rngs) if count else None
 
     def start_from_words(self, words: WordVectors) -> None:
         words.start_embedding(self.words)
@@ -53,6 +61,12 @@ class Additions(CaptionModel):
 
     def _standardised(self, batch: Batch) -> Float[Array, "B N F"]:
         return self.standardise(batch.features) if self.standardise else batch.features
+
+    def _facts(self, batch: Batch, dropout: Dropout) -> tuple[Array, Array] | None:
+        """[B, P, D] and its mask."""
+        if self.facts and CUES in batch.extras:
+            return self.facts(batch.extras[CUES], self.words, dropout)
+        return None
 
     def _gist(self, batch: Batch) -> Float[Array, "B P"] | None:
         return self.prior.gist(self._standardised(batch)[:, 0]) if self.prior else None

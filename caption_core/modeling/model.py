@@ -97,6 +97,13 @@ class CaptionModel(nnx.Module):
         """
         return self
 
+    def fixed_parts(self, batch: Batch) -> dict[str, Array]:
+        """Arrays [B, ...] of `encode`'s that no trained weight and no dropout goes into.
+
+        The trainer may compute them once for each image, and hand them back in `batch.extras`.
+        """
+        return {}
+
     def record(self, carry: Carry) -> Any:
         """What the RL step should keep of each sampling step, as a pytree of [B, C, ...]."""
         return None

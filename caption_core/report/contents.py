@@ -1,6 +1,6 @@
 """All that a report shows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +29,7 @@ class ShownImage(NamedTuple):
     photo: Path | None
     aspect: float  # width over height, for drawing without the photo
     trained_on: bool = False  # although its split is meant to be held out
+    facts: Mapping[str, str] = {}
 
 
 class Selection(NamedTuple):

@@ -31,6 +31,7 @@ def explain(
     split: str | None = None,
     *,
     new_photos: RunPath | Sequence[RunPath] = (),
+    facts_file: RunPath | None = None,
     photos: RunPath | None = None,
     images: Sequence[str] = (),
     limit: int | None = None,
@@ -48,6 +49,7 @@ def explain(
       workdir: A run or an export, or two to show side by side. None is as in `load`.
       split: "train", "val" (the default) or "test".
       new_photos: Photos or folders to show in place of a split, the least familiar first.
+      facts_file: A table of their facts.
       photos: The folder of the split's photos. Without it, boxes are drawn alone.
       images: Show only the split's images with these file names or ids.
       limit: Show only the first so many.
@@ -65,6 +67,8 @@ def explain(
         raise UserError(f"explain shows one run or two, not {len(workdirs)}. Check --workdir.")
     of_a_split = {"--split": split, "--photos": photos, "--image": images, "--data": data}
     _check_split_or_photos(of_a_split, new_photos := _listed(new_photos))
+    if facts_file and not new_photos:
+        raise UserError("--facts-file is for new photos, as a split has its own. Leave it out.")
     families = [family, *(_family_of(path, family) for path in workdirs[1:])]
     stages, paths = _for_each(workdirs, stage, "--stage"), _for_each(workdirs, data, "--data")
     captioners = [
@@ -74,7 +78,7 @@ def explain(
     names, searches = _run_names(captioners), [_describe_search(c, beam_size) for c in captioners]
     wanted_scenes = _find_scenes(captioners, _listed(scenes))
     if new_photos:
-        shown = select_new_photos(captioners, new_photos, limit)
+        shown = select_new_photos(captioners, new_photos, limit, facts_file)
     else:
         shown = select_from_split(captioners, paths, split or "val", _listed(images), limit, photos)
 

@@ -1,7 +1,8 @@
 """Photos that have no references, for a report that starts with the least familiar."""
 
+import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -11,11 +12,17 @@ from caption_core.introspection.study import Population
 from caption_core.report.contents import Selection, ShownImage, check_count
 from input_pipeline import Example, UserError
 from input_pipeline.errors import log
+from input_pipeline.readers.facts import read_facts
+from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo, list_photos, photo_at
+from input_pipeline.text.facts import Facts
 
 
 def select_new_photos(
-    captioners: Sequence[Captioner], places: Sequence[RunPath], limit: int | None
+    captioners: Sequence[Captioner],
+    places: Sequence[RunPath],
+    limit: int | None,
+    facts_file: RunPath | None,
 ) -> Selection:
     """In the order of the first run that can tell how familiar they are."""
     found = [_absolute(photo) for place in places for photo in list_photos(place)]
@@ -26,8 +33,14 @@ def select_new_photos(
     root = os.path.commonpath([file.parent for file in found])
     photos = {file: photo_at(file, file.relative_to(root).as_posix()) for file in files}
 
+    facts: dict[Path, Facts] = {file: {} for file in files}
+    if facts_file:
+        columns = [name for captioner in captioners for name in captioner.briefing.columns(None)]
+        table = read_facts(Path(facts_file), columns, list(map(str, files)), ReadingOptions())
+        facts = dict(zip(files, table, strict=True))
+
     unreadable: dict[str, str] = {}
-    examples = [_read(captioner, photos, unreadable) for captioner in captioners]
+    examples = [_read(captioner, photos, facts, unreadable) for captioner in captioners]
     if not (files := list(examples[-1])):
         raise UserError("No photo could be read. Give JPEG, PNG, WebP, TIFF or HEIC files.")
     familiarity = [
@@ -41,7 +54,7 @@ def select_new_photos(
     return Selection(
         kind="new photo",
         total=len(found),
-        images=[ShownImage(photos[file].name, [], file, 1) for file in files],
+        images=[ShownImage(photos[file].name, [], file, 1, False, facts[file]) for file in files],
         populations=[
             _population(captioner, [its[file] for file in files])
             for captioner, its in zip(captioners, examples, strict=True)
@@ -56,7 +69,10 @@ def _absolute(photo: str) -> Path:
 
 
 def _read(
-    captioner: Captioner, photos: dict[Path, Photo], unreadable: dict[str, str]
+    captioner: Captioner,
+    photos: dict[Path, Photo],
+    facts: Mapping[Path, Facts],
+    unreadable: dict[str, str],
 ) -> dict[Path, Example]:
     """The examples of the photos that are not `unreadable`, to which it adds the broken ones."""
     left = {file: photo for file, photo in photos.items() if photo.name not in unreadable}
@@ -68,7 +84,7 @@ def _read(
             log.warning(f"skipped {seen.name}: {seen.error}")
             unreadable[seen.name] = seen.error
         else:
-            examples[file] = seen.example
+            examples[file] = dataclasses.replace(seen.example, facts=facts[file])
     return examples
 
 

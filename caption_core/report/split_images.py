@@ -36,7 +36,7 @@ def select_from_split(
         seen = any(its[place] in found.seen for its, found in zip(shown, overlaps, strict=True))
         width, height = first.sizes[index] or _UNKNOWN_SIZE
         name, references = first.file_names[index], first.captions(index)
-        images.append(ShownImage(name, references, file, width / height, seen))
+        images.append(ShownImage(name, references, file, width / height, seen, first.facts[index]))
         if references and not seen:
             scored[index] = place
 

@@ -19,6 +19,7 @@ from caption_core.runs.model_card import model_card
 from caption_core.runs.stored_captions import Decoding
 from caption_core.runs.stored_model import StoredModel
 from caption_core.runs.upgrade import may_be_private
+from caption_core.writing import confidence
 from input_pipeline import Dataset, Schema, UserError, Vocabulary
 from input_pipeline.data.assets import EXPORT_ARRAYS, EXPORT_CHECKSUMS, Arrays, Assets
 from input_pipeline.data.remote import is_url
@@ -153,7 +154,7 @@ def _needed(schema: Schema, inputs: Collection[str], vocabulary: Vocabulary) -> 
 def _assets(assets: Assets, schema: Schema) -> dict[str, Any]:
     """Listed one by one, so that no other file of the run is shared by accident."""
     sources = schema.sources
-    names = ["familiarity.npz"] * ("familiarity.npz" in assets)
+    names = [name for name in ("familiarity.npz", confidence.NAME) if name in assets]
     names += ["concepts.npz"] * ("concepts" in sources)
     names += ["relations.json", "relations.npz"] * is_learned(sources.get("relations"))
     recipes = [source for source in sources.values() if is_extracted(source)]

@@ -94,7 +94,7 @@ def _needs_habits(config: ConfigDict, vocabulary: Vocabulary) -> bool:
 def _training_captions(dataset: Dataset) -> list[tuple[int, str]]:
     """Each after its photo, whose copies are one. Shuffled, and of a large dataset a sample."""
     photos = subjects_of(dataset)
-    captions = [(photos[n], text) for n in dataset.indices("train") for text in dataset.captions(n)]
+    captions = [(photos[n], text) for n in dataset.indices("train") for text in dataset.marked(n)]
     random.Random(0).shuffle(captions)
     totals = itertools.accumulate(len(text) for _, text in captions)
     return captions[: sum(total <= _MOST_CHARACTERS for total in totals)]

@@ -71,6 +71,11 @@ It also needs {pretrained}, from outside this folder.
 A model with a revision is downloaded on first use; {flags} can name a local copy.
 A detector, or an encoder other than SigLIP or SmolVLM, needs tcic-jax's `photos` extra."""
 
+_FACTS_USE = """
+
+It expects these facts of each photo: {names}. Give them in a table as `--facts-file`, or in Python
+as `facts=`, with a dict for each photo."""
+
 _FEATURE_USE = """\
 {reason}
 
@@ -104,6 +109,8 @@ def model_card(
     except UserError as error:
         reason = f"This model cannot read photos. {_as_text(error)}"
         use = _FEATURE_USE.format(loading=loading, reason=reason)
+    if names := schema.facts.names:
+        use += _FACTS_USE.format(names=_as_text(", ".join(names)))
     return _CARD.format(
         metadata=ModelCardData(
             pipeline_tag="image-to-text",

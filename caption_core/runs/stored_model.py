@@ -16,6 +16,8 @@ from caption_core.modeling.model import CaptionModel, weights_of
 from caption_core.runs import config_file, fit_folder
 from caption_core.runs.checkpoints import Best, Checkpoints
 from caption_core.runs.folder import RunFolder, fetched
+from caption_core.writing import confidence
+from caption_core.writing.confidence import Calibration
 from input_pipeline import Dataset, Schema, UserError, Vocabulary
 from input_pipeline.data.assets import Assets
 from input_pipeline.photos.examples import blank_schema, with_encoder_copy
@@ -91,6 +93,16 @@ class StoredModel:
     def inputs(self) -> Mapping[str, str]:
         return self.family.inputs(self.config, self.local_schema)
 
+    @property
+    def calibration(self) -> Calibration:
+        """As fitted to these weights, or else the default."""
+        fitted = self.assets.document(confidence.NAME) if confidence.NAME in self.assets else {}
+        return Calibration(**fitted.get(self.weights_name, {}))
+
+    @property
+    def weights_name(self) -> str:
+        return f"{self.best.stage}-{self.best.step}"
+
     def outline(self) -> CaptionModel:
         """The model that the config describes, once the weights are known to fit it."""
         file, schema = f"{self}/{config_file.NAME}", self.local_schema
@@ -148,5 +160,7 @@ def inputs_of_ensemble(members: Sequence[StoredModel]) -> dict[str, str]:
                 f"{member} and {first} have different vocabularies. An ensemble needs runs "
                 "trained on one dataset."
             )
+        if member.schema.facts.names != first.schema.facts.names:
+            raise UserError(f"{member} and {first} learnt with different facts. Leave one out.")
         inputs |= member.inputs
     return inputs

@@ -25,6 +25,7 @@ class Yardsticks(NamedTuple):
     # Against all of an image's references but one, which is the annotator's caption. None where
     # too few images have a second reference.
     beside_annotator: Scores | None
+    has_facts: bool = False  # which take the place of the nearest image's own
 
     def document(self) -> dict[str, Any]:
         """For one system, on pycocoevalcap's scale."""
@@ -37,7 +38,8 @@ class Yardsticks(NamedTuple):
 
     def __str__(self) -> str:
         nearest, fewer = self.document().values()
-        title = "The captions of the nearest training image, which a model should beat:"
+        facts = " with the right facts put in" * self.has_facts
+        title = f"The captions of the nearest training image{facts}, which a model should beat:"
         text = _table(title, {"Score": nearest})
         if not fewer:
             return f"{text}{NO_ANNOTATOR}\n"
@@ -65,11 +67,16 @@ def measure_yardsticks(
     """
     index_of = {image: index for index, image in enumerate(dataset.ids)}
     images = np.array([index_of[image.id] for image in references.images])
-    choices = [training.captions(n) for n in nearest_training_images(dataset, images, training)]
+    nearest, fill = nearest_training_images(dataset, images, training), training.schema.facts.fill
+    choices = [
+        [fill(text, dataset.facts[image]) for text in training.marked(n)]
+        for image, n in zip(images, nearest, strict=True)
+    ]
     counts = _counts(choices)
     turns = [_at_turn(choices, turn) for turn in range(counts.max())]
     measured = measure({NEAREST: turns}, references, official, warn=False).rows[NEAREST]
-    return Yardsticks(_mean_over_turns(measured, counts), hold_one_out(rows, references, official))
+    annotator = hold_one_out(rows, references, official)
+    return Yardsticks(_mean_over_turns(measured, counts), annotator, bool(training.schema.facts))
 
 
 def nearest_training_images(dataset: Dataset, images: np.ndarray, training: Dataset) -> np.ndarray:

@@ -70,7 +70,9 @@ class StageLoop:
                 self._save()
             if interrupts.requested(progress.step, last_chance=True):
                 self._stop(interrupts)
-        if progress.step < self.stage.steps:
+        if progress.step < self.stage.steps and self.stage.has_failed_trial(progress):
+            log.info(f"{name}: stopped early, as its trial did no better than the stage before")
+        elif progress.step < self.stage.steps:
             log.info(f"{name}: stopped early, as {self.stage.patience} validations did no better")
         if self._collapsed:
             log.warning(
@@ -97,7 +99,7 @@ class StageLoop:
                 bar.update()
                 if progress.step % self.config.log_every == 0:
                     bar.set_postfix(self._log_training(), refresh=False)
-                validating = progress.step % stage.eval_every == 0
+                validating = progress.step % stage.eval_every == 0 or progress.step == stage.trial
                 if validating and progress.step < stage.steps:
                     self._validate()
                     if stage.is_over(progress):

@@ -42,7 +42,7 @@ class Stage:
             seed=config.seed,
             captions_per_image=config.data.captions_per_image,
             max_words=config.data.max_words,
-            inputs=tuple(family.inputs(config, dataset.schema)),
+            inputs=(*family.inputs(config, dataset.schema), *dataset.held),
             buckets=config.data.buckets,
             regions_per_image=config.data.regions_per_image,
         )
@@ -51,6 +51,8 @@ class Stage:
         self.steps: int = math.ceil(self.settings.epochs * per_epoch) if steps is None else steps
         self.patience: int = config.patience if steps is None and can_choose_by(dataset) else 0
         self.eval_every: int = config.eval_every or per_epoch
+        # At this step, a stage that has not beaten the one before it ends.
+        self.trial = math.ceil(self.settings.get("trial", 0) * self.steps) if self.patience else 0
         self.schedule = make_schedule(self.settings, self.steps, per_epoch)
         self.optimizer = make_optimizer(
             self.settings, self.schedule, max(1, self.steps), config.dtype
@@ -59,8 +61,13 @@ class Stage:
     def is_out_of_patience(self, progress: Progress) -> bool:
         return 0 < self.patience <= progress.stale_validations
 
+    def has_failed_trial(self, progress: Progress) -> bool:
+        is_behind = progress.best_score <= progress.earlier_score
+        return 0 < self.trial == progress.validated_step and is_behind
+
     def is_over(self, progress: Progress) -> bool:
-        return progress.step >= self.steps or self.is_out_of_patience(progress)
+        has_stopped = self.is_out_of_patience(progress) or self.has_failed_trial(progress)
+        return progress.step >= self.steps or has_stopped
 
     def initial_state(
         self, weights: Arrays, step: int = 0, optimizer: Arrays | None = None

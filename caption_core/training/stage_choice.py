@@ -8,6 +8,7 @@ from caption_core.family import Family
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.training.validator import FEWEST_TO_CHOOSE_BY, can_choose_by
+from caption_core.writing.confidence import Draft
 from input_pipeline import Dataset
 from input_pipeline.data.order import STAGES
 from input_pipeline.errors import log
@@ -15,7 +16,7 @@ from input_pipeline.errors import log
 
 def choose_stage(
     config: ConfigDict, family: Family, dataset: Dataset, run: RunFolder
-) -> list[str] | None:
+) -> list[Draft] | None:
     """Records the choice in the run, and says why. A run of one stage has nothing to choose.
 
     Returns:
@@ -37,16 +38,18 @@ def choose_stage(
     return captions
 
 
-def _decide(family: Family, dataset: Dataset, run: RunFolder) -> tuple[str, str, list[str] | None]:
+def _decide(
+    family: Family, dataset: Dataset, run: RunFolder
+) -> tuple[str, str, list[Draft] | None]:
     if not can_choose_by(dataset):
         few = f"under {FEWEST_TO_CHOOSE_BY} validation images"
         return "rl", f"they are the last, and {few} cannot choose", None
     cider, images = SplitCider(dataset, "val"), dataset.indices("val").tolist()
     examples, captions, scores = dataset.examples("val"), {}, {}
     for stage in STAGES:
-        captions[stage] = load(run.path, stage, family=family).caption(examples)
+        captions[stage] = load(run.path, stage, family=family).drafts(examples)
         by_image = dict(zip(images, captions[stage], strict=True))
-        scores[stage] = 100 * cider.mean([by_image[image] for image in cider.images])
+        scores[stage] = 100 * cider.mean([by_image[image].caption for image in cider.images])
     stage = max(STAGES, key=scores.__getitem__)
     reason = (
         f"with the run's own decoding, validation CIDEr is {scores['xe']:.1f} after xe and "

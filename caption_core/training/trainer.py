@@ -1,6 +1,7 @@
 """A whole run: cross-entropy, then REINFORCE from its best weights, then scores."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Sequence
@@ -30,13 +31,15 @@ from caption_core.runtime.devices import (
     open_devices,
     wait_for_all_hosts,
 )
+from caption_core.training.calibrating import calibrate
 from caption_core.training.first_weights import first_weights
 from caption_core.training.loop import StageLoop
+from caption_core.training.precomputing import with_cues, with_fixed_parts
 from caption_core.training.resuming import check_resume, keep_origin, resumed_config
 from caption_core.training.rewards import make_reward, try_own_reward
 from caption_core.training.stage import Stage
 from caption_core.training.stage_choice import choose_stage
-from caption_core.training.transfer import count_true_epochs, keep_word_prior
+from caption_core.training.transfer import count_true_epochs, keep_what_weights_expect
 from caption_core.training.validator import (
     FEWEST_TO_CHOOSE_BY,
     Validator,
@@ -110,18 +113,22 @@ def train_and_evaluate(
         _fit_to_data(config, family, dataset)
         if config.init_from and not resuming and "min_epoch_steps" not in given:
             count_true_epochs(config, dataset)
-        if config.init_from and not resuming and "model.word_prior" not in given:
-            keep_word_prior(config, family)
+        if config.init_from and not resuming:
+            keep_what_weights_expect(config, family, given)
         _train_stages(config, family, dataset, run, given, origin, callbacks, encoder)
-        captions = choose_stage(config, family, dataset, run)
+        drafts = choose_stage(config, family, dataset, run)
         captioner = load(run.path, family=family)
+        drafts = drafts or captioner.drafts(dataset.examples("val"))
+        thirds = calibrate(captioner, dataset, drafts)
+        captions = [draft.caption for draft in drafts]
         scores = evaluate(captioner, dataset, "val", captions=captions, yardsticks=yardsticks)
-        return captioner, scores
+        return captioner, dataclasses.replace(scores, thirds=thirds)
 
 
 def closing_text(evaluation: Evaluation) -> str:
     failure = "\nThis model writes one caption for nearly every image: its training has failed."
-    return f"{evaluation}{failure * has_collapsed(evaluation.captions)}"
+    text = f"{evaluation}\n{evaluation.thirds}".rstrip()
+    return text + failure * has_collapsed(evaluation.captions)
 
 
 def _resolve(config: ConfigDict, family: Family) -> ConfigDict:
@@ -175,8 +182,8 @@ def _train_stages(
 ) -> None:
     """`given` are the keys that the user set."""
     devices, checkpoints = Devices(config.parallelism), Checkpoints(run)
+    dataset = with_cues(config, family, dataset)
     stages = [Stage(name, config, family, dataset, devices) for name in STAGES]
-    validator = Validator(config, family, dataset, devices)
     if family.reward and stages[-1].steps:
         try_own_reward(config, family, dataset.schema, stages[-1].plan.batch(0))
     _describe(config, family, family.spelled(dataset), devices)
@@ -214,6 +221,12 @@ def _train_stages(
         metrics_log = MetricsLog(run, progress, callbacks)
     checkpoints.mend_best(progress)
 
+    current, *later = stages[STAGES.index(progress.stage) :]
+    if not current.is_over(progress) or any(stage.steps for stage in later):
+        dataset = with_fixed_parts(config, family, dataset, devices)
+    if dataset.held:
+        stages = [Stage(name, config, family, dataset, devices) for name in STAGES]
+    validator = Validator(config, family, dataset, devices)
     for stage in stages[STAGES.index(progress.stage) :]:
         if stage.name != progress.stage:
             if not stage.steps:
@@ -245,7 +258,7 @@ def _describe(config: ConfigDict, family: Family, dataset: Dataset, devices: Dev
     parameters = f"{count:,} parameters" + f" and {frozen:,} frozen ones" * bool(frozen)
     log.info(
         f"{family.name}: {parameters}, in {config.dtype} on {devices}; "
-        f"reads {', '.join(family.inputs(config, schema))}\n"
+        f"reads {', '.join([*family.inputs(config, schema), *schema.facts.names])}\n"
         f"{'Synthetic data' if dataset.synthetic else 'Data'}: {dataset.path}; "
         f"{len(dataset.indices('train')):,} training images, "
         f"{schema.vocabulary.word_count:,} {schema.vocabulary.unit}"

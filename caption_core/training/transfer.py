@@ -1,6 +1,6 @@
 """`init_from`: start from another run's weights, perhaps on another dataset."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,10 +23,11 @@ def count_true_epochs(config: ConfigDict, dataset: Dataset) -> None:
         config.min_epoch_steps = 0
 
 
-def keep_word_prior(config: ConfigDict, family: Family) -> None:
-    """It is part of the output layer, so it cannot be added to trained weights, or taken away."""
-    if "word_prior" in config.model:
-        config.model.word_prior = RunFolder(config.init_from).config(family).model.word_prior
+def keep_what_weights_expect(config: ConfigDict, family: Family, given: Collection[str]) -> None:
+    """Settings that cannot be added to trained weights, or taken away, unless they are `given`."""
+    for name in ("word_prior", "adapt_prompt"):
+        if name in config.model and f"model.{name}" not in given:
+            config.model[name] = RunFolder(config.init_from).config(family).model[name]
 
 
 def transfer_weights(
@@ -48,6 +49,11 @@ def transfer_weights(
         raise UserError(
             "init_from: these features are stored at another scale than that run's, so its weights "
             "would misread them. Prepare the dataset with --like that run."
+        )
+    if source_schema.facts and schema.facts.names != source_schema.facts.names:
+        raise UserError(
+            f"init_from: that run learnt with --facts {' '.join(source_schema.facts.names)}. Give "
+            "the dataset the same, in that order."
         )
     if made_by[0] is None:
         log.info("init_from: the features' files do not name their extractor. It must be the same.")

@@ -48,7 +48,8 @@ class Validator:
         self.can_choose = can_choose_by(dataset)
         self._cider = SplitCider(dataset, "val")
         self._examples = list(dataset.read(self._cider.images))
-        model, inputs = family.outline(config, schema), family.inputs(config, schema)
+        model = family.outline(config, schema)
+        inputs = (*family.inputs(config, schema), *dataset.held)
         self._driver = DecodingDriver([model], schema, inputs, devices, config)
         self._plan = BatchPlan(
             dataset,
@@ -58,7 +59,7 @@ class Validator:
             seed=0,
             captions_per_image=config.data.captions_per_image,
             max_words=config.data.max_words,
-            inputs=tuple(inputs),
+            inputs=inputs,
             buckets=config.data.buckets,
         )
         smoothing = config.loss.get("label_smoothing", 0.0)
@@ -75,7 +76,11 @@ class Validator:
 
     def __call__(self, weights: Weights) -> Validation:
         tokens = self._driver.decode([weights], self._examples)
-        captions = list(map(self._dataset.schema.vocabulary.decode, tokens.tolist()))
+        schema = self._dataset.schema
+        captions = [
+            schema.facts.fill(schema.vocabulary.decode(row), example.facts)
+            for row, example in zip(tokens.tolist(), self._examples, strict=True)
+        ]
         shown = zip(self._cider.images[:_CAPTIONS_SHOWN], captions, strict=False)
         named = [f"{self._dataset.file_names[index]}: {caption}" for index, caption in shown]
         cider, loss = self._cider.mean(captions), self._loss(weights)

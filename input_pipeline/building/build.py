@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from input_pipeline import concepts
-from input_pipeline.building import words
+from input_pipeline.building import facts, words
 from input_pipeline.building.learnt_inputs import LearntInputs
 from input_pipeline.building.near_copies import kept_together, with_same_captions
 from input_pipeline.building.options import DEFAULTS, CaptionOptions
@@ -28,6 +28,7 @@ from input_pipeline.readers.image_names import identity
 from input_pipeline.readers.records import CaptionedImage, FeatureStream, ReadingReport
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import RelationClassifier
+from input_pipeline.text.facts import NO_FACTS
 from input_pipeline.text.vocabulary import Vocabulary
 
 
@@ -80,6 +81,15 @@ def write_dataset(
     splits = settle_splits(images, kept_together(regions.twins, twins), options, report, history)
     training = (np.array(splits) == "train") & [bool(image.captions) for image in images]
 
+    rows = np.flatnonzero(training)
+    columns = like.schema.facts if like else NO_FACTS
+    if options.facts and not like:
+        columns = facts.columns_of([images[row] for row in rows], options.facts, report)
+    if columns:
+        marked = [facts.marked(image, columns) for image in images]
+        tokens = [words.tokenize(image, tokenizer, ReadingReport()) for image in marked]
+        write_json(writer.folder / store.FACTS, [dict(image.facts) for image in images])
+
     inputs = LearntInputs(writer.folder, regions, sources, names)
     if like and like.schema.vocabulary.word_count:  # a language model's export has no words
         vocabulary = like.schema.vocabulary.extended(words.words_of(tokens, [True] * len(tokens)))
@@ -88,7 +98,6 @@ def write_dataset(
     else:
         vocabulary = words.build_vocabulary(tokens, training, options.min_count, tokenizer, report)
         allowed = nouns or concepts.content_words(vocabulary, stopwords)
-        rows = np.flatnonzero(training)
         report.choices += inputs.learn(rows, [tokens[row] for row in rows], allowed, bool(nouns))
     held_out = regions.wholes[np.array(splits) == "val"]
     of_whole = starts_with_whole(sources["features"])
@@ -98,7 +107,8 @@ def write_dataset(
     _write_tokens(writer, tokens, vocabulary)
     for name, array in regions.arrays.items():
         writer.append(name, array)
-    Schema(vocabulary, regions.pooled.shape[1], sources, names, features.scale).save(writer.folder)
+    width = regions.pooled.shape[1]
+    Schema(vocabulary, width, sources, names, features.scale, columns).save(writer.folder)
     index = {
         "ids": [image.id for image in images],
         "file_names": [image.file_name for image in images],
@@ -111,6 +121,8 @@ def write_dataset(
     content = [splits, tokens, vocabulary.size, sources, names, regions.contents]
     if like:
         content.append(vocabulary.words)  # which no longer follow from the captions
+    if columns:
+        content += [columns.names, [image.facts for image in images]]
     fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
     writer.finish(fingerprint=fingerprint, synthetic=synthetic)
 

@@ -183,7 +183,10 @@ class Join:
                 raise UserError(f"{row}: its boxes are in pixels, with no size. {_SIZE_ADVICE}")
             fields["boxes"] = validation.as_shares(fields["boxes"], size)
         example = validation.stored_form(
-            Example(**fields, extras={}, schema=None), None, self._own_names, self._scale
+            Example(**fields, extras={}, facts={}, cues=(), schema=None),
+            None,
+            self._own_names,
+            self._scale,
         )
         if not fields["features"].any():
             raise ValueError("its features are all zero. Extract this image again.")

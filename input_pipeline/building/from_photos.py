@@ -75,6 +75,8 @@ class CaptionedPhotos:
         stored = {name: (digest, store.start(digest)) for name, digest in self.digests.items()}
         rows = [(i.file_name, stored[i.file_name], i.split, i.captions) for i in self.images]
         chosen = [getattr(self._options, name) for name in SHAPING] + self._lists
+        if names := self._options.facts:
+            chosen += [names, sorted((image.file_name, image.facts) for image in self.images)]
         drafts = sorted((name, sorted(texts)) for name, texts in self.drafts.items())
         return hashlib.sha256(json.dumps([sorted(rows), chosen, *drafts]).encode()).hexdigest()
 

@@ -9,6 +9,7 @@ from input_pipeline import flags
 from input_pipeline.errors import UserError
 from input_pipeline.readers.options import ReadingOptions, add_reading_flags
 from input_pipeline.readers.records import ReadingReport
+from input_pipeline.text.facts import MOST_COLUMNS
 from input_pipeline.text.tokenizer import KINDS
 
 
@@ -32,6 +33,10 @@ class CaptionOptions(ReadingOptions):
     def __post_init__(self) -> None:
         if isinstance(self.splits, str | Path):
             object.__setattr__(self, "splits", [self.splits])
+        names = [self.facts] if isinstance(self.facts, str) else self.facts or ()
+        object.__setattr__(self, "facts", tuple(dict.fromkeys(names)))
+        if len(self.facts) > MOST_COLUMNS:
+            raise UserError(f"--facts takes up to {MOST_COLUMNS} columns. Name fewer.")
         if self.add_unlisted and self.skip_unlisted:
             raise UserError("Give either --add-unlisted or --skip-unlisted, and not both.")
         if self.val_fraction is not None and not 0 < self.val_fraction < 1:
@@ -65,5 +70,7 @@ def add_caption_flags(parser: argparse.ArgumentParser) -> None:
 
     add_reading_flags(parser)
     add = parser.add_argument
+    known = "columns of the captions' table that you will also know for new photos"
+    add("--facts", nargs="+", action="extend", default=[], metavar="COLUMN", help=known)
     add("--skip-bad-rows", action="store_true", help="skip and list damaged rows")
     add("--skip-missing", action="store_true", help="drop images with no features or photo")

@@ -48,7 +48,11 @@ class Original:
         groups = Clusters.load(assets, scenes) if first_object(scenes) else None
         return cls(folder, schema, classifier, relation_model, groups)
 
-    def check_options(self, options: CaptionOptions) -> None:
+    def checked(self, options: CaptionOptions) -> CaptionOptions:
+        """With the original's facts, unless it is told to read fewer."""
+        names = self.schema.facts.names
+        if not set(options.facts) <= set(names):
+            raise UserError(f"--like keeps the facts of {self.folder}. Leave out --facts.")
         tokenizer = self.schema.vocabulary.tokenizer
         own = {"tokens": tokenizer.kind, "sentence_ends": tokenizer.sentence_ends}
         for name in (*own, "min_count", "stopwords", "concepts"):
@@ -57,6 +61,7 @@ class Original:
                     f"--like keeps the tokens, words and concepts of {self.folder}. "
                     f"Leave out --{name.replace('_', '-')}."
                 )
+        return dataclasses.replace(options, facts=options.facts or names)
 
     def conform(self, features: FeatureStream) -> FeatureStream:
         """Refuse inputs from another source, and number the rest as the original does."""

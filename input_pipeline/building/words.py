@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from input_pipeline.building.facts import check_facts
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.building.same_schema import Original
 from input_pipeline.errors import UserError
@@ -38,7 +39,8 @@ def read_words(
     report: ReadingReport,
 ) -> Words:
     tokenizer = _tokenizer_for(images, options, like, report)
-    tokens = [_tokenize(image, tokenizer, report) for image in images]
+    tokens = [tokenize(image, tokenizer, report) for image in images]
+    check_facts(images, () if like else options.facts, tokenizer)
     stopwords = _listed_words(options.stopwords, options.encoding, tokenizer)
     nouns = _listed_words(options.concepts, options.encoding, tokenizer)
     if nouns is not None and nouns.isdisjoint(words_of(tokens, [True] * len(tokens))):
@@ -60,9 +62,7 @@ def _tokenizer_for(
     return tokenizer
 
 
-def _tokenize(
-    image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport
-) -> list[list[str]]:
+def tokenize(image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport) -> list[list[str]]:
     tokens = [tokenizer.split(caption) for caption in image.captions]
     if not all(tokens):
         raise UserError(f"{image} has a caption with no words. Mend or remove that caption.")

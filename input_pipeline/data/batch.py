@@ -5,7 +5,7 @@ Axis names, here and in every signature of the project:
     B images          N regions        R relations      F feature width
     S scenes          K concepts       M encoder nodes  D model width
     C captions, samples or beams of one image           T token positions
-    Q references      L reference positions             V vocabulary
+    Q references      L reference positions             V vocabulary      P cues
 """
 
 import dataclasses
@@ -36,6 +36,8 @@ class Example:
       concept_scores: [K] their probabilities.
       schema: Set on a dataset's examples, so that a run can refuse data from another source.
       extras: Inputs of one's own, by name. See `Dataset.attach`.
+      facts: What the user knows of the image, as text, by column.
+      cues: The facts and any prompt, as a family spells them for its model: ids above 0.
     """
 
     features: Array
@@ -47,6 +49,8 @@ class Example:
     concept_scores: Array = None
     schema: Schema | None = dataclasses.field(default=None, repr=False)
     extras: Mapping[str, Array] = dataclasses.field(default_factory=dict)
+    facts: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    cues: Sequence[int] = ()
 
 
 class Batch(NamedTuple):
@@ -79,9 +83,11 @@ class Shape(NamedTuple):
     relations: int = 0
     captions: tuple[int, int] = (0, 0)
     references: tuple[int, int] = (0, 0)
+    cues: int = 0
 
 
 CONCEPTS_KEPT = 50
+CUES = "cues"  # among a batch's extras, if any image has some: [B, P] int32, padded on the left
 _ALIGNMENT = 64
 
 
@@ -112,6 +118,9 @@ def collate(
         extras={name: zeros(e.dtype, *e.shape_for(shape.regions)) for name, e in extras.items()},
     )
     fields = [name for name in inputs if name not in extras] + ["concept_scores"] * bool(concepts)
+    if shape.cues:
+        batch = batch._replace(extras={**batch.extras, CUES: zeros(np.int32, shape.cues)})
+        put_cues(batch, [example.cues for example in examples])
     for row, example in enumerate(examples):
         for field in fields:
             values = getattr(example, field)
@@ -129,6 +138,11 @@ def collate(
         if "relations" in inputs:
             batch.relation_mask[row, : len(example.relations)] = True
     return batch
+
+
+def put_cues(batch: Batch, cues: Sequence[Sequence[int]]) -> None:
+    for row, own in zip(batch.extras[CUES], cues, strict=False):
+        row[len(row) - len(own) :] = own
 
 
 def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:

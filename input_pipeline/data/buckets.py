@@ -11,7 +11,7 @@ from input_pipeline.data.batch import Example, Shape
 _MIN_BATCHES = 4
 # Each bucket costs a compilation, so a cut must save this share of the real nodes.
 _MIN_SAVING = 0.03
-_ORDINARY_NODES = 256  # regions and relations
+_ORDINARY_NODES = 256  # regions, relations and cues
 
 
 class SizeClass(NamedTuple):
@@ -29,11 +29,14 @@ def size_classes(
     and fewer at a time.
     """
     has_relations = "relations" in inputs
-    sizes = np.array([(len(e.features), has_relations and len(e.relations)) for e in examples])
+    sizes = np.array(
+        [(len(e.features), has_relations and len(e.relations), len(e.cues)) for e in examples]
+    )
     classes = np.array([power_of_two(max(int(n), _ORDINARY_NODES)) for n in sizes.sum(axis=1)])
     for nodes in np.unique(classes).tolist():
         places = np.flatnonzero(classes == nodes)
-        shape = Shape(*(-(-sizes[places].max(axis=0) // 4) * 4).tolist())
+        regions, relations, cues = (-(-sizes[places].max(axis=0) // 4) * 4).tolist()
+        shape = Shape(regions, relations, cues=cues)
         room = max(1, int(batch_size * _ORDINARY_NODES / nodes))
         yield SizeClass(places.tolist(), min(room, power_of_two(len(places))), shape)
 

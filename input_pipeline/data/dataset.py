@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,11 @@ from input_pipeline.data.batch import Example, local_rows
 from input_pipeline.data.loaders import LOADERS, Batches, as_tf_dataset
 from input_pipeline.data.order import BatchPlan
 from input_pipeline.data.remote import locate
+from input_pipeline.data.schema import Extra
 from input_pipeline.data.twins import find_twins
 from input_pipeline.data.upgrade import upgraded
 from input_pipeline.errors import UserError
+from input_pipeline.text.facts import Facts
 from input_pipeline.text.vocabulary import Vocabulary
 
 
@@ -33,6 +35,8 @@ class Dataset:
       fingerprint: A digest of the content, the same wherever the folder is moved.
       synthetic: Whether the data is generated, rather than real.
       ids, file_names, splits, sizes: One for each image. A size is width and height, or None.
+      facts: Likewise: what the user knows of it, by column.
+      cues, held: What `carrying` gave it: each image's cues, and the names of further extras.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -54,6 +58,9 @@ class Dataset:
         self.file_names: list[str] = images["file_names"]
         self.splits = np.asarray(images["splits"])
         self.sizes: list[list[int] | None] = images["sizes"]
+        self.facts: list[Facts] = self._json(store.FACTS) if self.schema.facts else [{}] * len(self)
+        self.cues: Sequence[Sequence[int]] = ()
+        self.held: tuple[str, ...] = ()
         width = self.schema.feature_size
         self.features = open_features(self.path, self.arrays, width, self.file_names)
         self._respelled: dict[Vocabulary, Dataset] = {}
@@ -93,7 +100,8 @@ class Dataset:
             name: arrays[extras.array_name(name, per_region)][regions if per_region else index]
             for name, (_, _, per_region) in self.schema.extras.items()
         }
-        return Example(features, **fields, schema=self.schema, extras=own)
+        facts, cues = self.facts[index], self.cues[index] if self.cues else ()
+        return Example(features, **fields, schema=self.schema, extras=own, facts=facts, cues=cues)
 
     def attach(self, name: str, values: Sequence[Any], *, per_region: bool = False) -> None:
         """Store an input of your own in the dataset. It becomes `extras[name]` of its examples.
@@ -156,6 +164,10 @@ class Dataset:
         """An image's reference captions, as their authors wrote them."""
         return self._captions[index]
 
+    def marked(self, index: int) -> list[str]:
+        """Those captions as a model learns them, with slots in place of the image's facts."""
+        return [self.schema.facts.mark(text, self.facts[index]) for text in self.captions(index)]
+
     @functools.cached_property
     def _captions(self) -> list[list[str]]:
         return self._json("captions.json")
@@ -171,7 +183,7 @@ class Dataset:
         if vocabulary == self.schema.vocabulary:
             return self
         if vocabulary not in self._respelled:
-            texts = (text for of_image in self._captions for text in of_image)
+            texts = (text for index in range(len(self)) for text in self.marked(index))
             captions = [vocabulary.encode(vocabulary.tokenize(text)) for text in texts]
             stops = np.cumsum([0, *map(len, captions)])
             view = self._respelled[vocabulary] = copy.copy(self)
@@ -181,6 +193,17 @@ class Dataset:
                 "token_spans": np.stack([stops[:-1], stops[1:]], axis=1),
             }
         return self._respelled[vocabulary]
+
+    def carrying(
+        self, cues: Sequence[Sequence[int]], arrays: Mapping[str, np.ndarray] = {}
+    ) -> "Dataset":
+        """The same images, each with its `cues`, and with extras that are only held in memory."""
+        view = copy.copy(self)
+        view.cues, view.held, view._respelled = cues, tuple(arrays), {}
+        view.arrays = self.arrays | {extras.array_name(k, False): x for k, x in arrays.items()}
+        held = {name: Extra(x.shape[1:], x.dtype.name)._asdict() for name, x in arrays.items()}
+        view.schema = dataclasses.replace(self.schema, sources={**self.schema.sources, **held})
+        return view
 
     def padded_tokens(self, images: list[int], chosen: np.ndarray, width: int) -> np.ndarray:
         """[images, C, width] of each image's `chosen` [images, C] captions, where it has them."""

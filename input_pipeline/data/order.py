@@ -6,12 +6,12 @@ a step number is all the data state that a checkpoint needs.
 
 import dataclasses
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from input_pipeline.data.batch import Batch, Shape, collate
+from input_pipeline.data.batch import CUES, Batch, Shape, collate, put_cues
 from input_pipeline.data.buckets import make_buckets
 from input_pipeline.data.extras import array_name
 from input_pipeline.data.features import Features
@@ -31,6 +31,7 @@ class Images(Protocol):
     schema: Schema
     features: Features
     arrays: dict[str, np.ndarray]
+    cues: Sequence[Sequence[int]]
 
     def indices(self, split: str) -> np.ndarray: ...
     def counts(self, what: str) -> np.ndarray: ...
@@ -84,7 +85,7 @@ class BatchPlan:
             regions = np.minimum(regions, self.regions_per_image)
         relations = self.dataset.counts("relation") if "relations" in self.fields else 0 * regions
         sizes = np.stack([regions[images], relations[images]], axis=1)
-        text = self._text_shape(images)
+        text = *self._text_shape(images), max(map(len, self.dataset.cues), default=0)
         self._caption_counts, self._region_counts = map(self.dataset.counts, ("caption", "region"))
         self._buckets = []
         for rows in make_buckets(sizes, self.batch_size, self.buckets):
@@ -200,6 +201,8 @@ class BatchPlan:
                 target[is_real] = stored[places[is_real]]
             else:
                 target[...] = stored[images]
+        if CUES in batch.extras:
+            put_cues(batch, [self.dataset.cues[image] for image in images])
 
     def _targets(self, images: list[int], chosen: np.ndarray, shape: Shape) -> np.ndarray:
         targets = self.dataset.padded_tokens(images, chosen, shape.captions[1])

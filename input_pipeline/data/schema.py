@@ -10,6 +10,7 @@ import numpy as np
 
 from input_pipeline.errors import UserError
 from input_pipeline.json_files import Location, write_json
+from input_pipeline.text.facts import NO_FACTS, FactColumns
 from input_pipeline.text.tokenizer import Tokenizer
 from input_pipeline.text.vocabulary import Vocabulary
 
@@ -107,6 +108,7 @@ class Schema:
       names: What the indices stand for, in those of labels, relations, scenes and concepts
         that are present.
       feature_scale: What new features must be multiplied by, to be like the stored ones.
+      facts: The columns that say what the user knows of each image.
     """
 
     vocabulary: Vocabulary
@@ -114,6 +116,7 @@ class Schema:
     sources: Mapping[str, Any]
     names: Mapping[str, tuple[str, ...]] = dataclasses.field(repr=False)
     feature_scale: FeatureScale = UNSCALED
+    facts: FactColumns = NO_FACTS
 
     @functools.cached_property
     def extras(self) -> dict[str, Extra]:
@@ -193,4 +196,5 @@ class Schema:
             stored["sources"],
             {field: tuple(names) for field, names in stored["names"].items()},
             FeatureScale(**stored["feature_scale"]),
+            FactColumns(**{key: tuple(values) for key, values in stored["facts"].items()}),
         )

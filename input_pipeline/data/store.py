@@ -19,7 +19,7 @@ from input_pipeline.json_files import Location, check_format, read_json, write_j
 FORMAT = "tcic-jax dataset"
 VERSION = 3
 MANIFEST = "manifest.json"
-REPORT = "report.json"
+REPORT, FACTS = "report.json", "facts.json"
 FEATURES = "features.bin"
 
 

@@ -36,7 +36,7 @@ def upgraded_schema(stored: dict[str, Any]) -> dict[str, Any]:
     """A dataset's or a run's, as it would be today."""
     if "tokenizer_version" in stored:
         stored["vocabulary"].setdefault("tokenizer", {})["version"] = stored["tokenizer_version"]
-    return {"feature_scale": {}} | stored
+    return {"feature_scale": {}, "facts": {}} | stored
 
 
 class _Older(Features):

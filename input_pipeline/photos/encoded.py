@@ -133,7 +133,7 @@ class EncodedPhotos:
                 arrays |= {
                     f: clusters.assign(arrays["features"], f) for f in self.header["unnamed"]
                 }
-            yield Example(**arrays, extras={}, schema=None), (width, height)
+            yield Example(**arrays, extras={}, facts={}, cues=(), schema=None), (width, height)
 
     def arrays(self, digest: str) -> Arrays:
         entry = self._entries[digest]

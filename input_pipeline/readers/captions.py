@@ -31,7 +31,8 @@ def read_captions_files(
     files: Sequence[str], options: ReadingOptions, report: ReadingReport
 ) -> list[CaptionedImage]:
     """`files` are paths, or tfds:NAME."""
-    gathered = gather(files, Wanted(options.image_column, options.caption_column), options, report)
+    wanted = Wanted(options.image_column, options.caption_column, facts=options.facts)
+    gathered = gather(files, wanted, options, report)
     check_found(options, gathered.found, files)
     return gathered.images
 
@@ -48,7 +49,8 @@ def read_entries(
     """Of one file or folder, as they stand there."""
     tables = open_tables([path], wanted, options, report)
     first, *others = (entries_of(table, where, wanted, options, report) for where, table in tables)
-    return first._replace(images=[image for file in (first, *others) for image in file.images])
+    images = [image for file in (first, *others) for image in file.images]
+    return first._replace(images=images, found=first.found.union(*(file.found for file in others)))
 
 
 def gather(
@@ -84,6 +86,8 @@ def check_found(options: ReadingOptions, found: set[str | None], files: Sequence
             raise UserError(
                 f"{some_of(files)} has no column {given!r}. Check --{what}-column, or leave it out."
             )
+    if absent := [repr(name) for name in options.facts if name not in found]:
+        raise UserError(f"{some_of(files)} has no column {some_of(absent)}. Check --facts.")
 
 
 def _check_captions(

@@ -34,7 +34,8 @@ def read_collection(
         raise UserError(doubt)
     if not captions and (single := next(filter(is_photo, photos), None)):
         raise UserError(f"{single} is a single photo. Give its folder, or give --captions.")
-    files, wanted = captions or photos, Wanted(options.image_column, options.caption_column)
+    files = captions or photos
+    wanted = Wanted(options.image_column, options.caption_column, facts=options.facts)
     gathered = gather(files, wanted, options, report, () if captions else folders)
     check_found(options, gathered.found, files)
     for folder in folders if options.read_before else ():

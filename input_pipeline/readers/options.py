@@ -18,6 +18,7 @@ class ReadingOptions:
     caption_per: Literal["line", "file"] | None = None
     caption_separator: str | None = None
     shared_opening: Literal["keep", "drop"] | None = None
+    facts: Sequence[str] = ()
     # What `files_read` gave an earlier fit. Files that have come since do not take their place.
     read_before: Sequence[str] = ()
 
@@ -40,15 +41,19 @@ class ReadingOptions:
         return cls(**{field.name: getattr(args, field.name) for field in dataclasses.fields(cls)})
 
 
-def add_reading_flags(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(read_before=())
-    add = parser.add_argument_group(
-        "reading captions (a refusal names the one to use)"
-    ).add_argument
+def add_table_flags(parser: argparse.ArgumentParser, title: str) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group(f"{title} (a refusal names the one to use)")
+    add = group.add_argument
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="of text files (utf-8)")
-    for what in ("image", "caption"):
-        add(f"--{what}-column", metavar="NAME|N", help=f"the {what}s' column: name, a.b or from 1")
+    add("--image-column", metavar="NAME|N", help="the images' column: name, a.b or from 1")
     add("--match-by", choices=("name", "id", "stem"), help="what other files call images by")
+    return group
+
+
+def add_reading_flags(parser: argparse.ArgumentParser) -> None:
+    parser.set_defaults(read_before=(), facts=())
+    add = add_table_flags(parser, "reading captions").add_argument
+    add("--caption-column", metavar="NAME|N", help="the captions' column: name, a.b or from 1")
     add("--sidecar-ending", metavar="ENDING", help="of the file beside each photo")
     add("--caption-per", choices=("line", "file"), help="what one caption is in such a file")
     add("--caption-separator", metavar="TEXT", help="between the captions in one cell, or none")

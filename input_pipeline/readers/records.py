@@ -77,6 +77,7 @@ class CaptionedImage:
     captions: tuple[str, ...]
     size: Size | None = None
     where: str = dataclasses.field(default="", compare=False)  # its file and row, for messages
+    facts: tuple[tuple[str, str], ...] = ()  # each column that has a value, and that value
 
     def __str__(self) -> str:
         return f"{self.where}, image {self.id}" if self.where else f"image {self.id}"

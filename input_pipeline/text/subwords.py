@@ -1,7 +1,8 @@
 """A pretrained language model's vocabulary, whose tokens are pieces of words."""
 
+import bisect
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 from input_pipeline.text.alignment import tidied
@@ -47,7 +48,10 @@ class Subwords(Vocabulary):
 
     def tokenize(self, caption: str) -> list[str]:
         """With a space in front, as a caption follows a prompt."""
-        text = f" {tidied(caption)}".rstrip().encode(errors="replace").decode()
+        return self.pieces(f" {tidied(caption)}".rstrip())
+
+    def pieces(self, text: str) -> list[str]:
+        text = text.encode(errors="replace").decode()
         ids = self.splitter.encode(text, add_special_tokens=False).ids
         return [self.splitter.id_to_token(n) for n in ids]
 
@@ -58,6 +62,17 @@ class Subwords(Vocabulary):
 
     def plain(self, ids: Iterable[int]) -> str:
         return self.tokenizer.join(self.tokenizer.split(self.decode(ids)))
+
+    def words_in(self, ids: Sequence[int]) -> list[tuple[str, slice]]:
+        count, text = len(self.tokens_of(ids)), self.decode(ids).lower()
+        ends = [len(self.decode(ids[: n + 1])) for n in range(count)]
+        words, stop = [], 0
+        for word in self.tokenizer.split(self.decode(ids)):
+            if (start := text.find(word.lower(), stop)) >= 0:
+                stop = start + len(word)
+                tokens = slice(bisect.bisect_right(ends, start), bisect.bisect_left(ends, stop) + 1)
+                words.append((word, tokens))
+        return words
 
     def text_of(self, token: int) -> str:
         return self.splitter.decoder.decode([self.words[token]])

@@ -98,6 +98,10 @@ class Vocabulary:
         """The caption's words, without any case or punctuation that its tokens hold besides."""
         return self.decode(ids)
 
+    def words_in(self, ids: Sequence[int]) -> list[tuple[str, slice]]:
+        """The words that a caption's tokens spell, each with the tokens that do."""
+        return [(word, slice(n, n + 1)) for n, word in enumerate(self.tokens_of(ids))]
+
     def text_of(self, token: int) -> str:
         """What one token adds to a caption, with any space before it."""
         return f" {self.words[token]}"

@@ -124,6 +124,18 @@ def test_patience_ends_a_stage_and_rl_starts_from_its_best(
     np.testing.assert_equal(weights(tmp_path, "rl"), weights(tmp_path, "xe"))
 
 
+@pytest.mark.parametrize(("at_trial", "last"), [(0.5, 3), (0.6, 10)])
+def test_rl_goes_on_only_if_its_trial_beats_xe(tiny_dataset, tmp_path, monkeypatch, at_trial, last):
+    scores = iter([0.5, at_trial, 0.1, 0.1])
+    monkeypatch.setattr(Validator, "__call__", lambda *_: Validation(next(scores), 0.0, []))
+    monkeypatch.setattr(validator, "FEWEST_TO_CHOOSE_BY", 11)
+    config = tiny_config("sfa", tiny_dataset, eval_every=0, xe__steps=5, rl__steps=None)
+    config.rl.update(epochs=2, trial=0.3)
+    for _ in range(2):  # a second call finds the run finished
+        sfa_jax.train(config, tmp_path)
+        assert (read_log(tmp_path)[-1]["stage"], read_log(tmp_path)[-1]["step"]) == ("rl", last)
+
+
 @both_families
 def test_bfloat16_trains_through_both_stages(finished_run, tiny_dataset, tmp_path, family):
     PACKAGES[family].train(tiny_config(family, tiny_dataset, dtype="bfloat16"), tmp_path)

@@ -117,13 +117,24 @@ def test_with_no_run_it_captions_as_published_and_the_others_ask_for_one(world):
     output, errors = world.command("caption", world.photos[0])
     assert output.startswith(f"{world.photos[0]}: ")
     assert all("limit" in line for line in errors.splitlines())  # random weights write on and on
-    assert "--config vlm_untrained and a larger --config.data.max_words" in errors
+    assert "a larger --max-words" in errors
     assert "has no dataset of its own" in world.command("explain", status=2)[1]
     assert "untrained" in str(vlm_jax.explain(new_photos=world.photos[0]))
     with pytest.raises(UserError, match="no weights from rl"):
         vlm_jax.load(stage="rl")
     with pytest.raises(UserError, match="no weights until it is trained"):
         tcic_jax.load()
+
+
+def test_a_prompt_with_facts_and_a_length_need_no_training(world, tmp_path):
+    (tmp_path / "facts.csv").write_text("image,Brand\n00.png,Acme\n")
+    asked = ["--prompt", "A {brand} wall?", "--max-words", 2, "--lead", "zqx,", world.photos[0]]
+    assert "names {brand}" in world.command("caption", *asked, status=2)[1]
+    output, _ = world.command("caption", *asked, "--facts-file", tmp_path / "facts.csv", "--json")
+    row, untrained = json.loads(output), vlm_jax.load(encoder=str(world.family.encoder))
+    (plain,) = untrained.caption(world.photos[:1], prompt="A Acme wall?", max_words=2)
+    assert (row["caption"], row["facts"]) == (f"zqx, {plain}", {"brand": "Acme"})
+    assert len(plain.split()) <= 2
 
 
 @pytest.mark.parametrize(

@@ -61,13 +61,16 @@ def llama_in_numpy(weights, x):
     return norm(x, "norm") @ weights.get("lm_head.weight", weight("embed_tokens")).T
 
 
-@pytest.mark.parametrize("tied", [False, True])
-def test_a_new_model_gives_the_logits_of_the_published_one(tmp_path, tied):
+@pytest.mark.parametrize(("tied", "facts"), [(False, {}), (True, {"by": "<image> Ann"})])
+def test_a_new_model_gives_the_logits_of_the_published_one(tmp_path, tied, facts):
     folder = tiny.write_smolvlm(tmp_path, tied)
     family = dataclasses.replace(vlm_jax.FAMILY, encoder=str(folder))
     schema = schema_for(family)
     batch = synthetic_batch(["features"], schema=schema)
-    model = family.new_model(config_of(), schema)
+    model = family.new_model(config_of(adapt_prompt=True), schema)
+    if facts:
+        cues = [0, 0, *family.cues(config_of(), schema, facts, None)]
+        batch = batch._replace(extras={"cues": np.array([cues] * 3)})
     found = jax.jit(lambda model: model(batch))(model)[0, 0]
 
     weights = safetensors.numpy.load_file(folder / "model.safetensors")
@@ -80,6 +83,9 @@ def test_a_new_model_gives_the_logits_of_the_published_one(tmp_path, tied):
             f"<fake_token_around_image>{PROMPT}<end_of_utterance>\nAssistant: A red",
         )
     )
+    if facts:  # in which a special token's name is only text
+        splitter.encode_special_tokens = True
+        after = np.insert(after, 1, table[splitter.encode("by: <image> Ann\n").ids], axis=0)
     theirs = [splitter.token_to_id(piece) for piece in schema.vocabulary.words]
     theirs[END] = splitter.token_to_id(tiny.END)
     caption = table[[theirs[token] for token in batch.captions[0, 0, :-1]]]
@@ -88,6 +94,21 @@ def test_a_new_model_gives_the_logits_of_the_published_one(tmp_path, tied):
     written = [END, *range(UNKNOWN + 1, len(theirs))]
     assert relative_error(found[:, written], expected[:, [theirs[n] for n in written]]) < 1e-4
     assert (model.head is None) == tied
+
+
+def test_the_fixed_parts_give_the_same_logits_and_no_adapter_changes_them(family):
+    schema = schema_for(family)
+    batch = synthetic_batch(["features"], schema=schema)
+    new, whole = (family.new_model(config_of(adapt_prompt=x), schema) for x in (False, True))
+    logits = jax.jit(lambda model, batch: model(batch)[..., UNKNOWN + 1 :])
+    assert relative_error(logits(new, batch), logits(whole, batch)) < 2e-3
+
+    tuned = caption_core.with_weights(new, {k: w + 0.1 for k, w in weights_of(new).items()})
+    blind = batch._replace(
+        features=0 * batch.features, extras=jax.jit(type(new).fixed_parts)(new, batch)
+    )
+    assert relative_error(logits(tuned, blind), logits(tuned, batch)) < 1e-3
+    assert relative_error(logits(tuned, batch), logits(new, batch)) > 0.1
 
 
 def test_it_keeps_the_contract(family):

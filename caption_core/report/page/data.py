@@ -29,6 +29,7 @@ def index_of(contents: Contents) -> Json:
             {
                 "name": image.name,
                 "references": image.references,
+                "facts": list(image.facts.items()),
                 "captions": [run.findings.images[place].reading.caption for run in runs],
                 "scores": [run.scores[place] for run in runs],
                 "trainedOn": image.trained_on,

@@ -15,6 +15,7 @@ from input_pipeline.readers.plain_text import as_text
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.table import Record
 from input_pipeline.readers.validation import MAX_CAPTION_CHARACTERS
+from input_pipeline.text.facts import fact_text
 
 _STRING = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
 _MISSING = r"(?:(?:np\.)?(?:nan|NaN|None|null)\b|<NA>)"
@@ -79,6 +80,15 @@ def captions_in(cell: Any, prompt: str, image: object, report: ReadingReport) ->
             yield cleaned(text, prompt, report)
     except ValueError as error:
         report.bad_row(f"{image}: {error}. Mend that caption.")
+
+
+def fact_in(cell: Any) -> str:
+    """Of a flattened cell. Raises ValueError."""
+    if isinstance(cell, list | tuple):
+        return fact_text([fact_in(item) for item in cell])
+    if FORMULA_ERROR.fullmatch(text := fact_text(cell)):
+        raise ValueError(f"{text} is a spreadsheet's error")
+    return "" if text in EMPTY_CELLS else text
 
 
 def is_true(cell: Any) -> bool:

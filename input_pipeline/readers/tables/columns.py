@@ -36,6 +36,7 @@ class Columns(NamedTuple):
     others: Sequence[str]  # that hold sentences, and are not read
     photos: Sequence[str]  # that name photos, where those that are read do not
     found: set[str | None]  # which of the columns that the user named the table has
+    facts: Mapping[str, Sequence[str]]  # by the user's names for them
 
 
 class Wanted(NamedTuple):
@@ -48,6 +49,7 @@ class Wanted(NamedTuple):
     caption: str | None = None
     role: Literal["captions", "references", "results", "names"] = "captions"
     caption_flag: str = "--caption-column"
+    facts: Sequence[str] = ()
 
     @property
     def by_number(self) -> bool:
@@ -99,7 +101,9 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
     files, ids = (own, own) if own else _image_heads(sample, photos, table.id_heads, where)
     if not files:
         raise unknown("image")
-    rest = {head: cells for head, cells in sample.items() if head not in (files[0], ids[0])}
+    facts = {name: named(name, heads) for name in wanted.facts if named(name, heads)}
+    taken = [h for its in facts.values() for h in its if not _matching([h], usual.CAPTION)]
+    rest = {h: cells for h, cells in sample.items() if h not in (files[0], ids[0], *taken)}
     captions: list[str] | None = []
     if name := next((n for n in (caption, table.caption_head) if named(n, heads)), None):
         captions = _captions_under(name, sample, wanted, f"{absent}{where}")
@@ -111,8 +115,9 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
     prompts = _matching(others, usual.PROMPT)
     others = [head for head in others if head not in prompts]
     photos = [] if own or files[0] in photos else photos
-    found = {name for name, own in given if own}
-    return Columns(files, ids, captions, _split_heads(rest, table), prompts, others, photos, found)
+    found = {name for name, own in given if own} | facts.keys()
+    split = _split_heads(rest, table)
+    return Columns(files, ids, captions, split, prompts, others, photos, found, facts)
 
 
 def named(given: str | None, heads: Collection[str]) -> list[str]:
@@ -158,7 +163,7 @@ def _caption_heads(
     texts = [head for head in prose if not _matching([head], usual.NO_CAPTION)]
     vague = _matching(texts, usual.TEXT, f"(?!(?:{other})$).*(caption|sentence).*")
     known = (_matching(sample, usual.CAPTION) or vague) + _matching(prose, own)
-    if not (known := known or _matching(sample, usual.TEXT, own)):
+    if not (known := known or _matching(sample, usual.TEXT, own) or _lone_title(sample, texts)):
         wordy = [
             h for h, cells in sample.items() if not (holds_names(cells) or _holds_splits(cells))
         ]
@@ -192,6 +197,12 @@ def _caption_heads(
             f"{where}: the captions could be in {shown}. Say which with {wanted.caption_flag}."
         )
     return chosen + [outer[head] for head in chosen if head in outer]
+
+
+def _lone_title(sample: _Sample, texts: Sequence[str]) -> list[str]:
+    """A catalogue's title, beside which no column holds sentences."""
+    long = [head for head in texts if has_words(sample[head], 4)]
+    return long if len(long) == 1 and _plain(long[0]) == "title" else []
 
 
 def _repeats(cells: Sequence[Any], captions: Sequence[Any]) -> bool:

@@ -13,7 +13,7 @@ from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.readers.plain_text import as_id, as_split
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
-from input_pipeline.readers.tables.cells import captions_in, flattened, is_true
+from input_pipeline.readers.tables.cells import captions_in, fact_in, flattened, is_true
 from input_pipeline.readers.tables.columns import Columns, Wanted, choose_columns
 from input_pipeline.readers.tables.table import Record, Table
 
@@ -28,7 +28,7 @@ class Entries(NamedTuple):
 def entries_of(
     table: Table, where: str, wanted: Wanted, options: ReadingOptions, report: ReadingReport
 ) -> Entries:
-    paths = [name for name in (wanted.image, wanted.caption) if name and "." in name]
+    paths = [name for name in (wanted.image, wanted.caption, *wanted.facts) if name and "." in name]
     records = (flattened(record, paths, report) for record in table.records)
     table = table._replace(records=[record for record in records if record.cells])
     if not table.records:
@@ -41,6 +41,7 @@ def entries_of(
     # Rows that disagree on an image's split stay apart, to be refused.
     groups: dict[CaptionedImage, tuple[str, list[str]]] = {}
     photo_of: dict[str, Photo] = {}
+    facts_of = collections.defaultdict[CaptionedImage, dict[str, str]](dict)
     for image, record, captions in rows:
         if record.photo and len(marks[image.file_name]) > 1:  # shards may each count from 0
             name = f"{image.split}/{record.photo.mark}/{image.file_name}".lstrip("/")
@@ -48,6 +49,8 @@ def entries_of(
             image = dataclasses.replace(image, id=own_id, file_name=name)
         if record.photo:
             photo_of.setdefault(image.file_name, Photo(image.file_name, record.photo.read))
+        if columns.facts and not _add_facts(facts_of[image], record, columns, report):
+            continue
         is_repeat = table.id_heads and image in groups
         part, own = groups.setdefault(image, (record.part, []))
         if part != record.part:
@@ -65,13 +68,32 @@ def entries_of(
     every = [caption for _, own in groups.values() for caption in own]
     clean = iter(cleaned_together(every, where, options.shared_opening, report))
     images = [
-        dataclasses.replace(image, captions=tuple(itertools.islice(clean, len(own))))
+        dataclasses.replace(
+            image,
+            captions=tuple(itertools.islice(clean, len(own))),
+            facts=tuple(sorted(facts_of.get(image, {}).items())),
+        )
         for image, (_, own) in groups.items()
     ]
     report.note(f"{where}: {_description(images, columns)}")
     for head in columns.photos[:1]:
         report.note(f"{where} names photos in {head!r}. To go by it, pass --image-column {head!r}.")
     return Entries(images, columns, columns.found, photo_of)
+
+
+def _add_facts(
+    facts: dict[str, str], record: Record, columns: Columns, report: ReadingReport
+) -> bool:
+    """Any of an image's rows may give a fact, but they must agree. False for a bad row."""
+    for name, heads in columns.facts.items():
+        try:
+            value = fact_in([record.cells.get(head) for head in heads])
+            if value and facts.setdefault(name, value) != value:
+                raise ValueError(f"it is {value!r:.60} here, and {facts[name]!r:.60} above")
+        except ValueError as error:
+            report.bad_row(f"{record.where}, the fact {name!r}: {error}. Mend that row.")
+            return False
+    return True
 
 
 def _rows(
@@ -155,6 +177,8 @@ def _description(images: Sequence[CaptionedImage], columns: Columns) -> str:
     parts = [f"{len(images):,} images from {listed(columns.file_name[:1])}"]
     if columns.id[0] != columns.file_name[0]:
         parts.append(f"ids from {listed(columns.id[:1])}")
+    if columns.facts:
+        parts.append(f"facts from {listed([h for heads in columns.facts.values() for h in heads])}")
     if columns.split:
         parts.append(f"splits from {listed(columns.split)}")
     if example := next((image for image in images if image.captions), None):

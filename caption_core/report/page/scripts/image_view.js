@@ -37,6 +37,7 @@ function cardsOf(place, image, number) {
   return [
     make("article.card.run", { id: `run${letter}` },
       byline(report.runs[number].name, verdictsOf(entry, number), reset(), underlineLegend(reading)),
+      entry.facts.length > 0 && make("p.note.facts", { dir: "auto" }, entry.facts.map(([name, value]) => `${name}: ${value}`).join(" · ")),
       !report.runs[number].ofNewPhotos && referencesView(entry, number),
       caption(), readingView(image, run, reading, cursor, { regionsKey, rows: ROWS })),
     run.relations && detail("graph",

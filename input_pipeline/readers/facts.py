@@ -1,0 +1,42 @@
+"""Reads the facts of new photos from a table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from input_pipeline.errors import UserError, log, some_of
+from input_pipeline.readers.captions import check_repeats, read_entries
+from input_pipeline.readers.image_names import NameMatcher
+from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.readers.records import ReadingReport
+from input_pipeline.readers.tables.columns import Wanted
+from input_pipeline.text.facts import Facts
+
+
+def read_facts(
+    path: Path, columns: Sequence[str], photos: Sequence[str], options: ReadingOptions
+) -> list[Facts]:
+    """For each of `photos`. The table may lack some columns and photos, and says which."""
+    if not (columns := list(dict.fromkeys(columns))):
+        raise UserError(
+            "This model learnt without facts, so --facts-file has no use. Leave it out, or for a "
+            'pretrained model, name its columns as in --prompt "Describe this {brand} product."'
+        )
+    if not (path := path.expanduser()).exists():
+        raise UserError(f"{path} does not exist. Check the path given to --facts-file.")
+    report, wanted = ReadingReport(), Wanted(options.image_column, role="names", facts=columns)
+    entries = read_entries(path, wanted, options, report)
+    check_repeats(entries.images)
+    if absent := [name for name in columns if name not in entries.found]:
+        if len(absent) == len(columns):
+            raise UserError(f"{path} has no column {some_of(absent)}. Name its columns so.")
+        log.warning(f"{path} has no column {some_of(absent)}, so no photo has that fact.")
+    matcher = NameMatcher(entries.images, options.match_by, report)
+    if not (position_of := matcher.match(photos, path, says="name")):
+        raise UserError(
+            f"{path} names none of the photos. It has {entries.images[0].file_name}, and the first "
+            f"photo is {photos[0]}. Name its column of photos with --image-column, or if they were "
+            "moved or converted, pass --match-by stem."
+        )
+    if lacking := [photo for photo in photos if photo not in position_of]:
+        log.warning(f"{path} has no row for {len(lacking):,} photos: {some_of(lacking, 3)}")
+    return [dict(entries.images[position_of[p]].facts) if p in position_of else {} for p in photos]
