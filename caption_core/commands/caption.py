@@ -100,8 +100,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             job["facts"] = facts and hashlib.sha256(json.dumps(facts).encode()).hexdigest()
             rows = row_files.resumed(file.parent, job, photos, rows_from, PHOTOS_AT_ONCE)
             columns = ["file", "caption", "familiar", "familiarity", *["match"] * args.match]
-            columns += ["error", "cut", "confidence", "doubtful", *(of_facts if facts else ())]
-            row_files.write_rows(file, _counted(rows, counts), list(dict.fromkeys(columns)))
+            columns += ["error", "cut", "confidence", "doubtful"]
+            row_files.write_rows(file, _counted(rows, counts), columns, of_facts if facts else ())
         else:
             for row in _counted(rows_from(0), counts):
                 _print(row, args.json)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from input_pipeline.outputs import new_file
+from input_pipeline.readers.options import add_table_flags
 
 if TYPE_CHECKING:
     from caption_core.family import Family
@@ -29,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--beam-size", type=int, metavar="N", help="1 is greedy")
     add("--detector", metavar="DIR", help="a copy of the run's detector, in place of a download")
     add("--encoder", metavar="DIR", help="a copy of its encoder")
+    add_table_flags(parser, "reading --facts-file")
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
@@ -50,6 +52,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             detector=args.detector,
             encoder=args.encoder,
             family=family,
+            **{name: vars(args)[name] for name in ("encoding", "image_column", "match_by")},
         )
         size = file.write_bytes(report.page().encode())
     print(f"{report}\nPage: {args.out} ({size / 1e6:.1f} MB)")

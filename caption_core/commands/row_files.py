@@ -81,7 +81,9 @@ def _stamp(photo: str) -> list[str | int]:
     return [photo]
 
 
-def write_rows(path: Path, rows: Iterable[Row], columns: Sequence[str]) -> None:
+def write_rows(
+    path: Path, rows: Iterable[Row], columns: Sequence[str], facts: Sequence[str] = ()
+) -> None:
     """In a CSV, each of a row's samples gets a line of its own, as its caption."""
     if format_of(path) != "CSV":
         with path.open("w", encoding="utf-8") as file:
@@ -90,11 +92,13 @@ def write_rows(path: Path, rows: Iterable[Row], columns: Sequence[str]) -> None:
     # Excel takes a file without the byte order mark for the system's own code page.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         table = csv.writer(file)
-        table.writerow(columns)
+        # A fact keeps its name, so that `fit` finds it again: a diamond has a cut too.
+        ours = [f"our {key}" if key in map(str.lower, facts) else key for key in columns]
+        table.writerow(map(_cell, [*ours, *facts]))
         for row in rows:
             for line in one_for_each_caption(row):
-                cells = {**line.get("facts", {}), **line}
-                table.writerow(_cell(cells.get(key)) for key in columns)
+                told = map(line.get("facts", {}).get, facts)
+                table.writerow(map(_cell, [*map(line.get, columns), *told]))
 
 
 def _cell(value: Any) -> Any:

@@ -48,6 +48,7 @@ def captions_and_options(
         flags.append(f"--facts {' '.join(earlier['facts'])}")
     if flags:
         log.info(f"As in the last fit: {' '.join(flags)}")
+    options = dataclasses.replace(options, facts=()) if options.facts == ("none",) else options
     return given or before, dataclasses.replace(options, **{name: earlier[name] for name in unset})
 
 
@@ -92,8 +93,8 @@ def choices_of(options: CaptionOptions, config: ConfigDict, is_named: bool) -> d
 
 
 def lent_by(other: Choices, captions: Sequence[str]) -> dict[str, Any]:
-    """What a new folder takes from the one that it is like: its splits, and how it read these."""
-    names = (*SPLITTING, *_READING * bool(captions))
+    """What a new folder takes from the one that it is like: splits, facts, how it read these."""
+    names = (*SPLITTING, "facts", *_READING * bool(captions))
     files = [[whole, whole] for _, whole in other.get("captions", ()) if captions]
     return {name: other[name] for name in names if name in other} | {"captions": files}
 

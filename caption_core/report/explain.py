@@ -18,6 +18,7 @@ from caption_core.runs.config_file import read_document
 from caption_core.runs.folder import RunFolder
 from input_pipeline import UserError
 from input_pipeline.errors import log_to_stderr, some_of
+from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import SPLITS
 
 MAX_SCENES = 8
@@ -42,6 +43,7 @@ def explain(
     detector: str | None = None,
     encoder: str | None = None,
     family: Family,
+    **reading: Any,
 ) -> Report:
     """Caption a split or new photos, and record what the model attends to.
 
@@ -58,6 +60,7 @@ def explain(
       stage: "xe" or "rl" for that stage's best weights; or one for each run.
       beam_size: 1 is greedy.
       detector, encoder: Copies of the pretrained models that read new photos, as for `load`.
+      reading: For `facts_file`: its `encoding`, `image_column` or `match_by`.
       family: The first run's. The second may be of another installed family.
     """
     log_to_stderr()
@@ -78,7 +81,9 @@ def explain(
     names, searches = _run_names(captioners), [_describe_search(c, beam_size) for c in captioners]
     wanted_scenes = _find_scenes(captioners, _listed(scenes))
     if new_photos:
-        shown = select_new_photos(captioners, new_photos, limit, facts_file)
+        shown = select_new_photos(
+            captioners, new_photos, limit, facts_file, ReadingOptions(**reading)
+        )
     else:
         shown = select_from_split(captioners, paths, split or "val", _listed(images), limit, photos)
 

@@ -23,6 +23,7 @@ def select_new_photos(
     places: Sequence[RunPath],
     limit: int | None,
     facts_file: RunPath | None,
+    reading: ReadingOptions,
 ) -> Selection:
     """In the order of the first run that can tell how familiar they are."""
     found = [_absolute(photo) for place in places for photo in list_photos(place)]
@@ -36,7 +37,7 @@ def select_new_photos(
     facts: dict[Path, Facts] = {file: {} for file in files}
     if facts_file:
         columns = [name for captioner in captioners for name in captioner.briefing.columns(None)]
-        table = read_facts(Path(facts_file), columns, list(map(str, files)), ReadingOptions())
+        table = read_facts(Path(facts_file), columns, list(map(str, files)), reading)
         facts = dict(zip(files, table, strict=True))
 
     unreadable: dict[str, str] = {}

@@ -5,7 +5,8 @@ import regex
 from input_pipeline.text.tokenizer import UNSPACED_LETTER
 
 _WORD = regex.compile(rf"{UNSPACED_LETTER}\p{{P}}*|(?:(?!{UNSPACED_LETTER})\S)+")
-_SENTENCES = regex.compile(r"(?s).*(?:\w\w\p{STerm}(?= |$)|[\u3002\uff01\uff1f])")
+# Three small letters come before the stop, which "Dr." and "Mrs." lack.
+_SENTENCES = regex.compile(r"(?s).*(?:[\p{Ll}\p{Lo}]{3}\p{STerm}(?= |$)|[\u3002\uff01\uff1f])")
 
 
 def shortened(caption: str, max_words: int) -> str:

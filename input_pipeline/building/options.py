@@ -70,7 +70,7 @@ def add_caption_flags(parser: argparse.ArgumentParser) -> None:
 
     add_reading_flags(parser)
     add = parser.add_argument
-    known = "columns of the captions' table that you will also know for new photos"
+    known = "columns of the captions' table that you will also know for new photos, or none"
     add("--facts", nargs="+", action="extend", default=[], metavar="COLUMN", help=known)
     add("--skip-bad-rows", action="store_true", help="skip and list damaged rows")
     add("--skip-missing", action="store_true", help="drop images with no features or photo")

@@ -87,7 +87,10 @@ def check_found(options: ReadingOptions, found: set[str | None], files: Sequence
                 f"{some_of(files)} has no column {given!r}. Check --{what}-column, or leave it out."
             )
     if absent := [repr(name) for name in options.facts if name not in found]:
-        raise UserError(f"{some_of(files)} has no column {some_of(absent)}. Check --facts.")
+        raise UserError(
+            f"{some_of(files)} has no column {some_of(absent)}. Name others with --facts, or to "
+            "fit without any, pass --facts none."
+        )
 
 
 def _check_captions(

@@ -24,7 +24,10 @@ def read_facts(
     if not (path := path.expanduser()).exists():
         raise UserError(f"{path} does not exist. Check the path given to --facts-file.")
     report, wanted = ReadingReport(), Wanted(options.image_column, role="names", facts=columns)
-    entries = read_entries(path, wanted, options, report)
+    try:
+        entries = read_entries(path, wanted, options, report)
+    except UserError as error:
+        raise UserError(str(error).partition("\nOr pass --skip-bad-rows")[0]) from None
     check_repeats(entries.images)
     if absent := [name for name in columns if name not in entries.found]:
         if len(absent) == len(columns):

@@ -6,35 +6,43 @@ that it writes are filled in again. So it can write a value that it never saw, a
 
 import dataclasses
 import string
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
 import regex
 
+from input_pipeline.text.function_words import FUNCTION_WORDS
 from input_pipeline.text.tokenizer import UNSPACED_LETTER
 
 Facts: TypeAlias = Mapping[str, str]  # by column; one that is missing has no entry
 MOST_COLUMNS, MOST_CHARACTERS = 16, 1000
 
+_LETTER = rf"(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{N}}]"
 # Letters alone, which every tokenizer keeps as one word. The last is the column's.
 _STEM = "xfact"
-SLOT = regex.compile(f"(?i){_STEM}([a-p])")
+SLOT = regex.compile(f"(?i){_STEM}([a-p])(?!(?!{_STEM}){_LETTER})")
 _NAMED = regex.compile(r"\{(\w[\w .-]*)\}")
-_LETTER = rf"(?!{UNSPACED_LETTER})[\p{{L}}\p{{M}}\p{{N}}]"
+_APOSTROPHE = "['\u2019]"
+# Inside a word, a number such as 2.5, or "Men's".
+_NO_EDGE = rf"(?<={_LETTER}){_LETTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d|(?<=\w{_APOSTROPHE})s\b"
 _CASES: dict[str, Callable[[str], str]] = {
     "given": str,
+    "title": lambda text: regex.sub(rf"(?<={_APOSTROPHE})S\b", "s", text.title()),
     "lower": str.lower,
-    "title": string.capwords,
     "upper": str.upper,
 }
 # Where a fact is missing, so are the words and marks that only served it.
-_HOLE = "\0"
+_HOLE, _DASHES = "\0", r",:;|\u2013\u2014-"
+_PREPOSITION = r"\b(?:at|by|for|from|in|near|of|on|with)\s"
 _AROUND_HOLE = regex.compile(
-    rf"(?i)(?:\b(?:at|by|for|from|in|near|of|on)\s+)?{_HOLE}(?:\s?['\u2019]s\b)?"
+    rf"(?i){_PREPOSITION}+{_HOLE}(?=\s*(?:$|{_PREPOSITION}|(?!{_APOSTROPHE})[\p{{P}}{_HOLE}]))"
+    rf"|{_HOLE}\s?{_APOSTROPHE}s\b"
 )
 _LEFT_OVER = regex.compile(
-    rf"^[\s{_HOLE}]*{_HOLE}[\s,:;|\u2013\u2014-]*"
-    rf"|[\s,:;|\u2013\u2014-]*{_HOLE}(?=[\s{_HOLE}]*(?:[,.:;!?)]|$))|{_HOLE}"
+    rf"^[\s{_HOLE}]*{_HOLE}[\s{_DASHES}]*"
+    rf"|[\s{_DASHES}]*{_HOLE}(?=[\s{_HOLE}]*(?:[.!?){_DASHES}]|$))|{_HOLE}"
 )
 
 
@@ -55,17 +63,19 @@ class FactColumns:
     @classmethod
     def learn(cls, names: Sequence[str], captions: Sequence[tuple[str, Facts]]) -> "FactColumns":
         def case_of(name: str) -> str:
-            pairs = [
-                (facts[name], found[0])
+            found = [
+                (facts[name], at)
                 for caption, facts in captions
-                if name in facts and (found := _pattern([facts[name]]).search(caption))
+                if name in facts and (at := _pattern([facts[name]]).search(caption))
             ]
-            return max(_CASES, key=lambda c: sum(_CASES[c](a)[1:] == b[1:] for a, b in pairs))
+            return max(
+                _CASES, key=lambda c: sum(_cased(x, c, not at.start()) == at[0] for x, at in found)
+            )
 
         return cls(tuple(names), tuple(map(case_of, names)))
 
     def mark(self, caption: str, facts: Facts) -> str:
-        """With a slot wherever a fact stands whole, in any letter case."""
+        """With a slot wherever a fact stands whole."""
         known = [n for n, name in enumerate(self.names) if name in facts]
         known.sort(key=lambda n: -len(facts[self.names[n]]))  # "New York" goes before "York"
 
@@ -74,7 +84,9 @@ class FactColumns:
             return text.capitalize() if found[0][0].isupper() else text
 
         values = [facts[self.names[n]] for n in known]
-        return _pattern(values).sub(slot, caption) if known else caption
+        return (
+            _pattern(values).sub(slot, unicodedata.normalize("NFC", caption)) if known else caption
+        )
 
     def fill(self, caption: str, facts: Facts) -> str:
         text = SLOT.sub(lambda found: self._value(found, facts) or _HOLE, caption)
@@ -104,11 +116,7 @@ class FactColumns:
     def _value(self, slot: regex.Match[str], facts: Facts) -> str:
         if (n := string.ascii_lowercase.index(slot[1].lower())) >= len(self.names):
             return "" if self.names else slot[0]
-        value = facts.get(self.names[n], "")
-        if self.cases[n] == "given" or not (value.islower() or value.istitle() or value.isupper()):
-            return value
-        value = _CASES[self.cases[n]](value)
-        return value[:1].upper() + value[1:] if slot[0][0].isupper() else value
+        return _cased(facts.get(self.names[n], ""), self.cases[n], slot[0][0].isupper())
 
 
 NO_FACTS = FactColumns()
@@ -134,8 +142,11 @@ def fact_text(value: object) -> str:
         return ""
     if isinstance(value, bytes | Mapping | Exception):
         raise ValueError(f"{value!r:.40} is not text")
-    is_whole = isinstance(value, float) and value.is_integer()  # as pandas has a year with gaps
-    text = " ".join(str(f"{value:.0f}" if is_whole else value).replace(_HOLE, "").split())
+    if isinstance(value, float):  # as pandas has a year with gaps, and Parquet may have a price
+        value = str(np.float32(value) if np.float32(value).item() == value else value)
+        value = value.removesuffix(".0")
+    text = " ".join(unicodedata.normalize("NFC", str(value)).replace(_HOLE, "").split())
+    text = regex.sub(r"(?<=^\d{4}-\d\d-\d\d)[ T]00:00:00$|(?<=^[12]\d{3})\.0$", "", text)
     if len(text) > MOST_CHARACTERS:
         raise ValueError(f"it is past the limit of {MOST_CHARACTERS:,} characters")
     text.encode()  # half a surrogate pair cannot be stored
@@ -149,8 +160,22 @@ def _closed_up(text: str) -> str:
     return regex.sub(" +", " ", _LEFT_OVER.sub("", text)).strip()
 
 
+def _cased(value: str, case: str, has_capital: bool) -> str:
+    """A spelling of its own, such as iPhone's, always stays."""
+    if case == "given" or not (value.islower() or value.istitle() or value.isupper()):
+        return value
+    value = _CASES[case](value)
+    return value[:1].upper() + value[1:] if has_capital else value
+
+
 def _pattern(values: Iterable[str]) -> regex.Pattern[str]:
-    """With a group for each value. In a script with spaces, it matches only whole words."""
-    choices = "|".join(f"({regex.escape(value)})" for value in values)
-    edge = rf"(?!(?<={_LETTER}){_LETTER})"
-    return regex.compile(rf"(?i){edge}(?:{choices}){edge}", cache_pattern=False)
+    """With a group for each value, in any letter case unless it could be taken for another word."""
+
+    def group(value: str) -> str:
+        text = regex.sub(_APOSTROPHE, _APOSTROPHE, regex.escape(value))
+        if value.lower() in FUNCTION_WORDS and value.isascii():  # the grade A, or the state IN
+            return f"(?<!^|[.!?] )({text})"
+        return f"({text})" if len(value) <= 2 else f"((?i:{text}))"
+
+    choices = "|".join(map(group, values))
+    return regex.compile(rf"(?!(?i:{_NO_EDGE}))(?:{choices})(?!{_NO_EDGE})", cache_pattern=False)

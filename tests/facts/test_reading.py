@@ -1,7 +1,12 @@
+import datetime
 import json
 
+import openpyxl
+import pyarrow
 import pytest
+from pyarrow import parquet
 
+from caption_core.commands.row_files import write_rows
 from input_pipeline import UserError
 from input_pipeline.building.facts import check_facts
 from input_pipeline.building.options import CaptionOptions
@@ -30,6 +35,7 @@ def images_in(tmp_path, text, *facts):
     [
         'image,brand,year\na.jpg,"Söhne, Ltd",1990\n007.jpg,,007\n',
         "\ufeffNew\n\nYEAR;File Name;Brand\r\n007;007.jpg;N/A\r\n;;\r\n1990;a.jpg;Söhne, Ltd\r\n",
+        'image,brand,year\na.jpg,"Söhne, Ltd",1990.0\n007.jpg,#N/A,007\nc.jpg,NaN,n/a\n',
         "id\tBrand \tyear\na\t Söhne,  Ltd\t1990\n007\t\t007\nz\tOther\t1\n",
         "image|brand|year\na.jpg|Söhne, Ltd|\na.jpg||1990\n007.jpg||007\n",
         json.dumps(
@@ -45,6 +51,7 @@ def test_a_table_as_users_save_it_gives_the_same_facts(tmp_path, text):
     ("text", "problem"),
     [
         ("image,maker\na.jpg,Acme\n", "no column brand"),
+        ("sku,brand\nx-y,Acme\n", "--image-column"),
         ("image,brand\nx.jpg,Acme\n", "names none of the photos"),
         ("image,brand\na.jpg,Acme\na.jpg,Zed\n", "'Zed' here, and 'Acme' above"),
         ("image,brand\na.jpg,#REF!\n", "spreadsheet's error"),
@@ -55,6 +62,25 @@ def test_a_table_as_users_save_it_gives_the_same_facts(tmp_path, text):
 def test_a_table_that_could_be_misread_is_refused(tmp_path, text, problem):
     with pytest.raises(UserError, match=problem):
         facts_in(tmp_path, text)
+
+
+def test_typed_cells_read_as_they_look(tmp_path):
+    row = {"image": "a.jpg", "date": datetime.datetime(1923, 5, 1), "wool": 0.4}
+    parquet.write_table(pyarrow.Table.from_pylist([row]), tmp_path / "t.parquet")
+    book = openpyxl.Workbook()
+    for cells in (row, row.values()):
+        book.active.append(list(cells))
+    book.active["C2"].number_format = "0%"
+    book.save(tmp_path / "t.xlsx")
+    for name, wool in (("t.parquet", "0.4"), ("t.xlsx", "40%")):
+        found = read_facts(tmp_path / name, ["date", "wool"], ["a.jpg"], ReadingOptions())
+        assert found == [{"date": "1923-05-01", "wool": wool}]
+
+
+def test_a_fact_keeps_its_column_in_a_table_of_captions(tmp_path):
+    row = {"file": "a.jpg", "cut": False, "facts": {"cut": "Oval"}}
+    write_rows(tmp_path / "out.csv", [row], ["file", "cut"], ["cut"])
+    assert read_facts(tmp_path / "out.csv", ["cut"], ["a.jpg"], ReadingOptions()) == [row["facts"]]
 
 
 def test_a_catalogues_title_is_its_caption_and_its_facts_are_no_rivals(tmp_path):

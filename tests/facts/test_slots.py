@@ -19,6 +19,13 @@ VALUES = st.text(min_size=1, max_size=20).map(fact_text).filter(bool)
         ("A C++ (5) book", {"brand": "C++ (5)"}, "A Äx & Søn book"),
         ("黑色耐克男鞋", {"brand": "耐克"}, "黑色Äx & Søn男鞋"),
         ("A dog", {}, "A dog"),
+        ("Levi\u2019s Cafe\u0301", {"brand": "Levi's", "place": "Café"}, "Äx & Søn Oslo"),
+        (
+            "MEN'S 2.5 inch XFactor, S",
+            {"brand": "S", "place": "2"},
+            "MEN'S 2.5 inch XFactor, Äx & Søn",
+        ),
+        ("A farm in Gary, IN", {"brand": "A", "place": "IN"}, "A farm in Gary, Oslo"),
     ],
 )
 def test_other_facts_take_the_place_of_a_captions_own(caption, facts, expected):
@@ -47,6 +54,9 @@ def test_a_slot_is_one_token(kind):
         ("A lake in Xfactb (Xfacta).", "A lake."),
         ("In Xfactb, a dog runs", "A dog runs"),
         ("Black shoes - Xfacta", "Black shoes"),
+        ("A man in Xfacta shoes", "A man in shoes"),
+        ("Shoes, Xfacta, black", "Shoes, black"),
+        ("Shoes - Xfacta - black", "Shoes - black"),
     ],
 )
 def test_a_missing_fact_leaves_no_trace(marked, expected):
@@ -65,7 +75,8 @@ def test_a_column_takes_the_case_that_the_captions_give_it():
     captions = [(text, {"brand": brand, "colour": colour}) for text, brand, colour in rows * 2]
     captions.append(("A navy blue cap", {"colour": "Navy Blue"}))
     columns = FactColumns.learn(["brand", "colour"], captions)
-    assert columns.fill("xfacta in xfactb", {"brand": "ZED", "colour": "Tan"}) == "Zed in tan"
+    assert columns.fill("xfacta in xfactb", {"brand": "H&M", "colour": "Tan"}) == "H&M in tan"
+    assert columns.fill("Xfacta", {"brand": "LEVI'S CO"}) == "Levi's Co"
     assert columns.fill("Xfactb xfacta", {"brand": "eBike", "colour": "Tan"}) == "Tan eBike"
 
 
@@ -78,7 +89,14 @@ def test_a_prompt_holds_the_facts_that_it_names_and_lists_the_others():
 
 
 @pytest.mark.parametrize(
-    ("value", "text"), [(1990.0, "1990"), (float("nan"), ""), (["a", None, " b\nc"], "a, b c")]
+    ("value", "text"),
+    [
+        (1990.0, "1990"),
+        (9.100000381469727, "9.1"),
+        ("1923-05-01 00:00:00", "1923-05-01"),
+        (float("nan"), ""),
+        (["a", None, " b\nc"], "a, b c"),
+    ],
 )
 def test_values_from_python_become_text(value, text):
     assert fact_text(value) == text
@@ -89,6 +107,7 @@ def test_values_from_python_become_text(value, text):
     [
         ("A dog runs. It is wet and very cold.", 6, "A dog runs."),
         ("A big, wet dog runs.", 2, "A big"),
+        ("Dr. Martens Men Black Boots", 3, "Dr. Martens Men"),
         ("A dog runs.", 3, "A dog runs."),
         ("一只狗在跑。", 3, "一只狗"),
     ],

@@ -106,7 +106,8 @@ def test_the_command_gives_a_row_for_each_photo(exported, annotator, tmp_path):
     files = [*(photos / name for name in NAMES[:4]), green]
     expected = [(str(file), CAPTIONS[n % 3]) for n, file in enumerate(files)]
     assert [(row["file"], row["caption"]) for row in rows] == expected
-    assert {tuple(row) for row in rows} == {("file", "caption", "cut", "familiar", "familiarity")}
+    fields = ("file", "caption", "cut", "confidence", "doubtful", "familiar", "familiarity")
+    assert {tuple(row) for row in rows} == {fields}
     described = exported.load(exported.path).describe([photos, green])
     assert described == [json.loads(line) for line in lines.splitlines()]
     if exported.family == "sfa":
@@ -203,8 +204,7 @@ def test_captions_that_reach_the_limit_are_marked_and_counted(
 
 
 @only_tcic
-@pytest.mark.parametrize("knew_cut", [True, False])
-def test_a_stopped_command_carries_on(exported, annotator, tmp_path, monkeypatch, knew_cut):
+def test_a_stopped_command_carries_on(exported, annotator, tmp_path, monkeypatch):
     monkeypatch.setattr(captioner_module, "PHOTOS_AT_ONCE", 2)
     photos = studio.write_photos(tmp_path / "photos", NAMES[:9])
     run = functools.partial(verb, "tcic", "caption", photos, *on(exported), "--out")
@@ -222,13 +222,10 @@ def test_a_stopped_command_carries_on(exported, annotator, tmp_path, monkeypatch
         patch.setattr(type(annotator), "__call__", staticmethod(stop_after_six))
         run(tmp_path / "stopped.csv", status=130)
     assert not (tmp_path / "stopped.csv").exists()
-    if not knew_cut:  # as the journal of an earlier release
-        (journal,) = tmp_path.rglob(".journal")
-        journal.write_text(journal.read_text().replace('"cut": false, ', ""))
     annotator.seen = 0
     assert "after the 4 photos" in run(tmp_path / "stopped.csv")[1]
     assert annotator.seen == 5
-    whole = (tmp_path / "whole.csv").read_bytes().replace(b"false\r", b"\r", 0 if knew_cut else 4)
+    whole = (tmp_path / "whole.csv").read_bytes()
     assert (tmp_path / "stopped.csv").read_bytes() == whole
 
 

@@ -10,6 +10,7 @@ import sfa_jax
 from caption_core.captioner import Captioner
 from caption_core.training import validator
 from caption_core.training.trainer import train_and_evaluate
+from caption_core.writing.confidence import Draft
 from tests.support import MAX_WORDS, PACKAGES, read_log, tiny_config
 
 
@@ -20,11 +21,12 @@ def test_the_stage_that_is_ahead_at_all_is_kept_and_each_is_decoded_once(
     references = [tiny_dataset.captions(i)[0].lower()[:-1] for i in tiny_dataset.indices("val")]
     decoded = []
 
-    def caption(captioner, *_, **__):
+    def drafts(captioner, *_, **__):
         decoded.append(captioner.stage)
-        return references if captioner.stage == better else ["a", *references[1:]]
+        captions = references if captioner.stage == better else ["a", *references[1:]]
+        return [Draft.of(caption, False, [], np.zeros((0, 2))) for caption in captions]
 
-    monkeypatch.setattr(Captioner, "caption", caption)
+    monkeypatch.setattr(Captioner, "drafts", drafts)
     monkeypatch.setattr(validator, "FEWEST_TO_CHOOSE_BY", 11)
     config = tiny_config("sfa", tiny_dataset, decode__length_penalty=1.0)
     captioner, scored = train_and_evaluate(config, sfa_run, sfa_jax.FAMILY, yardsticks=True)

@@ -82,7 +82,8 @@ def begin(monkeypatch, tmp_path):
 
     monkeypatch.setattr(Stage, "initial_state", stop)
     monkeypatch.setattr(trainer, "first_weights", lambda *_: {})
-    monkeypatch.setattr(trainer, "keep_word_prior", lambda *_: None)  # init_from names no real run
+    # init_from names no real run.
+    monkeypatch.setattr(trainer, "keep_what_weights_expect", lambda *_: None)
     return begun
 
 

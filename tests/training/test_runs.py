@@ -13,7 +13,7 @@ from caption_core import greedy
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
 from caption_core.training import validator
-from caption_core.training.transfer import keep_word_prior, transfer_weights
+from caption_core.training.transfer import keep_what_weights_expect, transfer_weights
 from caption_core.training.validator import Validation, Validator
 from input_pipeline import Example, UserError
 from input_pipeline.data.schema import FeatureScale
@@ -166,7 +166,7 @@ def test_init_from_matches_words_by_name(sfa_run, tiny_dataset, tmp_path, messag
 
 def test_init_from_keeps_the_word_prior_that_its_weights_have(sfa_run, tiny_dataset):
     config = tiny_config("sfa", tiny_dataset, init_from=str(sfa_run), model__word_prior=64)
-    keep_word_prior(config, sfa_jax.FAMILY)
+    keep_what_weights_expect(config, sfa_jax.FAMILY, ())
     assert config.model.word_prior == 0
 
 

@@ -10,7 +10,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from input_pipeline.readers.cleaning import MARKERS, WORDLIKE_MARKERS, cleaned
-from input_pipeline.readers.conventions import EMPTY_CELLS, FORMULA_ERROR, REASON_OF_FLAG
+from input_pipeline.readers.conventions import (
+    EMPTY_CELLS,
+    FORMULA_ERROR,
+    MISSING_FACTS,
+    REASON_OF_FLAG,
+)
 from input_pipeline.readers.plain_text import as_text
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.table import Record
@@ -86,9 +91,11 @@ def fact_in(cell: Any) -> str:
     """Of a flattened cell. Raises ValueError."""
     if isinstance(cell, list | tuple):
         return fact_text([fact_in(item) for item in cell])
-    if FORMULA_ERROR.fullmatch(text := fact_text(cell)):
+    if (text := fact_text(cell)).lower() in MISSING_FACTS:
+        return ""
+    if FORMULA_ERROR.fullmatch(text):
         raise ValueError(f"{text} is a spreadsheet's error")
-    return "" if text in EMPTY_CELLS else text
+    return text
 
 
 def is_true(cell: Any) -> bool:

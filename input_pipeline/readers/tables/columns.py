@@ -65,7 +65,8 @@ class Wanted(NamedTuple):
 
     def fit(self, heads: Collection[str], surely: bool = False) -> bool:
         has_caption = self.role == "names" or self.names_caption(heads)
-        return has_caption and self.names_image(heads, surely)
+        has_fact = not surely and any(named(name, heads) for name in self.facts)
+        return has_fact or (has_caption and self.names_image(heads, surely))
 
     def _names(self, given: str | None, heads: Collection[str], known: Sequence[str]) -> bool:
         names = [given, given.partition(".")[0]] if given and not self.by_number else []
@@ -101,7 +102,8 @@ def choose_columns(table: Table, wanted: Wanted, where: object) -> Columns:
     files, ids = (own, own) if own else _image_heads(sample, photos, table.id_heads, where)
     if not files:
         raise unknown("image")
-    facts = {name: named(name, heads) for name in wanted.facts if named(name, heads)}
+    facts = {name: named(f"{name}.name", heads) or named(name, heads) for name in wanted.facts}
+    facts = {name: its for name, its in facts.items() if its}
     taken = [h for its in facts.values() for h in its if not _matching([h], usual.CAPTION)]
     rest = {h: cells for h, cells in sample.items() if h not in (files[0], ids[0], *taken)}
     captions: list[str] | None = []

@@ -58,6 +58,8 @@ def read_parquet(path: Path, wanted: Wanted, cursor: PhotoCursor) -> Table:
     with _opened(path) as file:
         # Python cannot hold every time stamp, and none is a name or a caption.
         heads = [field.name for field in file.schema_arrow if "timestamp" not in str(field.type)]
+        facts = (head for name in wanted.facts for head in named(name, file.schema_arrow.names))
+        heads = list(dict.fromkeys([*heads, *facts]))
         groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
         texts = [n for n, leaf in enumerate(file.schema) if leaf.logical_type.type != "NONE"]
         check_size(path, sum(g.column(n).total_uncompressed_size for g in groups for n in texts))

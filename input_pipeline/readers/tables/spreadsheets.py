@@ -52,7 +52,8 @@ def _shown_rows(sheet: Any, where: str, report: ReadingReport) -> list[GridRow]:
     # iter_rows would make every cell up to the last one that has a style, which may be billions.
     for (number, column), cell in sorted(sheet._cells.items()):
         if cell.value is not None:
-            rows[number][column] = _as_typed(cell.value)
+            is_share = cell.data_type == "n" and cell.number_format.endswith("%")
+            rows[number][column] = f"{100 * cell.value:g}%" if is_share else _as_typed(cell.value)
     for number in [number for number in rows if sheet.row_dimensions[number].hidden]:
         del rows[number]
         report.leave_out("hidden rows", f"{where}, row {number}")
