@@ -143,11 +143,8 @@ def weighed(model: Models, batch: Batch, *, search: Callable, **options: Any) ->
     return found, evidence(encoded, best)
 
 
-def evidence(encoded: Encoded, tokens: Int[Array, "B T"]) -> Float[Array, "B T 2"]:
-    """Each token's probability where it stands, and summed over all places in its caption.
-
-    The second is high for a word that the model is sure of, though not of where to put it.
-    """
+def evidence(encoded: Encoded, tokens: Int[Array, "B T"]) -> Float[Array, "B T"]:
+    """Each token's probability, from one pass over the whole caption."""
     models = [model for model, _ in encoded.members]
     states = [model.states(memory, tokens[:, None])[:, 0] for model, memory in encoded.members]
 
@@ -155,9 +152,7 @@ def evidence(encoded: Encoded, tokens: Int[Array, "B T"]) -> Float[Array, "B T 2
         tokens, states = caption
         logits = [m.output(x).astype(jnp.float32) for m, x in zip(models, states, strict=True)]
         allowed = ban_tokens(jnp.stack(logits), jnp.arange(len(tokens)))
-        chances = jax.nn.softmax(allowed)[..., tokens].mean(axis=0)  # [place, token]
-        anywhere = jnp.where(tokens[:, None] != PAD, chances, 0).sum(axis=0)
-        return jnp.stack([chances.diagonal(), anywhere], axis=-1)
+        return jax.nn.softmax(allowed)[:, jnp.arange(len(tokens)), tokens].mean(axis=0)
 
     return jax.lax.map(of_caption, (tokens, states), batch_size=_CAPTIONS_AT_ONCE)
 

@@ -96,7 +96,7 @@ def write_dataset(
         if like.classifier:
             inputs.apply(like.classifier, like.schema.names["concepts"], {})
     else:
-        vocabulary = words.build_vocabulary(tokens, training, options.min_count, tokenizer, report)
+        vocabulary = words.build_vocabulary(tokens, training, options, tokenizer, report)
         allowed = nouns or concepts.content_words(vocabulary, stopwords)
         report.choices += inputs.learn(rows, [tokens[row] for row in rows], allowed, bool(nouns))
     held_out = regions.wholes[np.array(splits) == "val"]

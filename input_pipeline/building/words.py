@@ -23,6 +23,8 @@ Tokens = list[list[list[str]]]  # by image, then by caption
 MAX_TOKENS = 256
 _PAPERS_MIN_COUNT = 5
 _UNKNOWN_SHARE = 0.03  # of the training tokens. The papers' count loses 2.5% of Flickr8k's
+# Captions that need facts are full of names that no photo shows, which are better left out.
+_UNKNOWN_SHARE_WITH_FACTS = 0.15
 
 
 class Words(NamedTuple):
@@ -84,14 +86,16 @@ def words_of(tokens: Tokens, chosen: Sequence[bool] | np.ndarray) -> Iterator[st
 def build_vocabulary(
     tokens: Tokens,
     training: np.ndarray,
-    min_count: int | None,
+    options: CaptionOptions,
     tokenizer: Tokenizer,
     report: ReadingReport,
 ) -> Vocabulary:
+    min_count = options.min_count
+    most = _UNKNOWN_SHARE_WITH_FACTS if options.facts else _UNKNOWN_SHARE
     if min_count is None and training.any():
         counts = np.fromiter(collections.Counter(words_of(tokens, training)).values(), np.int64)
         lost = {n: counts[counts < n].sum() / counts.sum() for n in range(1, _PAPERS_MIN_COUNT + 1)}
-        min_count = max(n for n, share in lost.items() if share <= _UNKNOWN_SHARE)
+        min_count = max(n for n, share in lost.items() if share <= most)
         report.choices.append(
             f"The model will know {1 - lost[min_count]:.1%} of the training captions' "
             f"{tokenizer.unit}, with --min-count {min_count}."

@@ -24,27 +24,25 @@ def test_the_evidence_is_of_the_searchs_caption_and_the_ensembles_probabilities(
     chances = special.softmax(logits, axis=-1).mean(axis=0)
     for image, row in enumerate(tokens):
         row = row[row != PAD]
-        table = chances[image, : len(row)][:, row]
-        expected = np.stack([table.diagonal(), table.sum(axis=0)], axis=-1)
+        expected = chances[image, np.arange(len(row)), row]
         assert np.allclose(evidence[image, : len(row)], expected, atol=1e-4)
-        total = np.log(expected[:, 0]).sum()
+        total = np.log(expected).sum()
         assert total == pytest.approx(found.log_probabilities[image, 0], abs=1e-3)
 
 
 def test_a_calibration_is_the_penalised_logistic_regression():
-    """Only the second signal tells which of these synthetic words are right."""
     random = np.random.default_rng(0)
-    logits = random.uniform(-4, 4, (300, 2))
-    is_right = random.random(300) < special.expit(1.5 * logits[:, 1] - 1)
+    logits = random.uniform(-4, 4, 300)
+    is_right = random.random(300) < special.expit(1.5 * logits - 1)
     drafts = [Draft("A Dog", False, ["dog"], special.expit(row)[None]) for row in logits]
     fitted = Calibration.fit(drafts, [{"dog"} if right else set() for right in is_right])
 
     def loss(weights):
-        scores = logits @ weights[:2] + weights[2]
+        scores = logits * weights[0] + weights[1]
         pull = 2 * np.square(weights - Calibration().weights).sum()
         return (np.logaddexp(0, scores) - is_right * scores).sum() + pull
 
-    assert fitted.weights == pytest.approx(optimize.minimize(loss, np.zeros(3)).x, abs=0.01)
+    assert fitted.weights == pytest.approx(optimize.minimize(loss, np.zeros(2)).x, abs=0.01)
     rows = [fitted.row(draft) for draft in drafts]
     is_marked = np.array([row["doubtful"] == ["Dog"] for row in rows])
     assert is_marked.mean() == pytest.approx(0.3, abs=0.01)
@@ -53,6 +51,6 @@ def test_a_calibration_is_the_penalised_logistic_regression():
 
 def test_facts_and_function_words_are_not_judged():
     words = [(word, slice(n, n + 1)) for n, word in enumerate(["xfacta", "the", "."])]
-    evidence = np.array([[0.1, 0.1]] * 3 + [[0.5, 1.5], [0.5, 0.8]])
+    evidence = np.array([0.1, 0.1, 0.1, 0.5, 0.5])
     draft = Draft.of("", False, [*words, ("Boots", slice(3, 5))], evidence)
-    assert (draft.words, draft.evidence.tolist()) == (["boots"], [[0.25, 0.8]])
+    assert (draft.words, draft.chances.tolist()) == (["boots"], [0.25])

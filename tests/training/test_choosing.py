@@ -24,7 +24,7 @@ def test_the_stage_that_is_ahead_at_all_is_kept_and_each_is_decoded_once(
     def drafts(captioner, *_, **__):
         decoded.append(captioner.stage)
         captions = references if captioner.stage == better else ["a", *references[1:]]
-        return [Draft.of(caption, False, [], np.zeros((0, 2))) for caption in captions]
+        return [Draft.of(caption, False, [], np.zeros(0)) for caption in captions]
 
     monkeypatch.setattr(Captioner, "drafts", drafts)
     monkeypatch.setattr(validator, "FEWEST_TO_CHOOSE_BY", 11)

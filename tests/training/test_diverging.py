@@ -23,7 +23,7 @@ def test_one_caption_for_every_image_is_a_failure(
     assert not validator.has_collapsed(["a dog", "a cat"] * 20)
     monkeypatch.setattr(validator, "FEWEST_TO_CHOOSE_BY", 11)
     monkeypatch.setattr(DecodingDriver, "decode", lambda *_: np.full((11, 3), 4))
-    same = np.full((11, 3), 4), np.ones((11, 3, 2))
+    same = np.full((11, 3), 4), np.ones((11, 3))
     monkeypatch.setattr(DecodingDriver, "weighed", lambda *_: same)
     printed = command("sfa", *train_arguments("sfa", tiny_dataset, sfa_run, rl__steps=5))
     assert printed.endswith("its training has failed.\n")
