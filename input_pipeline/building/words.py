@@ -24,7 +24,7 @@ MAX_TOKENS = 256
 _PAPERS_MIN_COUNT = 5
 _UNKNOWN_SHARE = 0.03  # of the training tokens. The papers' count loses 2.5% of Flickr8k's
 # Captions that need facts are full of names that no photo shows, which are better left out.
-_UNKNOWN_SHARE_WITH_FACTS = 0.15
+_UNKNOWN_SHARE_WITH_FACTS = 0.2
 
 
 class Words(NamedTuple):
