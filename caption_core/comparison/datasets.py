@@ -6,6 +6,7 @@ from caption_core.comparison.runs import ComparisonRequest, Run
 from caption_core.runs.trained_on import Overlap, overlap
 from caption_core.scoring.references import References, dataset_references
 from input_pipeline import Dataset, UserError
+from input_pipeline.errors import log
 
 
 def datasets_of(runs: Sequence[Run], request: ComparisonRequest) -> list[Dataset]:
@@ -46,11 +47,14 @@ def held_out(
 
 
 def _shared_references(runs: Sequence[Run], datasets: Sequence[Dataset], split: str) -> References:
-    """Datasets may differ in their features or training images, but not in what is scored."""
-    references = scorable_references(datasets[0], split)
+    """Datasets may differ in a few images, as each encoder finds twins of its own."""
+    references, others = scorable_references(datasets[0], split), set[str]()
+    ours = _by_id(references)
     for dataset, run in dict(zip(datasets[1:], runs[1:], strict=True)).items():
         theirs = references if dataset is datasets[0] else dataset_references(dataset, split)
-        if _by_id(theirs) != _by_id(references):
+        its = _by_id(theirs)
+        shared, others = ours.keys() & its.keys(), others | (ours.keys() ^ its.keys())
+        if len(shared) < max(len(ours), len(its)) / 2 or any(ours[n] != its[n] for n in shared):
             cause = f"have different {split} images or references"
         elif theirs.tokenizer.kind != references.tokenizer.kind:
             cause = f"count {references.tokenizer.kind} and {theirs.tokenizer.kind} tokens"
@@ -60,7 +64,9 @@ def _shared_references(runs: Sequence[Run], datasets: Sequence[Dataset], split: 
             f"The datasets of {runs[0].folder} and {run.folder} {cause}, so their scores do not "
             "compare. Name one dataset to score all runs on with --data."
         )
-    return references
+    if others:
+        log.warning(f"Left out: {len(others):,} images that only some runs have in {split}.")
+    return references.without(others)
 
 
 def scorable_references(dataset: Dataset, split: str) -> References:

@@ -173,6 +173,8 @@ def test_runs_need_the_same_references(compare, copy, tmp_path, no_decoding):
     assert "{moved,ours}" in compare(moved, ours)
     assert "--data" in compare(moved, status=2)
     assert "features_data (" in compare(ours, trained_on("features", seed=1))
+    shifted = json.loads(compare(ours, trained_on("shifted", train=27), "--json"))
+    assert "val-subset" in json.dumps(shifted)
     other = trained_on("other", animals=("ant", "bee"))
     assert "different val images or references" in compare(ours, other, status=2)
     assert "too few images with captions" in compare(ours, "--split=test", status=2)
