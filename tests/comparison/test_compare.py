@@ -9,6 +9,7 @@ from pycocoevalcap.cider.cider import Cider
 
 from caption_core import Captioner
 from caption_core.comparison.curves import plot_curves
+from caption_core.comparison.datasets import _shared_references
 from caption_core.comparison.rows import pool
 from caption_core.comparison.runs import Run
 from caption_core.runs.stored_captions import digest
@@ -173,12 +174,16 @@ def test_runs_need_the_same_references(compare, copy, tmp_path, no_decoding):
     assert "{moved,ours}" in compare(moved, ours)
     assert "--data" in compare(moved, status=2)
     assert "features_data (" in compare(ours, trained_on("features", seed=1))
-    shifted = json.loads(compare(ours, trained_on("shifted", train=27), "--json"))
-    assert "val-subset" in json.dumps(shifted)
     other = trained_on("other", animals=("ant", "bee"))
     assert "different val images or references" in compare(ours, other, status=2)
     assert "too few images with captions" in compare(ours, "--split=test", status=2)
     assert "holds no run" in compare(ours, tmp_path, status=2)
+
+
+def test_runs_whose_splits_differ_a_little_are_scored_on_what_they_share(tiny_dataset, tmp_path):
+    shifted = write_dataset(tmp_path / "data", train=27)
+    references = _shared_references([None, None], [tiny_dataset, shifted], "val")
+    assert [image.id for image in references.images] == list(range(127, 137))
 
 
 def test_yardsticks_and_diversity_are_those_of_evaluate(compare, command, sfa_run):
