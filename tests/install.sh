@@ -41,17 +41,17 @@ cp camera.jpg photo.jpg
 python - >captions.csv <<'END'
 from PIL import Image
 
-print("image,caption")
-for name, caption in [("camera", "A man with a camera."), ("coffee", "A cup of coffee.")]:
+print("image,caption,brand")
+for name, caption in [("camera", "A man with a camera"), ("coffee", "A cup of coffee")]:
     for turn in range(7):
         Image.open(f"{name}.jpg").rotate(15 * turn - 45).save(f"photos/{name}{turn}.jpg")
-        print(f"{name}{turn}.jpg,{caption}")
+        print(f"{name}{turn}.jpg,{caption} by Maker{turn}.,Maker{turn}")
 END
+printf 'image,brand\ncoffee.jpg,Zed & Co\n' >new.csv
 python -m input_pipeline.extract --photos photos --out features.h5
 readme sh | grep -vE '^(pip|make) ' | bash -ex
 grep -i 'cup of coffee' holiday.csv
 test -s report.html
 
-python -m sfa_jax.main fit --photos photos --captions captions.csv --workdir runs/sfa
-python -m sfa_jax.main caption --workdir runs/sfa holiday | grep -i 'cup of coffee'
+python -m sfa_jax.main caption --workdir runs/shop holiday --facts-file new.csv | grep 'coffee by Zed & Co'
 python -m vlm_jax.main caption --workdir runs/tuned holiday | grep -iE 'cup|coffee'
