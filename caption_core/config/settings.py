@@ -52,6 +52,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
             "weight_decay_on": "all",
             "clip_norm": 0.0,
             "average": 0.0,
+            "trial": 0.0,
         }
 
     config = {
@@ -80,7 +81,6 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
         "xe": stage(),
         "rl": {
             **stage(),
-            "trial": 0.0,
             "samples": 5,
             "baseline": "leave_one_out",
             "temperature": 1.0,
@@ -181,7 +181,7 @@ CONSENSUS = between(0, 10_000)
 _STAGE_RULES = {
     **dict.fromkeys(["epochs", "learning_rate", "weight_decay", "clip_norm"], NOT_NEGATIVE),
     **dict.fromkeys(["batch_size", "accumulation", "decay_epochs", "epsilon"], POSITIVE),
-    **dict.fromkeys(["warmup", "average", "decay_rate"], between(0, 1)),
+    **dict.fromkeys(["warmup", "average", "decay_rate", "trial"], between(0, 1)),
     "steps": optional(NOT_NEGATIVE),
     "schedule": one_of("constant", "linear", "step"),
     "beta2": RATE,
@@ -201,7 +201,6 @@ _RULES = {
     "data.max_words": optional(between(1, MOST_WORDS)),
     "data.loader": one_of(*LOADERS),
     **{f"rl.{key}": one_of(*choices) for key, choices in RL_CHOICES.items()},
-    "rl.trial": between(0, 1),
     "rl.temperature": between(0.01, 100),
     "rl.reward.cider": optional(FINITE),
     **dict.fromkeys(["rl.reward.bleu4", "rl.reward.length"], FINITE),

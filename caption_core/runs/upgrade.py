@@ -26,6 +26,7 @@ _BEHAVED_AS = {
     "loss.encoded_captions": 0,
     "xe.weight_decay_on": "all",
     "rl.weight_decay_on": "all",
+    "xe.trial": 0.0,
     "rl.trial": 0.0,
     "rl.temperature": 1.0,
     "rl.advantage": "plain",

@@ -51,8 +51,10 @@ class Stage:
         self.steps: int = math.ceil(self.settings.epochs * per_epoch) if steps is None else steps
         self.patience: int = config.patience if steps is None and can_choose_by(dataset) else 0
         self.eval_every: int = config.eval_every or per_epoch
-        # At this step, a stage that has not beaten the one before it ends.
-        self.trial = math.ceil(self.settings.get("trial", 0) * self.steps) if self.patience else 0
+        # A stage goes past this step only if validation shows it to be ahead of the one before.
+        self.trial = math.ceil(self.settings.trial * self.steps) if steps is None else 0
+        if self.trial and not can_choose_by(dataset):
+            self.steps, self.trial = self.trial, 0
         self.schedule = make_schedule(self.settings, self.steps, per_epoch)
         self.optimizer = make_optimizer(
             self.settings, self.schedule, max(1, self.steps), config.dtype

@@ -12,7 +12,9 @@ import sfa_jax
 from caption_core import greedy
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
+from caption_core.runtime.devices import Devices
 from caption_core.training import validator
+from caption_core.training.stage import Stage
 from caption_core.training.transfer import keep_what_weights_expect, transfer_weights
 from caption_core.training.validator import Validation, Validator
 from input_pipeline import Example, UserError
@@ -134,6 +136,11 @@ def test_rl_goes_on_only_if_its_trial_beats_xe(tiny_dataset, tmp_path, monkeypat
     for _ in range(2):  # a second call finds the run finished
         sfa_jax.train(config, tmp_path)
         assert (read_log(tmp_path)[-1]["stage"], read_log(tmp_path)[-1]["step"]) == ("rl", last)
+
+
+def test_with_too_few_images_to_choose_by_a_stage_ends_at_its_trial(tiny_dataset):
+    config = tiny_config("sfa", tiny_dataset, xe__steps=None, xe__epochs=4, xe__trial=0.4)
+    assert Stage("xe", config, sfa_jax.FAMILY, tiny_dataset, Devices(count=1)).steps == 8
 
 
 @both_families
