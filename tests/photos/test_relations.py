@@ -139,7 +139,7 @@ def test_prepare_predicts_graphs_and_like_keeps_the_model(relation_model, tmp_pa
     refuses = functools.partial(shop.refuses, features=features)
     refuses("spatial", like=shop.prepare(features=features).path, relation_model=relation_model)
     refuses("only one", relation_model=relation_model, graphs=write_graph_lines(shop))
-    refuses("train_relations", relation_model=tmp_path)
+    refuses("train-relations", relation_model=tmp_path)
     no_boxes = files.write_hdf5(shop / "g.h5", shop.photos, ["features"])
     shop.refuses("no boxes", features=no_boxes, relation_model=relation_model)
     unlabelled = shop.prepare(relation_model=relation_model)

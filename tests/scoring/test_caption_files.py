@@ -88,5 +88,5 @@ def test_markers_are_dropped_and_what_was_read_is_said(score, messages):
 def test_a_command_without_the_flags_says_which_has_them(write):
     images = read_references(write("references.json", REFERENCES))
     results = write("r.json", [{"image": n, "caption": "a dog"} for n in range(3)])
-    with pytest.raises(UserError, match=r"(?s)--match-by.*Only `python -m caption_core\.score`"):
+    with pytest.raises(UserError, match=r"(?s)--match-by.*Only `tcic-jax score`"):
         read_results(results, images)
