@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import google_crc32c
 import numpy as np
 
 from input_pipeline.data import store
-from input_pipeline.data.records import HEAD, Records
+from input_pipeline.data.records import HEAD, Records, crc32c
 from input_pipeline.data.remote import reaching
 from input_pipeline.json_files import Location
 
@@ -22,7 +21,7 @@ def digest(features: np.ndarray) -> int:
 
 
 def crc(features: np.ndarray) -> int:
-    return google_crc32c.value(features.tobytes())
+    return crc32c(features.tobytes())
 
 
 class Features:
@@ -87,7 +86,7 @@ class Features:
 
     def _matches(self, image: int, content: np.ndarray) -> bool:
         if "crcs" in self._arrays:  # in a seventh of a digest's time
-            return google_crc32c.value(content) == int(self._arrays["crcs"][image])
+            return crc32c(content) == int(self._arrays["crcs"][image])
         return digest(content) == int(self.identities["digests"][image])
 
     def _decoded(self, content: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ None of its operations can seek in a flat file that is not on a local disk.
 
 from typing import NamedTuple
 
-import google_crc32c
 import numpy as np
 
 HEAD, TAIL = 12, 4  # the content's length with a checksum, and the content's checksum
@@ -18,8 +17,15 @@ class Records(NamedTuple):
     offsets: np.ndarray
 
 
+def crc32c(content: bytes | np.ndarray) -> int:
+    """Of bytes, or of a read-only array."""
+    import google_crc32c  # which a machine that only runs the benchmarks may lack
+
+    return google_crc32c.value(content)
+
+
 def checksum(content: bytes) -> bytes:
-    crc = google_crc32c.value(content)
+    crc = crc32c(content)
     return (((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32).to_bytes(4, "little")
 
 

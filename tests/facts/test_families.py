@@ -95,11 +95,10 @@ def test_facts_go_from_a_table_to_new_captions(shop, tmp_path, caplog):
     expected = [title(48, "'=1+1"), *(title(n, NEW) for n in (49, 50, 51))]
     expected += [title(n, "").capitalize() for n in (52, 53)]
     # A tiny random language model is lost once a longer prompt moves its photo.
-    shown = 1 if shop.name == "vlm" else None
-    assert [r["caption"].split()[:shown] for r in rows[:4]] == [
-        t.split()[:shown] for t in expected[:4]
-    ]
-    assert shop.name == "vlm" or [row["caption"] for row in rows[4:]] == expected[4:]
+    captions = [row["caption"] for row in rows]
+    assert shop.name == "vlm" or captions == expected
+    assert all(map(str.startswith, captions, ["'=1+1 ", *[f"{NEW} "] * 3]))
+    assert not any(word in " ".join(captions[4:]) for word in [*BRANDS, NEW, "fact"])
     assert [row["brand"] for row in rows[:2]] == ["'=1+1", NEW]
     assert all(0 < float(row["confidence"]) <= 1 for row in rows)
 
