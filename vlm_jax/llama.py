@@ -17,9 +17,7 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.modeling.model import Frozen
-
-# A CPU uses its bfloat16 instructions only for a product whose sums are asked for in float32.
-_product = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
+from vlm_jax.frozen_product import product, times_frozen
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,16 +61,18 @@ class Llama(nnx.Module):
         positions: Int[Array, "B T"],
         earlier: Sequence[Seen],
         visible: Bool[Array, "B T S"],
+        real: Bool[Array, "B C T"],
     ) -> tuple[Float[Array, "B C T D"], Seen, Float[Array, "layers B C T S"]]:
         """The states; these tokens, for later ones to see; and the mean attention of the heads.
 
         `visible` says what each token attends to, among the `earlier` tokens and then its own.
+        What it gives for a token that is not `real` means nothing.
         """
 
         @functools.partial(jax.checkpoint, prevent_cse=False)  # no slower than storing it all
         def apply(x: Array, of_layer: tuple[Layer, Sequence[Seen]]) -> tuple[Array, Any]:
             layer, seen = of_layer
-            return layer(x, positions, seen, visible)
+            return layer(x, positions, seen, visible, real)
 
         x, (own, attention) = jax.lax.scan(apply, x, (self.layers, earlier))
         return self.final_norm(x), own, attention
@@ -98,20 +98,21 @@ class Layer(nnx.Module):
         self.down = linear(config.intermediate_size, width)
 
     def __call__(
-        self, x: Array, positions: Array, earlier: Sequence[Seen], visible: Array
+        self, x: Array, positions: Array, earlier: Sequence[Seen], visible: Array, real: Array
     ) -> tuple[Array, tuple[Seen, Array]]:
         groups, heads, size = self.config.heads
-        projected = self.query_key_value(self.attention_norm(x)).reshape(*x.shape[:3], -1, size)
+        projected = self.query_key_value(self.attention_norm(x), real)
+        projected = projected.reshape(*x.shape[:3], -1, size)
         turned, values = jnp.split(projected, [groups * (heads + 1)], axis=3)
         turned = _rotate(turned, positions, self.config.rope_theta)
         queries, keys = jnp.split(turned, [groups * heads], axis=3)
         queries = queries.reshape(*x.shape[:3], groups, heads, size)
         own = Seen(keys.swapaxes(2, 3), values.swapaxes(2, 3))
         mixed, attention = _attend(queries, [*earlier, own], visible)
-        x += self.out(mixed.reshape(*x.shape[:3], -1))
+        x += self.out(mixed.reshape(*x.shape[:3], -1), real)
 
-        gate, up = jnp.split(self.gate_up(self.mlp_norm(x)), 2, axis=-1)
-        return x + self.down(jax.nn.silu(gate) * up), (own, attention)
+        gate, up = jnp.split(self.gate_up(self.mlp_norm(x), real), 2, axis=-1)
+        return x + self.down(jax.nn.silu(gate) * up, real), (own, attention)
 
 
 def _rotate(x: Float[Array, "B C T heads E"], positions: Int[Array, "B T"], theta: float) -> Array:
@@ -127,12 +128,12 @@ def _attend(
     queries: Float[Array, "B C T G H E"], sources: Sequence[Seen], visible: Bool[Array, "B T S"]
 ) -> tuple[Float[Array, "B C T G H E"], Float[Array, "B C T S"]]:
     """One softmax over all the sources, which are not joined, as that would copy shared ones."""
-    logits = [_product("bctghe,bcgse->bcghts", queries, seen.keys) for seen in sources]
+    logits = [product("bctghe,bcgse->bcghts", queries, seen.keys) for seen in sources]
     scaled = jnp.concatenate(logits, axis=-1) * queries.shape[-1] ** -0.5
     weights = jax.nn.softmax(jnp.where(visible[:, None, None, None], scaled, -jnp.inf))
     ends = np.cumsum([each.shape[-1] for each in logits])
     mixed = [
-        _product("bcghts,bcgse->bctghe", part, seen.values)
+        product("bcghts,bcgse->bctghe", part, seen.values)
         for part, seen in zip(jnp.split(weights, ends[:-1], axis=-1), sources, strict=True)
     ]
     return functools.reduce(jnp.add, mixed), weights.mean(axis=(2, 3))
@@ -145,21 +146,9 @@ class Linear(nnx.Module):
         self.weight = Frozen.blank((outputs, inputs), dtype)
         self.adapter = nnx.LoRA(inputs, rank, outputs, rngs=rngs) if rank else None
 
-    def __call__(self, x: Float[Array, "*n i"]) -> Float[Array, "*n o"]:
-        y = _times_frozen(x, self.weight[...])
+    def __call__(self, x: Float[Array, "*n i"], real: Bool[Array, "*n"]) -> Float[Array, "*n o"]:
+        y = times_frozen(x, self.weight[...], real)
         return y if self.adapter is None else y + self.adapter(x)
-
-
-@jax.custom_vjp
-def _times_frozen(x: Float[Array, "*n i"], weight: Float[Array, "o i"]) -> Float[Array, "*n o"]:
-    """Its own gradient would be taken in float32, at under half the speed."""
-    return _product("...i,oi->...o", x.astype(weight.dtype), weight)
-
-
-_times_frozen.defvjp(
-    lambda x, weight: (_times_frozen(x, weight), weight),
-    lambda weight, d: (_product("...o,oi->...i", d.astype(weight.dtype), weight), None),
-)
 
 
 class RMSNorm(nnx.Module):

@@ -77,7 +77,7 @@ class VLM(CaptionModel):
         masks = [jnp.ones(before.shape[:2], bool), batch.region_mask, question[:, :-1] != PAD]
         mask = jnp.concatenate(masks, axis=1)
         visible = jnp.tri(x.shape[1], dtype=bool) & mask[:, None]
-        _, seen, _ = decoder(x[:, None], mask.cumsum(axis=1) - 1, [], visible)
+        _, seen, _ = decoder(x[:, None], mask.cumsum(axis=1) - 1, [], visible, mask[:, None])
         return Prompt(seen, mask, question[:, -1])
 
     def states(
@@ -104,7 +104,8 @@ class VLM(CaptionModel):
     ) -> tuple[Float[Array, "B C V"], Seen]:
         cache = jax.tree.map(lambda x: jnp.moveaxis(x, 2, 0), carry)
         visible = jnp.append(jnp.arange(carry.keys.shape[4]) < position, True)
-        states, own, _ = self._read(memory, previous[..., None], position, visible[None], cache)
+        tokens = previous[..., None]
+        states, own, _ = self._read(memory, tokens, tokens != PAD, position, visible[None], cache)
         carry = jax.tree.map(
             lambda old, new: old.at[..., position, :].set(jnp.moveaxis(new[..., 0, :], 0, 2)),
             carry,
@@ -113,12 +114,14 @@ class VLM(CaptionModel):
         return self.output(states[:, :, 0]), carry
 
     def _read_whole(self, prompt: Prompt, captions: Array) -> tuple[Array, Seen, Array]:
-        return self._read(prompt, shift_right(captions), 0, jnp.tri(captions.shape[2], dtype=bool))
+        visible = jnp.tri(captions.shape[2], dtype=bool)
+        return self._read(prompt, shift_right(captions), captions != PAD, 0, visible)
 
     def _read(
         self,
         prompt: Prompt,
         tokens: Int[Array, "B C T"],
+        real: Bool[Array, "B C T"],
         first: int | Array,
         visible: Bool[Array, "T S"],
         *cache: Seen,
@@ -128,7 +131,8 @@ class VLM(CaptionModel):
         positions = prompt.mask.sum(axis=1, keepdims=True) + first + jnp.arange(count)
         masks = [jnp.tile(prompt.mask[:, None], (1, count, 1)), jnp.tile(visible, (images, 1, 1))]
         x = self._embed(jnp.where(tokens == START, prompt.start[:, None, None], tokens))
-        return self.decoder(x, positions, [prompt.seen, *cache], jnp.concatenate(masks, axis=-1))
+        visible = jnp.concatenate(masks, axis=-1)
+        return self.decoder(x, positions, [prompt.seen, *cache], visible, real)
 
     def _embed(self, tokens: Int[Array, "*n"]) -> Float[Array, "*n D"]:
         table, marks = jnp.asarray(self.tokens[...]), jnp.asarray(self.marks[...])
