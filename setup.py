@@ -12,6 +12,7 @@ TENSORFLOW = [
     f"tensorflow<3; {NO_CPU_BUILD}",
     "tensorflow-datasets<5",
 ]
+METADATA = ["exiv2>=0.18,<0.20"]  # which is under the GPL
 
 setup(
     name="tcic-jax",
@@ -29,6 +30,7 @@ setup(
     package_data={
         **{name: ["py.typed", "*.pyi"] for name in PACKAGES},
         "caption_core.report.page": ["*.html", "*.css", "scripts/*.js"],
+        "caption_core.reviewing": ["page/*"],
     },
     entry_points={
         "console_scripts": ["tcic-jax = caption_core.commands.main:tcic_jax_command"],
@@ -37,6 +39,7 @@ setup(
     # Each stops before the first major release after the one in constraints.txt, which is tested.
     install_requires=[
         "etils[epath]<2",
+        "fastapi>=0.170,<1",
         "filelock>=4.7,<5",
         "flax>=0.12.8,<0.13",
         "fsspec<2027",
@@ -61,19 +64,23 @@ setup(
         "pyarrow<28",
         "pybase64<2",
         "pycocoevalcap>=1.2,<2",
+        "python-multipart<0.1",
         "regex<2027",
         "safetensors<0.9",
         "scipy<2",
         "sentencepiece<0.3",
+        "starlette>=1.11,<2",
         "tensorboard<3",
         "tifffile<2027",
         "tokenizers<0.24",
         "tqdm<5",
+        "uvicorn<1",
     ],
     extras_require={
         "cuda": ["jax[cuda12]"],
         "cuda13": ["jax[cuda13]"],
         "tpu": ["jax[tpu]"],
+        "metadata": METADATA,
         "tf": TENSORFLOW,
         "photos": [
             "timm<2",
@@ -83,11 +90,13 @@ setup(
         ],
         "dev": [
             *TENSORFLOW,
+            *METADATA,
             "hypothesis",
             "import-linter>=2.18",
             "ipykernel",
             "mypy",
             "nbclient",
+            "openai",
             "playwright",
             "pytest",
             "pytest-xdist",

@@ -22,6 +22,13 @@ class Briefing:
         """The facts that it has a use for: those that it learnt with, and those in the prompt."""
         return list(dict.fromkeys([*self._learnt, *named_in(prompt or "")]))
 
+    @property
+    def takes_prompts(self) -> bool:
+        try:
+            return not self.briefed([], None, "")
+        except UserError:
+            return False
+
     def briefed(
         self,
         examples: Sequence[Example],

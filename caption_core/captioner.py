@@ -5,12 +5,10 @@ import itertools
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
-from PIL import Image
 
 from caption_core.briefing import Briefing, GivenFacts
 from caption_core.config import settings
@@ -33,11 +31,11 @@ from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
 from input_pipeline.photos.examples import PhotoReader, extractor_for_photos
-from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, Photo, list_photos, photo_at
+from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, as_photo, list_photos
 from input_pipeline.text.vocabulary import END
 
 RunPath = str | os.PathLike[str]
-AnyImage: TypeAlias = str | os.PathLike[str] | Image.Image | Example | np.ndarray
+AnyImage: TypeAlias = AnyPhoto | Example | np.ndarray
 Row: TypeAlias = dict[str, Any]
 PHOTOS_AT_ONCE = 32  # are decoded together, as they stream
 _LONGEST_CAPTION = 256  # words, for `log_probability`
@@ -78,7 +76,8 @@ def load(
 
 
 class Captioner:
-    """What `train` and `load` return. In an ensemble, the attributes are the first run's.
+    """What `train` and `load` return. Threads may share it. In an ensemble, the
+    attributes are the first run's.
 
     Attributes:
       config: The run's config.
@@ -149,8 +148,9 @@ class Captioner:
         """One caption for each image. An option left at None is the run's `decode` setting.
 
         Args:
-          images: Each is a photo's path, a PIL image, a dataset's example, an `Example` of one's
-            own arrays, or just its features [N, F]. What it lacks is computed as for training.
+          images: Each is a photo's path, bytes, open file or PIL image; a dataset's example; an
+            `Example` of one's own arrays; or just its features [N, F]. What it lacks is computed
+            as for training.
 
         Keyword Args:
           facts: For each image, what you know of it: a dict by column, or None.
@@ -203,7 +203,7 @@ class Captioner:
         """A dict a photo: `file`, and `error` or else the other fields of the `caption` command.
 
         Args:
-          photos: A folder, with its subfolders; a photo's path or a PIL image; or a list of them.
+          photos: A folder, with its subfolders; a photo, as in `caption`; or a list of them.
           match: Whether to add `match`, the agreement between each photo and its caption.
           facts: For each photo, as in `caption`. A folder's photos are in the order of their paths.
           options: Those of `caption`.
@@ -215,17 +215,18 @@ class Captioner:
 
     def stream(
         self,
-        photos: Sequence[str | Image.Image],
+        photos: Sequence[AnyPhoto],
         write: Callable[..., list[Row]],
         match: bool = False,
         batch_size: int | None = None,
         facts: GivenFacts | None = None,
+        at_once: int | None = None,
     ) -> Iterator[Row]:
         """The rows of `describe` as they come. `write(examples, facts=...)` gives the captions."""
         write([], facts=facts and [])  # which refuses bad options before any photo is read
-        all_seen = self.photo_reader.read(map(_photo, photos), batch_size)
+        all_seen = self.photo_reader.read(map(as_photo, photos), batch_size)
         numbered = zip(range(len(photos)), all_seen, strict=True)
-        while group := list(itertools.islice(numbered, PHOTOS_AT_ONCE)):
+        while group := list(itertools.islice(numbered, at_once or PHOTOS_AT_ONCE)):
             read = {n: seen for n, seen in group if seen.example is not None}
             examples = [seen.example for seen in read.values() if seen.example]
             rows = write(examples, facts=facts and [facts[n] for n in read])
@@ -362,7 +363,7 @@ class Captioner:
         if isinstance(images, (Example, *PHOTO_TYPES)):
             raise UserError("caption takes a list of images. For one, pass [image].")
         found: list[Any] = list(images)
-        photos = {n: _photo(i) for n, i in enumerate(found) if isinstance(i, PHOTO_TYPES)}
+        photos = {n: as_photo(i) for n, i in enumerate(found) if isinstance(i, PHOTO_TYPES)}
         if photos:
             for n, seen in zip(photos, self.photo_reader.read(photos.values()), strict=True):
                 if seen.error:
@@ -435,8 +436,8 @@ class Captioner:
             image = Example(image)
         if not isinstance(image, Example):
             raise UserError(
-                f"{where} is a {type(image).__name__}. Pass a photo's path, a PIL image, a "
-                "dataset's example, an input_pipeline.Example, or an array of (regions, width)."
+                f"{where} is a {type(image).__name__}. Pass a photo's path, bytes or open file, a "
+                "PIL image, an input_pipeline.Example, or an array of (regions, width)."
             )
         return self.photo_reader.checked(image, where)
 
@@ -446,7 +447,3 @@ def _whole_number(lowest: int, highest: int) -> settings.Rule:
     return settings.Rule(
         lambda value: in_range.holds(operator.index(value)), f"a whole number {in_range.wanted}"
     )
-
-
-def _photo(image: AnyPhoto) -> Photo | Image.Image:
-    return image if isinstance(image, Image.Image) else photo_at(Path(image).expanduser())

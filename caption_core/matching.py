@@ -4,11 +4,11 @@ import collections
 import itertools
 import os
 import re
+import threading
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
 from input_pipeline.encoders.loading import is_siglip, load_encoder
@@ -17,7 +17,7 @@ from input_pipeline.errors import UserError, some_of
 from input_pipeline.photos.annotator import PhotoAnnotator
 from input_pipeline.photos.batches import annotate
 from input_pipeline.photos.extractor import ENCODER, Extractor
-from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, photo_at
+from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, as_photo
 
 _TEXTS_AT_ONCE = 256
 _TEXTS_KEPT = 20_000  # from one call to the next: 60 MB
@@ -30,7 +30,7 @@ def match(
 ) -> list[float]:
     """For each photo and the caption in the same place, the cosine of their SigLIP embeddings.
 
-    Photos are paths or PIL images. `encoder` names another SigLIP, on the Hub or in a folder.
+    Photos are as in `Captioner.caption`. `encoder` names another SigLIP, on the Hub or in a folder.
     """
     if isinstance(photos, PHOTO_TYPES) or isinstance(captions, str):
         raise UserError("match takes two lists. For one pair, call match([photo], [caption]).")
@@ -59,6 +59,7 @@ class PhotoMatch:
         self._annotator = PhotoAnnotator(Extractor(self.model), ["features"], {"encoder": copy})
         assert self._annotator.text is not None
         self._text = self._annotator.text
+        self._lock = threading.Lock()
         self._known: collections.OrderedDict[str, np.ndarray] = collections.OrderedDict()
 
     def __call__(self, photos: Sequence[AnyPhoto], captions: Sequence[str]) -> list[float]:
@@ -80,7 +81,9 @@ class PhotoMatch:
         starts = range(0, len(texts), _TEXTS_AT_ONCE)
         for start in tqdm(starts, "Matching", leave=False, disable=None, delay=2):
             some = texts[start : start + _TEXTS_AT_ONCE]
-            for text, embedding in zip(some, self._embed_texts(some), strict=True):
+            with self._lock:
+                embeddings = self._embed_texts(some)
+            for text, embedding in zip(some, embeddings, strict=True):
                 for row in rows_of[text]:
                     photo = np.asarray(photos[row], np.float32)
                     matches[row] = float(photo @ embedding / np.linalg.norm(photo))
@@ -88,7 +91,7 @@ class PhotoMatch:
 
     def _embed_photos(self, photos: Collection[AnyPhoto]) -> Iterator[np.ndarray]:
         """With no grid, a photo's one region is the whole of it."""
-        files = (p if isinstance(p, Image.Image) else photo_at(Path(p)) for p in photos)
+        files = map(as_photo, photos)
         found = itertools.chain.from_iterable(annotate(self._annotator, files, None))
         for photo in tqdm(found, "Encoding", len(photos), leave=False, disable=None, delay=2):
             if photo.error:
@@ -128,7 +131,7 @@ def _plain(caption: str) -> str:
 
 
 def _identity(photo: AnyPhoto) -> Hashable:
-    return id(photo) if isinstance(photo, Image.Image) else os.path.realpath(photo)
+    return os.path.realpath(photo) if isinstance(photo, str | os.PathLike) else id(photo)
 
 
 def _check_pairs(photos: Sequence[AnyPhoto], captions: Sequence[str]) -> None:
@@ -142,6 +145,6 @@ def _check_pairs(photos: Sequence[AnyPhoto], captions: Sequence[str]) -> None:
         if not isinstance(photo, PHOTO_TYPES) or not isinstance(caption, str):
             kinds = f"{type(photo).__name__} and {type(caption).__name__}"
             raise UserError(f"A pair is a path or a PIL image, and a string, but one is {kinds}.")
-    paths = dict.fromkeys(Path(photo) for photo in photos if not isinstance(photo, Image.Image))
+    paths = dict.fromkeys(Path(photo) for photo in photos if isinstance(photo, str | os.PathLike))
     if missing := [path for path in paths if not path.is_file()]:
         raise UserError(f"These photos are not files: {some_of(missing, 3)}. Check their paths.")

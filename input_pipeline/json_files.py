@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import pathlib
+import shutil
 import tempfile
 from collections.abc import Iterator
 from typing import Any, TypeAlias
@@ -47,6 +48,25 @@ def write_whole(path: Location, content: bytes) -> None:
         except OSError:
             partial.unlink(missing_ok=True)
             raise
+
+
+def replace_durably(path: pathlib.Path, content: bytes) -> None:
+    """`write_whole` for a user's own file, which keeps its permissions and outlives a power cut."""
+    path = path.resolve()
+    partial = hidden_beside(path, f".{os.getpid()}.partial")
+    with writing(path), contextlib.ExitStack() as cleanup:
+        cleanup.callback(partial.unlink, missing_ok=True)
+        with partial.open("wb") as file:
+            if path.exists():
+                if not os.access(path, os.W_OK):
+                    raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+                shutil.copystat(path, partial)
+                with contextlib.suppress(OSError, AttributeError):  # Windows has no owners
+                    os.chown(partial, path.stat().st_uid, path.stat().st_gid)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
 
 
 def hidden_beside(path: Location, ending: str) -> Location:

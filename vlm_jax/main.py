@@ -8,7 +8,7 @@ from caption_core.commands.main import run_verb
 # It has no regions, scenes or concepts, and no word is unknown to it.
 _OF_OTHER_FAMILIES = {
     "fit": ("regions", "grid", "detector", "detector-size", "min-count", "stopwords", "concepts"),
-    "caption": ("detector",),
+    **dict.fromkeys(["caption", "review", "serve"], ("detector",)),
     "explain": ("detector", "scene"),
 }
 HELPS = {

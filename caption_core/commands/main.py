@@ -15,7 +15,9 @@ from caption_core.commands import (
     explain,
     export,
     fit,
+    review,
     score,
+    serve,
     submit,
     train,
 )
@@ -33,6 +35,8 @@ _VERBS = {
     "evaluate": evaluate,
     "compare": compare,
     "caption": caption,
+    "review": review,
+    "serve": serve,
     "explain": explain,
     "export": export,
     "submit": submit,

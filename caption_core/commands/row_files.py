@@ -9,11 +9,11 @@ from typing import IO, Any
 
 from input_pipeline import UserError
 from input_pipeline.errors import log
+from input_pipeline.readers.photo_files import stamp_of
+from input_pipeline.readers.tables.delimited import as_cell, heads_beside
 
 Row = dict[str, Any]
 _OTHER_TABLES = (".xlsx", ".xls", ".ods", ".tsv", ".parquet")
-# A spreadsheet runs a cell that starts with one of these, even after spaces or in its wide form.
-_FORMULA_STARTS = (*"=+-@", *"\uff1d\uff0b\uff0d\uff20")
 
 
 def format_of(path: Path) -> str:
@@ -56,7 +56,7 @@ def resumed(
             for _ in range(done):
                 yield json.loads(journal.readline())[1]
         for number, row in enumerate(rows_from(done), done):
-            entry = json.dumps([_stamp(photos[number]), row]).encode() + b"\n"
+            entry = json.dumps([stamp_of(photos[number]), row]).encode() + b"\n"
             journal.write(entry if number else heading + entry)
             journal.flush()
             yield row
@@ -68,17 +68,10 @@ def _finished(journal: IO[bytes], photos: Sequence[str], group: int) -> tuple[in
     found = (0, 0)
     with contextlib.suppress(ValueError):  # a line that was cut short
         for count, (photo, line) in enumerate(zip(photos, journal, strict=False), start=1):
-            if json.loads(line)[0] != _stamp(photo) or not line.endswith(b"\n"):
+            if json.loads(line)[0] != stamp_of(photo) or not line.endswith(b"\n"):
                 break
             found = found if count % group else (count, journal.tell())
     return found
-
-
-def _stamp(photo: str) -> list[str | int]:
-    with contextlib.suppress(OSError):
-        status = Path(photo).stat()
-        return [photo, status.st_size, status.st_mtime_ns, status.st_mode]
-    return [photo]
 
 
 def write_rows(
@@ -92,18 +85,8 @@ def write_rows(
     # Excel takes a file without the byte order mark for the system's own code page.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         table = csv.writer(file)
-        # A fact keeps its name, so that `fit` finds it again: a diamond has a cut too.
-        ours = [f"our {key}" if key in map(str.lower, facts) else key for key in columns]
-        table.writerow(map(_cell, [*ours, *facts]))
+        table.writerow(map(as_cell, [*heads_beside(columns, facts), *facts]))
         for row in rows:
             for line in one_for_each_caption(row):
                 told = map(line.get("facts", {}).get, facts)
-                table.writerow(map(_cell, [*map(line.get, columns), *told]))
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, bool):
-        return json.dumps(value)
-    value = " ".join(value) if isinstance(value, list) else value
-    is_formula = isinstance(value, str) and value.lstrip().startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_formula else value
+                table.writerow(map(as_cell, [*map(line.get, columns), *told]))

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -25,6 +26,8 @@ from input_pipeline.process import out_of_memory_hint
 from input_pipeline.text.vocabulary import END, PAD
 
 _SAMPLES_AT_FULL_BATCH = 16  # with more samples an image, a batch has fewer images
+# Devices that began two threads' programs in different orders would wait for each other for ever.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class DecodingDriver:
@@ -178,7 +181,7 @@ class DecodingDriver:
         [examples, C, T] become the batches' captions.
         """
         arguments, results, order = self._devices.replicate(arguments), [], []
-        with out_of_memory_hint("Lower decode.batch_size."):
+        with _ONE_AT_A_TIME, out_of_memory_hint("Lower decode.batch_size."):
             room = self._batch_size / max(1, memory_factor)
             batches = [
                 (places[start : start + size], size, shape)

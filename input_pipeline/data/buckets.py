@@ -36,7 +36,7 @@ def size_classes(
     for nodes in np.unique(classes).tolist():
         places = np.flatnonzero(classes == nodes)
         regions, relations, cues = (-(-sizes[places].max(axis=0) // 4) * 4).tolist()
-        shape = Shape(regions, relations, cues=cues)
+        shape = Shape(regions, relations, cues=cues and power_of_two(cues))
         room = max(1, int(batch_size * _ORDINARY_NODES / nodes))
         yield SizeClass(places.tolist(), min(room, power_of_two(len(places))), shape)
 

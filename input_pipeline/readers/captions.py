@@ -25,6 +25,7 @@ class Gathered(NamedTuple):
     images: list[CaptionedImage]
     found: set[str | None]  # which of the columns that the user named some file has
     photo_of: Mapping[str, Photo] = {}  # those inside the files, by the images' file names
+    reviewed: Sequence[CaptionedImage] = ()  # which `images` may list too
 
 
 def read_captions_files(
@@ -34,7 +35,8 @@ def read_captions_files(
     wanted = Wanted(options.image_column, options.caption_column, facts=options.facts)
     gathered = gather(files, wanted, options, report)
     check_found(options, gathered.found, files)
-    return gathered.images
+    check_repeats(images := [*gathered.images, *gathered.reviewed])
+    return images
 
 
 def read_split_list(
@@ -62,11 +64,19 @@ def gather(
 ) -> Gathered:
     """`of_photos` are the folders among `files`, where those are to give their own captions."""
     images, found, photo_of = [], set(), dict[str, Photo]()
+    reviewed: dict[str, CaptionedImage] = {}  # a later review of a photo replaces an earlier one
     paths = [Path(f).expanduser() for f in files if not f.startswith(tfds_captions.PREFIX)]
     for where, table in open_tables(paths, wanted, options, report, of_photos):
         entries = entries_of(table, where, wanted, options, report)
-        _check_captions(entries.images, where, wanted, options)
-        images += entries.images
+        if entries.is_reviewed:
+            for image in entries.images:
+                if captions := tuple(filter(WORDS.split, image.captions)):
+                    reviewed[image.file_name] = dataclasses.replace(image, captions=captions)
+                else:
+                    report.leave_out("empty captions", image)
+        else:
+            _check_captions(entries.images, where, wanted, options)
+            images += entries.images
         found |= entries.found
         photo_of |= entries.photo_of
     for file in files:
@@ -77,7 +87,8 @@ def gather(
         if distinct.setdefault(image, image) is not image:
             report.leave_out("exact repeats of an image's entry", image)
     check_repeats(distinct)
-    return Gathered([_tidied(image, options, report) for image in distinct], found, photo_of)
+    tidied = [_tidied(image, options, report) for image in distinct]
+    return Gathered(tidied, found, photo_of, list(reviewed.values()))
 
 
 def check_found(options: ReadingOptions, found: set[str | None], files: Sequence[object]) -> None:

@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.readers import tfds_captions
-from input_pipeline.readers.captions import check_found, check_repeats, gather
+from input_pipeline.readers.captions import Gathered, check_found, check_repeats, gather
 from input_pipeline.readers.conventions import TABLE_FILE
 from input_pipeline.readers.folders import Folder, common_folder, path_within, survey
 from input_pipeline.readers.image_names import NameMatcher, is_photo
@@ -46,15 +46,10 @@ def read_collection(
     held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
     photo_named = {photo.name: photo for photo in loose.values()} | held
     where = some_of(photos)
-    matcher = NameMatcher(gathered.images, options.match_by, report)
-    position_of = matcher.match(photo_named, where, says="name")
-    if not position_of:
-        raise matcher.nothing_matches(photo_named, where)
-    _check_missing(gathered.images, set(position_of.values()), where, report)
+    image_of = _matched(gathered, list(photo_named), where, options, report)
     images, photo_of = [], {}
     for name, photo in photo_named.items():
-        image = gathered.images[position_of[name]] if name in position_of else None
-        if image and image.captions:
+        if (image := image_of.get(name)) and image.captions:
             own_id = name if image.id == image.file_name else image.id
             images.append(dataclasses.replace(image, id=own_id, file_name=name))
             photo_of[own_id] = photo
@@ -123,10 +118,35 @@ def _held_photos(packs: Sequence[Path], options: ReadingOptions) -> dict[str, Ph
     return held
 
 
+def _matched(
+    gathered: Gathered, names: list[str], where: str, options: ReadingOptions, report: ReadingReport
+) -> dict[str, CaptionedImage]:
+    """Each photo's entry. A reviewed caption joins those that another file has for the photo."""
+
+    def match(images: Sequence[CaptionedImage], names: Iterable[str]) -> dict[str, CaptionedImage]:
+        found = NameMatcher(images, options.match_by, report).match(names, where, says="name")
+        return {name: images[position] for name, position in found.items()}
+
+    listed, every = gathered.images, [*gathered.images, *gathered.reviewed]
+    reviewed = match(gathered.reviewed, names) if gathered.reviewed else {}
+    image_of = match(listed, [name for name in names if name not in reviewed])
+    taken = set(image_of.values())
+    image_of |= match([image for image in listed if image not in taken], reviewed)
+    if not (used := {*image_of.values(), *reviewed.values()}):
+        raise NameMatcher(every, options.match_by, report).nothing_matches(names, where)
+    _check_missing(every, used, where, report)
+    for name, new in reviewed.items():
+        old = image_of.get(name, new)
+        captions = (*old.captions, *(text for text in new.captions if text not in old.captions))
+        facts = tuple(sorted((dict(new.facts) | dict(old.facts)).items()))
+        image_of[name] = dataclasses.replace(old, captions=captions, facts=facts)
+    return image_of
+
+
 def _check_missing(
-    images: Sequence[CaptionedImage], found: set[int], where: str, report: ReadingReport
+    images: Sequence[CaptionedImage], found: set[CaptionedImage], where: str, report: ReadingReport
 ) -> None:
-    missing = [image for n, image in enumerate(images) if image.captions and n not in found]
+    missing = [image for image in images if image.captions and image not in found]
     if missing and not report.skip_missing:
         raise UserError(
             f"{where} has no photo for {len(missing):,} of the {len(images):,} captioned images: "

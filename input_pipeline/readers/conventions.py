@@ -51,6 +51,8 @@ INNER_TEXT = re.compile(r"\.(text|raw|caption|sentence|description|phrase)$")
 EMPTY_CELLS = (None, "NULL", "N/A", "\\N")
 MISSING_FACTS = ("null", "n/a", "#n/a", "nan", "<na>", "\\n", "-")
 FORMULA_ERROR = re.compile(r"#(N/A|DIV/0!|[A-Z_]{3,12}[!?])|Err:\d{3}")
+# A spreadsheet would run such a cell, so it gets an apostrophe, as does one that seems to have one.
+FORMULA = r"'*\s*[=+@\uff1d\uff0b\uff0d\uff20-]"
 # VizWiz's own tools leave such captions out.
 REASON_OF_FLAG = {"is_rejected": "rejected captions", "is_precanned": "canned captions"}
 

@@ -1,13 +1,13 @@
-"""Reads the facts of new photos from a table."""
+"""Reads the facts of listed photos, or their captions, from a table."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError, log, some_of
-from input_pipeline.readers.captions import check_repeats, read_entries
+from input_pipeline.readers.captions import check_repeats, read_captions_files, read_entries
 from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.records import ReadingReport
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.text.facts import Facts
 
@@ -19,7 +19,8 @@ def read_facts(
     if not (columns := list(dict.fromkeys(columns))):
         raise UserError(
             "This model learnt without facts, so --facts-file has no use. Leave it out, or for a "
-            'pretrained model, name its columns as in --prompt "Describe this {brand} product."'
+            'pretrained model, name its columns as in --prompt "Describe this {brand} product.". '
+            "A review shows and keeps the columns that --facts names."
         )
     if not (path := path.expanduser()).exists():
         raise UserError(f"{path} does not exist. Check the path given to --facts-file.")
@@ -33,13 +34,28 @@ def read_facts(
         if len(absent) == len(columns):
             raise UserError(f"{path} has no column {some_of(absent)}. Name its columns so.")
         log.warning(f"{path} has no column {some_of(absent)}, so no photo has that fact.")
-    matcher = NameMatcher(entries.images, options.match_by, report)
-    if not (position_of := matcher.match(photos, path, says="name")):
-        raise UserError(
-            f"{path} names none of the photos. It has {entries.images[0].file_name}, and the first "
-            f"photo is {photos[0]}. Name its column of photos with --image-column, or if they were "
-            "moved or converted, pass --match-by stem."
-        )
-    if lacking := [photo for photo in photos if photo not in position_of]:
+    image_of = _rows_of(photos, entries.images, path, options)
+    if lacking := [photo for photo in photos if photo not in image_of]:
         log.warning(f"{path} has no row for {len(lacking):,} photos: {some_of(lacking, 3)}")
-    return [dict(entries.images[position_of[p]].facts) if p in position_of else {} for p in photos]
+    return [dict(image_of[photo].facts) if photo in image_of else {} for photo in photos]
+
+
+def read_captions_of(
+    path: Path, photos: Sequence[str], options: ReadingOptions
+) -> dict[str, Sequence[str]]:
+    """For those of `photos` that have any."""
+    images = read_captions_files([str(path)], options, ReadingReport())
+    image_of = _rows_of(photos, images, path, options)
+    return {photo: image.captions for photo, image in image_of.items() if image.captions}
+
+
+def _rows_of(
+    photos: Sequence[str], images: Sequence[CaptionedImage], path: Path, options: ReadingOptions
+) -> dict[str, CaptionedImage]:
+    if not (position_of := NameMatcher(images, options.match_by).match(photos, path, says="name")):
+        raise UserError(
+            f"{path} names none of the photos. It has {some_of([i.file_name for i in images], 1)}, "
+            f"and the first photo is {photos[0]}. Name its column of photos with --image-column, "
+            "or if they were moved or converted, pass --match-by stem."
+        )
+    return {photo: images[position] for photo, position in position_of.items()}

@@ -1,5 +1,6 @@
 """One walk of a folder, which decides where its captions are."""
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from input_pipeline.errors import some_of
+from input_pipeline.readers import descriptions
 from input_pipeline.readers.conventions import METADATA_FILES, TABLE_FILE
 from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.options import ReadingOptions
@@ -15,9 +17,11 @@ from input_pipeline.readers.plain_text import IS_XML
 from input_pipeline.readers.records import splits_of_paths
 from input_pipeline.readers.tables.sidecars import sidecars_among
 
+_PROBED = 50  # photos are opened, to see whether they carry descriptions
+
 
 class Folder(NamedTuple):
-    """Its captions are in `sidecars` or in `tables`, and never in both."""
+    """Its captions are in `sidecars`, in `tables` or in the photos' metadata, and only in one."""
 
     path: Path
     photos: list[Path]
@@ -26,10 +30,14 @@ class Folder(NamedTuple):
     sidecars: list[Path]
     tables: list[Path]
     doubt: str  # why it cannot give its captions unless --captions names it, or empty
+    has_descriptions: bool = False
 
 
 def survey(path: Path, options: ReadingOptions) -> Folder:
-    """The first of these: text sidecars, Hugging Face's metadata, packs, JSON sidecars, tables."""
+    """The first of these: text sidecars, Hugging Face's metadata, packs, JSON sidecars, tables.
+
+    Failing all of them, the photos' own descriptions.
+    """
     files = find_files(path)
     photos = [file for file in files if is_photo(file.name)]
     others = [file for file in files if not is_photo(file.name)]
@@ -64,10 +72,21 @@ def survey(path: Path, options: ReadingOptions) -> Folder:
         tables = (named or tables) if photos else []
         readings, tables = (tables[:1], tables) if _go_together(tables) else (tables, [])
     empty = f"{path} holds no photos. Check the path, and that its disk is there."
+    is_named = descriptions.ENDING in (options.ending, *([] if options.ending else before))
+    if photos and (is_named or (not (readings or options.ending) and _any_description(photos))):
+        return Folder(path, photos, others, packs, [], [], "", has_descriptions=True)
     doubt = _doubt(path, readings, others) if photos or whole else empty
     if not doubt and (own := next((file for file in tables if file in ours), None)):
         doubt = f"{own} is what `caption` wrote. Name your captions, or this file, with --captions."
     return Folder(path, photos, others, packs, sidecars, tables, doubt)
+
+
+def _any_description(photos: Sequence[Path]) -> bool:
+    for photo in photos[:: -(-len(photos) // _PROBED)] if descriptions.is_installed() else ():
+        with contextlib.suppress(ValueError):
+            if descriptions.description_of(photo):
+                return True
+    return False
 
 
 def _is_ours(table: Path) -> bool:
@@ -85,7 +104,8 @@ def _doubt(path: Path, readings: Sequence[Path], files: Sequence[Path]) -> str:
         xml = next((f" {file} {IS_XML}" for file in files if file.suffix.lower() == ".xml"), "")
         return (
             f"{path} has no captions file, and no .txt, .caption or .json file beside each "
-            f"photo. Give the captions with --captions.{xml}"
+            "photo. Give the captions with --captions, or for descriptions in the photos' "
+            f"metadata, pass --sidecar-ending .xmp.{xml}"
         )
     return ""
 

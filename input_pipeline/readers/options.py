@@ -54,7 +54,11 @@ def add_reading_flags(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(read_before=(), facts=())
     add = add_table_flags(parser, "reading captions").add_argument
     add("--caption-column", metavar="NAME|N", help="the captions' column: name, a.b or from 1")
-    add("--sidecar-ending", metavar="ENDING", help="of the file beside each photo")
+    add(
+        "--sidecar-ending",
+        metavar="ENDING",
+        help="of the file beside each photo, or .xmp",
+    )
     add("--caption-per", choices=("line", "file"), help="what one caption is in such a file")
     add("--caption-separator", metavar="TEXT", help="between the captions in one cell, or none")
     add("--shared-opening", choices=("keep", "drop"), help="a sentence that starts every caption")

@@ -1,23 +1,23 @@
 """Finds the photos in folders, and gives each the name that a feature file knows it by."""
 
+import contextlib
 import functools
+import io
 import os
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 from PIL import Image
 
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.readers.image_names import is_photo, stem
 
-AnyPhoto: TypeAlias = str | os.PathLike[str] | Image.Image
-PHOTO_TYPES = (str, os.PathLike, Image.Image)
 MAX_FILE_BYTES = 2**30
 FIT_MARK = ".fit"  # is in a folder that fit has made, whose files are no part of a collection
-_TEXT = re.compile(r"(?i)\.(txt|caption|md|[ct]sv|jsonl?|ndjson|xlsx|parquet|tar)$")
+_TEXT = re.compile(r"(?i)\.(txt|caption|md|[ct]sv|jsonl?|ndjson|xlsx|parquet|tar|xmp)$")
 # The thumbnails, bins and snapshots of Synology, QNAP, NetApp, Windows, macOS, Linux and Lightroom.
 _HIDDEN = re.compile(
     r"(?is)\..*|@(eaDir|tmp|sharebin|Recycle|Recently-Snapshot|Transcode|__thumb)|[#~]snapshot"
@@ -33,8 +33,39 @@ class Photo(NamedTuple):
     read: Callable[[], bytes]  # raises ValueError, with the cause
 
 
+@runtime_checkable
+class OpenFile(Protocol):
+    def read(self) -> bytes: ...
+
+
+AnyPhoto: TypeAlias = str | os.PathLike[str] | Image.Image | bytes | OpenFile
+PHOTO_TYPES = (str, os.PathLike, Image.Image, bytes, bytearray, memoryview, OpenFile)
+
+
+def as_photo(image: Any) -> Photo | Image.Image:
+    """Of any of `PHOTO_TYPES`. An open file is read at once, and from its start as Pillow would."""
+    if isinstance(image, Photo | Image.Image):
+        return image
+    if isinstance(image, str | os.PathLike):
+        return photo_at(Path(image).expanduser())
+    if isinstance(image, io.TextIOBase) or getattr(image, "closed", False):
+        raise UserError('A photo\'s file is closed, or open as text. Open it with "rb".')
+    with contextlib.suppress(OSError, AttributeError):  # a pipe has no start to go back to
+        image.seek(0)
+    name, content = getattr(image, "name", ""), image.read() if hasattr(image, "read") else image
+    return Photo(_printable(name) if isinstance(name, str) else "", lambda: bytes(content))
+
+
 def photo_at(path: Path, name: str | None = None) -> Photo:
     return Photo(_printable(name or str(path)), functools.partial(read_bytes, path))
+
+
+def stamp_of(photo: str) -> list[str | int]:
+    """Changes when the file does."""
+    with contextlib.suppress(OSError):
+        status = Path(photo).stat()
+        return [photo, status.st_size, status.st_mtime_ns, status.st_mode]
+    return [photo]
 
 
 def find_files(folder: Path) -> list[Path]:
@@ -53,10 +84,11 @@ def list_photos(places: AnyPhoto | Iterable[AnyPhoto]) -> list[Any]:
     """With each folder's photos in its place. Paths are strings, which take the least memory."""
     photos: list[Any] = []
     for place in [places] if isinstance(places, PHOTO_TYPES) else places:
-        if isinstance(place, Image.Image):
-            photos.append(place)
-        elif not isinstance(place, str | os.PathLike):
-            raise UserError(f"A photo is a path or a PIL image, not a {type(place).__name__}.")
+        if not isinstance(place, PHOTO_TYPES):
+            kind = type(place).__name__
+            raise UserError(f"A photo is a path, a PIL image, bytes or a file, not a {kind}.")
+        if not isinstance(place, str | os.PathLike):
+            photos.append(as_photo(place))
         elif not (path := Path(place).expanduser()).is_dir():
             if place is places and not path.exists():
                 raise UserError(f"{path} does not exist. Give a photo, or a folder of them.")

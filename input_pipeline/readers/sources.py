@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError, some_of
+from input_pipeline.readers import descriptions
 from input_pipeline.readers.conventions import METADATA_FILES
 from input_pipeline.readers.folders import Folder, common_folder, path_within, survey
 from input_pipeline.readers.options import ReadingOptions
@@ -15,7 +16,7 @@ from input_pipeline.readers.tables import json_shapes, parquet, spreadsheets
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.delimited import read_lines
 from input_pipeline.readers.tables.shards import read_shard
-from input_pipeline.readers.tables.sidecars import read_sidecars
+from input_pipeline.readers.tables.sidecars import read_descriptions, read_sidecars
 from input_pipeline.readers.tables.table import Table
 
 _TAR_MAGIC = (b"ustar\0", b"ustar ")
@@ -77,6 +78,7 @@ def files_read(places: Sequence[str], options: ReadingOptions) -> list[str]:
     found = set[str]()
     for path in filter(Path.is_dir, (Path(place).expanduser() for place in places)):
         folder = survey(path, options)
+        found |= {descriptions.ENDING} if folder.has_descriptions else set()
         many = {*folder.sidecars, *set(folder.packs).intersection(folder.tables)}
         found |= {file.suffix.lower() for file in many}
         for file in set(folder.tables) - many:
@@ -103,6 +105,8 @@ def _with_folder_splits(table: Table) -> Table:
 
 def _open_sidecars(folder: Folder, options: ReadingOptions, report: ReadingReport) -> Table:
     """If no photo here has one, the photos are elsewhere, and each text file names its own."""
+    if folder.has_descriptions:
+        return read_descriptions(folder.path, folder.photos, report)
     endings = {file.suffix.lower() for file in folder.sidecars} or options.endings
     if not (files := [file for file in folder.others if file.suffix.lower() in endings]):
         raise UserError(

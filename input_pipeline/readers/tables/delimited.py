@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError
+from input_pipeline.readers.conventions import FORMULA
 from input_pipeline.readers.image_names import PHOTO_SUFFIX, looks_like_name
 from input_pipeline.readers.plain_text import numbered_lines
 from input_pipeline.readers.records import ReadingReport
@@ -18,7 +19,7 @@ from input_pipeline.readers.tables.table import UNNAMED, Record, Table
 _DELIMITERS = "\t|;,"
 # Programs that write these often quote nothing, and then a quotation mark is part of the text.
 _OFTEN_UNQUOTED = "\t|"
-_NO_TEXT = re.compile("^(?:\ufeff|'(?=[=+@-]))")
+_NO_TEXT = re.compile(f"^(?:\ufeff|'(?={FORMULA}))")
 _TOKEN_LINE = re.compile(r" *([^\s#][^\t]{0,999}?)(?:#[a-z]+)?#\d+(?:\s++([^\t]*))?")
 
 
@@ -46,6 +47,19 @@ def read_lines(path: Path, text: str, wanted: Wanted, report: ReadingReport) -> 
         rows = (GridRow(where, line.strip().split(maxsplit=1)) for where, line in lines)
         return read_grid(rows, wanted, report)
     return _read_grid(path, text, (common or ["\t"])[0], wanted, report)
+
+
+def as_cell(value: object) -> object:
+    """For a CSV that a spreadsheet shows as text, and that `read_lines` reads back."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    value = " ".join(value) if isinstance(value, list) else value
+    return f"'{value}" if isinstance(value, str) and re.match(FORMULA, value) else value
+
+
+def heads_beside(ours: Sequence[str], facts: Sequence[str]) -> list[str]:
+    """A fact keeps its name, so that `fit` finds it again: a diamond has a cut too."""
+    return [f"our {head}" if head in map(str.lower, facts) else head for head in ours]
 
 
 def _cells(line: str, delimiter: str) -> list[str]:

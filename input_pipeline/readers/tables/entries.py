@@ -15,6 +15,7 @@ from input_pipeline.readers.plain_text import as_id, as_split
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.tables.cells import captions_in, fact_in, flattened, is_true
 from input_pipeline.readers.tables.columns import Columns, Wanted, choose_columns
+from input_pipeline.readers.tables.reviews import accepted
 from input_pipeline.readers.tables.table import Record, Table
 
 
@@ -23,14 +24,20 @@ class Entries(NamedTuple):
     columns: Columns
     found: set[str | None]  # which of the columns that the user named the file has
     photo_of: dict[str, Photo]  # those inside the file, by the images' file names
+    is_reviewed: bool
 
 
 def entries_of(
     table: Table, where: str, wanted: Wanted, options: ReadingOptions, report: ReadingReport
 ) -> Entries:
     paths = [name for name in (wanted.image, wanted.caption, *wanted.facts) if name and "." in name]
-    records = (flattened(record, paths, report) for record in table.records)
-    table = table._replace(records=[record for record in records if record.cells])
+    if wanted.role != "names":
+        table = accepted(table, where, report)
+    if table.is_reviewed:  # what was said of other files' columns is not meant for these
+        wanted = wanted._replace(image=None, caption=None)
+    else:
+        records = (flattened(record, paths, report) for record in table.records)
+        table = table._replace(records=[record for record in records if record.cells])
     if not table.records:
         raise UserError(f"{where} lists no images, and no captions. Check that it is whole.")
     columns = choose_columns(table, wanted, where)
@@ -66,7 +73,8 @@ def entries_of(
         last = report.left_out.get("bad rows", [""])[-1]
         raise UserError(f"{where} has no row that can be used. {last}")
     every = [caption for _, own in groups.values() for caption in own]
-    clean = iter(cleaned_together(every, where, options.shared_opening, report))
+    opening = options.shared_opening
+    clean = iter(every if table.is_reviewed else cleaned_together(every, where, opening, report))
     images = [
         dataclasses.replace(
             image,
@@ -78,7 +86,7 @@ def entries_of(
     report.note(f"{where}: {_description(images, columns)}")
     for head in columns.photos[:1]:
         report.note(f"{where} names photos in {head!r}. To go by it, pass --image-column {head!r}.")
-    return Entries(images, columns, columns.found, photo_of)
+    return Entries(images, columns, columns.found, photo_of, table.is_reviewed)
 
 
 def _add_facts(
@@ -123,7 +131,8 @@ def _rows(
             for name in names
         ]
         prompt = "".join(str(record.cells.get(head, "")) for head in columns.prompts[:1])
-        captions = list(captions_in(tuple(cells), prompt, images[0], report))
+        cleaned = captions_in(tuple(cells), prompt, images[0], report)
+        captions = [str(cell or "") for cell in cells] if table.is_reviewed else list(cleaned)
         if 1 < len(names) == sum(len(options.captions_in(caption)) for caption in captions):
             report.bad_row(
                 f"{images[0]}: its row has {len(names)} photos and {len(names)} captions, which "

@@ -1,4 +1,4 @@
-"""Sidecars as a table: a text or JSON file with each photo's name."""
+"""Sidecars as a table: a text or JSON file with each photo's name, or the photo's metadata."""
 
 import collections
 import re
@@ -9,6 +9,7 @@ from typing import Any
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.conventions import TAKEOUT_ENDING, TAKEOUT_LENGTH
+from input_pipeline.readers.descriptions import description_of
 from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import photo_at
@@ -91,6 +92,20 @@ def read_sidecars(
         records.append(Record(str(file), cells_of.get(file, blank) | {PHOTO: name.name}))
     head = "text" if ending != ".json" else "description" if "imageViews" in blank else None
     return Table(records, image_head=PHOTO, caption_head=head)
+
+
+def read_descriptions(folder: Path, photos: Sequence[Path], report: ReadingReport) -> Table:
+    records = []
+    for photo in photos:
+        name = photo_at(photo, photo.relative_to(folder).as_posix()).name
+        try:
+            if text := description_of(photo):
+                records.append(Record(str(photo), {PHOTO: name, "description": text}))
+        except ValueError as error:
+            report.bad_row(f"{photo}: {error}. Mend that file.")
+    if not records:
+        raise UserError(f"No photo in {folder} has a description. Give captions with --captions.")
+    return Table(records, image_head=PHOTO, caption_head="description")
 
 
 def _of_json(texts: Mapping[Path, str], report: ReadingReport) -> dict[Path, dict[str, Any]]:

@@ -31,6 +31,7 @@ class Table(NamedTuple):
     id_heads: tuple[str, ...] = ()  # only of a list of images, as in COCO's and Karpathy's files
     caption_head: str | None = None  # where the format prescribes one
     image_head: str | None = None  # likewise
+    is_reviewed: bool = False  # then a person has read each caption, and it needs no cleaning
 
 
 def joined(parts: Mapping[str, Table]) -> Table:
