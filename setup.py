@@ -91,6 +91,7 @@ setup(
         "dev": [
             *TENSORFLOW,
             *METADATA,
+            "httpx2",
             "hypothesis",
             "import-linter>=2.18",
             "ipykernel",

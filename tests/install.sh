@@ -55,3 +55,20 @@ test -s report.html
 
 python -m sfa_jax.main caption --workdir runs/shop holiday --facts-file new.csv | grep 'coffee by Zed & Co'
 python -m vlm_jax.main caption --workdir runs/tuned holiday | grep -iE 'cup|coffee'
+
+# Runs a server until the request after its command has been answered.
+answer_of() {
+  coproc SERVER { exec tcic-jax $1 --workdir runs/shop --port 0; }
+  read -r line <&"${SERVER[0]}"
+  python - "http${line##*http}$2" "${3:-}" <<'END' || true
+import sys, urllib.request as web
+
+ask = web.Request(sys.argv[1], sys.argv[2].encode() or None, {"content-type": "application/json"})
+print(web.build_opener(web.ProxyHandler({})).open(ask).read().decode())
+END
+  kill "$SERVER_PID"
+}
+photo='{"type": "image_url", "image_url": {"url": "data:;base64,'$(base64 <coffee.jpg | tr -d '\n')'"}}'
+chat='{"messages": [{"role": "user", "content": ['$photo']}], "facts": {"brand": "Zed"}}'
+answer_of serve /v1/chat/completions "$chat" | grep 'coffee by Zed'
+answer_of "review holiday --out reviewed.csv" "" | grep -c 'Sure ones'

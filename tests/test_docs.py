@@ -7,12 +7,16 @@ import runpy
 import shlex
 import shutil
 import sys
+import time
+from pathlib import Path
 from unittest import mock
 
 import pytest
+from starlette.testclient import TestClient
 
 import tcic_jax
 from caption_core.commands.main import tcic_jax_command
+from caption_core.serving.server import Server
 from caption_core.training import trainer
 from tests.hub_cache import use_tiny_models
 from tests.photos import studio
@@ -45,6 +49,16 @@ def run(line):
     return studio.command(main)[0]
 
 
+def correct_all(server, app):
+    """In place of a person at the review's page."""
+    client = TestClient(app)
+    while not all("draft" in photo for photo in client.get("/news").json()["photos"]):
+        assert not client.get("/news").json()["trouble"]
+        time.sleep(0.1)
+    verdict = {"action": "accept", "caption": "a very red wall", "was": ["", ""]}
+    client.post("/decide", json=[photo | verdict for photo in client.get("/news").json()["photos"]])
+
+
 def shortened(config, family, resolve=trainer._resolve):
     """RL is tested elsewhere, so it runs only for a reward that the docs define."""
     config = resolve(config, family)
@@ -58,6 +72,7 @@ def tutorial(tmp_path_factory):
     folder = tmp_path_factory.mktemp("docs")
     with pytest.MonkeyPatch.context() as patch, contextlib.chdir(folder):
         patch.setattr(trainer, "_resolve", shortened)
+        patch.setattr(Server, "run", correct_all)
         patch.setitem(sys.modules, "wandb", mock.Mock())
         use_tiny_models(patch, folder / "hub")
         names = [f"{number:02}.png" for number in range(60)]
@@ -68,7 +83,7 @@ def tutorial(tmp_path_factory):
         shutil.copytree(ROOT / "examples", folder / "examples")
         tcic_jax.train(tcic_jax.get_config("tcic_demo"), "runs/demo")
         lines = "".join(blocks(ROOT / "docs/start.md", "sh")).splitlines()
-        yield {line: run(line) for line in lines}
+        yield {line: run(line + " --port 0" * (" review " in line)) for line in lines}
 
 
 @pytest.mark.extras
@@ -78,6 +93,7 @@ def test_the_tutorial_the_snippets_and_the_example_run(tutorial):
     printed = "\n".join(tutorial.values())
     for expected in ("dog.jpg: ", "nearest", "tuned", "test images", "my_model: the weights"):
         assert expected.lower() in printed.lower()
+    assert "a very red wall" in Path("runs/mine/data/captions.json").read_text()
 
     for page in PAGES:
         namespace = {}
