@@ -220,13 +220,12 @@ class Captioner:
         match: bool = False,
         batch_size: int | None = None,
         facts: GivenFacts | None = None,
-        at_once: int | None = None,
     ) -> Iterator[Row]:
         """The rows of `describe` as they come. `write(examples, facts=...)` gives the captions."""
         write([], facts=facts and [])  # which refuses bad options before any photo is read
         all_seen = self.photo_reader.read(map(as_photo, photos), batch_size)
         numbered = zip(range(len(photos)), all_seen, strict=True)
-        while group := list(itertools.islice(numbered, at_once or PHOTOS_AT_ONCE)):
+        while group := list(itertools.islice(numbered, PHOTOS_AT_ONCE)):
             read = {n: seen for n, seen in group if seen.example is not None}
             examples = [seen.example for seen in read.values() if seen.example]
             rows = write(examples, facts=facts and [facts[n] for n in read])

@@ -53,10 +53,11 @@ def correct_all(server, app):
     """In place of a person at the review's page."""
     client = TestClient(app)
     while not all("draft" in photo for photo in client.get("/news").json()["photos"]):
-        assert not client.get("/news").json()["trouble"]
+        assert '"error"' not in client.get("/news").text
         time.sleep(0.1)
     verdict = {"action": "accept", "caption": "a very red wall", "was": ["", ""]}
-    client.post("/decide", json=[photo | verdict for photo in client.get("/news").json()["photos"]])
+    news = client.get("/news").json()
+    client.post(f"/decide?id={news['id']}", json=[photo | verdict for photo in news["photos"]])
 
 
 def shortened(config, family, resolve=trainer._resolve):

@@ -55,8 +55,9 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     kind = args.out and row_files.format_of(args.out)
     photos, places, kept = _photos(args)
     if args.captions:
-        _copy_captions(args, photos, places)
+        _copy_captions(args, photos, places, kept)
         return
+    photos = [photo for photo in photos if args.out or args.json or photo not in kept]
     if not photos:
         return
     counts = collections.Counter[str]()
@@ -117,8 +118,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     _check_written(counts["unwritten"])
 
 
-def _photos(args: argparse.Namespace) -> tuple[list[str], list[Place], int]:
-    """Those that need a caption, where to leave it, and how many keep what they have there."""
+def _photos(args: argparse.Namespace) -> tuple[list[str], list[Place], set[str]]:
+    """All of them, where to leave their captions, and those that keep what they have there."""
     if args.sidecars not in (None, "skip", "overwrite"):  # as in: caption --sidecars photos/
         args.photos, args.sidecars = [path(args.sidecars), *args.photos], "skip"
     if not args.photos:
@@ -127,15 +128,13 @@ def _photos(args: argparse.Namespace) -> tuple[list[str], list[Place], int]:
     bare, places = set[str](), beside_photos.places(args)
     for place in places:
         place.check_distinct(photos)
-        bare.update(lacking := [photo for photo in photos if not place.keeps(photo)])
+        looked = tqdm(photos, "looking", leave=False, disable=None, delay=2)
+        bare.update(lacking := [photo for photo in looked if not place.keeps(photo)])
         if kept := len(photos) - len(lacking):
             log.info(
                 f"{kept:,} photos keep the {place.what} that they have. {place.flag} replaces it."
             )
-    if not places:
-        return photos, places, 0
-    needs_all = args.out or args.json or args.captions
-    return [p for p in photos if needs_all or p in bare], places, len(set(photos) - bare)
+    return photos, places, set(photos) - bare if places else set()
 
 
 def _leave(places: Sequence[Place], photo: str, captions: Sequence[str]) -> bool:
@@ -155,13 +154,15 @@ def _check_written(failures: int) -> None:
         )
 
 
-def _copy_captions(args: argparse.Namespace, photos: list[str], places: list[Place]) -> None:
+def _copy_captions(
+    args: argparse.Namespace, photos: list[str], places: list[Place], kept: set[str]
+) -> None:
     if not places or args.workdir or args.out or args.json:
         raise UserError(
             "--captions needs --metadata or --sidecars, and takes no --workdir, --out or --json."
         )
     captions = read_captions_of(path(args.captions), photos, flags.reading_options(args))
-    due = [photo for photo in captions if not all(place.keeps(photo) for place in places)]
+    due = [photo for photo in captions if photo not in kept]
     failures = sum(_leave(places, photo, captions[photo]) for photo in tqdm(due, disable=None))
     print(f"{len(due) - failures:,} of {len(photos):,} photos got a caption from {args.captions}")
     _check_written(failures)

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import urllib.parse
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from caption_core.commands import flags
@@ -46,6 +47,8 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         open_decisions(args.out, args.encoding) as decisions,
         contextlib.closing(Server(args.host, args.port, args.token, args.name)) as server,
     ):
+        if server.token and not args.token:
+            server.token = _first_token(decisions.scratch / "token", server.token)
         captioner, options = flags.captioner_of(args, family), flags.caption_options(args)
         captioner.caption([], **options)  # refuses bad ones
         columns = [*captioner.briefing.columns(args.prompt), *args.facts]
@@ -58,3 +61,11 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             print(f"Open {server.url}/{query}", flush=True)
             log.info(f"Each decision is saved to {args.out} at once. Ctrl-C stops the page.")
             server.run(routes(review))
+
+
+def _first_token(file: Path, new: str) -> str:
+    """So that a phone's page carries on when the command is run again."""
+    file.touch(0o600)
+    if not file.read_text():
+        file.write_text(new)
+    return file.read_text()

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from input_pipeline import UserError
 from input_pipeline.json_files import check_writable, hidden_beside, replace_durably, writing
 from input_pipeline.outputs import locked
-from input_pipeline.readers.photo_files import photo_at, stamp_of
+from input_pipeline.readers.photo_files import stamp_of
 from input_pipeline.readers.plain_text import read_text
 from input_pipeline.readers.records import ReadingReport
+from input_pipeline.readers.reviewed import whole_path
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.delimited import as_cell, heads_beside, read_lines
 from input_pipeline.readers.tables.reviews import STATUSES, own_head
@@ -52,17 +53,24 @@ class Decisions:
         self.refresh()
 
     def name_of(self, photo: str) -> str:
-        whole = Path(photo).parent.resolve() / Path(photo).name
+        whole = whole_path(Path(photo))
         with contextlib.suppress(ValueError):  # it is on another of Windows's drives
             whole = Path(os.path.relpath(whole, self._folder))
-        return photo_at(whole, whole.as_posix()).name
+        return whole.as_posix()
 
     def refresh(self) -> bool:
-        """Takes up what another program has saved there. If the file is gone, nothing else is."""
+        """Takes up what another program has saved there, and puts back the rows that it lacks.
+
+        A spreadsheet saves the table as it was when opened, without the decisions made since.
+        """
         if (stamp := stamp_of(str(self.path))) == self._stamp:
             return False
-        self.rows = self._read() if self.path.exists() else self.rows
-        self._stamp, self._heads = stamp, None
+        found = self._read() if self.path.exists() else {}
+        self.rows, self._heads = self.rows | found, None
+        if len(found) < len(self.rows):
+            self.save({})
+        else:
+            self._stamp = stamp
         return True
 
     def save(self, changes: Mapping[str, Decision]) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import threading
 from collections.abc import Mapping
@@ -9,6 +10,7 @@ from typing import Any
 
 from caption_core.captioner import Captioner, Row
 from caption_core.reviewing.review import Review
+from caption_core.serving.batching import rows_or_errors
 from input_pipeline import Example
 from input_pipeline.errors import log
 from input_pipeline.readers.photo_files import stamp_of
@@ -36,11 +38,9 @@ class Drafts:
         self._thread.join()
 
     def _work(self) -> None:
-        try:
-            self._draft(self._not_yet_drafted())
-        except Exception as error:  # the page goes on, and says why
-            self._review.trouble = str(error) or type(error).__name__
-            log.warning(f"error: no more captions can be drafted. {self._review.trouble}")
+        due = iter(self._not_yet_drafted().items())
+        while not self._stop.is_set() and (some := dict(itertools.islice(due, _AT_ONCE))):
+            self._draft(some)
 
     def _not_yet_drafted(self) -> dict[str, str]:
         """Each with the key of its draft. The others' drafts go to the review."""
@@ -60,24 +60,21 @@ class Drafts:
             del due[name]
         return due
 
-    def _draft(self, due: Mapping[str, str]) -> None:
-        review, facts = self._review, None
-        if review.facts:
-            used = self._captioner.briefing.columns(self._options.get("prompt"))
-            facts = [{k: v for k, v in review.facts[name].items() if k in used} for name in due]
-        photos = [review.photos[name] for name in due]
-        rows = self._captioner.stream(photos, self._rows, facts=facts, at_once=_AT_ONCE)
-        with self._journal.open("a", encoding="ascii") as journal:
-            for (name, key), row in zip(due.items(), rows, strict=True):
-                if "error" in row:
-                    review.add_draft(name, {"error": row["error"]})
-                else:
-                    shown = ("confidence", "doubtful", "others", "cut", "familiar")
-                    draft = {"draft": row["caption"], **{field: row[field] for field in shown}}
-                    print(f"\n{json.dumps({key: draft})}", end="", file=journal, flush=True)
-                    review.add_draft(name, draft)
-                if self._stop.is_set():
-                    return
+    def _draft(self, key_of: Mapping[str, str]) -> None:
+        review, used = self._review, self._captioner.briefing.columns(self._options.get("prompt"))
+        facts = [{k: review.facts.get(name, {}).get(k) for k in used} for name in key_of]
+        photos = [review.photos[name] for name in key_of]
+        rows = rows_or_errors(self._captioner, photos, facts, self._rows)
+        for (name, key), row in zip(key_of.items(), rows, strict=True):
+            if isinstance(row, Exception) or "error" in row:
+                cause = str(row) if isinstance(row, Exception) else row["error"]
+                log.warning(f"no caption for {name}: {cause}")
+                review.add_draft(name, {"error": cause.rstrip(".") or repr(row)})
+                continue
+            shown = ("confidence", "doubtful", "others", "cut", "familiar")
+            review.add_draft(name, draft := {"draft": row["caption"], **{k: row[k] for k in shown}})
+            with contextlib.suppress(OSError), self._journal.open("a", encoding="ascii") as journal:
+                journal.write(f"\n{json.dumps({key: draft})}")
 
     def _rows(self, examples: list[Example], facts: Any) -> list[Row]:
         options = {**self._options, "facts": facts}

@@ -30,7 +30,7 @@ class Review:
 
     Attributes:
       photos, facts: Each photo's path and facts, by its name in the table.
-      trouble: Why no more drafts will come, if the model has failed.
+      id: Tells it from another table's review, which may have had the same address.
     """
 
     def __init__(
@@ -39,8 +39,8 @@ class Review:
         names = list(map(decisions.name_of, photos))
         self.photos, self.decisions = dict(zip(names, photos, strict=True)), decisions
         self.facts = dict(zip(names, facts, strict=True)) if facts else {}
-        self.trouble = ""
         self._drafts: dict[str, dict[str, Any]] = {}
+        self.id = uuid.uuid5(uuid.NAMESPACE_URL, decisions.path.resolve().as_uri()).hex
         self._lock = threading.Lock()
         self._begin_again()
 
@@ -57,7 +57,7 @@ class Review:
         with self._lock:
             self._refresh()
             names = dict.fromkeys(self._changed[since:]) if era == self._era else self.photos
-            place = {"era": self._era, "since": len(self._changed), "trouble": self.trouble}
+            place = {"era": self._era, "since": len(self._changed), "id": self.id}
             return place | {"table": self.decisions.path.name, "photos": self._shown(names)}
 
     def decide(self, verdicts: Sequence[Verdict]) -> list[str]:

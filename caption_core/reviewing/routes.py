@@ -33,7 +33,9 @@ def routes(review: Review) -> FastAPI:
         return JSONResponse(review.news(era, since), headers={"cache-control": "no-store"})
 
     @app.post("/decide")
-    def decide(verdicts: list[Verdict], era: str = "", since: int = 0) -> JSONResponse:
+    def decide(verdicts: list[Verdict], id: str, era: str = "", since: int = 0) -> JSONResponse:
+        if id != review.id:
+            raise HTTPException(409, "This page is of another review. Reload it.")
         return JSONResponse({"taken": review.decide(verdicts)} | review.news(era, since))
 
     @app.get("/photo")

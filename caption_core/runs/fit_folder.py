@@ -50,7 +50,7 @@ def record_drafts(run: Location, photos: Sequence[Seen], rows: Sequence[dict[str
             (
                 key
                 for photo, row in zip(photos, rows, strict=True)
-                for caption in row.get("samples") or [row["caption"]]
+                for caption in row.get("samples") or [row["caption"], *row.get("others", ())]
                 for key in keys_of(photo.name, photo.digest, caption)
             ),
         )

@@ -3,12 +3,13 @@
 import asyncio
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from PIL import Image
 
 from caption_core.captioner import Captioner, Row
+from input_pipeline.target import on_cpu
 
 _MOST_AT_ONCE = 8  # each power of two up to this is compiled before the first request
 
@@ -28,10 +29,11 @@ class Batcher:
         self._model = asyncio.Lock()
 
     def warm_up(self) -> None:
-        examples = self.captioner.examples([Image.new("RGB", (64, 64), "grey")])
+        photo = Image.new("RGB", (64, 64), "grey")
+        images = self.captioner.examples([photo]) if on_cpu() else [photo]  # a CPU encodes singly
         facts = dict.fromkeys(self.captioner.briefing.columns(self._options.get("prompt")), "Some")
         for count in (2**n for n in range(_MOST_AT_ONCE.bit_length())):
-            self.captioner.caption_rows(examples * count, facts=[facts] * count, **self._options)
+            self.captioner.caption_rows(images * count, facts=[facts] * count, **self._options)
 
     async def row(self, question: Question) -> Row:
         """Raises UserError for bad facts or a bad prompt, before they can spoil a batch."""
@@ -60,7 +62,17 @@ class Batcher:
         write = functools.partial(
             self.captioner.caption_rows, **{**self._options, "prompt": prompt}
         )
-        try:
-            return list(self.captioner.stream(photos, write, facts=facts))
-        except Exception as error:  # which must cost only the request that caused it
-            return [self._results([one])[0] for one in questions] if questions[1:] else [error]
+        return rows_or_errors(self.captioner, photos, facts, write)
+
+
+def rows_or_errors(
+    captioner: Captioner, photos: Sequence[Any], facts: Sequence[Any], write: Callable[..., Any]
+) -> list[Row | Exception]:
+    """As `Captioner.stream`, but an error costs only the photo that caused it."""
+    try:
+        return list(captioner.stream(photos, write, facts=facts))
+    except Exception as error:
+        alone = (
+            rows_or_errors(captioner, [p], [f], write) for p, f in zip(photos, facts, strict=True)
+        )
+        return [result for (result,) in alone] if photos[1:] else [error]

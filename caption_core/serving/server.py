@@ -90,7 +90,10 @@ class Server:
     def run(self, app: ASGIApp) -> None:
         """Until Ctrl-C or SIGTERM."""
         if not self._address.is_loopback:
-            log.warning("Other machines can reach this server, and its traffic is not encrypted.")
+            log.warning(
+                "Other machines can reach this server, and its traffic is not encrypted. If one "
+                "does not know this machine's name, put its IP address there."
+            )
         config = uvicorn.Config(
             self.guarded(app),
             log_level="error",

@@ -5,6 +5,7 @@ import struct
 from pathlib import Path
 from typing import Any
 
+import tifffile
 from PIL import Image, JpegImagePlugin
 
 from input_pipeline.json_files import replace_durably
@@ -23,7 +24,7 @@ _WRITABLE = ("image/jpeg", "image/png", "image/webp", "image/tiff")
 _MP_ENTRIES, _MP_SEGMENT = 0xB002, b"MPF\0"
 
 
-def write_sidecar(photo: Path, caption: str, replace_alt_text: bool) -> None:
+def write_sidecar(photo: Path, caption: str, replaces: bool) -> None:
     """Raises ValueError. A sidecar that exists keeps all else that it says."""
     sidecar = sidecar_of(photo)
     with using_exiv2() as exiv2:
@@ -31,34 +32,43 @@ def write_sidecar(photo: Path, caption: str, replace_alt_text: bool) -> None:
         holder = exiv2.ImageFactory.create(exiv2.ImageType.jpeg)
         if sidecar.exists() and (content := read_bytes(sidecar)).strip():
             holder.setXmpPacket(content.decode("utf-8-sig"))
-        _describe(holder.xmpData(), caption, replace_alt_text)
+        _describe(holder.xmpData(), caption, replaces)
         failed, packet = exiv2.XmpParser.encode(holder.xmpData())
     if failed:
         raise ValueError(f"Exiv2 cannot write what {sidecar.name} holds")
     replace_durably(sidecar, packet.encode())
 
 
-def embed(photo: Path, caption: str, replace_alt_text: bool) -> None:
+def embed(photo: Path, caption: str, replaces: bool) -> None:
     """Raises ValueError, and then the photo is as it was."""
     image = metadata_in(before := read_bytes(photo))
     if image.mimeType() not in _WRITABLE:
         raise ValueError("only a JPEG, PNG, WebP or TIFF can hold it; use --metadata sidecar")
     with using_exiv2():
-        _describe(image.xmpData(), caption, replace_alt_text)
+        _describe(image.xmpData(), caption, replaces)
         image.writeMetadata()
         after = _with_pictures_found(before, bytes(image.data()))
     written = metadata_in(after)
     is_there = texts_of(written.xmpData(), DESCRIPTION).get(DEFAULT_LANGUAGE) == caption
     if not is_there or not _other_fields(metadata_in(before)) <= _other_fields(written):
         raise ValueError("its other metadata would change; use --metadata sidecar")
+    if image.mimeType() == "image/tiff" and _pages(before) != _pages(after):
+        raise ValueError("Exiv2 would lose some of its pages; use --metadata sidecar")
     replace_durably(photo, after)
+    if replaces and sidecar_of(photo).exists():  # which programs believe before the photo
+        write_sidecar(photo, caption, replaces)
 
 
-def _describe(xmp: Any, caption: str, replace_alt_text: bool) -> None:
+def _pages(tiff: bytes) -> list[object]:
+    with tifffile.TiffFile(io.BytesIO(tiff)) as file:
+        return [(page.databytecounts, len(page.subifds or ())) for page in file.pages]
+
+
+def _describe(xmp: Any, caption: str, replaces: bool) -> None:
     with using_exiv2() as exiv2:
         for key in (DESCRIPTION, ALT_TEXT):
             texts = texts_of(xmp, key)
-            if key == DESCRIPTION or replace_alt_text or not any(texts.values()):
+            if key == DESCRIPTION or replaces or not any(texts.values()):
                 # The default is by custom a copy of one language's text, and both must change.
                 old = texts.get(DEFAULT_LANGUAGE)
                 texts = {language: caption if t == old else t for language, t in texts.items()}

@@ -11,6 +11,7 @@ from input_pipeline.readers.folders import Folder
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
+from input_pipeline.readers.reviewed import Reviewed, whole_path
 from input_pipeline.readers.sources import open_tables
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.entries import Entries, entries_of
@@ -24,8 +25,8 @@ _SINGLE_WORD_SHARE = 0.9
 class Gathered(NamedTuple):
     images: list[CaptionedImage]
     found: set[str | None]  # which of the columns that the user named some file has
-    photo_of: Mapping[str, Photo] = {}  # those inside the files, by the images' file names
-    reviewed: Sequence[CaptionedImage] = ()  # which `images` may list too
+    photo_of: Mapping[str, Photo]  # those inside the files, by the images' file names
+    reviewed: Reviewed  # whose photos `images` may list too
 
 
 def read_captions_files(
@@ -35,7 +36,8 @@ def read_captions_files(
     wanted = Wanted(options.image_column, options.caption_column, facts=options.facts)
     gathered = gather(files, wanted, options, report)
     check_found(options, gathered.found, files)
-    check_repeats(images := [*gathered.images, *gathered.reviewed])
+    images = [*gathered.images, *(image for image in gathered.reviewed.values() if image.captions)]
+    check_repeats(images)
     return images
 
 
@@ -64,16 +66,17 @@ def gather(
 ) -> Gathered:
     """`of_photos` are the folders among `files`, where those are to give their own captions."""
     images, found, photo_of = [], set(), dict[str, Photo]()
-    reviewed: dict[str, CaptionedImage] = {}  # a later review of a photo replaces an earlier one
+    reviewed: dict[Path, CaptionedImage] = {}  # a later review of a photo replaces an earlier one
     paths = [Path(f).expanduser() for f in files if not f.startswith(tfds_captions.PREFIX)]
     for where, table in open_tables(paths, wanted, options, report, of_photos):
         entries = entries_of(table, where, wanted, options, report)
         if entries.is_reviewed:
             for image in entries.images:
-                if captions := tuple(filter(WORDS.split, image.captions)):
-                    reviewed[image.file_name] = dataclasses.replace(image, captions=captions)
-                else:
+                captions = tuple(filter(WORDS.split, image.captions))
+                if any(image.captions) and not captions:
                     report.leave_out("empty captions", image)
+                place = whole_path(Path(where).parent / image.file_name.replace("\\", "/"))
+                reviewed[place] = dataclasses.replace(image, captions=captions)
         else:
             _check_captions(entries.images, where, wanted, options)
             images += entries.images
@@ -88,7 +91,7 @@ def gather(
             report.leave_out("exact repeats of an image's entry", image)
     check_repeats(distinct)
     tidied = [_tidied(image, options, report) for image in distinct]
-    return Gathered(tidied, found, photo_of, list(reviewed.values()))
+    return Gathered(tidied, found, photo_of, reviewed)
 
 
 def check_found(options: ReadingOptions, found: set[str | None], files: Sequence[object]) -> None:

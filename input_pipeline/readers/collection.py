@@ -15,6 +15,7 @@ from input_pipeline.readers.image_names import NameMatcher, is_photo
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import Photo, photo_at, photos_among
 from input_pipeline.readers.records import CaptionedImage, ReadingReport, divide, splits_of_paths
+from input_pipeline.readers.reviewed import joined
 from input_pipeline.readers.sources import open_tables
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.readers.tables.entries import entries_of
@@ -46,7 +47,8 @@ def read_collection(
     held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
     photo_named = {photo.name: photo for photo in loose.values()} | held
     where = some_of(photos)
-    image_of = _matched(gathered, list(photo_named), where, options, report)
+    file_of = {name: photo.file or Path(name) for name, photo in photo_named.items()}
+    image_of = _matched(gathered, file_of, where, options, report)
     images, photo_of = [], {}
     for name, photo in photo_named.items():
         if (image := image_of.get(name)) and image.captions:
@@ -119,27 +121,20 @@ def _held_photos(packs: Sequence[Path], options: ReadingOptions) -> dict[str, Ph
 
 
 def _matched(
-    gathered: Gathered, names: list[str], where: str, options: ReadingOptions, report: ReadingReport
+    gathered: Gathered,
+    file_of: Mapping[str, Path],
+    where: str,
+    options: ReadingOptions,
+    report: ReadingReport,
 ) -> dict[str, CaptionedImage]:
-    """Each photo's entry. A reviewed caption joins those that another file has for the photo."""
-
     def match(images: Sequence[CaptionedImage], names: Iterable[str]) -> dict[str, CaptionedImage]:
-        found = NameMatcher(images, options.match_by, report).match(names, where, says="name")
-        return {name: images[position] for name, position in found.items()}
+        return NameMatcher(images, options.match_by, report).images_of(names, where)
 
-    listed, every = gathered.images, [*gathered.images, *gathered.reviewed]
-    reviewed = match(gathered.reviewed, names) if gathered.reviewed else {}
-    image_of = match(listed, [name for name in names if name not in reviewed])
-    taken = set(image_of.values())
-    image_of |= match([image for image in listed if image not in taken], reviewed)
-    if not (used := {*image_of.values(), *reviewed.values()}):
-        raise NameMatcher(every, options.match_by, report).nothing_matches(names, where)
+    image_of, used = joined(gathered.images, gathered.reviewed, file_of, match)
+    every = [*gathered.images, *gathered.reviewed.values()]
+    if not used:
+        raise NameMatcher(every, options.match_by, report).nothing_matches(file_of, where)
     _check_missing(every, used, where, report)
-    for name, new in reviewed.items():
-        old = image_of.get(name, new)
-        captions = (*old.captions, *(text for text in new.captions if text not in old.captions))
-        facts = tuple(sorted((dict(new.facts) | dict(old.facts)).items()))
-        image_of[name] = dataclasses.replace(old, captions=captions, facts=facts)
     return image_of
 
 

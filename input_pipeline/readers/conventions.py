@@ -56,6 +56,12 @@ FORMULA = r"'*\s*[=+@\uff1d\uff0b\uff0d\uff20-]"
 # VizWiz's own tools leave such captions out.
 REASON_OF_FLAG = {"is_rejected": "rejected captions", "is_precanned": "canned captions"}
 
+# What cameras and phones write as every photo's description.
+CAMERA_STAMP = re.compile(
+    r"(?i).*digital (still )?camera|(sony|minolta) dsc|samsung( csc| camera pictures)?|dcim[\\/].*"
+    r"|default|dav|[cms]of|[msn]de|sdr|hdr|rpt|ptr|edf|dig|screenshot|oplus_\d+|exif_jpeg_\w+"
+)
+
 # Files in a folder of photos.
 METADATA_FILES = ("metadata.jsonl", "metadata.csv", "metadata.parquet")  # Hugging Face's
 TABLE_FILE = re.compile(

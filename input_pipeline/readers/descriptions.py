@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from input_pipeline.errors import UserError
+from input_pipeline.readers.conventions import CAMERA_STAMP
 from input_pipeline.readers.photo_files import read_bytes
 
 ENDING = ".xmp"
 DESCRIPTION, ALT_TEXT = "Xmp.dc.description", "Xmp.iptc.AltTextAccessibility"
+_IPTC_CAPTION, _EXIF_DESCRIPTION = "Iptc.Application2.Caption", "Exif.Image.ImageDescription"
 DEFAULT_LANGUAGE = "x-default"
 INSTALL = 'Descriptions in photos need Exiv2, which is under the GPL: pip install ".[metadata]"'
 
@@ -73,13 +75,11 @@ def texts_of(xmp: Any, key: str) -> dict[str, str]:
 
 
 def _description_in(image: Any) -> str:
-    texts, iptc, exif = texts_of(image.xmpData(), DESCRIPTION), image.iptcData(), image.exifData()
-    older = [(iptc, "Iptc.Application2.Caption"), (exif, "Exif.Image.ImageDescription")]
-    caption, of_camera = (
-        data[key].toString().strip() if key in data else "" for data, key in older
-    )
-    # Cameras sign there, as in "OLYMPUS DIGITAL CAMERA" or "dav", and editors copy that to XMP.
-    is_signature = of_camera.isascii() and (of_camera.isupper() or " " not in of_camera)
-    found = (texts.get(DEFAULT_LANGUAGE, ""), *texts.values(), caption, of_camera)
-    said = (text.strip() for text in found)
-    return next((text for text in said if text and not (is_signature and text == of_camera)), "")
+    texts = texts_of(image.xmpData(), DESCRIPTION)
+    older = [
+        data[key].toString()
+        for data, key in ((image.iptcData(), _IPTC_CAPTION), (image.exifData(), _EXIF_DESCRIPTION))
+        if key in data
+    ]
+    said = map(str.strip, (texts.get(DEFAULT_LANGUAGE, ""), *texts.values(), *older))
+    return next((text for text in said if text and not CAMERA_STAMP.fullmatch(text)), "")

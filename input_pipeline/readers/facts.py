@@ -1,13 +1,14 @@
 """Reads the facts of listed photos, or their captions, from a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError, log, some_of
-from input_pipeline.readers.captions import check_repeats, read_captions_files, read_entries
+from input_pipeline.readers.captions import check_repeats, gather, read_entries
 from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
+from input_pipeline.readers.reviewed import Reviewed, joined
 from input_pipeline.readers.tables.columns import Wanted
 from input_pipeline.text.facts import Facts
 
@@ -34,7 +35,7 @@ def read_facts(
         if len(absent) == len(columns):
             raise UserError(f"{path} has no column {some_of(absent)}. Name its columns so.")
         log.warning(f"{path} has no column {some_of(absent)}, so no photo has that fact.")
-    image_of = _rows_of(photos, entries.images, path, options)
+    image_of = _rows_of(photos, entries.images, {}, path, options)
     if lacking := [photo for photo in photos if photo not in image_of]:
         log.warning(f"{path} has no row for {len(lacking):,} photos: {some_of(lacking, 3)}")
     return [dict(image_of[photo].facts) if photo in image_of else {} for photo in photos]
@@ -44,18 +45,26 @@ def read_captions_of(
     path: Path, photos: Sequence[str], options: ReadingOptions
 ) -> dict[str, Sequence[str]]:
     """For those of `photos` that have any."""
-    images = read_captions_files([str(path)], options, ReadingReport())
-    image_of = _rows_of(photos, images, path, options)
+    found = gather([str(path)], Wanted(options.image_column), options, ReadingReport())
+    image_of = _rows_of(photos, found.images, found.reviewed, path, options)
     return {photo: image.captions for photo, image in image_of.items() if image.captions}
 
 
 def _rows_of(
-    photos: Sequence[str], images: Sequence[CaptionedImage], path: Path, options: ReadingOptions
+    photos: Sequence[str],
+    listed: Sequence[CaptionedImage],
+    reviewed: Reviewed,
+    path: Path,
+    options: ReadingOptions,
 ) -> dict[str, CaptionedImage]:
-    if not (position_of := NameMatcher(images, options.match_by).match(photos, path, says="name")):
+    def match(images: Sequence[CaptionedImage], names: Iterable[str]) -> dict[str, CaptionedImage]:
+        return NameMatcher(images, options.match_by).images_of(names, path)
+
+    if not (image_of := joined(listed, reviewed, {p: Path(p) for p in photos}, match)[0]):
+        first = some_of([image.file_name for image in (*listed, *reviewed.values())][:1])
         raise UserError(
-            f"{path} names none of the photos. It has {some_of([i.file_name for i in images], 1)}, "
-            f"and the first photo is {photos[0]}. Name its column of photos with --image-column, "
-            "or if they were moved or converted, pass --match-by stem."
+            f"{path} names none of the photos. It has {first}, and the first photo is {photos[0]}. "
+            "Name its column of photos with --image-column, or if they were moved or converted, "
+            "pass --match-by stem."
         )
-    return {photo: images[position] for photo, position in position_of.items()}
+    return image_of

@@ -31,6 +31,7 @@ class Photo(NamedTuple):
 
     name: str
     read: Callable[[], bytes]  # raises ValueError, with the cause
+    file: Path | None = None  # where it has one of its own
 
 
 @runtime_checkable
@@ -57,7 +58,7 @@ def as_photo(image: Any) -> Photo | Image.Image:
 
 
 def photo_at(path: Path, name: str | None = None) -> Photo:
-    return Photo(_printable(name or str(path)), functools.partial(read_bytes, path))
+    return Photo(_printable(name or str(path)), functools.partial(read_bytes, path), path)
 
 
 def stamp_of(photo: str) -> list[str | int]:

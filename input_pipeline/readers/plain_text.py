@@ -1,6 +1,7 @@
 """Text files, and the values that every captions format holds."""
 
 import bz2
+import codecs
 import gzip
 import io
 import json
@@ -30,6 +31,8 @@ def read_text(path: Path, encoding: str) -> str:
 
 
 def decode_text(content: bytes, encoding: str, where: object) -> str:
+    # Our own tables have this mark, and are read beside those that --encoding is meant for.
+    encoding = "utf-8" if content.startswith(codecs.BOM_UTF8) else encoding
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
     except UnicodeError as error:

@@ -104,9 +104,9 @@ def test_sidecars(draw):
 @pytest.mark.parametrize("kind", ["embed", "sidecar"])
 def test_a_description_is_kept_unless_told(draw, kind):
     own = {
-        "xmp.jpg": "-XMP-dc:Description=My dog",
-        "iptc.jpg": "-IPTC:Caption-Abstract=My dog",
-        "exif.jpg": "-ImageDescription=My dog",
+        "xmp.jpg": "-XMP-dc:Description=Grandma",
+        "iptc.jpg": "-IPTC:Caption-Abstract=Grandma",
+        "exif.jpg": "-ImageDescription=Grandma",
         "camera.jpg": "-ImageDescription=OLYMPUS DIGITAL CAMERA",
     }
     photos = draw(*own)
@@ -114,7 +114,7 @@ def test_a_description_is_kept_unless_told(draw, kind):
         exiftool(field, photo)
     read = functools.partial(learnt, photos[0].parent)
     assert "3 photos keep the description" in write(photos, kind)[1]
-    assert read() == dict.fromkeys(own, ("My dog",)) | {"camera.jpg": (TEXT,)}
+    assert read() == dict.fromkeys(own, ("Grandma",)) | {"camera.jpg": (TEXT,)}
     write(photos, kind, "--replace-descriptions")
     photos[0].with_suffix(".txt").write_text("Another dog")
     assert read() == {"xmp.jpg": ("Another dog",)}
@@ -122,7 +122,8 @@ def test_a_description_is_kept_unless_told(draw, kind):
 
 
 def test_a_photo_that_cannot_be_written_is_left_whole(draw, monkeypatch):
-    photos = draw("a.heic", "b.gif", "c.jpg")
+    photos = draw("a.heic", "b.tif", "c.jpg")
+    studio.draw().save(photos[1], save_all=True, append_images=[studio.draw()] * 5)
     contents = [photo.read_bytes() for photo in photos]
     assert write(photos[:2], "embed", status=2)[1].count("use --metadata sidecar") == 2
 

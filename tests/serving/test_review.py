@@ -16,6 +16,7 @@ from caption_core.reviewing.routes import routes
 from input_pipeline import UserError
 from input_pipeline.readers.captions import read_captions_files
 from input_pipeline.readers.collection import read_collection
+from input_pipeline.readers.facts import read_captions_of
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import ReadingReport
 from tests.photos import studio
@@ -92,7 +93,8 @@ def test_nothing_is_overwritten(tmp_path):
         assert decide(review, 0, "A cow.") == [NAMES[0]]
         with pytest.raises(UserError, match="Another review"), reviewing(tmp_path):
             pass
-        # As a spreadsheet saves it, with a column and a row of its user's.
+        decide(review, 3)
+        # As a spreadsheet that opened it before then saves it, with a column and a row more.
         rows = ["File;Caption;Status;Draft;note", "new/0.png;A fox.;Corrected;A dog.;a, b"]
         write_lines(table, [*rows, "old/9.png;A hen.;approved;A hen.;"])
         assert decide(review, 0, "A cow.", was=("corrected", "A cat.")) == [NAMES[0]]
@@ -100,7 +102,7 @@ def test_nothing_is_overwritten(tmp_path):
     assert learnt(tmp_path, facts=["note"]) == {
         NAMES[0]: ("A fox.", ("note", "a, b")),
         "old/9.png": ("A hen.",),
-        **dict.fromkeys(NAMES[1:3], ("A dog.",)),
+        **dict.fromkeys(NAMES[1:], ("A dog.",)),
     }
     write_lines(table, ["image,caption", "a.jpg,A dog."])
     with pytest.raises(UserError, match="is no review"), reviewing(tmp_path):
@@ -119,7 +121,7 @@ def test_a_full_disk_saves_nothing_and_spoils_nothing(tmp_path, monkeypatch):
                 with pytest.raises(UserError, match="No space"):
                     decide(review, n, "A cat.", was=was)
         decide(review, 2)
-    assert learnt(tmp_path) == dict.fromkeys([NAMES[0], NAMES[2]], ("A dog.",))
+    assert learnt(tmp_path, encoding="utf-16") == dict.fromkeys([NAMES[0], NAMES[2]], ("A dog.",))
 
 
 def test_only_the_listed_photos_are_shown(tmp_path):
@@ -154,6 +156,38 @@ def test_a_review_joins_the_users_own_table(tmp_path):
         "8.png": ("A tall fox.", "A cow.", "C"),
         "new/0.png": ("A dog.",),
     }
+
+
+@pytest.mark.parametrize("status", ["approved", "rejected", ""])
+@pytest.mark.parametrize("folder", ["photos", "new"])
+def test_a_name_that_two_folders_have_gets_the_right_caption(tmp_path, folder, status):
+    studio.write_photos(tmp_path, ["photos/1.png", "photos/2.png", "new/1.png", "new/3.png"])
+    heads, own = "file,caption,status,draft", ["image,caption", "1.png,An old hen.", "2.png,A fox."]
+    tables = [
+        write_lines(tmp_path / "products.csv", own),
+        write_lines(tmp_path / folder / "first.csv", [heads, "1.png,A dog.,approved,"]),
+        write_lines(
+            tmp_path / "r.csv",
+            [heads, "new/3.png,A cow.,approved,", f"{folder}/1.png,A cat.,{status},"],
+        ),
+    ]
+    folders = [str(tmp_path / name) for name in ("photos", "new")]
+    found = read_collection(folders, list(map(str, tables)), ReadingOptions(), ReadingReport())
+    expected = {"photos/1.png": ("An old hen.",), "2.png": ("A fox.",), "3.png": ("A cow.",)}
+    if added := {"approved": ("A cat.",), "": ("A dog.",)}.get(status):
+        expected[f"{folder}/1.png"] = expected.get(f"{folder}/1.png", ()) + added
+    assert {image.file_name: image.captions for image in found.images} == expected
+    other = tmp_path / ("new" if folder == "photos" else "photos") / "1.png"
+    with pytest.raises(UserError, match="names none"):
+        read_captions_of(tables[1], [str(other)], ReadingOptions())
+
+
+def test_photos_that_were_moved_are_found_by_name(tmp_path):
+    with reviewing(tmp_path) as review:
+        decide(review, 0)
+    photo = str(studio.write_photos(tmp_path / "all", NAMES[:1]) / NAMES[0])
+    found = read_captions_of(tmp_path / "reviewed.csv", [photo], ReadingOptions())
+    assert found == {photo: ("A dog.",)}
 
 
 @pytest.mark.parametrize(

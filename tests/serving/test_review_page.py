@@ -54,6 +54,7 @@ class Reviewer:
     def do(self, name):
         for image in self.page.locator("main:not([hidden]) img").all():
             expect(image).to_have_js_property("complete", True)
+        self.page.wait_for_timeout(250)  # the page takes no decision sooner than a glance
         if self.by_touch:
             self.page.tap(f"#{name}")
         elif name in KEYS:

@@ -7,8 +7,11 @@ let tiles = [];
 function fillGrid() {
   const isSure = (photo) => !photo.status && photo.confidence !== undefined && photo.familiar !== false && !photo.cut;
   const isFresh = (photo) => !unticked.has(photo.file) && !edits.has(photo.file);
-  tiles = queue().filter((photo) => isSure(photo) && isFresh(photo)).reverse().slice(0, TILES);
+  const sure = queue().filter((photo) => isSure(photo) && isFresh(photo)).reverse();
+  tiles = sure.slice(0, TILES);
   byId("tiles").replaceChildren(...tiles.map(tile));
+  for (const photo of sure.slice(TILES, 2 * TILES)) new Image().src = photoAddress(photo, true);
+  shownAt = performance.now();
   countTicked();
 }
 

@@ -1,12 +1,13 @@
 // What each key and button does, and what comes next.
 
+const GLANCE = 200; // milliseconds
 let inGrid = false;
 let isSaving = false;
 let isOffline = false;
 
 function tell(trouble) {
-  byId("trouble").textContent = trouble || (modelTrouble && `The model has stopped. ${modelTrouble}`);
-  byId("trouble").hidden = !byId("trouble").textContent;
+  byId("trouble").textContent = trouble;
+  byId("trouble").hidden = !trouble;
 }
 
 function draw() {
@@ -16,7 +17,7 @@ function draw() {
   const waiting = [...photos.values()].filter(isWaiting).length;
   byId("done").textContent = `${counted(done)} of ${counted(photos.size)} checked.`;
   byId("share").textContent = done ? `${Math.round((100 * count.approved) / done)}% needed no correction.` : "";
-  byId("drafting").textContent = waiting && !modelTrouble ? `${counted(waiting)} still to be captioned.` : "";
+  byId("drafting").textContent = waiting ? `${counted(waiting)} still to be captioned.` : "";
   byId("undo").disabled = !undoable.length;
   byId("view").textContent = inGrid ? "One by one" : "Sure ones";
   byId("filter").disabled = inGrid;
@@ -79,9 +80,15 @@ async function save(verdicts, said) {
   }
 }
 
+function isLoaded() {
+  const images = inGrid ? byId("tiles").querySelectorAll("label:has(:checked) img") : [byId("photo")];
+  return [...images].every((image) => image.naturalWidth);
+}
+
 async function decide(action) {
-  const images = [...(inGrid ? byId("tiles") : byId("one")).querySelectorAll("img")];
-  if (isSaving || (!inGrid && !current) || images.some((image) => !image.complete)) return;
+  // Nothing is decided unseen, as by a double tap.
+  if (isSaving || (!inGrid && !current) || performance.now() - shownAt < GLANCE) return;
+  if (action === "accept" && !isLoaded()) return tell("Not saved. The photo has not loaded.");
   const chosen = inGrid ? ticked() : [current];
   const list = queue();
   const texts = chosen.map((photo) => (inGrid ? photo.draft : box.value));
@@ -104,7 +111,7 @@ async function undo() {
   const actionFor = ({ status }) => (!status ? "reopen" : status === "rejected" ? "reject" : "accept");
   const verdicts = steps.map(({ before, after }) => verdict(after, actionFor(before), before.saved));
   const isSaved = await save(verdicts, "Undone.");
-  const isOverruled = steps.some(({ after }) => photos.get(after.file)?.saved !== after.saved);
+  const isOverruled = steps.some(({ after }) => ["status", "saved"].some((key) => photos.get(after.file)?.[key] !== after[key]));
   if (isSaved || isOverruled) undoable.pop();
   if (!isSaved) return draw();
   for (const { before, text } of steps) if (!before.status) edit(photos.get(before.file), text);
@@ -115,7 +122,8 @@ async function undo() {
 async function listen() {
   try {
     const news = await ask("news");
-    if (isOffline || news.trouble) tell("");
+    if (isOffline) tell("");
+    if (isOffline && !isSaving && !isLoaded()) inGrid ? fillGrid() : show(current);
     // What is on show stays put under the reviewer's hands, unless it was only waiting for a draft.
     const hasNothing = !current || (isWaiting(current) && !edits.has(current.file) && !skipped.size);
     if (!isSaving && (news.photos.length || isOffline)) {
@@ -131,11 +139,11 @@ async function listen() {
   setTimeout(listen, 1000);
 }
 
-function actionOf({ key, ctrlKey, metaKey, altKey, target }) {
+function actionOf({ key, ctrlKey, metaKey, altKey, shiftKey, target }) {
   const isCommand = ctrlKey || metaKey;
   if (altKey || target.matches("select")) return;
   if (target === byId("search")) return key === "Enter" && (() => (inGrid ? moveInGrid(1) : box.focus()));
-  if (isCommand && key.toLowerCase() === "z") return (inGrid || !edits.has(current?.file)) && undo;
+  if (isCommand && key.toLowerCase() === "z") return !shiftKey && (inGrid || !edits.has(current?.file)) && undo;
   if (key === "Enter" && isCommand) return !inGrid && (() => decide("reject"));
   if (key === "Enter") return !target.matches("button") && (() => decide("accept"));
   if (isCommand) return;
@@ -152,8 +160,8 @@ addEventListener("keydown", (event) => {
   const action = !isComposing && actionOf(event);
   if (!action) return;
   event.preventDefault();
-  // A key that is held down must not approve what nobody has seen.
-  if (!isSaving && !(event.repeat && event.key === "Enter")) action();
+  // A key that is held down must not approve, or take back, one photo after another.
+  if (!isSaving && !(event.repeat && (event.key === "Enter" || action === undo))) action();
 });
 
 const clicks = {

@@ -4,6 +4,7 @@ const box = byId("caption");
 const hasMouse = matchMedia("(pointer: fine)").matches; // on a phone, focus would raise the keyboard
 const COMING = 20;
 const AHEAD = 3;
+let shownAt = 0;
 let current; // as it was when it was shown
 
 function show(photo) {
@@ -15,6 +16,7 @@ function show(photo) {
     const next = element("img", { id: "photo", alt: image.alt, src: photoAddress(photo) });
     next.dataset.file = photo.file;
     image.replaceWith(next);
+    shownAt = performance.now();
   }
   byId("file").textContent = photo.file;
   byId("state").textContent = photo.status;
@@ -37,7 +39,7 @@ function notesOn(photo) {
     confidence !== undefined && `The model is ${Math.round(100 * confidence)}% sure.`,
     photo.familiar === false && "This photo is unlike those that it learnt from.",
     photo.cut && "The caption may stop short.",
-    photo.error && `This photo cannot be read: ${photo.error}.`,
+    photo.error && `The model could not caption this photo: ${photo.error}.`,
     isWaiting(photo) && "The model has not come to this photo yet. You can write its caption yourself.",
   ];
 }

@@ -42,8 +42,8 @@ function queue() {
 function marked(text, { doubtful = [] }) {
   if (!doubtful.length) return [text];
   const words = doubtful.map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, "\\$&")).join("|");
-  const letter = "[[\\p{L}\\p{N}]--[\\u0e00-\\ud7ff]]"; // of a script that has spaces
+  const letter = "(?![\\u0e00-\\ud7ff])[\\p{L}\\p{N}]"; // of a script that has spaces
   const edge = `(?!(?<=${letter})${letter})`;
-  const parts = text.split(new RegExp(`${edge}(${words})${edge}`, "v"));
+  const parts = text.split(new RegExp(`${edge}(${words})${edge}`, "u"));
   return parts.map((part, index) => (index % 2 ? element("mark", {}, part) : part));
 }

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from input_pipeline.errors import UserError
+from input_pipeline.errors import UserError, some_of
 from input_pipeline.readers.cleaning import cleaned_together
 from input_pipeline.readers.image_names import several_photos, without_number
 from input_pipeline.readers.options import ReadingOptions
@@ -84,6 +84,8 @@ def entries_of(
         for image, (_, own) in groups.items()
     ]
     report.note(f"{where}: {_description(images, columns)}")
+    if table.is_reviewed and not wanted.facts and (further := table.positions[4:]):
+        report.note(f"{where} also has {some_of(further)}. To learn with those, pass --facts.")
     for head in columns.photos[:1]:
         report.note(f"{where} names photos in {head!r}. To go by it, pass --image-column {head!r}.")
     return Entries(images, columns, columns.found, photo_of, table.is_reviewed)
@@ -190,9 +192,9 @@ def _description(images: Sequence[CaptionedImage], columns: Columns) -> str:
         parts.append(f"facts from {listed([h for heads in columns.facts.values() for h in heads])}")
     if columns.split:
         parts.append(f"splits from {listed(columns.split)}")
-    if example := next((image for image in images if image.captions), None):
+    if example := next((image for image in images if any(image.captions)), None):
         parts.append(
-            f"{sum(len(image.captions) for image in images):,} captions from "
+            f"{sum(len(i.captions) for i in images if i.captions != ('',)):,} captions from "
             f"{listed(columns.captions)}, such as {example.captions[0][:60]!r} for "
             + example.file_name
         )

@@ -28,12 +28,13 @@ def accepted(table: Table, where: str, report: ReadingReport) -> Table:
     is_ours = bool(own_head("draft", heads) and own_head("file", heads))
     if 2 * sum(status in STATUSES for status in given) < len(given) + (not is_ours):
         return table
-    kept = []
+    kept, rejected = [], []
     for record in table.records:
         if (status := status_in(record, head)) in (APPROVED, CORRECTED):
             kept.append(record)
         elif status in (REJECTED, "pending", ""):
             report.leave_out("rows that are rejected, or not yet reviewed", record.where)
+            rejected += [record] * (status == REJECTED)
         else:
             report.bad_row(
                 f"{record.where}: its status {status!r:.40} is none of {', '.join(STATUSES)}. "
@@ -44,4 +45,6 @@ def accepted(table: Table, where: str, report: ReadingReport) -> Table:
     if not is_ours:
         return table._replace(records=kept)
     image, caption = own_head("file", heads), own_head("caption", heads)
+    # With no caption, they still overrule an earlier review.
+    kept += [row._replace(cells={**row.cells, caption or "": ""}) for row in rejected]
     return table._replace(records=kept, image_head=image, caption_head=caption, is_reviewed=True)

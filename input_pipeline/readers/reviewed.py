@@ -1,0 +1,57 @@
+"""Which photo each row of a review is about, and how it joins the rows of other tables."""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from input_pipeline.readers.photo_files import photo_at
+from input_pipeline.readers.records import CaptionedImage
+
+Reviewed: TypeAlias = Mapping[
+    Path, CaptionedImage
+]  # by `whole_path`; a rejected one has no caption
+Match: TypeAlias = Callable[[Sequence[CaptionedImage], Iterable[str]], dict[str, CaptionedImage]]
+
+
+def whole_path(photo: Path) -> Path:
+    """One spelling for each photo. A link to a photo stays a photo of its own."""
+    return Path(photo_at(photo.parent.resolve() / photo.name).name)
+
+
+def joined(
+    listed: Sequence[CaptionedImage],
+    reviewed: Reviewed,
+    file_of: Mapping[str, Path],
+    match: Match,
+) -> tuple[dict[str, CaptionedImage], set[CaptionedImage]]:
+    """Each photo's entry, by the names in `file_of`; and the rows that found a photo.
+
+    Cameras give the same names in every folder. So a review's row goes by its exact path, unless
+    its folder's photos have all been moved. `match` goes by names.
+    """
+    if not reviewed:
+        return (image_of := match(listed, file_of)), set(image_of.values())
+    path_of = {name: whole_path(file) for name, file in file_of.items()}
+    decided = {name: reviewed[path] for name, path in path_of.items() if path in reviewed}
+    in_place = {path.parent for path in reviewed if path.exists()}
+    moved = [image for path, image in reviewed.items() if path.parent not in in_place]
+    decided |= match(moved, [name for name in path_of if name not in decided])
+
+    # Of two photos with one name, the other tables mean that which lies among their other photos.
+    count = collections.Counter(path.name for path in path_of.values())
+    lone = [name for name, path in path_of.items() if count[path.name] == 1]
+    theirs = {path_of[name].parent for name in match(listed, lone)}
+    image_of = match(listed, [name for name, path in path_of.items() if path.parent in theirs])
+    used = set(image_of.values())
+    others = [name for name, path in path_of.items() if path.parent not in theirs]
+    image_of |= match([image for image in listed if image not in used], others)
+
+    used = {*image_of.values(), *decided.values()}
+    for name, new in decided.items():
+        old = image_of.get(name, new)
+        captions = (*old.captions, *(text for text in new.captions if text not in old.captions))
+        facts = tuple(sorted((dict(new.facts) | dict(old.facts)).items()))
+        image_of[name] = dataclasses.replace(old, captions=captions, facts=facts)
+    return image_of, used
