@@ -1,4 +1,4 @@
-"""What each theme attends to, over a whole split or all the new photos (after §5.2).
+"""What sets each theme apart, over a whole split or all the new photos (after §5.2).
 
 A node's lift is the theme's attention to it, averaged over heads and layers, divided by the mean
 of that over the image's objects, or the caption's words. Counting links, as the paper does, puts
@@ -12,14 +12,14 @@ from jaxtyping import Array, Float
 
 from caption_core.introspection.findings import Favourite, Reading, Theme
 from caption_core.introspection.study import Study
+from caption_core.report.names import is_name
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import UNKNOWN
 from tcic_jax.model import TCIC
 
 _FAVOURITES = 8
-_REGIONS = 8
-# The mean of fewer sightings is mostly noise. A small split settles for its commonest names.
-_MIN_SEEN = 10
+_MIN_SEEN = 10  # the mean of fewer sightings is mostly noise
+_LEAST_RATIO = 1.5  # of a name's lift to its mean over the other themes, to set a theme apart
 # Themes that place less of their attention than this unlike the mean theme are called alike.
 _LEAST_DIFFERENCE = 0.1
 
@@ -30,32 +30,25 @@ def theme_name(theme: int) -> str:
 
 def analyse_themes(
     study: Study, themes: int, readings: Sequence[Reading]
-) -> tuple[list[Theme], str, str]:
-    """The themes, a note on how to read them, and a warning if they hardly differ."""
+) -> tuple[list[Theme], str]:
+    """The themes that something sets apart, and how to read them or that they say nothing."""
     population, loss = study.population, study.captioner.config.loss
-    objects, regions, difference = _survey_objects(study, themes)
+    over = f"over all {population.size:,} {population.name}"
+    objects, difference = _survey_objects(study, themes)
+    if themes > 1 and difference < _LEAST_DIFFERENCE:
+        return [], f"These themes say nothing: {over}, they attend to nearly the same things."
     words = _Tally(study.captioner.schema.vocabulary.known_words, themes)
     note = (
-        f"What each theme attends to in the encoder, over all {population.size:,} "
-        f"{population.name}. A figure of 2 means twice an even share of its attention."
+        f"What a theme attends to at least {_LEAST_RATIO} times as much as the others do on "
+        f"average, {over}. A figure of 2 means twice an even share of its attention. A theme with "
+        "nothing of its own is left out."
     )
-    if not population.schema.count("labels"):
-        note += " The dataset has no labels, so objects are only pictured."
     if loss.reconstruction_weight or loss.alignment_weight:
         note += f" Words are those of {_survey_words(study, readings, words)}."
-    else:
-        note += " This run never trained its themes on captions, so they have no words."
-    warning = ""
-    if themes > 1 and difference < _LEAST_DIFFERENCE:
-        warning = (
-            f"These themes hardly differ: on average, a theme places only {difference:.1%} of its "
-            "attention to objects unlike the others. Read little into their lists."
-        )
-    found = [
-        Theme(theme_name(n), objects.favourites(n), words.favourites(n), regions[n])
-        for n in range(themes)
-    ]
-    return found, note, warning
+    found = [Theme(theme_name(n), objects.apart(n), words.apart(n)) for n in range(themes)]
+    if found := [theme for theme in found if theme.objects or theme.words]:
+        return found, note
+    return [], f"These themes say nothing: {over}, no common object or word sets one apart."
 
 
 class _Tally:
@@ -69,31 +62,27 @@ class _Tally:
         np.add.at(self._lift, indices, lift.T)
         np.add.at(self._seen, indices, 1)
 
-    def favourites(self, theme: int) -> list[Favourite]:
-        enough = np.sort(self._seen)[-_FAVOURITES:].min(initial=_MIN_SEEN)
-        seen = np.flatnonzero(self._seen >= max(1, enough))
-        lift = self._lift[seen, theme] / self._seen[seen]
-        best = np.argsort(-lift, kind="stable")[:_FAVOURITES]
-        return [
-            Favourite(self._names[seen[n]], float(lift[n]), int(self._seen[seen[n]])) for n in best
-        ]
+    def apart(self, theme: int) -> list[Favourite]:
+        lifts = self._lift / np.maximum(self._seen, 1)[:, None]
+        own = lifts[:, theme]
+        others = (lifts.sum(axis=1) - own) / max(lifts.shape[1] - 1, 1)
+        kept = (self._seen >= _MIN_SEEN) & (own > np.maximum(1, _LEAST_RATIO * others))
+        best = [n for n in np.argsort(-own, kind="stable") if kept[n]][:_FAVOURITES]
+        return [Favourite(self._names[n], float(own[n]), int(self._seen[n])) for n in best]
 
 
-def _survey_objects(study: Study, themes: int) -> tuple[_Tally, list[list[tuple[int, int]]], float]:
-    """The labels' tally, each theme's favourite regions among the images that are shown, and the
-    mean total variation distance of a theme's attention from that of the mean theme."""
-    tally = _Tally(study.population.schema.names.get("labels", ()), themes)
-    examples, best, differences = study.population.examples(), [], []
+def _survey_objects(study: Study, themes: int) -> tuple[_Tally, float]:
+    """The labels' tally, and a theme's mean total variation distance from the mean theme."""
+    labels = study.population.schema.names.get("labels", ())
+    tally, named = _Tally(labels, themes), np.array([is_name(label) for label in labels])
+    examples, differences = study.population.examples(), []
     for example, weights in zip(examples, study.run_model(_to_objects, examples), strict=True):
         lift = _lift(weights[:, : len(example.features)])
-        best.append((lift.max(axis=1), lift.argmax(axis=1)))
         differences.append(np.abs(lift - lift.mean(axis=0)).mean() / 2)
         if example.labels is not None:
-            tally.add(example.labels, lift)
-    peaks, regions = np.stack([best[place] for place in study.population.shown], axis=-1)
-    places = np.argsort(-peaks, kind="stable")[:, :_REGIONS].tolist()
-    favourites = [[(p, int(regions[n, p])) for p in places[n]] for n in range(themes)]
-    return tally, favourites, float(np.mean(differences))
+            kept = named[example.labels]
+            tally.add(example.labels[kept], lift[:, kept])
+    return tally, float(np.mean(differences))
 
 
 def _survey_words(study: Study, readings: Sequence[Reading], tally: _Tally) -> str:

@@ -11,7 +11,7 @@ class Attention(NamedTuple):
 
     title: str
     over: Literal["regions", "relations", "items"]  # the first two are drawn on the photo
-    names: Sequence[str]
+    names: Sequence[str]  # empty for a region or relation that has none
     weights: np.ndarray  # [words, names]
 
 
@@ -37,7 +37,7 @@ class ImageFindings(NamedTuple):
 
 
 class Favourite(NamedTuple):
-    """A label or word that a theme attends to."""
+    """A label or word that a theme attends to more than the other themes do."""
 
     name: str
     lift: float  # its mean weight, as a multiple of an even share
@@ -48,11 +48,9 @@ class Theme(NamedTuple):
     name: str
     objects: Sequence[Favourite]
     words: Sequence[Favourite]
-    regions: Sequence[tuple[int, int]]  # its favourites, as (place among the shown images, region)
 
 
 class Findings(NamedTuple):
     images: Sequence[ImageFindings]  # one for each of the study's examples
-    themes: Sequence[Theme] = ()
-    themes_note: str = ""  # how to read them
-    themes_warning: str = ""  # why there is little to read in them, if so
+    themes: Sequence[Theme] = ()  # those that something sets apart
+    themes_note: str = ""  # how to read them, or that they say nothing

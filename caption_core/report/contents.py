@@ -70,3 +70,4 @@ class Contents(NamedTuple):
     runs: Sequence[ShownRun]
     notes: Sequence[str] = ()  # what a reader must know before trusting the figures
     unreadable: Sequence[tuple[str, str]] = ()  # each broken photo's name, and the cause
+    review: str = ""  # the command with which to correct the captions of new photos

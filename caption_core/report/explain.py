@@ -98,7 +98,11 @@ def explain(
             notes.append(f"{names[n]} {_CANNOT_TELL}")
         about = names[n], families[n].name, searches[n], population.schema
         runs.append(ShownRun(*about, study.examples, scores, findings, familiarity))
-    return Report(Contents(shown.kind, shown.total, shown.images, runs, notes, shown.unreadable))
+    of_run = "--workdir RUN " * bool(captioners[0].runs)
+    review = f"{family.program or 'tcic-jax'} review {of_run}PHOTOS --out reviewed.csv"
+    return Report(
+        Contents(shown.kind, shown.total, shown.images, runs, notes, shown.unreadable, review)
+    )
 
 
 def _check_split_or_photos(of_a_split: dict[str, Any], new_photos: Sequence[RunPath]) -> None:

@@ -90,7 +90,7 @@ class Report:
         return scenes_figure(self._contents.images[place], self._run(run), place, word)
 
     def draw_themes(self, run: int = 0) -> "Figure":
-        """The objects and words that each theme attends to most."""
+        """The objects and words that set each theme apart."""
         from caption_core.report.figures.charts import themes_figure
 
         return themes_figure(self._run(run))

@@ -20,6 +20,7 @@ from caption_core.report.contents import Contents, ShownImage, ShownRun
 from caption_core.report.names import region_names, relation_names
 from caption_core.report.report import Report
 from input_pipeline import Example
+from input_pipeline.photos.objects import LABELS as KINDS
 from input_pipeline.relations.spatial import PREDICATES, spatial_relations
 
 LABELS = ("dog", "baseball glove", "cluster 12", "Donaudampfschifffahrtsgesellschaft")
@@ -47,7 +48,7 @@ def reading_of(caption, groups, random, competing):
 def report_of(cases, labels=LABELS, families=("tcic", "sfa")):
     """Each case is a ShownImage, its Example and its caption."""
     random = np.random.default_rng(0)
-    schema = SimpleNamespace(names={"labels": labels, "relations": PREDICATES})
+    schema = SimpleNamespace(names={"labels": labels, "relations": PREDICATES}, sources={})
 
     def tcic(example, caption):
         groups = [("Objects", "regions", region_names(example, schema))]
@@ -65,13 +66,12 @@ def report_of(cases, labels=LABELS, families=("tcic", "sfa")):
         return ImageFindings(own, scenes, list(zip(SCENES[1:], others, strict=True)))
 
     favourites = [Favourite(label, 3 - n / 2, 10) for n, label in enumerate(labels[-4:])]
-    places = [(place, 3) for place in range(min(8, len(cases)))]
-    themes = {"tcic": [Theme(f"theme {n}", favourites, favourites, places) for n in (1, 2, 3)]}
+    themes = {"tcic": [Theme(f"theme {n}", favourites, favourites) for n in (1, 2, 3)]}
     images, examples, captions = zip(*cases, strict=True)
     runs = []
     for family in families:
         found = list(map({"tcic": tcic, "sfa": sfa}[family], examples, captions))
-        findings = Findings(found, themes.get(family, ()), "Invented.")
+        findings = Findings(found, themes.get(family, ()), "Invented." * (family in themes))
         scores = random.random(len(cases)).tolist()
         runs.append(ShownRun(family, family, "random weights", schema, examples, scores, findings))
     return Report(Contents("synthetic val image", len(cases), images, runs))
@@ -84,6 +84,16 @@ def example_of(boxes, labels=None):
 def grid(side):
     corners = np.array([(x, y) for y in range(side) for x in range(side)])
     return np.hstack([corners, corners + 1]) / side
+
+
+def extracted(image):
+    """A case as `extract` cuts it, with its labels: the whole, a grid, and three objects."""
+    objects = np.array([[0, 0, 0.4, 0.4], [0, 0.5, 0.4, 1], [0.6, 0.5, 1, 1]])
+    boxes = np.vstack([[0, 0, 1, 1], grid(7), objects])
+    # In PREDICATES, 5 is "above", 6 "below" and 4 "right of".
+    relations = np.array([[50, 5, 51], [51, 6, 50], [52, 4, 51]])
+    example = Example(np.zeros((53, 1)), boxes, np.array([0, *[1] * 49, 3, 2, 2]), relations)
+    return [(image, example, ENGLISH)], (*KINDS, "dog")
 
 
 def awkward_cases(folder, photo=None):

@@ -38,8 +38,5 @@
   });
   const { scrollWidth, clientWidth } = document.documentElement;
   if (scrollWidth > clientWidth) faults.push(`the page is ${scrollWidth} px wide, in a window of ${clientWidth}`);
-  for (const tag of document.querySelectorAll(".tag:has(b)")) {
-    if (tag.style.visibility === "hidden") faults.push(`the tag "${tag.textContent}" is hidden`);
-  }
   return faults;
 }

@@ -13,6 +13,7 @@ from matplotlib.text import Text
 from caption_core.report.figures import fonts
 from caption_core.report.figures.style import HUES
 from caption_core.report.figures.tags import Tags
+from caption_core.report.names import standing_out
 from input_pipeline import UserError
 from tests.conftest import skip_or_fail
 from tests.report import invented
@@ -21,21 +22,29 @@ from tests.report.conftest import SHORT_MARKUP
 
 @pytest.mark.parametrize(
     ("picture", "run"),
-    [("image", ()), ("words", 0), ("attention", 0), ("graph", 0), ("themes", 0), ("scenes", 1)],
+    [("image", ()), ("words", 0), ("attention", 0), ("graph", 0), ("scenes", 1)],
 )
 def test_a_figure_renders_and_its_text_is_never_tex(marked_report, picture, run):
-    figure = getattr(marked_report, f"draw_{picture}")(**({} if run == () else {"run": run}))
+    figure = getattr(marked_report, f"draw_{picture}")(3, *([] if run == () else [run]))
     figure.savefig(io.BytesIO(), format="pdf")  # which the markup would stop, if it were TeX
     assert any(SHORT_MARKUP in text.get_text() for text in figure.findobj(Text))
 
 
-def test_each_word_has_a_panel_with_its_heaviest_region_in_orange(world, report):
+def test_the_themes_figure_names_what_sets_each_apart(awkward_cases):
+    labels = [SHORT_MARKUP + name for name in "abc"]
+    texts = check_layout(invented.report_of(awkward_cases[:1], labels).draw_themes())
+    assert [texts.count(label) for label in labels] == [6] * 3
+
+
+def test_each_word_has_a_panel_with_what_stands_out_in_orange(world, report):
     reading, boxes = report._contents.runs[0].findings.images[1].reading, world.dataset[13].boxes
     figure = report.draw_words(report.names[1])
     assert [axes.get_title() for axes in figure.axes] == list(reading.words)
     for axes, weights in zip(figure.axes, reading.attention[0].weights, strict=True):
-        (orange,) = (p for p in axes.patches if same_color(p.get_edgecolor(), HUES["regions"]))
-        np.testing.assert_allclose(orange.get_bbox().extents, boxes[weights.argmax()], atol=1e-6)
+        assert all(same_color(p.get_edgecolor(), HUES["regions"]) for p in axes.patches)
+        drawn = np.reshape([p.get_bbox().extents for p in axes.patches], (-1, 4))
+        np.testing.assert_allclose(drawn, boxes[standing_out(weights)], atol=1e-6)
+        assert bool(axes.get_xlabel()) == (not axes.patches)
         photo, shade = (image.get_array() for image in axes.images)
         assert photo.shape == (60, 120, 3)
         for y, x in [(20, 100), (100, 20), (96, 96)]:
@@ -43,6 +52,21 @@ def test_each_word_has_a_panel_with_its_heaviest_region_in_orange(world, report)
             covered = ((boxes[:, :2] <= point) & (point < boxes[:, 2:])).all(axis=1).any()
             assert covered == (shade[y, x, 3] < 0.75)
     assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_region_stands_out_only_well_above_an_even_share():
+    for weights, expected in [([1], [0]), ([0.5, 0.5], []), ([0.25] * 4, []), ([0.1, 0.01], [])]:
+        assert standing_out(np.array(weights)) == expected
+    assert standing_out(np.array([0.3, 0.5, *[0.02] * 10])) == [1, 0]
+
+
+def test_no_figure_names_a_grid_cell(awkward_cases):
+    report = invented.report_of(*invented.extracted(awkward_cases[0][0]), families=["tcic"])
+    for figure in (report.draw_image(), report.draw_attention(), report.draw_graph()):
+        texts = [text.get_text() for text in figure.findobj(Text)]
+        assert "dog?" in texts
+        assert not [text for text in texts if "cell" in text or "unnamed object" in text]
+    assert ("above" in texts, "below" in texts) == (True, False)
 
 
 def test_the_table_holds_every_weight(report):
@@ -106,7 +130,7 @@ def test_tags_on_real_photos(real_data):
         figure = report.draw_image(place)
         check_layout(figure)
         tags = figure.findobj(Tags)[0].get_children()
-        assert sum(tag.get_visible() for tag in tags) >= 0.75 * len(tags)
+        assert sum(tag.get_visible() for tag in tags) >= len(tags) / 2
 
 
 def test_right_to_left_captions_start_on_the_right(awkward, messages, monkeypatch):

@@ -38,6 +38,12 @@ def rendering(module, captioner):
     return module.Reference(weights_of(captioner.model), captioner.model.config)
 
 
+def list_any_difference(monkeypatch):
+    """The stored run's two themes are nearly alike, and no name is seen often."""
+    for name, value in {"_MIN_SEEN": 2, "_LEAST_RATIO": 1.001, "_LEAST_DIFFERENCE": 0}.items():
+        monkeypatch.setattr(theme_analysis, name, value)
+
+
 def test_tcic_words_attend_to_themes_objects_and_relations(world, report, monkeypatch):
     captioner, examples = tcic_jax.load(world.tcic), world.dataset.examples("val")
     reference, names = rendering(tcic_in_numpy, captioner), world.dataset.schema.names
@@ -67,7 +73,7 @@ def test_tcic_words_attend_to_themes_objects_and_relations(world, report, monkey
         assert reading.candidates[1][0] == captioner.schema.vocabulary.words[chances[1].argmax()]
 
 
-def test_themes_are_ranked_over_the_whole_split(world, monkeypatch, tmp_path):
+def test_what_sets_a_theme_apart_is_found_over_the_whole_split(world, monkeypatch, tmp_path):
     # Where an image's regions share one label, as the stored ones do, every lift is 1.
     mixed = shutil.copytree(world.dataset.path, tmp_path / "mixed")
     labels = np.fromfile(mixed / "labels.bin", np.int32)
@@ -90,29 +96,32 @@ def test_themes_are_ranked_over_the_whole_split(world, monkeypatch, tmp_path):
                 "words", tokenize(text), reference.encode_caption, token_ids(dataset.schema, text)
             )
 
+    list_any_difference(monkeypatch)
     themes = tcic_jax.explain(world.tcic, limit=3, data=mixed)._contents.runs[0].findings.themes
     assert len(themes) == 2
     for number, theme in enumerate(themes):
         for kind, seen in lifts.items():
-            means = {name: np.mean(values, axis=0)[number] for name, values in seen.items()}
-            best = sorted(means, key=means.get, reverse=True)[:8]
-            expected = [(n, pytest.approx(means[n], abs=1e-4), len(seen[n])) for n in best]
+            means = {name: np.mean(each, axis=0) for name, each in seen.items() if len(each) >= 2}
+            own = {n: m[number] for n, m in means.items() if m[number] > 1.001 * m[1 - number]}
+            best = [name for name in sorted(own, key=own.get, reverse=True) if own[name] > 1]
+            expected = [(n, pytest.approx(own[n], abs=1e-4), len(seen[n])) for n in best]
             assert getattr(theme, kind) == expected
-        assert sorted(place for place, _ in theme.regions) == [0, 1, 2]
 
 
 def test_themes_that_attend_alike_are_called_so(world, monkeypatch):
-    def warning(first):
+    def note(first):
         """The second theme attends evenly, and the first gives one object `first` times that."""
 
         def attention(model, batch):
             return jnp.ones((len(batch.features), 2, 9)).at[:, 0, 0].set(first)
 
         monkeypatch.setattr(theme_analysis, "_to_objects", attention)
-        return tcic_jax.explain(world.tcic)._contents.runs[0].findings.themes_warning
+        report = tcic_jax.explain(world.tcic)
+        assert not report._contents.runs[0].findings.themes
+        return " ".join(report.draw_themes().get_suptitle().split())
 
-    assert "hardly differ: on average, a theme places only 0.0%" in warning(1)
-    assert warning(100) == ""
+    assert note(1).endswith("they attend to nearly the same things.")
+    assert note(100).endswith("no common object or word sets one apart.")
 
 
 def check_sfa_reading(monkeypatch, captioner, example, reading):
@@ -194,11 +203,10 @@ def test_a_report_follows_the_datasets_tokens(world, report, tmp_path):
             np.testing.assert_array_equal(
                 found.reading.probabilities, original.reading.probabilities
             )
-        for theme, original in zip(run.findings.themes, english.findings.themes, strict=True):
-            assert theme.words == [f._replace(name=character_of[f.name]) for f in original.words]
 
 
-def test_a_split_without_references_has_no_scores(world):
+def test_a_split_without_references_has_no_scores(world, monkeypatch):
+    list_any_difference(monkeypatch)
     report = tcic_jax.explain(world.tcic, "test")
     findings = report._contents.runs[0].findings
     assert report.scores() == [None] * 4
@@ -222,7 +230,7 @@ def test_ablated_models_show_what_they_have(tmp_path, monkeypatch):
     assert (transformer.name, scenes.name) == ("a/run", "b/run")
     assert not transformer.findings.themes
     (objects,) = transformer.findings.images[0].reading.attention
-    assert objects.names[:2] == ["region 1", "region 2"]
+    assert objects.names[:2] == ["", ""]
     np.testing.assert_allclose(objects.weights.sum(axis=1), 1, atol=1e-5)
     found = scenes.findings.images[0]
     check_sfa_reading(monkeypatch, sfa, dataset.examples("val")[0], found.reading)

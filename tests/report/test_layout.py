@@ -75,7 +75,7 @@ def test_two_runs_on_awkward_crops_of_a_real_photo(show, real_data, tmp_path, si
 
 
 def test_the_measure_finds_each_kind_of_fault(show, awkward):
-    page = show(awkward)
+    page = show(awkward, "#image=no+photo")
     page.add_style_tag(
         content=""".node { font-size: 8px } .tag { translate: 0 -500px } #runs { min-width: 1500px }
         .bars .name { overflow: hidden; white-space: nowrap } .references li { height: 0 }"""

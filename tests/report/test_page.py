@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import shutil
 from pathlib import Path
 from urllib.parse import urlencode
@@ -67,7 +68,8 @@ def test_a_word_is_previewed_by_hovering_and_kept_by_clicking(show, world, repor
     check_word(card, reading, 1, reading.attention)
     assert set(page.locator(".matrix .current").all_text_contents()) == {"cat"}
 
-    frame, box = (card.locator(s).first.bounding_box() for s in (".frame", ".box.first"))
+    card.locator(".panel.regions li").first.click()
+    frame, box = (card.locator(s).first.bounding_box() for s in (".frame", ".box.marked"))
     corner = np.array([box["x"] - frame["x"], box["y"] - frame["y"]])
     drawn = np.r_[corner, corner + np.array([box["width"], box["height"]])]
     weights = reading.attention[0].weights[1]
@@ -140,7 +142,7 @@ def test_a_few_keys_lead_from_the_list_to_the_words_and_back(show, awkward):
     press(*["Tab"] * 4)
     expect(page.locator(".caption").first).to_be_focused()
     page.click("#themes-tab")
-    assert press("Tab", "Enter", "ArrowDown") == ("wide", [])
+    assert press("Escape", "ArrowUp") == ("no photo", [])
 
 
 def test_photos_are_upright_and_boxes_stand_alone_without_one(show, world, report):
@@ -159,6 +161,7 @@ def test_markup_stays_text(show, marked_report):
     assert page.locator("#image-name").text_content() == f"{FILE_MARKUP}12.jpg"
     assert page.locator(".references li").all_text_contents() == ["A dog <.", "A dog <.", MARKUP]
     assert page.locator(".caption").first.text_content() == "a dog <"
+    page.locator(".entry").last.click()  # which has no photo, and so has tags
     assert page.title().startswith(FILE_MARKUP)
     for selector in (".tag", ".node", ".matrix tbody th", ".choice b", ".scenes .name"):
         assert page.locator(selector).first.text_content().startswith(SHORT_MARKUP)
@@ -166,7 +169,7 @@ def test_markup_stays_text(show, marked_report):
     expect(page.locator(".entry")).to_have_count(4)
     assert page.locator(".match mark").first.text_content() == MARKUP
     page.click("#themes-tab")
-    assert page.locator(".theme .name").first.text_content().startswith(SHORT_MARKUP)
+    assert FILE_MARKUP in page.text_content("#themes h2")
     assert page.locator("img:not([src^='data:']), i").count() == 0
 
 
@@ -185,7 +188,7 @@ def test_sorting(show, report):
     assert shown == pytest.approx([100 * first[places[2]], 100 * second[places[2]]], abs=0.06)
 
 
-def test_the_search_finds_whole_words_and_shows_where(show, awkward_cases):
+def test_the_search_finds_whole_words_or_part_of_a_files_name(show, awkward_cases):
     image, example, _ = awkward_cases[0]
     texts = {
         "1.jpg": "A man's hat.",
@@ -198,6 +201,7 @@ def test_the_search_finds_whole_words_and_shows_where(show, awkward_cases):
     for search, expected in {
         "MAN": ["Reference: A [man]'s hat.", "File: [man]_4.jpg"],
         "run": [],
+        "an_4.j": ["File: m[an_4.j]pg"],
         "run* café": [
             "Reference: A woman [runs] to a café.",
             "Reference: A woman runs to a [café].",
@@ -222,35 +226,57 @@ def test_the_search_finds_whole_words_and_shows_where(show, awkward_cases):
     expect(page.get_by_text("No image matches")).to_be_visible()
 
 
-@pytest.mark.parametrize("name", ["usual", "ring"])
-def test_the_graph_reads_as_the_images_relations(show, awkward, name):
-    reading = awkward._contents.runs[0].findings.images[awkward.names.index(name)].reading
-    read = (
-        show(awkward, f"#image={name}")
-        .locator(".node.relations")
-        .evaluate_all(
-            """(signs) => signs.map((sign) => {
-            const parent = sign.closest("ul").previousElementSibling.lastChild;
-            const nodes = [parent, sign, sign.nextSibling].map((node) => node.textContent);
-            return (sign.matches(".inward") ? nodes.reverse() : nodes).join(" · ");
-        })"""
-        )
+def test_what_has_no_name_is_one_bar_and_each_fact_is_told_once(show, awkward_cases):
+    report = invented.report_of(*invented.extracted(awkward_cases[0][0]))
+    page, (objects, relations, _) = (
+        show(report, "#wordA=0"),
+        report._contents.runs[0].findings.images[0].reading.attention,
     )
-    assert sorted(read) == sorted(reading.attention_over("relations").names)
+    assert not re.search("grid cell|unnamed object", page.content().split("<script")[0])
+    # A part with no name is only pictured.
+    assert page.locator(".graph li").all_text_contents() == ["dog?above", "right of"]
+    rows = page.locator("#tableA tbody tr").evaluate_all(
+        "rows => rows.map((row) => [row.cells[0].textContent, row.cells[1].title.slice(3, -1)])"
+    )
+    assert {name: float(figure) / 100 for name, figure in rows[:5]} == pytest.approx(
+        {
+            "whole photo": objects.weights[0, 0],
+            "dog?": objects.weights[0, 50],
+            "unnamed parts": np.delete(objects.weights[0], [0, 50]).sum(),
+            "dog? · above · a part": relations.weights[0, :2].sum(),
+            "among unnamed parts": relations.weights[0, 2],
+        },
+        abs=0.006,
+    )
 
 
-def test_the_themes(show, report):
-    page, run = show(report), report._contents.runs[0]
-    page.click("#themes-tab")
+def test_the_themes(show, awkward):
+    page, run = show(awkward, "#tab=themes"), awkward._contents.runs[0]
     for card, theme in zip(page.locator(".theme").all(), run.findings.themes, strict=True):
         for kind, favourites in {"regions": theme.objects, "items": theme.words}.items():
             names, figures = bars_in(card.locator(f".panel.{kind}"))
             assert names == [favourite.name for favourite in favourites]
             assert figures == pytest.approx([favourite.lift for favourite in favourites], abs=0.051)
-    page.locator(".sample").nth(1).click()
-    expect(page.locator("#image-name")).to_have_text(
-        report.names[run.findings.themes[0].regions[1][0]]
+
+
+def test_tab_goes_through_the_whole_page_and_no_shortcut_is_cancelled(show, awkward_cases):
+    page = show(invented.report_of(*invented.extracted(awkward_cases[0][0])))
+    stops = page.evaluate_handle(
+        """() => [...document.querySelectorAll("button, input, select, [tabindex]")]
+            .filter((element) => element.tabIndex >= 0 && element.checkVisibility())"""
     )
+    page.evaluate(
+        "addEventListener('keydown', (key) => { window.cancelled = key.defaultPrevented })"
+    )
+    for stop in range(stops.evaluate("stops => stops.length")):
+        page.keyboard.press("Tab")
+        assert stops.evaluate("stops => stops.indexOf(document.activeElement)") == stop
+        page.keyboard.press("Control+c")
+        assert page.evaluate("cancelled") is False
+    assert stops.evaluate("stops => stops.at(-1).matches('.side *')")
+    for control in (page.locator(".choice").last, page.locator(".node").last):
+        control.press("Enter")
+        assert control.get_attribute("aria-pressed") == "true"
 
 
 def test_another_scene_is_compared_word_by_word(show, report):

@@ -1,7 +1,7 @@
 """What is inside the window after each thing that a reader does, on a laptop and on a phone."""
 
 import io
-import itertools
+import re
 
 import numpy as np
 import pytest
@@ -15,25 +15,6 @@ from tests.report.conftest import LAPTOP, PHONE, chosen_words, listed, outside_w
 pytestmark = pytest.mark.extras
 sizes = pytest.mark.parametrize("size", [LAPTOP, PHONE], ids=["laptop", "phone"])
 REFERENCE = "A black dog and a tricoloured dog are playing with each other on the road ."
-
-# For each word's tags, the shares that they cover of their own box and of the heaviest.
-_COVERED = """async (card) => {
-    const shares = [];
-    for (const word of card.querySelector(".caption").children) {
-        word.click();
-        for (const tag of card.querySelectorAll(".tag")) {
-            if (!tag.checkVisibility({ visibilityProperty: true })) continue;
-            const a = tag.getBoundingClientRect();
-            shares.push([tag.box, tag.parentNode.firstChild.box].map((box) => {
-                const b = box.getBoundingClientRect();
-                const wide = Math.min(a.right, b.right) - Math.max(a.left, b.left) - 1;
-                const high = Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) - 1;
-                return (Math.max(wide, 0) * Math.max(high, 0)) / (b.width * b.height);
-            }));
-        }
-    }
-    return shares;
-}"""
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +40,8 @@ def with_readings(report, run, change):
 
 
 def marked_boxes(view):
-    return view.locator(".box").evaluate_all(
-        "boxes => boxes.flatMap((box, n) => box.matches('.first') ? n : [])"
+    return view.locator(".picture .box").evaluate_all(
+        "boxes => boxes.flatMap((box, n) => box.matches('.marked') ? n : [])"
     )
 
 
@@ -89,20 +70,29 @@ def test_on_a_phone_the_photo_uses_the_width(show, cases, pair):
 
 
 @sizes
-def test_no_tag_covers_what_it_names(show, cases, size):
-    names = ["grid", "corner", "usual", "grid with no photo"]
-    page = show(invented.report_of([cases[name] for name in names], families=["sfa"]), size=size)
-    for name, card in itertools.product(names, ["#runA", ".side >> nth=0"]):
-        page.locator(".entry").get_by_text(name, exact=True).tap()
-        own, heaviest = np.array(page.locator(card).evaluate(_COVERED)).T
-        assert len(own) >= 16
-        if name == "usual":  # a box may be so large that a tag has nowhere else to go
-            assert np.median(own) == 0
-            assert own.max() < 0.15
-        else:
-            assert own.max() == 0, name
-        if name == "grid":
-            assert heaviest.max() == 0
+def test_a_link_names_what_was_shown_without_being_chosen(show, pair, size):
+    page = show(pair, size=size)
+    assert page.url.endswith("#image=grid")
+    page.fill("#search", "orne")
+    assert "image=corner" in page.url
+    page.locator("#scenesB").evaluate("card => card.scrollIntoView()")
+    page.wait_for_url("**at=scenesB*")
+    fresh = show(pair, "#" + page.url.split("#")[1], size)
+    assert fresh.text_content("#image-name") == "corner"
+    assert outside_window(fresh, ".side") == []
+
+
+@sizes
+def test_what_is_compared_is_in_view_together(show, pair, size):
+    report = with_readings(pair, 1, lambda r: r._replace(caption=f"{r.caption}!"))
+    page = show(report, "#image=usual", size)
+    other = "#runB .caption" if size == LAPTOP else "#runA .rival .excerpt"
+    assert page.text_content(other) == report.captions(1)[1]
+    assert outside_window(page, f"#runA .caption, {other}") == []
+    page.select_option("#sort", label="B: Changed by scenes")
+    assert outside_window(page, ".side") == []
+    page.locator(".entry").nth(1).tap()
+    assert outside_window(page, ".side") == []
 
 
 @sizes
@@ -111,7 +101,7 @@ def test_the_light_shows_how_much_attention_the_photo_got(show, cases, tmp_path,
         objects, *others = reading.attention
         weights = np.zeros_like(objects.weights)
         weights[:3, 24] = 0.015, 0.25, 0.6
-        weights[3] = 0.015 / 49
+        weights[3:5] = [[0.015 / 49], [0.9 / 49]]
         rest = 1 - weights.sum(axis=1, keepdims=True)
         themes = others[-1]._replace(weights=np.tile(rest / 16, 16))
         return reading._replace(attention=[objects._replace(weights=weights), themes])
@@ -121,39 +111,36 @@ def test_the_light_shows_how_much_attention_the_photo_got(show, cases, tmp_path,
     report = invented.report_of([(image._replace(photo=white), *rest)], families=["tcic"])
     page = show(with_readings(report, 0, in_one_cell), size=size)
     frame, lights, remarks = page.locator("#runA .frame"), [], []
-    for position in range(4):
+    for position in range(5):
         page.tap(f"#runA .word >> nth={position}")
         pixels = np.array(Image.open(io.BytesIO(frame.screenshot())).convert("L"), float)
         dark, middle = pixels[10, 10], pixels[len(pixels) // 2, len(pixels) // 2]
-        lights.append((middle - dark) / (255 - dark))
+        lights.append((middle - dark) / max(255 - dark, 1))
         remarks.append(page.locator("#runA .remark").text_content())
-        assert marked_boxes(frame) == ([24] if position in (1, 2) else [])
+        assert marked_boxes(page.locator("#runA")) == ([24] if position in (1, 2) else [])
     assert lights[:3] == pytest.approx([0.03, 0.5, 1], abs=0.02)
-    assert ["1.5%" in remark for remark in remarks] == [True, False, False, True]
+    said = ["Only 1.5%", "a part (25%)", "a part (60%)", "Only 1.5%", "spread"]
+    assert [text for text, remark in zip(said, remarks, strict=True) if text not in remark] == []
     assert outside_window(page, "#runA .remark") == []
 
 
 @sizes
-def test_a_sample_or_a_bar_marks_its_region(show, pair, size):
-    page, run = show(pair, "#tab=themes", size), pair._contents.runs[0]
-    page.tap(".sample >> nth=1")
-    place, region = run.findings.themes[0].regions[1]
-    assert page.text_content("#image-name") == pair.names[place]
-    assert marked_boxes(page.locator("#runA")) == [region]
-    assert outside_window(page, "#runA .picture") == []
-
-    page.tap("#runA .word >> nth=1")
-    objects, relations, _ = run.findings.images[place].reading.attention
-    heaviest = marked_boxes(page.locator("#runA"))
-    assert heaviest == [objects.weights[1].argmax()]
-    for panel, group in {".regions": objects, ".relations": relations}.items():
-        bar = page.locator(f"#runA .panel{panel} li").nth(2)
-        ends = bar.locator(".name").text_content().split(" · ")[::2]
-        bar.tap()
-        assert marked_boxes(page.locator("#runA")) == sorted(map(objects.names.index, ends)), group
-        assert outside_window(page, "#runA .picture, #runA li[aria-pressed=true]") == []
-    bar.tap()
-    assert marked_boxes(page.locator("#runA")) == heaviest
+def test_a_bar_or_a_node_marks_its_boxes(show, pair, size):
+    page = show(pair, "#image=usual&wordA=1", size)
+    objects = pair._contents.runs[0].findings.images[1].reading.attention[0]
+    before = marked_boxes(page.locator("#runA"))
+    for card, control in [
+        ("#graphA", ".node >> nth=-1"),
+        ("#runA", ".regions li >> nth=1"),
+        ("#runA", ".relations li >> nth=1"),
+    ]:
+        control = page.locator(f"{card} {control}")
+        ends = control.inner_text().split("\n")[0].split(" · ")[::2]
+        control.tap()
+        assert marked_boxes(page.locator(card)) == sorted(map(objects.names.index, ends))
+        assert outside_window(page, f"{card} .picture, {card} li[aria-pressed=true]") == []
+    control.tap()
+    assert marked_boxes(page.locator("#runA")) == before
 
 
 @sizes
@@ -256,7 +243,7 @@ def test_a_hovered_word_looks_unlike_a_chosen_one(show, pair):
 @sizes
 def test_themes_that_hardly_differ_are_called_so(show, pair, size):
     contents, run = pair._contents, pair._contents.runs[0]
-    run = run._replace(findings=run.findings._replace(themes_warning="Alike."))
+    run = run._replace(findings=run.findings._replace(themes=(), themes_note="Alike."))
     page = show(Report(contents._replace(runs=[run])), "#tab=themes", size)
     assert outside_window(page, "text=Alike.") == []
 
@@ -269,7 +256,11 @@ def test_new_photos_open_on_the_least_familiar(show, pair, size):
     images = [image._replace(references=[]) for image in contents.images]
     broken = [("torn.jpg", "it is cut short")]
     new = contents._replace(kind="new photo", images=images, runs=[run], unreadable=broken)
-    page = show(Report(new), size=size)
+    page = show(Report(new._replace(review="sfa-jax review")), size=size)
+    assert re.search("run sfa-jax review.* unfamiliar photo", page.text_content(".advice"))
+    assert outside_window(page, "#browser") == []
+    borders = "boxes => boxes.map((box) => getComputedStyle(box).borderWidth)"
+    assert set(page.locator("#runA .box").evaluate_all(borders)) == {"0px"}
     assert listed(page) == pair.names
     assert page.locator(".entry .doubtful").count() == 2
     assert "torn.jpg" in page.locator("body").text_content()

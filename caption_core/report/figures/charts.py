@@ -7,6 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from caption_core.report.contents import ShownRun
 from caption_core.report.figures import style
 from caption_core.report.figures.style import NotebookFigure
+from caption_core.report.names import listed
 from input_pipeline import UserError
 
 _CELL = 0.22  # inches
@@ -18,7 +19,7 @@ _THEMES_IN_A_ROW = 4
 @style.in_our_style
 def attention_figure(run: ShownRun, place: int) -> Figure:
     reading = run.findings.images[place].reading
-    groups = [group for group in reading.attention if group.names]
+    groups = [listed(g, run.examples[place], run.schema)[0] for g in reading.attention if g.names]
     if not groups:
         raise UserError(f"The family of {run.name} shows no attention. Use draw_image.")
     widths = [max(len(group.names), 4) for group in groups]
@@ -54,7 +55,13 @@ def attention_figure(run: ShownRun, place: int) -> Figure:
 
 @style.in_our_style
 def themes_figure(run: ShownRun) -> Figure:
-    themes = run.findings.themes
+    themes, note = run.findings.themes, run.findings.themes_note
+    if not themes and not note:
+        raise UserError(f"{run.name} has no themes to draw.")
+    if not themes:
+        figure = NotebookFigure(6, 0.6)
+        figure.suptitle(style.wrapped(note, 80), size=9)
+        return figure
     sides = [
         (kind, title, lists)
         for kind, title, lists in [
@@ -63,8 +70,6 @@ def themes_figure(run: ShownRun) -> Figure:
         ]
         if any(lists)
     ]
-    if not sides:
-        raise UserError(f"{run.name} has no themes, or no labels or words for them, to draw.")
     columns = min(len(themes), _THEMES_IN_A_ROW)
     rows = -(-len(themes) // columns) * len(sides)
     bars = max(len(favourites) for *_, lists in sides for favourites in lists)
@@ -73,11 +78,11 @@ def themes_figure(run: ShownRun) -> Figure:
     for side, (kind, title, lists) in enumerate(sides):
         longest = max(favourite.lift for favourites in lists for favourite in favourites)
         for number, (theme, favourites) in enumerate(zip(themes, lists, strict=True)):
+            if not favourites:
+                continue
             axes = figure.add_subplot(grid[number // columns * len(sides) + side, number % columns])
             names, lifts = [f.name for f in favourites], [f.lift for f in favourites]
             form = "{:.1f}\N{MULTIPLICATION SIGN}"
             style.draw_bars(axes, kind, names, lifts, rows=bars, longest=longest, form=form)
             style.heading(axes, f"{theme.name}: {title}")
-    if warning := run.findings.themes_warning:
-        figure.suptitle(style.wrapped(warning, 28 * columns), size=9)
     return figure

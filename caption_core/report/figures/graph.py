@@ -10,6 +10,7 @@ from caption_core.report.contents import ShownRun
 from caption_core.report.figures import style
 from caption_core.report.figures.graph_layout import lay_out
 from caption_core.report.figures.style import NotebookFigure
+from caption_core.report.names import WHOLE, facts_of
 from input_pipeline import UserError
 
 # In inches, which are also the axes' units.
@@ -20,23 +21,28 @@ _LOOSE_IN_A_ROW = 3
 
 @style.in_our_style
 def graph_figure(run: ShownRun, place: int, word: int | None) -> Figure:
-    reading, relations = run.findings.images[place].reading, run.examples[place].relations
+    reading = run.findings.images[place].reading
     of_regions, of_relations = map(reading.attention_over, ("regions", "relations"))
     if of_regions is None or of_relations is None:
         raise UserError(f"{run.name} reads no scene graph. Use draw_attention or draw_image.")
+    facts = facts_of(run.examples[place], run.schema)
+    relations = np.array([(fact.subject, 0, fact.object) for fact in facts], int).reshape(-1, 3)
     layout = lay_out(relations)
     below = max((row for _, row in layout.relations), default=-1) + 1
-    loose = [region for region in range(len(of_regions.names)) if region not in layout.objects]
+    named = [region for region, name in enumerate(of_regions.names) if name not in ("", WHOLE)]
     objects = layout.objects | {
         region: (n % _LOOSE_IN_A_ROW, below + n // _LOOSE_IN_A_ROW)
-        for n, region in enumerate(loose)
+        for n, region in enumerate(region for region in named if region not in layout.objects)
     }
-    # Nodes are the regions, and then the relations.
-    regions = len(objects)
-    columns, rows = np.array([*(objects[n] for n in range(regions)), *layout.relations]).T
-    predicates = [run.schema.names["relations"][predicate] for predicate in relations[:, 1]]
-    names = [style.clipped(name) for name in (*of_regions.names, *predicates)]
-    weights = np.concatenate([style.weights_at(g, word) for g in (of_regions, of_relations)])
+    if not objects:
+        raise UserError("Nothing in this image has a name or a relation. Use draw_words.")
+    # Nodes are the regions that are shown, and then the facts.
+    shown, regions = list(objects), len(objects)
+    columns, rows = np.array([*objects.values(), *layout.relations]).T
+    names = [of_regions.names[region] or "a part" for region in shown]
+    names = [style.clipped(name) for name in (*names, *(fact.predicate for fact in facts))]
+    on_regions, on_relations = (style.weights_at(g, word) for g in (of_regions, of_relations))
+    weights = np.array([*on_regions[shown], *(on_relations[f.relations].sum() for f in facts)])
     strengths = weights / max(weights.max(), 1e-9)
 
     width = _CHARACTER * max(map(style.width_of, names)) + 0.2
@@ -59,7 +65,7 @@ def graph_figure(run: ShownRun, place: int, word: int | None) -> Figure:
         axes.add_patch(shape)
         axes.text(x[node], y[node], name, ha="center", va="center", color=style.INK, size=9 * scale)
     for node, (first, _, last) in enumerate(relations.tolist(), start=regions):
-        for ends in ([first, node], [node, last]):
+        for ends in ([shown.index(first), node], [node, shown.index(last)]):
             _draw_edge(axes, x[ends], y[ends], width, strengths[node])
     return figure
 

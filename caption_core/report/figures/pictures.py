@@ -14,7 +14,7 @@ from caption_core.report.contents import Contents, ShownImage, ShownRun
 from caption_core.report.figures import style
 from caption_core.report.figures.style import HUES, INK, MUTED, NotebookFigure
 from caption_core.report.figures.tags import Tags
-from caption_core.report.names import region_names
+from caption_core.report.names import WHOLE, region_names, standing_out
 from caption_core.report.photos import open_photo
 from input_pipeline import UserError
 
@@ -42,7 +42,7 @@ class Picture(NamedTuple):
         return width / float(np.clip(self.aspect, 0.6, 2.5))
 
     def draw(self, axes: Axes, weights: np.ndarray | None = None) -> None:
-        """With `weights`, the heaviest region is in orange, as in the SFA paper's Figure 5."""
+        """With `weights`, a region that stands out is in orange, as in the SFA paper's Figure 5."""
         if self.photo is not None:
             axes.imshow(self.photo, extent=(0, 1, 1, 0))
         axes.set(xlim=(0, 1), ylim=(1, 0), aspect=1 / self.aspect, xticks=[], yticks=[])
@@ -52,25 +52,30 @@ class Picture(NamedTuple):
             return
         if weights is not None and self.photo is not None:
             axes.imshow(_shade(self.boxes, weights), extent=(0, 1, 1, 0), aspect=1 / self.aspect)
-        tags, unnamed = Tags(axes), list(range(len(self.boxes)))
-        for region, box in enumerate(self.boxes):
-            self._draw_box(axes, box, None if weights is None else _strengths(weights)[region])
+        tags, standing = Tags(axes), {}
         if weights is not None:
-            first = unnamed.pop(weights.argmax())
-            box, name = self.boxes[first], style.clipped(self.names[first], 26)
-            _outline(axes, box, edgecolor=HUES["regions"], linewidth=2, fill=False, zorder=3)
-            tags.add(f"{name}: {weights[first]:.0%}", box, highlighted=True)
-        if len(self.boxes) <= _MAX_BOXES_NAMED and (weights is None or self.photo is None):
-            for region in unnamed:
-                tags.add(style.clipped(self.names[region], 30), self.boxes[region])
-
-    def _draw_box(self, axes: Axes, box: np.ndarray, strength: float | None) -> None:
-        if self.photo is None:
-            fill = (HUES["regions"], 0.38 * float(strength or 0))
-            _outline(axes, box, edgecolor=style.LINE, facecolor=fill, linewidth=0.8)
-        else:
-            alpha = 0.9 if strength is None else 0.1 + 0.8 * float(strength)
-            _outline(axes, box, edgecolor=("white", alpha), fill=False, linewidth=0.8)
+            standing = {region: weights[region] for region in standing_out(weights)}
+        if weights is not None and not standing:
+            spread = weights.sum() >= _SHARE_FULLY_LIT
+            remark = "spread" if spread else f"only {weights.sum():.0%} is on the photo"
+            axes.set_xlabel(remark, color=MUTED, size=8, labelpad=2)
+        for region, share in standing.items():
+            box, name = self.boxes[region], style.clipped(self.names[region] or "a part", 26)
+            if name != WHOLE:
+                _outline(axes, box, edgecolor=HUES["regions"], linewidth=2, fill=False, zorder=3)
+            tags.add(f"{name}: {share:.0%}", box, highlighted=True)
+        if weights is not None and self.photo is not None:
+            return
+        named = [region for region, name in enumerate(self.names) if name not in ("", WHOLE)]
+        for region, box in enumerate(self.boxes):
+            if self.photo is None:
+                strength = 0 if weights is None else float(_strengths(weights)[region])
+                fill = (HUES["regions"], 0.38 * strength)
+                _outline(axes, box, edgecolor=style.LINE, facecolor=fill, linewidth=0.8)
+            elif region in named:
+                _outline(axes, box, edgecolor=("white", 0.9), fill=False, linewidth=0.8)
+            if region in named and region not in standing and len(named) <= _MAX_BOXES_NAMED:
+                tags.add(style.clipped(self.names[region], 30), box)
 
 
 @style.in_our_style
@@ -109,7 +114,7 @@ def words_figure(image: ShownImage, run: ShownRun, place: int) -> Figure:
         raise UserError(f"The dataset of {run.name} has no boxes to light. Use draw_attention.")
     rows = -(-len(reading.words) // max(_WORDS_IN_A_ROW, math.isqrt(len(reading.words))))
     columns = -(-len(reading.words) // rows)
-    figure = NotebookFigure(2.2 * columns, (picture.height(2.1) + 0.35) * rows)
+    figure = NotebookFigure(2.2 * columns, (picture.height(2.1) + 0.5) * rows)
     grid = figure.add_gridspec(rows, columns)
     right_to_left = style.is_right_to_left(reading.caption)
     for position, word in enumerate(reading.spellings):

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from caption_core.introspection.findings import ImageFindings, Reading
+from caption_core.introspection.findings import Attention, ImageFindings, Reading
 from caption_core.report.alignment import align
 from caption_core.report.contents import Contents, ShownRun
 from caption_core.report.font_names import fonts_for
-from caption_core.report.names import region_names
+from caption_core.report.names import facts_of, is_name, listed, region_names, standing_out
+from input_pipeline import Example, Schema
 
 Json = dict[str, Any]
 
@@ -23,6 +24,7 @@ def index_of(contents: Contents) -> Json:
         "kind": contents.kind,
         "total": contents.total,
         "notes": contents.notes,
+        "review": contents.review,
         "unreadable": contents.unreadable,
         "runs": [_describe_run(run) for run in runs],
         "images": [
@@ -49,12 +51,12 @@ def details_of(run: ShownRun, place: int) -> Json:
     details = {
         "regions": region_names(example, run.schema),
         "boxes": None if example.boxes is None else _thousandths(example.boxes),
-        "reading": _describe_reading(reading),
+        "reading": _describe_reading(reading, example, run.schema),
         "scenes": [(name, round(probability, 3)) for name, probability in found.scenes],
         "otherScenes": [
             {
                 "name": name,
-                "reading": _describe_reading(other),
+                "reading": _describe_reading(other, example, run.schema),
                 "toOwn": align(other.words, reading.words),
                 "fromOwn": align(reading.words, other.words),
             }
@@ -62,8 +64,7 @@ def details_of(run: ShownRun, place: int) -> Json:
         ],
     }
     if reading.attention_over("relations"):
-        predicates = run.schema.names["relations"]
-        details["relations"] = [(s, predicates[p], o) for s, p, o in example.relations.tolist()]
+        details["facts"] = [fact[:3] for fact in facts_of(example, run.schema)]
     return details
 
 
@@ -75,7 +76,6 @@ def _describe_run(run: ShownRun) -> Json:
         "score": run.mean_score,
         "ofNewPhotos": bool(run.familiarity),
         "themesNote": run.findings.themes_note,
-        "themesWarning": run.findings.themes_warning,
         "themes": [theme._asdict() for theme in run.findings.themes],
     }
 
@@ -93,10 +93,12 @@ def _labels(run: ShownRun, place: int) -> list[str]:
     """An image's region labels and its likeliest scene, for the search."""
     labels = run.examples[place].labels
     names = [] if labels is None else [run.schema.names["labels"][n] for n in labels.tolist()]
-    return names + [name for name, _ in run.findings.images[place].scenes[:1]]
+    return [*filter(is_name, names)] + [name for name, _ in run.findings.images[place].scenes[:1]]
 
 
-def _describe_reading(reading: Reading) -> Json:
+def _describe_reading(reading: Reading, example: Example, schema: Schema) -> Json:
+    groups = [listed(group, example, schema) for group in reading.attention]
+    light = reading.attention_over("regions")
     return {
         "caption": reading.caption,
         "words": reading.words,
@@ -105,14 +107,15 @@ def _describe_reading(reading: Reading) -> Json:
         "candidates": reading.candidates,
         "candidateProbabilities": _thousandths(reading.candidate_probabilities),
         "attention": [
-            {
-                **group._asdict(),
-                "weights": _thousandths(group.weights),
-                "shares": _thousandths(group.weights.sum(axis=1)),
-            }
-            for group in reading.attention
+            {**group._asdict(), **_weights(group), "regions": regions} for group, regions in groups
         ],
+        "light": light and {**_weights(light), "standing": list(map(standing_out, light.weights))},
     }
+
+
+def _weights(group: Attention) -> Json:
+    shares = group.weights.sum(axis=1)
+    return {"weights": _thousandths(group.weights), "shares": _thousandths(shares)}
 
 
 def _thousandths(shares: np.ndarray) -> list:

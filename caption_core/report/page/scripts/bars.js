@@ -1,34 +1,38 @@
 // Ranked bars: attention, word probabilities, scenes.
 
+const LEAST_LISTED = 5; // thousandths of attention
+
 /** `length` is a share of the longest that a bar can be. A long name wraps. */
 function bar(name, length, figure, attributes = {}) {
   return styled(make("li", attributes, make("span.name", { dir: "auto" }, name), make("span.figure", figure)), { length });
 }
 
-/** Makes a bar mark `regions` in the picture, while the mouse is on it or from one click or tap to the next. */
-function markingRegions(row, regionsKey, regions) {
+/** Makes a control mark `regions` in the picture, while the mouse is on it or from one click, tap or Enter to the next. */
+function markingRegions(control, regionsKey, regions) {
   const isChosen = () => chosen[regionsKey] === regions;
-  row.onpointerenter = (event) => event.pointerType === "mouse" && preview({ [regionsKey]: regions });
-  row.onclick = () => {
-    choose({ [regionsKey]: isChosen() ? null : regions, at: cardOf(row).id });
-    bringIntoView(row.closest(".reading").querySelector(".picture"), row);
+  control.onpointerenter = (event) => {
+    if (event.pointerType === "mouse") preview({ [regionsKey]: regions });
   };
-  row.role = "button";
-  return following(row, isChosen, (pressed) => (row.ariaPressed = pressed));
+  control.onclick = () => {
+    choose({ [regionsKey]: isChosen() ? null : regions, at: cardOf(control).id });
+    bringIntoView(control.closest(".reading").querySelector(".picture"), control);
+  };
+  control.onkeydown = onKeys({ Enter: control.onclick, " ": control.onclick });
+  Object.assign(control, { role: "button", tabIndex: 0 });
+  return following(control, isChosen, (pressed) => (control.ariaPressed = pressed));
 }
 
 /** A group's heaviest items for the current word. */
 function attentionBars(run, reading, group, cursor, { regionsKey, rows, peak }) {
-  const regionsOf = (item) => (group.over === "regions" ? `${item}` : `${run.relations[item][0]}-${run.relations[item][2]}`);
   return following(make(`div.panel.${group.over}`), cursor, (position, panel) => {
     const weights = weightsAt(group, position);
-    const bars = ranked(weights).slice(0, rows).map((item) => {
+    const bars = ranked(weights).slice(0, rows).filter((item) => weights[item] >= LEAST_LISTED).map((item) => {
       const row = bar(group.names[item], weights[item] / peak, percent(weights[item]));
-      return group.over === "items" || !run.boxes ? row : markingRegions(row, regionsKey, regionsOf(item));
+      return run.boxes && group.regions[item].length ? markingRegions(row, regionsKey, group.regions[item].join("-")) : row;
     });
     fill(panel,
       make("h4", group.title, groupsCompete(reading) && make("span.share", percent(shareAt(group, position)))),
-      bars.length ? make("ol.bars", { onpointerleave: () => preview({}) }, bars) : make("p.note", "None in this image."));
+      bars.length ? make("ol.bars", { onpointerleave: () => preview({}) }, bars) : make("p.note", weights.length ? "Next to none." : "None in this image."));
   });
 }
 
@@ -54,9 +58,8 @@ function candidateBars(reading, cursor, rows) {
 function readingView(image, run, reading, cursor, { regionsKey, rows, compared = [reading] }) {
   const panels = reading.attention.map((group, n) => {
     const peak = largest(compared.map((each) => scaleOf(each, each.attention[n])));
-    return attentionBars(run, reading, group, cursor, { regionsKey, rows, peak });
+    return saysSomething(reading, group) && attentionBars(run, reading, group, cursor, { regionsKey, rows, peak });
   });
-  return make("div.reading",
-    pictureView(image, run, reading, cursor, regionsKey),
-    make("div.panels", panels, candidateBars(reading, cursor, rows)));
+  const { picture, remark } = pictureView(image, run, reading, cursor, regionsKey);
+  return make("div.reading", picture, make("div.panels", remark, panels, candidateBars(reading, cursor, rows)));
 }

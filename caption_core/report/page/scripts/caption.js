@@ -50,7 +50,9 @@ function captionView(reading, cursor, changesFor, changed = []) {
       id: `${id}-${position}`,
       role: "option",
       onclick: () => select(position),
-      onpointermove: (event) => event.pointerType === "mouse" && cursor() !== position && preview(changesFor(position)),
+      onpointermove: (event) => {
+        if (event.pointerType === "mouse" && cursor() !== position) preview(changesFor(position));
+      },
     }, word);
     return styled(words[position], { underline: underline(reading, position) });
   });

@@ -1,56 +1,19 @@
-// The scene graph, as trees of ordinary text. A branch that is too wide wraps, so nothing is cut or shrunk.
+// The scene graph, as a list of facts beside the picture in which its nodes mark their boxes.
 
-// A longer chain goes on in a tree of its own, since each level is indented.
-const MAX_DEPTH = 5;
-
-/** Breadth-first trees of `{region, relation, branches}` that hold each relation once. */
-function treesOf(relations) {
-  const left = new Set(relations.keys());
-  const touching = (region) => [...left].filter((n) => relations[n][0] === region || relations[n][2] === region);
-  const trees = [];
-  while (left.size) {
-    const ends = [...left].flatMap((n) => [relations[n][0], relations[n][2]]);
-    const busiest = ends[ranked(ends.map((region) => touching(region).length))[0]];
-    const queue = [{ region: busiest, depth: 0, branches: [] }];
-    for (const node of queue) {
-      for (const relation of node.depth < MAX_DEPTH ? touching(node.region) : []) {
-        const [subject, , object] = relations[relation];
-        const branch = { region: subject === node.region ? object : subject, relation, depth: node.depth + 1, branches: [] };
-        left.delete(relation);
-        node.branches.push(branch);
-        queue.push(branch);
-      }
-    }
-    trees.push(queue[0]);
-  }
-  return trees;
-}
-
-function graphView(run, cursor) {
-  const groups = { regions: groupOver(run.reading, "regions"), relations: groupOver(run.reading, "relations") };
-  const nodes = [];
-  function node(kind, item, text) {
-    const element = make(`span.node.${kind}`, { title: groups[kind].names[item] }, make("bdi", text));
-    nodes.push({ element, kind, item });
-    return element;
-  }
-  function treeView({ region, relation, branches }) {
-    const [, predicate, object] = run.relations[relation] ?? [];
-    const sign = relation !== undefined && node("relations", relation, predicate);
-    if (sign) sign.classList.add(object === region ? "outward" : "inward");
-    return make("li",
-      make("div.step", sign, node("regions", region, run.regions[region])),
-      branches.length > 0 && make("ul", branches.map(treeView)));
-  }
-  const related = new Set(run.relations.flatMap(([subject, , object]) => [subject, object]));
-  const loose = run.regions.flatMap((name, region) => (related.has(region) ? [] : node("regions", region, name)));
-  const graph = make("div.graph",
-    make("ul.trees", treesOf(run.relations).map(treeView)),
-    loose.length > 0 && make("p.loose", make("span.note", "In no relation:"), loose));
-
-  return following(graph, cursor, (position) => {
-    const weights = { regions: weightsAt(groups.regions, position), relations: weightsAt(groups.relations, position) };
-    const peak = largest(Object.values(weights).flat()) || 1;
-    for (const { element, kind, item } of nodes) styled(element, { strength: weights[kind][item] / peak });
-  });
+function graphView(image, run, regionsKey) {
+  const node = (region) => markingRegions(
+    make("span.node", { "aria-label": run.regions[region] || "A part with no name" },
+      run.boxes && image.photo && thumbnail(image, run.boxes, region),
+      (run.regions[region] || !image.photo || !run.boxes) && make("bdi", run.regions[region] || "a part")),
+    regionsKey, `${region}`);
+  const named = ([subject, , object]) => Boolean(run.regions[subject]) + Boolean(run.regions[object]);
+  const facts = run.facts.toSorted((a, b) => named(b) - named(a));
+  const related = new Set(facts.flatMap(([subject, , object]) => [subject, object]));
+  const loose = run.regions.flatMap((name, region) => (name && name !== WHOLE && !related.has(region) ? region : []));
+  return make("div.reading.graph",
+    pictureView(image, run, run.reading, () => null, regionsKey).picture,
+    make("ul", { onpointerleave: () => preview({}) },
+      facts.map(([subject, predicate, object]) => make("li", node(subject), make("bdi", predicate), node(object))),
+      loose.map((region) => make("li", node(region))),
+      !facts.length && !loose.length && make("li.note", "Nothing here has a name or a relation.")));
 }

@@ -8,8 +8,13 @@ const currentPlace = () => (view.image ? placeOfName.get(view.image) : listing()
 const currentRank = () => listing().places.indexOf(currentPlace());
 const pageStart = () => PAGE_SIZE * Math.floor(Math.max(currentRank(), 0) / PAGE_SIZE);
 
-function openImage(place, changes = {}) {
-  choose({ image: report.images[place].name, ...(place !== currentPlace() && nothingWithin()), at: detailInView(), ...changes });
+/** So that a link names the image, also where it is only the first listed. */
+const nameImage = () => amend({ image: view.image ?? report.images[currentPlace()]?.name ?? null });
+
+/** It opens at the card of details that is being read, if one is. */
+function openImage(place) {
+  const at = byId(view.at)?.matches(".detail") ? view.at : null;
+  choose({ image: report.images[place].name, ...(place !== currentPlace() && nothingWithin()), at });
   showChosen();
 }
 
@@ -41,11 +46,15 @@ function startList() {
   const [search, sort, pages, list] = ["search", "sort", "pages", "list"].map(byId);
   function relist(changes, gesture) {
     choose({ ...changes, image: null, ...nothingWithin() }, gesture);
+    nameImage();
     scrollTo(0, 0);
   }
   fill(sort, [...ORDERS].map(([value, { label }]) => make("option", { value }, label)));
   search.oninput = () => relist({ search: search.value }, "typing");
-  sort.onchange = () => relist({ sort: sort.value });
+  sort.onchange = () => {
+    relist({ sort: sort.value });
+    if (listing().card !== "run") showChosen();
+  };
   pages.onchange = () => openRank(Number(pages.value));
   byId("more").onclick = () => openRank(pageStart() + PAGE_SIZE);
 

@@ -1,6 +1,6 @@
 // One image: each run's caption with its picture and weights, and then the details.
 
-const ROWS = paired ? 5 : 6;
+const ROWS = paired ? 4 : 6;
 
 /** They stand by the caption that the list goes by. */
 function referencesView({ references }, number) {
@@ -18,7 +18,7 @@ function verdictsOf({ scores, trainedOn, familiarity }, number) {
     scores[number] !== null && make("span.score", "CIDEr ", make("b", points(scores[number]))),
     trainedOn && make("span.score.doubtful", "Trained on, so not scored"),
     told && make("span.score", "Familiarity ", make("b", familiarityFigure(told))),
-    told?.familiar === false && make("span.score.doubtful", "Unlike the training photos"),
+    told?.familiar === false && make("span.score.doubtful", "Unfamiliar: unlike the training photos"),
   ];
 }
 
@@ -29,23 +29,26 @@ function cardsOf(place, image, number) {
   const [wordKey, regionsKey] = [`word${letter}`, `regions${letter}`];
   const cursor = cursorOf(wordKey, reading);
   const changesFor = (position) => ({ [wordKey]: position, [regionsKey]: null });
-  const caption = () => captionView(reading, cursor, changesFor);
-  const reset = () => resetButton(() => cursor(chosen) === null, changesFor(null));
+  const reset = resetButton(() => cursor(chosen) === null, changesFor(null));
   const byline = (title, ...rest) => make("header.byline", runBadge(number), make("h3", title), rest);
   const detail = (name, ...children) => make("section.card.detail", { id: name + letter }, children);
 
   return [
     make("article.card.run", { id: `run${letter}` },
-      byline(report.runs[number].name, verdictsOf(entry, number), reset(), underlineLegend(reading)),
-      entry.facts.length > 0 && make("p.note.facts", { dir: "auto" }, entry.facts.map(([name, value]) => `${name}: ${value}`).join(" · ")),
+      byline(report.runs[number].name, verdictsOf(entry, number), reset,
+        entry.facts.length > 0 && make("p.note", { dir: "auto" }, entry.facts.map(([name, value]) => `${name}: ${value}`).join(" · ")),
+        underlineLegend(reading)),
       !report.runs[number].ofNewPhotos && referencesView(entry, number),
-      caption(), readingView(image, run, reading, cursor, { regionsKey, rows: ROWS })),
-    run.relations && detail("graph",
-      byline("Scene graph", reset(), make("p.note", "A relation points from its subject to its object. Colour is attention. An object may appear more than once.")),
-      caption(), graphView(run, cursor)),
+      captionView(reading, cursor, changesFor),
+      paired && make("p.rival", runBadge(1 - number), make("span.excerpt", { dir: "auto" }, entry.captions[1 - number])),
+      readingView(image, run, reading, cursor, { regionsKey, rows: ROWS })),
+    run.facts && detail("graph",
+      byline("Scene graph", make("p.note", "What the model is told of the image. Choose a node to mark its box.",
+        run.regions.some((name) => name.includes("?")) && " A name with “?” is a guess, and may be wrong.")),
+      graphView(image, run, `regions${letter}Graph`)),
     run.scenes.length > 0 && detail("scenes",
       byline("Scenes", make("p.note", "The same image, with other scene probabilities.")), scenesView(image, run, letter)),
-    reading.attention.length > 0 && detail("table", byline("Attention of every word"), matrixView(reading, cursor, changesFor)),
+    reading.attention.some((group) => saysSomething(reading, group)) && detail("table", byline("Attention of every word"), matrixView(reading, cursor, changesFor)),
   ];
 }
 

@@ -25,7 +25,10 @@ function startKeyboard() {
     Home: () => openRank(0), End: () => openRank(Infinity), Enter: toWords,
   });
   const inCaption = onKeys({ ArrowDown: toWords, ArrowUp: () => focusCaption(-1) });
-  byId("image").onkeydown = (event) => event.target.matches(".caption") && inCaption(event);
+  // A handler that returns false cancels the key, Tab included.
+  byId("image").onkeydown = (event) => {
+    if (event.target.matches(".caption")) inCaption(event);
+  };
 
   function toSearch() {
     focusList();

@@ -15,8 +15,12 @@ function describeReport() {
 }
 
 function notices() {
-  const { notes, unreadable } = report;
+  const { notes, unreadable, runs } = report;
   return [
+    runs[0].ofNewPhotos && make("p.advice",
+      "To check and correct these captions, run ", make("code", report.review), ".",
+      runs.some((_, number) => tellsFamiliarity(number))
+        && " An unfamiliar photo (under 0.5, from 0 to 1) is unlike those that the model learned from, so doubt its caption. A familiar one’s can be wrong too."),
     notes.map((note) => make("p.notice", note)),
     unreadable.length > 0 && make("details.notice",
       make("summary", `${counted(unreadable.length, "photo")} could not be read`),
@@ -26,7 +30,7 @@ function notices() {
 }
 
 function startTabs() {
-  const hasThemes = report.runs.some((run) => run.themes.length);
+  const hasThemes = report.runs.some((run) => run.themesNote);
   byId("tabs").hidden = !hasThemes;
   byId("images-tab").onclick = () => choose({ tab: null });
   byId("themes-tab").onclick = () => choose({ tab: "themes" });
@@ -35,11 +39,12 @@ function startTabs() {
       byId(tab).hidden = tab !== current;
       byId(`${tab}-tab`).setAttribute("aria-pressed", tab === current);
     }
-    fill(byId("themes"), current === "themes" && report.runs.map((run, number) => run.themes.length > 0 && themesView(run, number)));
+    fill(byId("themes"), current === "themes" && report.runs.map((run, number) => run.themesNote && themesView(run, number)));
   });
 }
 
 function startViewer() {
+  new ResizeObserver(() => styled(document.documentElement, { toolbar: `${toolbarBottom()}px` })).observe(byId("image-name"));
   byId("previous").onclick = stepImages(-1);
   byId("next").onclick = stepImages(1);
   byId("toggle-list").onclick = () => choose({ list: view.list === "hidden" ? null : "hidden" });
@@ -53,7 +58,7 @@ function startViewer() {
 
   const whyNone = () => (view.image
     ? `This page has no image named ${view.image}.`
-    : "No image matches. The search finds whole words in captions, references and file names. Type dog* for words that start so, or label:dog for labels and scenes.");
+    : "No image matches. The search finds whole words in captions and references, and any part of a file’s name. Type dog* for words that start so, or label:dog for labels and scenes.");
   following(byId("image"), () => currentPlace() ?? whyNone(), (place, element) => {
     const focused = cardOf(document.activeElement)?.id;
     byId("image-name").textContent = report.images[place]?.name ?? "";
@@ -67,9 +72,12 @@ function startHistory() {
   history.scrollRestoration = "manual";
   addEventListener("popstate", () => {
     followAddress();
+    nameImage();
     showChosen();
   });
-  if (view.image || view.at) showChosen();
+  addEventListener("scroll", followScrolling);
+  if (view.image || view.at || listing().card !== "run") showChosen();
+  nameImage();
 }
 
 document.body.classList.toggle("paired", paired);

@@ -14,7 +14,7 @@ function matrixView(reading, cursor, changesFor) {
     firstShown, (first, button) => button.setAttribute("aria-pressed", first === start))));
   const tables = following(make("div.matrices"), firstShown, (first, element) => {
     const positions = [...reading.words.keys()].slice(first, first + size);
-    fill(element, reading.attention.map((group) => group.names.length > 0 && tableOf(reading, group, positions, cursor)));
+    fill(element, reading.attention.map((group) => group.names.length > 0 && saysSomething(reading, group) && tableOf(reading, group, positions, cursor)));
   });
   return [parts, tables];
 }

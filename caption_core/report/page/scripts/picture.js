@@ -1,13 +1,12 @@
 // A photo with its boxes, lit where a word attends.
 
 const SHADE_CELLS = 96;
-const BOXES_MARKED = 3;
+const WHOLE = "whole photo";
 // With more regions than this, naming every box would hide the picture.
 const MAX_BOXES_NAMED = 24;
 const CLOSEST_CROP = 0.2;
-// The regions' share of a word's attention, in thousandths: from which they get full light, and are worth a mark.
+// The regions' share of a word's attention, in thousandths, from which they get full light.
 const SHARE_FULLY_LIT = 500;
-const LEAST_SHARE_MARKED = 50;
 
 function boxElement([left, top, right, bottom]) {
   return styled(make("div.box"), { left, top, width: right - left, height: bottom - top });
@@ -25,7 +24,7 @@ function thumbnail(image, boxes, region = null) {
   const subject = boxes?.[region];
   if (subject) {
     drawn.push(boxElement(subject));
-    drawn.at(-1).classList.add("first");
+    drawn.at(-1).classList.add("marked");
   }
   // Lengths from here on are shares of the photo's width.
   const height = 1 / image.aspect;
@@ -54,44 +53,48 @@ function paintShade(canvas, boxes, weights, light) {
   canvas.getContext("2d").putImageData(pixels, 0, 0);
 }
 
-/** The regions that the address singles out under `regionsKey`, as in "3" or "3-5", are marked in place of the heaviest. */
+const boxedAt = (run, standing) => standing.filter((region) => run.regions[region] !== WHOLE);
+
+/** What the light says of the word at `position`. */
+function legendOf(run, { weights, shares, standing }, position) {
+  const told = (region) => `${run.regions[region] || "a part"} (${percent(weights[position][region])})`;
+  const parts = boxedAt(run, standing[position]);
+  if (parts.length) return `Standing out: ${parts.map(told).join(", ")}.`;
+  if (standing[position].length) return `${percent(weights[position][0])} is on the photo as a whole.`;
+  return shares[position] < SHARE_FULLY_LIT
+    ? `Only ${percent(shares[position])} is on the image’s parts.`
+    : "It is spread, and no part stands out.";
+}
+
+/** The picture and its legend. The regions that the address names under `regionsKey`, as in "3-5", replace the light. */
 function pictureView(image, run, reading, cursor, regionsKey) {
-  const group = groupOver(reading, "regions");
   const boxes = (run.boxes ?? []).map(boxElement);
+  const light = run.boxes && reading.light;
   const shade = make("canvas", { width: SHADE_CELLS, height: SHADE_CELLS });
   const frame = frameOf(image, reading.caption, image.photo && shade, boxes);
-  const tags = make("div.tags");
+  const tags = make("div.tags", !image.photo && boxes.length <= MAX_BOXES_NAMED && boxes.map((box, region) =>
+    run.regions[region] && Object.assign(make("bdi.tag", run.regions[region]), { box })));
   const remark = make("p.remark", !run.boxes && "This dataset has no boxes.");
-  const namesAll = (!image.photo || !group) && boxes.length <= MAX_BOXES_NAMED;
 
   function draw() {
-    if (!run.boxes) return;
+    const position = cursor();
     const pointed = (view[regionsKey] ?? "").split("-").map(parseFloat).filter((region) => region in boxes);
-    const weights = group ? weightsAt(group, cursor()) : boxes.map(() => 0);
-    const share = group ? shareAt(group, cursor()) : 1000;
-    const slight = share < LEAST_SHARE_MARKED && !pointed.length;
-    const order = ranked(weights);
-    const heaviest = order.slice(0, slight ? 0 : BOXES_MARKED).filter((region) => weights[region] > weights[order[0]] / 4);
-    const marked = pointed.length ? [...new Set(pointed)] : heaviest;
-    const first = pointed.length ? pointed : heaviest.slice(0, 1);
-    const fullest = group && largest(rivalsOf(reading, group).flatMap((rival) => weightsAt(rival, cursor())));
-    const lit = Boolean(group) && cursor() !== null && !pointed.length;
+    const lit = Boolean(light) && position !== null && !pointed.length;
+    const marked = lit ? boxedAt(run, light.standing[position]) : pointed;
+    const weights = lit ? light.weights[position] : [];
+    const strength = lit ? Math.min(1, light.shares[position] / SHARE_FULLY_LIT) : 0;
+    const peak = largest(weights) || 1;
     frame.classList.toggle("lit", lit);
-    if (lit && image.photo) paintShade(shade, run.boxes, weights, Math.min(1, share / SHARE_FULLY_LIT));
-    fill(remark, slight && `Only ${percent(share)} of the attention is on ${group.title.toLowerCase()}.`);
+    if (lit && image.photo) paintShade(shade, run.boxes, weights, strength);
     boxes.forEach((box, region) => {
-      box.classList.toggle("first", first.includes(region));
       box.classList.toggle("marked", marked.includes(region));
-      styled(box, { strength: weights[region] / (fullest || 1) });
+      styled(box, { strength: (strength * (weights[region] ?? 0)) / peak });
     });
-    fill(tags, [...new Set([...marked, ...(namesAll && !slight ? order : [])])].map((region) => {
-      const figure = marked.includes(region) && make("b", percent(weights[region]));
-      const tag = make(first.includes(region) ? "span.tag.first" : "span.tag", make("bdi", run.regions[region]), figure);
-      return Object.assign(tag, { box: boxes[region], optional: !marked.includes(region) });
-    }));
-    placeTags(tags);
+    if (light) fill(remark, lit
+      ? [make(image.photo ? "span.ramp" : "span.ramp.of-boxes"), `${image.photo ? "Light" : "Colour"} is attention. ${legendOf(run, light, position)}`]
+      : position === null && "Choose a word to see where the model looked.");
   }
   new ResizeObserver(() => placeTags(tags)).observe(tags);
-  const picture = styled(make("div.picture", frame, tags, remark), { aspect: image.aspect });
-  return following(picture, () => `${cursor()} ${view[regionsKey]}`, draw);
+  const picture = styled(make("div.picture", frame, tags), { aspect: image.aspect });
+  return { picture: following(picture, () => `${cursor()} ${view[regionsKey]}`, draw), remark };
 }

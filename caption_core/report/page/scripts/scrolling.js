@@ -1,4 +1,4 @@
-// What is brought into the window. `at` in the address names the card where the last choice was made.
+// What is brought into the window. `at` in the address names the card that is being read.
 
 const toolbarBottom = () => byId("viewer").querySelector(".toolbar").offsetHeight;
 const cardOf = (element) => element?.closest("#image .card");
@@ -20,20 +20,21 @@ function chooseAt(control, changes, gesture) {
   showFinding(card);
 }
 
-/** Shows the card that the address names, or else the caption that the list goes by, with its references. */
+/** Shows the card that the address names, or else the one that the list goes by. */
 function showChosen() {
-  const [named, leading] = [cardOf(byId(view.at)), byId(`run${letterOf(listing().run)}`)];
-  if (byId("images").hidden || !leading) return;
-  if (named) showFinding(named);
-  else bringIntoView(leading, leading);
+  const named = cardOf(byId(view.at));
+  const card = named ?? byId(listing().card + letterOf(listing().run));
+  if (byId("images").hidden || !card) return;
+  if (card.matches(".detail")) card.scrollIntoView();
+  if (named || card.matches(".detail")) showFinding(card);
+  else bringIntoView(card, card);
 }
 
-/** The id of the card of details that is being read, which the next image then opens at. Null for the captions. */
-function detailInView() {
-  const focused = cardOf(document.activeElement);
-  const box = focused?.getBoundingClientRect();
-  const card = box?.bottom > toolbarBottom() && box.top < innerHeight
-    ? focused
-    : [...byId("image").children].find((each) => each.getBoundingClientRect().bottom > innerHeight / 2);
-  return card?.matches(".detail") ? card.id : null;
+/** Once the named card has been scrolled away, names the one in the middle of the window. */
+function followScrolling() {
+  const box = cardOf(byId(chosen.at))?.getBoundingClientRect();
+  const inView = box && Math.min(box.bottom, innerHeight) - Math.max(box.top, 0) > Math.min(box.height, innerHeight) / 2;
+  if (inView || byId("images").hidden) return;
+  const card = [...byId("image").children].find((each) => each.getBoundingClientRect().bottom > innerHeight / 2);
+  if (card?.id && card.id !== chosen.at) amend({ at: card.id });
 }

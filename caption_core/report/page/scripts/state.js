@@ -11,17 +11,19 @@ function readAddress() {
 }
 
 /** Null takes a choice back. Choices in a row with one `gesture`, such as typing, are one step for Back. */
-function choose(changes, gesture = null) {
+function choose(changes, gesture = null, replaces = gesture && gesture === lastGesture) {
   const entries = Object.entries({ ...chosen, ...changes }).filter(([, value]) => value !== null && value !== "");
   const address = new URLSearchParams(entries);
   if (`${address}` !== `${new URLSearchParams(chosen)}`) {
     // A frame shares its history with the notebook around it.
-    const replaces = window !== top || (gesture && gesture === lastGesture);
-    history[replaces ? "replaceState" : "pushState"](null, "", `${location.href.split("#")[0]}#${address}`);
+    history[replaces || window !== top ? "replaceState" : "pushState"](null, "", `${location.href.split("#")[0]}#${address}`);
     [chosen, lastGesture] = [Object.fromEntries(address), gesture];
   }
   preview({});
 }
+
+/** Adds to the address what is shown without having been chosen. It is no step for Back. */
+const amend = (changes) => choose(changes, lastGesture, true);
 
 /** Draws the page as if these changes were chosen, until the next call. */
 function preview(changes) {

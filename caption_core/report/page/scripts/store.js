@@ -9,8 +9,6 @@ const tellsFamiliarity = (number) => report.images[0].familiarity[number] !== nu
 /** An image's photo, boxes and attention. They are parsed on demand, so long reports open quickly. */
 const detailsOf = (place) => JSON.parse(byId(`image-${place}`).textContent);
 
-const groupOver = (reading, kind) => reading.attention.find((group) => group.over === kind);
-
 /** A group's weights for the word at `position`, or their mean over the caption for null. */
 function weightsAt(group, position) {
   if (position !== null) return group.weights[position];
@@ -25,6 +23,9 @@ function groupsCompete(reading) {
   const groups = reading.attention;
   return groups.length > 1 && sum(groups.map((group) => group.shares[0])) < 1500;
 }
+
+/** False for regions of which none has a name, if all attention is theirs anyway. */
+const saysSomething = (reading, group) => group.over === "items" || groupsCompete(reading) || group.regions.flat().length > 0;
 
 /** The groups that divide one distribution with `group`, itself among them. */
 const rivalsOf = (reading, group) => (groupsCompete(reading) ? reading.attention : [group]);
