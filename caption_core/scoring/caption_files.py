@@ -102,7 +102,7 @@ def _references(
     path: Path, image: str | None, caption: str | None, options: ReadingOptions
 ) -> Gathered:
     if (path / ASSETS_FOLDER).is_dir():
-        return Gathered(dataset_images(Dataset(path)), set())
+        return Gathered(dataset_images(Dataset(path)), set(), {}, {})
     report, wanted = _Strict(), Wanted(image, caption, "references", "--reference-column")
     gathered = gather([str(path)], wanted, options, report)
     report.show(path, "references")

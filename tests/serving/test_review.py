@@ -14,11 +14,12 @@ from caption_core.reviewing.decisions import open_decisions
 from caption_core.reviewing.review import Review, Verdict
 from caption_core.reviewing.routes import routes
 from input_pipeline import UserError
-from input_pipeline.readers.captions import read_captions_files
+from input_pipeline.readers.captions import gather, read_captions_files
 from input_pipeline.readers.collection import read_collection
 from input_pipeline.readers.facts import read_captions_of
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import ReadingReport
+from input_pipeline.readers.tables.columns import Wanted
 from tests.photos import studio
 from tests.readers.files import write_lines
 from tests.serving.conftest import serving
@@ -84,6 +85,9 @@ def test_only_accepted_rows_are_learnt_with_their_facts(tmp_path):
     fact = ("status", "sold")
     expected = {NAMES[0]: ("A dog.", fact), NAMES[1]: ("A cat.", fact)}
     assert learnt(tmp_path, facts=["status"]) == expected
+    table = [str(tmp_path / "reviewed.csv")]
+    references = gather(table, Wanted(role="references"), ReadingOptions(), ReadingReport()).images
+    assert [image.captions for image in references] == [("A dog.",), ("A cat.",)]
 
 
 def test_nothing_is_overwritten(tmp_path):

@@ -133,7 +133,7 @@ async function listen() {
     }
     isOffline = false;
   } catch (error) {
-    if (!isOffline) tell(error.message);
+    if (byId("trouble").hidden) tell(error.message);
     isOffline = true;
   }
   setTimeout(listen, 1000);

@@ -31,8 +31,8 @@ def entries_of(
     table: Table, where: str, wanted: Wanted, options: ReadingOptions, report: ReadingReport
 ) -> Entries:
     paths = [name for name in (wanted.image, wanted.caption, *wanted.facts) if name and "." in name]
-    if wanted.role != "names":
-        table = accepted(table, where, report)
+    if wanted.role in ("captions", "references"):
+        table = accepted(table, where, wanted, report)
     if table.is_reviewed:  # what was said of other files' columns is not meant for these
         wanted = wanted._replace(image=None, caption=None)
     else:

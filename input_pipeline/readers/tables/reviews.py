@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from input_pipeline.errors import UserError
 from input_pipeline.readers.records import ReadingReport
-from input_pipeline.readers.tables.columns import named
+from input_pipeline.readers.tables.columns import Wanted, named
 from input_pipeline.readers.tables.table import Record, Table
 
 APPROVED, CORRECTED, REJECTED = STATUSES = ("approved", "corrected", "rejected")
@@ -19,7 +19,7 @@ def status_in(record: Record, head: str) -> str:
     return str(record.cells.get(head) or "").strip().lower()
 
 
-def accepted(table: Table, where: str, report: ReadingReport) -> Table:
+def accepted(table: Table, where: str, wanted: Wanted, report: ReadingReport) -> Table:
     """A review's accepted rows. Any other table, with a status of its own or none, stays whole."""
     heads = table.positions or {head for record in table.records for head in record.cells}
     if not (head := own_head("status", heads)):
@@ -42,7 +42,7 @@ def accepted(table: Table, where: str, report: ReadingReport) -> Table:
             )
     if not kept:
         raise UserError(f"{where} has no approved or corrected row. Review some photos first.")
-    if not is_ours:
+    if not is_ours or wanted.role != "captions":
         return table._replace(records=kept)
     image, caption = own_head("file", heads), own_head("caption", heads)
     # With no caption, they still overrule an earlier review.
