@@ -91,6 +91,7 @@ setup(
         "dev": [
             *TENSORFLOW,
             *METADATA,
+            "dask[distributed]",
             "httpx2",
             "hypothesis",
             "import-linter>=2.18",

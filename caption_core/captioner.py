@@ -1,5 +1,6 @@
 """A trained run, ready to caption."""
 
+import dataclasses
 import functools
 import itertools
 import operator
@@ -124,6 +125,11 @@ class Captioner:
             self.config,
             (ranking, ngram_table(first.assets)) if self.consensus else None,
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle needs no run's folder. Its reader finds the pretrained models for itself."""
+        members = [dataclasses.replace(member, folder=None) for member in self.members]
+        return Captioner, (members, self.requested_stage, self.consensus)
 
     @property
     def model(self) -> CaptionModel:

@@ -4,7 +4,7 @@ import dataclasses
 import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
 import jax
 from flax import nnx
@@ -84,6 +84,12 @@ class Family:
         """With new weights from the config's seed, and with its frozen ones."""
         model = self._build(config, schema, nnx.Rngs(config.seed))
         return with_weights(model, {**weights_of(model), **jax.device_put(model.read_frozen())})
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """An installed family is pickled by name, since its functions need not have names."""
+        if installed_family(self.name) is self:
+            return installed_family, (self.name,)
+        return super().__reduce_ex__(protocol)
 
     def with_copy(self, schema: Schema, copy: str | None) -> Schema:
         """`schema`, but that a model which is read from its encoder finds that in `copy`."""

@@ -26,6 +26,19 @@ _CURE = (
 )
 
 
+class _FilesIn:
+    def __init__(self, folder: Location) -> None:
+        self._folder = folder
+
+    def __call__(self, name: str) -> bytes | None:
+        return (self._folder / name).read_bytes() if (self._folder / name).exists() else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the files, as its reader may be on another machine."""
+        files = {file.name: file.read_bytes() for file in self._folder.iterdir() if file.is_file()}
+        return getattr, (files, "get")
+
+
 class Assets:
     """Named as files, such as "concepts.npz".
 
@@ -47,11 +60,7 @@ class Assets:
     @classmethod
     def in_folder(cls, folder: Location) -> "Assets":
         """Each file is read when it is asked for."""
-
-        def read(name: str) -> bytes | None:
-            return (folder / name).read_bytes() if (folder / name).exists() else None
-
-        return cls(folder.parent if folder.name == ASSETS_FOLDER else folder, read)
+        return cls(folder.parent if folder.name == ASSETS_FOLDER else folder, _FilesIn(folder))
 
     def __str__(self) -> str:
         return str(self._where)

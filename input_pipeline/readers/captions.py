@@ -1,6 +1,7 @@
 """Gathers the images of all captions files into one tidy list."""
 
 import dataclasses
+import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -72,7 +73,8 @@ def gather(
         entries = entries_of(table, where, wanted, options, report)
         if entries.is_reviewed:
             for image in entries.images:
-                captions = tuple(filter(WORDS.split, image.captions))
+                lines = (re.sub(r"\s*[\n\t]\s*", " ", caption) for caption in image.captions)
+                captions = tuple(filter(WORDS.split, lines))
                 if any(image.captions) and not captions:
                     report.leave_out("empty captions", image)
                 place = whole_path(Path(where).parent / image.file_name.replace("\\", "/"))
