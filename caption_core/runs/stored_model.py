@@ -75,7 +75,7 @@ class StoredModel:
         weights: Any = weights_of(family.outline(config, schema))
         if weights:  # if all are frozen, none need be read yet
             weights = jax.device_get(weights_of(family.new_model(config, schema)))
-        assets = Assets(f"The untrained {family.name}", {}.get)
+        assets = Assets(f"The untrained {family.name}", dict[str, Any]().get)
         return cls(family, config, schema, assets, Best(weights, "xe", 0, 0.0))
 
     def __str__(self) -> str:
