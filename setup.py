@@ -39,7 +39,7 @@ setup(
     # Each stops before the first major release after the one in constraints.txt, which is tested.
     install_requires=[
         "etils[epath]<2",
-        "fastapi>=0.170,<1",
+        "fastapi>=0.170,<0.171",
         "filelock>=4.7,<5",
         "flax>=0.12.8,<0.13",
         "fsspec<2027",
@@ -74,7 +74,7 @@ setup(
         "tifffile<2027",
         "tokenizers<0.24",
         "tqdm<5",
-        "uvicorn<1",
+        "uvicorn<0.59",
     ],
     extras_require={
         "cuda": ["jax[cuda12]"],

@@ -270,8 +270,8 @@ def test_a_photos_name_does_not_make_its_json_a_table(collect):
 
 
 def test_xml_is_no_sidecar(collect):
-    with pytest.raises(UserError, match=r"2\.xmp is XML"):
-        collect(LOOSE | {"2.xmp": "<x>a cat</x>"}, sidecar_ending="xmp")
+    with pytest.raises(UserError, match=r"2\.xml is XML"):
+        collect(LOOSE | {"2.xml": "<x>a cat</x>"}, sidecar_ending="xml")
 
 
 def test_takeout_cuts_and_numbers_its_sidecars(collect):
