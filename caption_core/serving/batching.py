@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from caption_core.captioner import Captioner, Row
@@ -29,7 +30,9 @@ class Batcher:
         self._model = asyncio.Lock()
 
     def warm_up(self) -> None:
-        photo = Image.new("RGB", (64, 64), "grey")
+        # A patchwork has as many objects as most photos, so it takes the programs that they will.
+        patches = np.random.default_rng(0).integers(0, 256, (4, 4, 3), np.uint8)
+        photo = Image.fromarray(patches).resize((224, 224), Image.Resampling.NEAREST)
         images = self.captioner.examples([photo]) if on_cpu() else [photo]  # a CPU encodes singly
         facts = dict.fromkeys(self.captioner.briefing.columns(self._options.get("prompt")), "Some")
         for count in (2**n for n in range(_MOST_AT_ONCE.bit_length())):
