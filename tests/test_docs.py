@@ -94,7 +94,8 @@ def test_the_tutorial_the_snippets_and_the_example_run(tutorial):
     printed = "\n".join(tutorial.values())
     for expected in ("dog.jpg: ", "nearest", "tuned", "test images", "my_model: the weights"):
         assert expected.lower() in printed.lower()
-    assert "a very red wall" in Path("runs/mine/data/captions.json").read_text()
+    datasets = Path("runs/tuned").glob("**/captions.json")
+    assert any("a very red wall" in file.read_text() for file in datasets)
 
     for page in PAGES:
         namespace = {}

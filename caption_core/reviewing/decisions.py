@@ -48,6 +48,7 @@ class Decisions:
         self.path, self.scratch, self._encoding = path, scratch, encoding
         self._folder = path.absolute().parent.resolve()
         self.rows: dict[str, Decision] = {}
+        self._replaced: set[tuple[str, ...]] = set()  # names, with captions and statuses they had
         self._stamp: object = None
         self._heads: list[str] | None = None  # the further ones, once we have written the file
         self.refresh()
@@ -59,15 +60,16 @@ class Decisions:
         return whole.as_posix()
 
     def refresh(self) -> bool:
-        """Takes up what another program has saved there, and puts back the rows that it lacks.
+        """Takes up what another program has saved there, and puts back what that has undone.
 
         A spreadsheet saves the table as it was when opened, without the decisions made since.
         """
         if (stamp := stamp_of(str(self.path))) == self._stamp:
             return False
         found = self._read() if self.path.exists() else {}
-        self.rows, self._heads = self.rows | found, None
-        if len(found) < len(self.rows):
+        news = {name: row for name, row in found.items() if (name, *row[:2]) not in self._replaced}
+        self.rows, self._heads = self.rows | news, None
+        if found != self.rows:
             self.save({})
         else:
             self._stamp = stamp
@@ -86,7 +88,8 @@ class Decisions:
             heads = list(dict.fromkeys(head for row in rows.values() for head in row.others))
             lines = [[*heads_beside(_OURS, heads), *heads], *_lines(rows, heads)]
             replace_durably(self.path, _text(lines).encode("utf-8-sig"))
-            self.rows, self._heads, self._encoding = rows, heads, "utf-8"
+            self._replaced |= {(n, *self.rows[n][:2]) for n in changes if n in self.rows}
+            self.rows, self._heads = rows, heads
         self._stamp = stamp_of(str(self.path))
 
     def _append(self, content: bytes) -> None:

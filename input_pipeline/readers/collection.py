@@ -130,7 +130,9 @@ def _matched(
     def match(images: Sequence[CaptionedImage], names: Iterable[str]) -> dict[str, CaptionedImage]:
         return NameMatcher(images, options.match_by, report).images_of(names, where)
 
-    image_of, used = joined(gathered.images, gathered.reviewed, file_of, match)
+    image_of, used = joined(
+        gathered.images, gathered.reviewed, file_of, match, bool(options.match_by)
+    )
     every = [*gathered.images, *gathered.reviewed.values()]
     if not used:
         raise NameMatcher(every, options.match_by, report).nothing_matches(file_of, where)

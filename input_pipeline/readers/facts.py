@@ -60,7 +60,8 @@ def _rows_of(
     def match(images: Sequence[CaptionedImage], names: Iterable[str]) -> dict[str, CaptionedImage]:
         return NameMatcher(images, options.match_by).images_of(names, path)
 
-    if not (image_of := joined(listed, reviewed, {p: Path(p) for p in photos}, match)[0]):
+    file_of = {photo: Path(photo) for photo in photos}
+    if not (image_of := joined(listed, reviewed, file_of, match, bool(options.match_by))[0]):
         first = some_of([image.file_name for image in (*listed, *reviewed.values())][:1])
         raise UserError(
             f"{path} names none of the photos. It has {first}, and the first photo is {photos[0]}. "

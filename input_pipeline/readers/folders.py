@@ -49,7 +49,8 @@ def survey(path: Path, options: ReadingOptions) -> Folder:
     before = options.read_before
     paths = {path / name for name in before if name.startswith("./")}
     known = [file for file in others if file in paths or file.name in before]
-    known = known or [file for file in (*beside, *packs) if file.suffix.lower() in before] or others
+    known = known or [file for file in (*beside, *packs) if file.suffix.lower() in before]
+    is_known, known = bool(known), known or others
     ours = [f for f in others if f not in beside and TABLE_FILE.fullmatch(f.name) and _is_ours(f)]
     newer = [f for f in others if f.suffix in {k.suffix for k in known} and f not in ours]
     known = newer if paths.intersection(known) and _go_together(newer) else known
@@ -72,7 +73,8 @@ def survey(path: Path, options: ReadingOptions) -> Folder:
         tables = (named or tables) if photos else []
         readings, tables = (tables[:1], tables) if _go_together(tables) else (tables, [])
     empty = f"{path} holds no photos. Check the path, and that its disk is there."
-    is_named = descriptions.ENDING in (options.ending, *([] if options.ending else before))
+    was_read = descriptions.ENDING in before and not (options.ending or is_known)
+    is_named = was_read or options.ending == descriptions.ENDING
     if photos and (is_named or (not (readings or options.ending) and _any_description(photos))):
         return Folder(path, photos, others, packs, [], [], "", has_descriptions=True)
     doubt = _doubt(path, readings, others) if photos or whole else empty

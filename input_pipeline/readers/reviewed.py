@@ -25,19 +25,16 @@ def joined(
     reviewed: Reviewed,
     file_of: Mapping[str, Path],
     match: Match,
+    by_name: bool,
 ) -> tuple[dict[str, CaptionedImage], set[CaptionedImage]]:
     """Each photo's entry, by the names in `file_of`; and the rows that found a photo.
 
-    Cameras give the same names in every folder. So a review's row goes by its exact path, unless
-    its folder's photos have all been moved. `match` goes by names.
+    Cameras give the same names in every folder. So a review's row goes by its exact path. If its
+    file is gone, or `by_name`, it may go to a photo of that name which no other table captions.
     """
     if not reviewed:
         return (image_of := match(listed, file_of)), set(image_of.values())
     path_of = {name: whole_path(file) for name, file in file_of.items()}
-    decided = {name: reviewed[path] for name, path in path_of.items() if path in reviewed}
-    in_place = {path.parent for path in reviewed if path.exists()}
-    moved = [image for path, image in reviewed.items() if path.parent not in in_place]
-    decided |= match(moved, [name for name in path_of if name not in decided])
 
     # Of two photos with one name, the other tables mean that which lies among their other photos.
     count = collections.Counter(path.name for path in path_of.values())
@@ -48,7 +45,13 @@ def joined(
     others = [name for name, path in path_of.items() if path.parent not in theirs]
     image_of |= match([image for image in listed if image not in used], others)
 
+    decided = {name: reviewed[path] for name, path in path_of.items() if path in reviewed}
     used = {*image_of.values(), *decided.values()}
+    moved = [i for path, i in reviewed.items() if i not in used and (by_name or not path.exists())]
+    bare = [name for name in path_of if name not in image_of or not image_of[name].captions]
+    found = match(moved, bare)
+    used |= set(found.values())
+    decided = found | decided  # a photo may have been reviewed again, where it now lies
     for name, new in decided.items():
         old = image_of.get(name, new)
         captions = (*old.captions, *(text for text in new.captions if text not in old.captions))

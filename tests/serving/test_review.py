@@ -192,14 +192,32 @@ def test_photos_that_were_moved_are_found_by_name(tmp_path):
     photo = str(studio.write_photos(tmp_path / "all", NAMES[:1]) / NAMES[0])
     found = read_captions_of(tmp_path / "reviewed.csv", [photo], ReadingOptions())
     assert found == {photo: ("A dog.",)}
+    own = write_lines(tmp_path / "own.csv", ["image,caption", "0.png,An old hen."])
+    tables = [str(own), str(tmp_path / "reviewed.csv")]
+    with pytest.raises(UserError, match="no photo for 1 of"):
+        read_collection([str(tmp_path / "all")], tables, ReadingOptions(), ReadingReport())
+    studio.write_photos(tmp_path, NAMES[:1])  # so that the other is a copy
+    by_stem = ReadingOptions(match_by="stem")
+    assert read_captions_of(tmp_path / "reviewed.csv", [photo], by_stem) == found
+
+
+def test_a_spreadsheets_old_copy_undoes_nothing(tmp_path):
+    with reviewing(tmp_path) as review:
+        decide(review, 0)
+        old = (tmp_path / "reviewed.csv").read_bytes()
+        decide(review, 0, "A tall cat.", was=("approved", "A dog."))
+        (tmp_path / "reviewed.csv").write_bytes(old)
+        review.news("", 0)
+    assert learnt(tmp_path) == {NAMES[0]: ("A tall cat.",)}
 
 
 @pytest.mark.parametrize(
     ("statuses", "expected"),
     [
         (["Approved", "rejected", "", "corrected"], [0, 3]),
+        (["approved", "", "", ""], [0, 1, 2, 3]),
         (["active", "draft", "approved", ""], [0, 1, 2, 3]),
-        (["approved", "rejected", "aproved", ""], "'aproved' is none of"),
+        (["approved", "rejected", "aproved", "approved"], "'aproved' is none of"),
         (["rejected"] * 4, "no approved or corrected row"),
     ],
 )

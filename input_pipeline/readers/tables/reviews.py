@@ -24,9 +24,11 @@ def accepted(table: Table, where: str, wanted: Wanted, report: ReadingReport) ->
     heads = table.positions or {head for record in table.records for head in record.cells}
     if not (head := own_head("status", heads)):
         return table
-    given = list(filter(None, (status_in(record, head) for record in table.records)))
+    given = [status_in(record, head) for record in table.records]
+    known = sum(map(given.count, STATUSES))
+    known += given.count("pending") if known else 0
     is_ours = bool(own_head("draft", heads) and own_head("file", heads))
-    if 2 * sum(status in STATUSES for status in given) < len(given) + (not is_ours):
+    if not is_ours and 2 * known <= len(table.records):
         return table
     kept, rejected = [], []
     for record in table.records:
@@ -40,9 +42,10 @@ def accepted(table: Table, where: str, wanted: Wanted, report: ReadingReport) ->
                 f"{record.where}: its status {status!r:.40} is none of {', '.join(STATUSES)}. "
                 f"Mend that row, or if {head!r} is not about the captions, rename the column."
             )
-    if not kept:
+    is_whole = is_ours and wanted.role == "captions"
+    if not (kept or (is_whole and rejected)):
         raise UserError(f"{where} has no approved or corrected row. Review some photos first.")
-    if not is_ours or wanted.role != "captions":
+    if not is_whole:
         return table._replace(records=kept)
     image, caption = own_head("file", heads), own_head("caption", heads)
     # With no caption, they still overrule an earlier review.

@@ -100,6 +100,8 @@ def read_descriptions(folder: Path, photos: Sequence[Path], report: ReadingRepor
         name = photo_at(photo, photo.relative_to(folder).as_posix()).name
         try:
             if text := description_of(photo):
+                if re.search("[\udc80-\udcff]", text):
+                    raise ValueError("its description is not UTF-8, so save it again as XMP")
                 records.append(Record(str(photo), {PHOTO: name, "description": text}))
         except ValueError as error:
             report.bad_row(f"{photo}: {error}. Mend that file.")
