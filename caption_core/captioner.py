@@ -25,13 +25,14 @@ from caption_core.runs.habits import read_habits
 from caption_core.runs.ngrams import ngram_table
 from caption_core.runs.stored_captions import Decoding, constraints_of_run
 from caption_core.runs.stored_model import StoredModel, inputs_of_ensemble, open_model
-from caption_core.runtime.devices import Devices, open_devices
+from caption_core.runtime.devices import Devices
 from caption_core.writing.confidence import Calibration, Draft
 from caption_core.writing.finishing import led_by, shortened
 from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
 from input_pipeline.familiarity import Familiar, Familiarity
 from input_pipeline.photos.examples import PhotoReader, extractor_for_photos
+from input_pipeline.process import open_devices, own_devices
 from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, as_photo, list_photos
 from input_pipeline.text.vocabulary import END
 
@@ -102,7 +103,7 @@ class Captioner:
         self.stage, self.step = first.best.stage, first.best.step
         self.inputs = inputs_of_ensemble(members)
 
-        self._devices = Devices(self.config.parallelism)
+        self._devices = Devices(self.config.parallelism, devices=own_devices())
         self._outlines = [member.outline() for member in members]
         self._weights = [
             self._devices.replicate({**outline.read_frozen(), **member.best.weights})
@@ -391,9 +392,8 @@ class Captioner:
 
     def _search(self, options: dict[str, Any]) -> tuple[int, float]:
         """Takes the beam's size and the length penalty out of `options`."""
-        return self.decoding(options.pop("beam_size", None), options.pop("length_penalty", None))[
-            :2
-        ]
+        given = options.pop("beam_size", None), options.pop("length_penalty", None)
+        return self.decoding(*given)[:2]
 
     def _job(
         self,

@@ -13,11 +13,9 @@ import numpy as np
 from input_pipeline.data.batch import Example
 from input_pipeline.errors import UserError, log, log_to_stderr
 from input_pipeline.flags import alone
-from input_pipeline.outputs import new_file
-from input_pipeline.photos.encoded import EncodedPhotos
-from input_pipeline.photos.encoding import encode
+from input_pipeline.hosts import ALONE, Hosts, add_host_flags, joined
+from input_pipeline.photos.encoding import encode, open_store
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
-from input_pipeline.process import tune_process
 from input_pipeline.readers import tfds_captions
 from input_pipeline.readers.collection import find_collection_photos
 from input_pipeline.readers.feature_file import write_feature_file
@@ -56,13 +54,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scenes-only", action="store_true", help="for features that lack only SFA's scenes")
     add("--shard", type=_shard, default=(1, 1), metavar="K/N", help="part K of N, counted from 1")
     add_photo_flags(parser)
+    add_host_flags(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as Ctrl-C
-    tune_process()
     options = PhotoOptions.from_flags(args)
-    print(_extract(args.photos, args.out, args.scenes_only, args.shard, options))
+    with joined(args) as hosts:
+        summary = _extract(args.photos, args.out, args.scenes_only, args.shard, options, hosts)
+        if hosts.is_lead:
+            print(summary)
 
 
 def _shard(text: str) -> tuple[int, int]:
@@ -77,22 +78,27 @@ def _extract(
     scenes_only: bool,
     shard: tuple[int, int],
     options: PhotoOptions,
+    hosts: Hosts = ALONE,
 ) -> str:
     if scenes_only and not options.like and (options.wants_detector or options.wants_grid):
         raise UserError("--scenes-only uses no detector and no grid. Leave out their options.")
-    with new_file(out, resume=True) as file:
+    with hosts.new_file(out) as file:
         names, photos = _find(source)
         key_of = _keys_of_shard(source, names, *shard)
-        store = EncodedPhotos(file.with_name(f"{file.name}.encoded"))
+        hosts.check_same("photos and options", [names, shard, scenes_only])
+        store = open_store(file.with_name(f"{file.name}.encoded"), hosts)
         if len(store):
             log.info(f"Resuming: {len(store):,} photos are in {store.folder}.")
-        done = encode(store, photos, names, options, only=key_of, scenes_only=scenes_only)
+        done = encode(
+            store, photos, names, options, only=key_of, scenes_only=scenes_only, hosts=hosts
+        )
         if not done.digests:
             raise UserError(f"No photo of {source} could be read. Copy them again.")
         keys = (key_of[name] for name in done.digests)
         rows = (_row(*photo, scenes_only) for photo in store.examples(done.digests.values()))
         made_by, names_of = store.extractor.source, store.header["names"]
-        write_feature_file(file, zip(keys, rows, strict=True), made_by, names_of, store.assets)
+        if hosts.is_lead:
+            write_feature_file(file, zip(keys, rows, strict=True), made_by, names_of, store.assets)
     return f"{out}: {done.summary}"
 
 

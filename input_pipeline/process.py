@@ -68,6 +68,11 @@ def open_devices() -> list["jax.Device"]:
     return devices
 
 
+def own_devices() -> list["jax.Device"]:
+    """Those of this host."""
+    return [d for d in open_devices() if d.process_index == d.client.process_index()]
+
+
 def _start_with_cpu(platforms: str) -> list["jax.Device"]:
     """`jax.pure_callback` needs the CPU's backend, which JAX_PLATFORMS=cuda or tpu leaves out."""
     import jax

@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
-from caption_core.commands import beside_photos, flags, row_files
+from caption_core.commands import beside_photos, flags, journals, row_files
 from caption_core.commands.beside_photos import Place
 from caption_core.commands.row_files import Row
 from input_pipeline import Example, UserError
 from input_pipeline.errors import log
 from input_pipeline.flags import path, positive
-from input_pipeline.outputs import new_file
+from input_pipeline.hosts import HOST_FLAGS, Hosts, add_host_flags, joined
+from input_pipeline.photos.batches import warn
 from input_pipeline.readers.facts import read_captions_of, read_facts
 from input_pipeline.readers.photo_files import list_photos
 
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
 _SEARCH_FLAGS = ("beam_size", "length_penalty", "consensus")
 _SAMPLING_FLAGS = ("temperature", "top_p", "seed")
 # A killed command's rows are kept if it is run again with only these changed.
-_IDLE_FLAGS = ("photos", "out", "json", "batch_size", "detector", "encoder", "callbacks")
+_IDLE_FLAGS = {"photos", "out", "json", "batch_size", "detector", "encoder", "callbacks"}
+_IDLE_FLAGS |= HOST_FLAGS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,12 +48,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--match", action="store_true", help="add how well each caption agrees with its photo")
     add("--batch-size", type=positive, metavar="N", help="photos read at once (4; 32 on a GPU)")
     beside_photos.add_flags(parser)
+    add_host_flags(parser)
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
+    _check_search_or_sampling(args)
+    if args.distributed and not args.out:
+        raise UserError("--distributed needs --out, where the hosts' rows come together.")
+    with joined(args) as hosts:
+        _caption(args, family, hosts)
+
+
+def _caption(args: argparse.Namespace, family: "Family", hosts: Hosts) -> None:
     from caption_core.captioner import PHOTOS_AT_ONCE
 
-    _check_search_or_sampling(args)
     kind = args.out and row_files.format_of(args.out)
     photos, places, kept = _photos(args)
     if args.captions:
@@ -62,19 +72,21 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         return
     counts = collections.Counter[str]()
     with contextlib.ExitStack() as outputs:
-        file = args.out and outputs.enter_context(new_file(args.out, resume=True))
+        file = args.out and outputs.enter_context(hosts.new_file(args.out))
         captioner = flags.captioner_of(args, family)
         facts, of_facts = None, captioner.briefing.columns(args.prompt)
         if args.facts_file:
             facts = read_facts(args.facts_file, of_facts, photos, flags.reading_options(args))
 
-        def rows_from(start: int) -> Iterator[Row]:
-            write = _writer(captioner, args, start // PHOTOS_AT_ONCE)
-            rest = facts and facts[start:]
-            rows = captioner.stream(photos[start:], write, args.match, args.batch_size, rest)
-            bar = tqdm(rows, "photos", len(photos), False, initial=start, disable=None, delay=2)
-            for photo, row in zip(photos[start:], bar, strict=True):
-                if "error" not in row:
+        def rows_of(span: range) -> Iterator[Row]:
+            write = _writer(captioner, args, span.start // PHOTOS_AT_ONCE)
+            own, told = photos[span.start : span.stop], facts and facts[span.start : span.stop]
+            rows = captioner.stream(own, write, args.match, args.batch_size, told)
+            bar = tqdm(rows, "photos", len(own), False, disable=None, delay=2)
+            for photo, row in zip(own, bar, strict=True):
+                if "error" in row:
+                    warn(f"skipped {row['file']}: {row['error']}")
+                else:
                     texts = [line["caption"] for line in row_files.one_for_each_caption(row)]
                     counts["unwritten"] += _leave(places, photo, texts)
                 yield row
@@ -83,12 +95,15 @@ def run(args: argparse.Namespace, family: "Family") -> None:
             job = {name: value for name, value in vars(args).items() if name not in _IDLE_FLAGS}
             job["model"] = flags.model_of(captioner)
             job["facts"] = facts and hashlib.sha256(json.dumps(facts).encode()).hexdigest()
-            rows = row_files.resumed(file.parent, job, photos, rows_from, PHOTOS_AT_ONCE)
+            rows = journals.all_rows(file.parent, job, photos, rows_of, PHOTOS_AT_ONCE, hosts)
+            counts["unwritten"] = sum(hosts.gather(counts["unwritten"]))
+            if not hosts.is_lead:
+                return
             columns = ["file", "caption", "familiar", "familiarity", *["match"] * args.match]
             columns += ["error", "cut", "confidence", "doubtful"]
             row_files.write_rows(file, _counted(rows, counts), columns, of_facts if facts else ())
         else:
-            for row in _counted(rows_from(0), counts):
+            for row in _counted(rows_of(range(len(photos))), counts):
                 _print(row, args.json)
         if file and counts["error"] == len(photos):
             file.unlink()
@@ -140,9 +155,8 @@ def _photos(args: argparse.Namespace) -> tuple[list[str], list[Place], set[str]]
 def _leave(places: Sequence[Place], photo: str, captions: Sequence[str]) -> bool:
     """Whether any of it failed."""
     refusals = list(filter(None, (place.write(photo, captions) for place in places)))
-    with tqdm.external_write_mode():
-        for refusal in refusals:
-            log.warning(refusal)
+    for refusal in refusals:
+        warn(refusal)
     return bool(refusals)
 
 
@@ -172,8 +186,6 @@ def _counted(rows: Iterable[Row], counts: collections.Counter[str]) -> Iterator[
     for row in rows:
         if "error" in row:
             counts["error"] += 1
-            with tqdm.external_write_mode():
-                log.warning(f"skipped {row['file']}: {row['error']}")
         else:
             for line in row_files.one_for_each_caption(row):
                 counts.update(captions=1, cut=bool(line["cut"]))

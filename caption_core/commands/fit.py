@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from caption_core.commands.families import add_family_flag
 from caption_core.commands.train import add_override_flag, override
 from input_pipeline.building.options import CaptionOptions, add_caption_flags
+from input_pipeline.hosts import add_host_flags, joined
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--drop-gone", action="store_true", help="go on without many of the last fit's photos")
     add_photo_flags(parser)
     add_caption_flags(parser)
+    add_host_flags(parser)
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
@@ -45,5 +47,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         args.drop_gone,
         args.callbacks,
     )
-    evaluation, verdict = fit_and_evaluate(request, family)
-    print(closing_text(evaluation), verdict, sep="\n")
+    with joined(args) as hosts:
+        evaluation, verdict = fit_and_evaluate(request, family, hosts)
+        if hosts.is_lead:
+            print(closing_text(evaluation), verdict, sep="\n")

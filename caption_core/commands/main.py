@@ -124,7 +124,7 @@ def run_verb(
             return
         args.verb, args.callbacks = name, callbacks
         chosen = family() if family and not vars(args).get("family") else family_for(args)
-        if name != "train":  # which must first join the other hosts
+        if "distributed" not in args:  # those verbs must first join the other hosts
             tune_process()
         _VERBS[name].run(args, chosen)
 

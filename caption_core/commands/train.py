@@ -8,15 +8,12 @@ from typing import TYPE_CHECKING, Any
 from caption_core.commands.families import add_family_flag
 from input_pipeline import UserError
 from input_pipeline.errors import log
-from input_pipeline.process import tune_process
+from input_pipeline.hosts import add_host_flags, joined
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
     from caption_core.family import Family
-
-# A host that hears nothing from another for this long exits.
-_HEARTBEAT_SECONDS = 30
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,10 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_override_flag(parser, "data.path=DATASET")
     add("--workdir", metavar="RUN", help="the run's folder (runs/<recipe>)")
     add("--encoder", metavar="DIR", help="a copy of the dataset's encoder, in place of a download")
-    add("--distributed", action="store_true", help="train across hosts; run it on each")
-    add("--coordinator", metavar="HOST:PORT", help="for --distributed, outside Slurm and TPU pods")
-    add("--process-count", type=int, metavar="N", help="with --coordinator")
-    add("--process-id", type=int, metavar="K", help="with --coordinator; 0 is on that host")
+    add_host_flags(parser)
 
 
 def add_override_flag(parser: argparse.ArgumentParser, example: str) -> None:
@@ -48,7 +42,6 @@ def override(args: argparse.Namespace, config: "ConfigDict") -> None:
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.family import get_config
     from caption_core.runs.folder import RunFolder
-    from caption_core.runtime.devices import is_lead_host
     from caption_core.training.trainer import closing_text, train_and_evaluate
 
     if args.config:
@@ -58,16 +51,15 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     else:
         raise UserError("Name a recipe with --config, or with --workdir a run that has begun.")
     override(args, config)
-    _join_other_hosts(args)
-    tune_process(share_accelerator=False)
-    if not is_lead_host():
-        log.setLevel(logging.ERROR)
     workdir = args.workdir or Path("runs") / Path(args.config).stem
-    _, evaluation = train_and_evaluate(
-        config, workdir, family, args.callbacks, encoder=args.encoder
-    )
-    if is_lead_host():
-        print(closing_text(evaluation))
+    with joined(args, share_accelerator=False) as hosts:
+        if not hosts.is_lead:
+            log.setLevel(logging.ERROR)
+        _, evaluation = train_and_evaluate(
+            config, workdir, family, args.callbacks, encoder=args.encoder
+        )
+        if hosts.is_lead:
+            print(closing_text(evaluation))
 
 
 def parse_value(key: str, text: str, kind: type) -> Any:
@@ -80,34 +72,3 @@ def parse_value(key: str, text: str, kind: type) -> Any:
     except (KeyError, ValueError):
         wanted = {bool: "true or false", int: "a whole number"}.get(kind, "a number")
         raise UserError(f"{key} is {text!r}. It must be {wanted}.") from None
-
-
-def _join_other_hosts(args: argparse.Namespace) -> None:
-    import jax
-
-    given = [value is not None for value in (args.coordinator, args.process_count, args.process_id)]
-    if any(given) and not (all(given) and args.distributed):
-        raise UserError(
-            "--coordinator, --process-count and --process-id go together, and with --distributed."
-        )
-    if not args.distributed:
-        return
-    # JAX's own handler would swallow a SIGTERM that came before the training loop's.
-    jax.config.update("jax_enable_preemption_service", False)
-    on_loopback = (args.coordinator or "").startswith(("127.", "localhost:", "[::1]"))
-    try:
-        jax.distributed.initialize(
-            args.coordinator,
-            args.process_count,
-            args.process_id,
-            cluster_detection_method="deactivate" if args.coordinator else None,
-            # A host's own name may resolve to loopback, so only that is bound as given.
-            coordinator_bind_address=args.coordinator if on_loopback else None,
-            heartbeat_timeout_seconds=_HEARTBEAT_SECONDS,
-            shutdown_timeout_seconds=_HEARTBEAT_SECONDS,
-        )
-    except ValueError as error:
-        raise UserError(
-            f"--distributed found no cluster ({error}). Outside Slurm and TPU pods, also pass "
-            "--coordinator, --process-count and --process-id."
-        ) from None

@@ -1,5 +1,6 @@
 """`fit`, from top to bottom: read the captions, encode the photos, build the dataset, train."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -12,10 +13,11 @@ from caption_core.family import Family
 from caption_core.fitting import choices, planning
 from caption_core.fitting.history import Past, mark_drafts
 from caption_core.fitting.succession import choose_between
-from caption_core.fitting.workdir import ENCODED, Attempt, Workdir
+from caption_core.fitting.workdir import DATA, ENCODED, Attempt, Workdir
 from caption_core.runs.fit_folder import add_drafts, recorded_drafts
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import Callback
+from caption_core.runs.stored_model import StoredModel
 from caption_core.training.trainer import train_and_evaluate
 from input_pipeline import UserError
 from input_pipeline.building.from_photos import CaptionedPhotos
@@ -23,8 +25,9 @@ from input_pipeline.building.options import CaptionOptions
 from input_pipeline.building.summary import summarise
 from input_pipeline.data.remote import is_url
 from input_pipeline.errors import log, log_to_stderr
+from input_pipeline.hosts import ALONE, Hosts
 from input_pipeline.photos.encoded import EncodedPhotos
-from input_pipeline.photos.encoding import choose_extractor, stored_of
+from input_pipeline.photos.encoding import choose_extractor, open_store, stored_of
 from input_pipeline.photos.examples import blank_schema
 from input_pipeline.photos.options import PhotoOptions
 
@@ -49,26 +52,29 @@ class Fitted(NamedTuple):
     verdict: str  # where that model is, and why
 
 
-def fit_and_evaluate(request: FitRequest, family: Family) -> Fitted:
+def fit_and_evaluate(request: FitRequest, family: Family, hosts: Hosts = ALONE) -> Fitted:
+    """All `hosts` encode and train. The lead alone builds the dataset, and gives the verdict."""
     log_to_stderr()
     if is_url(request.workdir) or str(request.workdir).startswith("/gcs/"):
         raise UserError("fit renames folders, which a bucket cannot. Give a local --workdir.")
     workdir = Workdir(Path(request.workdir).expanduser().resolve())
-    workdir.mend()
+    hosts.from_lead(workdir.mend)
     if RunFolder(workdir.path).has_begun:
         RunFolder(workdir.path).config(family)  # which refuses another family's
-    fit = _Fit(request, family, workdir)
-    with workdir.opened():
+    fit = _Fit(request, family, workdir, hosts)
+    with workdir.opened() if hosts.is_lead else contextlib.nullcontext():
+        hosts.check_shared(workdir.encoded)
         store = fit.encode()
-        return fit.train(fit.build(store), store)
+        folder = Path(hosts.from_lead(lambda: str(fit.build(store))))
+        return fit.conclude(folder, fit.train(folder, store), store)
 
 
 class _Fit:
     """Making one reads the captions and checks the request. A mistake leaves no folder behind."""
 
-    def __init__(self, request: FitRequest, family: Family, workdir: Workdir) -> None:
+    def __init__(self, request: FitRequest, family: Family, workdir: Workdir, hosts: Hosts) -> None:
         _begin(0)
-        self._request, self._family, self._workdir = request, family, workdir
+        self._request, self._family, self._workdir, self._hosts = request, family, workdir, hosts
         self._like = Path(like).expanduser() if (like := request.of_photos.like) else None
         self._other = self._like and Attempt.at(self._like)
         last = workdir.candidate or workdir.current
@@ -90,24 +96,27 @@ class _Fit:
 
     def encode(self) -> EncodedPhotos:
         family, collection, options = self._family, self._collection, self._request.of_photos
-        store = EncodedPhotos(self._workdir.encoded)
-        if self._like and not (self._workdir.candidate or self._workdir.current):
-            self._borrow(self._like, store)
+        workdir, hosts = self._workdir, self._hosts
+        hosts.check_same("captions and settings", [self._size, self._chosen])
+        if hosts.is_lead and self._like and not (workdir.candidate or workdir.current):
+            self._borrow(self._like, open_store(workdir.encoded))
+        store = open_store(workdir.encoded, hosts)
         if not (store.header or self._like or options.encoder):
             options = dataclasses.replace(options, encoder=family.encoder or None)
-        collection.find_in(store)
-        self._announce(store, options)
+        collection.find_in(store, hosts)
+        if hosts.is_lead:
+            self._announce(store, options)
         _begin(1)
         if family.encoder:  # what it cannot read or write is refused before any photo is read
             extractor, _ = choose_extractor(store, options)
             schema = blank_schema(extractor, options.copies(extractor).get("encoder"))
             config = self._config
             refuse_for_subwords(config, family.vocabulary(schema), config.decode.consensus)
-        log.info(collection.encode(store, options))
+        log.info(collection.encode(store, options, hosts))
         return store
 
-    def build(self, store: EncodedPhotos) -> Attempt:
-        """The attempt at today's collection: one under way, or else a new one."""
+    def build(self, store: EncodedPhotos) -> Path:
+        """The folder of the attempt at today's collection: one under way, or else a new one."""
         _begin(2)
         workdir, collection = self._workdir, self._collection
         current, candidate = workdir.current, workdir.candidate
@@ -121,7 +130,7 @@ class _Fit:
             log.info(f"{current.data} is up to date.")
             if aside := workdir.drop_candidate():
                 log.info(f"The model of the changes that you took back is kept in {aside}.")
-            return current
+            return current.folder
         if candidate and candidate.inputs == inputs and candidate.data.exists():
             log.info(f"{candidate.data} is up to date.")
         else:
@@ -133,37 +142,48 @@ class _Fit:
             candidate = workdir.new_candidate(inputs, collection.digests, **facts)
             log.info(summarise(collection.build(store, candidate.data, old_splits)))
         if current and current.has_model:
-            return candidate
+            return candidate.folder
         if aside := workdir.replace():
             log.info(f"What was in the new run's way is kept in {aside}.")
-        return dataclasses.replace(candidate, folder=workdir.path)
+        return workdir.path
 
-    def train(self, attempt: Attempt, store: EncodedPhotos) -> Fitted:
+    def train(self, folder: Path, store: EncodedPhotos) -> Evaluation:
         _begin(3)
         request, family, config, chosen = self._request, self._family, self._config, self._chosen
-        if (run := RunFolder(attempt.folder)).has_begun and not request.recipe:
+        if (run := RunFolder(folder)).has_begun and not request.recipe:
             config = choices.config_for(run.config(family), "", request.change, {}, family)
         elif not request.recipe:
             recipe = self._default or chosen["recipe"] or "the family's defaults"
             changes = "".join(f" {key}={value}" for key, value in chosen["settings"].items())
             captions = f"{self._size.captions:,.0f} captions"
             log.info(f"For about {captions}, the recipe is {recipe}{changes}")
-        config.data.path = str(attempt.data)
+        config.data.path = str(folder / DATA)
         copy = request.of_photos.copies(store.extractor).get("encoder")
         _, evaluation = train_and_evaluate(
-            config, attempt.folder, family, request.callbacks, yardsticks=True, encoder=copy
+            config, folder, family, request.callbacks, yardsticks=True, encoder=copy
         )
-        dataclasses.replace(attempt, choices=chosen, is_finished=True).save()
-        if not (current := self._workdir.current) or attempt.folder == current.folder:
-            return Fitted(evaluation, f"The model is in {attempt.folder}.")
+        return evaluation
+
+    def conclude(self, folder: Path, evaluation: Evaluation, store: EncodedPhotos) -> Fitted:
+        workdir, hosts, earlier = self._workdir, self._hosts, None
+        if hosts.is_lead and (attempt := Attempt.at(folder)):
+            dataclasses.replace(attempt, choices=self._chosen, is_finished=True).save()
+        if folder != workdir.path:
+            hosts.gather()  # Orbax reads only when all hosts do, and does not wait long
+            earlier = StoredModel.read(RunFolder(workdir.path), self._family)
+            hosts.gather()  # before the lead moves it
+        if not (hosts.is_lead and earlier and (current := workdir.current)):
+            return Fitted(evaluation, f"The model is in {folder}.")
         splits = Past.of(current, self._collection, store).splits
-        return Fitted(*choose_between(self._workdir, evaluation, splits, family, request.replace))
+        return Fitted(*choose_between(workdir, evaluation, splits, earlier, self._request.replace))
 
     def _borrow(self, like: Path, store: EncodedPhotos) -> None:
         """What another fit has encoded need not be encoded again."""
         if (lender := EncodedPhotos(like / ENCODED)).header:
             choose_extractor(store, self._request.of_photos)  # which refuses another encoder's
-            store.copy_from(lender, stored_of(lender, self._collection.waiting))
+            if clusters := lender.clusters:
+                clusters.save(store.folder)
+            store.copy_from(lender, stored_of(lender, self._collection.waiting).items())
             add_drafts(self._workdir.path, recorded_drafts(like))
 
     def _announce(self, store: EncodedPhotos, options: PhotoOptions) -> None:

@@ -6,9 +6,7 @@ from collections.abc import Mapping
 from caption_core.captioner import Captioner
 from caption_core.cider.corpus import SplitCider
 from caption_core.evaluation import Evaluation
-from caption_core.family import Family
 from caption_core.fitting.workdir import Workdir
-from caption_core.runs.folder import RunFolder
 from caption_core.runs.stored_model import StoredModel
 from caption_core.scoring.estimates import CONFIDENCE, Estimator
 from caption_core.scoring.metric import mean_of
@@ -19,7 +17,7 @@ def choose_between(
     workdir: Workdir,
     new: Evaluation,
     old_splits: Mapping[str, str],
-    family: Family,
+    earlier_model: StoredModel,
     always_replace: bool,
 ) -> tuple[Evaluation, str]:
     """The new model knows the user's corrections, so only one that is surely worse waits.
@@ -32,7 +30,7 @@ def choose_between(
     cider, names = SplitCider(dataset, "val"), dataset.file_names
     images = [index for index in cider.images if old_splits.get(names[index]) != "train"]
     # From the encoder's output, as the earlier model has concepts, names and scenes of its own.
-    old = Captioner([StoredModel.read(RunFolder(workdir.path), family)])
+    old = Captioner([earlier_model])
     store = EncodedPhotos(workdir.encoded)
     digests = [candidate.photos[names[index]] for index in images]
     examples = [old.photo_reader.example(store.arrays(digest)) for digest in digests]

@@ -5,7 +5,7 @@ data/      that dataset
 encoded/   the encoder's output, which all the runs here share
 next/      a run on a changed collection, until it takes the first one's place
 earlier/   the runs that have made way, numbered from 1
-drafts.txt digests of the captions that these runs have written
+drafts.txt digests of the captions that these runs have written; other hosts add drafts1.txt, ...
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from input_pipeline.outputs import locked
 from input_pipeline.readers.photo_files import FIT_MARK
 
 ENCODED = "encoded"
-_DATA, _CONFIG = "data", "config.json"
+DATA, _CONFIG = "data", "config.json"
 # Of a run's files, those that the run which takes its place need not have.
 _OPTIONAL = (
     *(_CONFIG, "assets", "best", "checkpoints", "choice.json", "eval", "recipe.json"),
@@ -61,7 +61,7 @@ class Attempt:
 
     @property
     def data(self) -> Path:
-        return self.folder / _DATA
+        return self.folder / DATA
 
     @property
     def has_model(self) -> bool:

@@ -8,12 +8,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePath
 from typing import Any
 
+import jax
+
 from input_pipeline.errors import log
 from input_pipeline.json_files import Location, read_json
 from input_pipeline.photos.examples import Seen
 from input_pipeline.readers.photo_files import FIT_MARK
 
-RECORD, NEXT, _DRAFTS = "fit.json", "next", "drafts.txt"
+RECORD, NEXT = "fit.json", "next"
 
 
 def _fit_folder(run: Location) -> Path | None:
@@ -57,11 +59,12 @@ def record_drafts(run: Location, photos: Sequence[Seen], rows: Sequence[dict[str
 
 
 def add_drafts(folder: Path, keys: Iterable[str]) -> None:
+    name = f"drafts{jax.process_index() or ''}.txt"  # NFS loses what hosts append to one file
     # A folder that cannot be written to cannot be fitted again either.
-    with contextlib.suppress(OSError), (folder / _DRAFTS).open("a", encoding="ascii") as file:
+    with contextlib.suppress(OSError), (folder / name).open("a", encoding="ascii") as file:
         file.write("".join(f"\n{key}" for key in keys))
 
 
 def recorded_drafts(folder: Path) -> set[str]:
-    path = folder / _DRAFTS
-    return set(path.read_text("ascii", "ignore").split()) if path.exists() else set()
+    texts = (path.read_text("ascii", "ignore") for path in folder.glob("drafts*.txt"))
+    return {key for text in texts for key in text.split()}

@@ -24,7 +24,8 @@ class Devices:
     """Data parallelism over all devices: batches are split by row, and all else is replicated.
 
     Under "jit", a function runs in a `shard_map` over a mesh. Either way each device runs the
-    function on its own rows, so its loops end when its own captions do.
+    function on its own rows, so its loops end when its own captions do. Given only one host's
+    `devices`, it needs nothing of the other hosts.
     """
 
     def __init__(
@@ -32,8 +33,8 @@ class Devices:
     ) -> None:
         self._devices = list(devices or open_devices())[:count]
         self._pmap = parallelism == "pmap"
-        self.count, self.host = len(self._devices), jax.process_index()
-        self.hosts = jax.process_count()
+        self.count, self.hosts = len(self._devices), len({d.process_index for d in self._devices})
+        self.host = jax.process_index() if self.hosts > 1 else 0
         self._mesh = Mesh(np.array(self._devices), (AXIS,))
         self._local = self._mesh.local_devices
 

@@ -16,6 +16,7 @@ from input_pipeline.building.splits import History, with_given_splits
 from input_pipeline.building.words import read_words
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import UserError
+from input_pipeline.hosts import Hosts
 from input_pipeline.photos.encoded import EncodedPhotos
 from input_pipeline.photos.encoding import encode, stored_of
 from input_pipeline.photos.options import PhotoOptions
@@ -54,15 +55,16 @@ class CaptionedPhotos:
         _, _, *lists = read_words(self.images, options, None, options.new_report())
         self._lists = [None if its is None else sorted(its) for its in lists]
 
-    def find_in(self, store: EncodedPhotos) -> None:
-        self.digests = stored_of(store, self.waiting)
+    def find_in(self, store: EncodedPhotos, hosts: Hosts) -> None:
+        hosts.check_same("photos", [photo.name for photo in self.waiting])
+        self.digests = stored_of(store, self.waiting, hosts)
         self.waiting = [photo for photo in self.waiting if photo.name not in self.digests]
 
-    def encode(self, store: EncodedPhotos, options: PhotoOptions) -> str:
+    def encode(self, store: EncodedPhotos, options: PhotoOptions, hosts: Hosts) -> str:
         """Returns a summary. Photos that cannot be read are left out, and listed."""
         names = [photo.name for photo in self.waiting]
         self.digests, skipped, summary = encode(
-            store, self.waiting, names, options, held=self.digests
+            store, self.waiting, names, options, held=self.digests, hosts=hosts
         )
         for name in skipped:
             self._report.leave_out("photos that cannot be read", name)

@@ -4,13 +4,17 @@
     features.bin     float16 rows, which a dataset can use as they are
     others.bin       each photo's boxes, size, labels and scenes
     photos.jsonl     a line for each photo, written after its arrays
+    part-*/          a store of another host's, until it is absorbed
 
 The files only ever grow, so a kill costs at most the batch being written. A photo whose bytes no
 longer match their checksum counts as not stored, and is encoded again.
 """
 
 import contextlib
+import dataclasses
 import json
+import shutil
+import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +25,7 @@ import safetensors.numpy
 
 from input_pipeline.data.assets import Assets
 from input_pipeline.data.batch import Example
+from input_pipeline.data.schema import same_source
 from input_pipeline.json_files import read_json, write_json, writing
 from input_pipeline.photos.batches import Annotated
 from input_pipeline.photos.clusters import Clusters
@@ -59,6 +64,9 @@ class EncodedPhotos:
     def __len__(self) -> int:
         return len(self._entries)
 
+    def __contains__(self, digest: str) -> bool:
+        return digest in self._entries
+
     @property
     def extractor(self) -> Extractor:
         return Extractor.of(self.header["extractor"], "features", self.folder)
@@ -80,14 +88,23 @@ class EncodedPhotos:
             write_json(self.folder / _HEADER, header)
             self.header = header
 
-    def copy_from(self, other: "EncodedPhotos", digests: Mapping[str, str]) -> None:
-        """Take these photos, by name, from a store of the same extractor, and no others."""
-        if clusters := other.clusters:
-            clusters.save(self.folder)
-        write_json(self.folder / _HEADER, other.header)
-        self.header = other.header
-        for name, digest in digests.items():
-            self.add([Annotated(name, digest, other.arrays(digest))])
+    def copy_from(self, other: "EncodedPhotos", photos: Iterable[tuple[str, str]]) -> None:
+        """Take these names and digests from a store of the same extractor, and no others."""
+        facts = {key: value for key, value in other.header.items() if key != "extractor"}
+        self.describe(other.extractor, **facts)
+        for name, digest in photos:
+            if other.holds(digest):
+                self.add([Annotated(name, digest, other.arrays(digest))])
+
+    def new_part(self) -> "EncodedPhotos":
+        """Its name is new, as a host of a killed command may still be writing to its own."""
+        return EncodedPhotos(self.folder / f"part-{uuid.uuid4().hex}")
+
+    def absorb_parts(self) -> None:
+        for part in map(EncodedPhotos, sorted(self.folder.glob("part-*"))):
+            if len(part) and (not self.header or _made_alike(self.extractor, part.extractor)):
+                self.copy_from(part, (entry[:2] for entry in part._entries.values()))
+            shutil.rmtree(part.folder, ignore_errors=True)
 
     def holds(self, digest: str) -> bool:
         """Safe to call from other threads."""
@@ -144,12 +161,18 @@ class EncodedPhotos:
     def _bytes(self, entry: _Entry) -> tuple[bytes, bytes]:
         row = 2 * entry.width
         return (
-            _part(self.features_file, entry.start * row, entry.regions * row),
-            _part(self.folder / _OTHERS, entry.offset, entry.length),
+            _span(self.features_file, entry.start * row, entry.regions * row),
+            _span(self.folder / _OTHERS, entry.offset, entry.length),
         )
 
 
-def _part(path: Path, offset: int, length: int) -> bytes:
+def _made_alike(old: Extractor, new: Extractor) -> bool:
+    """New photos may have brought levels for a new type of value."""
+    old = dataclasses.replace(old, levels={**new.levels, **old.levels})
+    return same_source(old.source, new.source)
+
+
+def _span(path: Path, offset: int, length: int) -> bytes:
     with path.open("rb") as file:
         file.seek(offset)
         return file.read(length)

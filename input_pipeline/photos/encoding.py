@@ -1,17 +1,18 @@
 """Encodes the photos that a store does not hold yet, and shows how far it is."""
 
-import collections
 import contextlib
 import dataclasses
 import math
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from tqdm import tqdm
 
 from input_pipeline.data.schema import same_source
 from input_pipeline.errors import UserError, log, some_of
+from input_pipeline.hosts import ALONE, Hosts
 from input_pipeline.photos import annotator as annotators
 from input_pipeline.photos.batches import annotate, collection_levels, digest_of, in_threads, warn
 from input_pipeline.photos.clusters import MAX_PHOTOS, Clusters
@@ -31,7 +32,17 @@ class Encoded(NamedTuple):
     summary: str
 
 
-def stored_of(store: EncodedPhotos, photos: Sequence[Photo]) -> dict[str, str]:
+def open_store(folder: Path, hosts: Hosts = ALONE) -> EncodedPhotos:
+    """With all that the hosts of a stopped command had encoded."""
+    if hosts.is_lead:
+        (store := EncodedPhotos(folder)).absorb_parts()
+    hosts.gather()
+    return store if hosts.is_lead else EncodedPhotos(folder)
+
+
+def stored_of(
+    store: EncodedPhotos, photos: Sequence[Photo], hosts: Hosts = ALONE
+) -> dict[str, str]:
     """The digests of those `photos` that the store holds, by name."""
 
     def stored(photo: Photo) -> str:
@@ -40,9 +51,10 @@ def stored_of(store: EncodedPhotos, photos: Sequence[Photo]) -> dict[str, str]:
                 return digest
         return ""
 
-    photos = photos if len(store) else []
+    photos = hosts.share(photos) if len(store) else []
     found = tqdm(in_threads(stored, photos), "checking", len(photos), False, disable=None, delay=2)
-    return {photo.name: digest for photo, digest in zip(photos, found, strict=True) if digest}
+    own = {photo.name: digest for photo, digest in zip(photos, found, strict=True) if digest}
+    return {name: digest for share in hosts.gather(own) for name, digest in share.items()}
 
 
 def encode(
@@ -54,6 +66,7 @@ def encode(
     held: Mapping[str, str] = {},
     only: Collection[str] | None = None,
     scenes_only: bool = False,
+    hosts: Hosts = ALONE,
 ) -> Encoded:
     """Bring the photos into the store. Those that cannot be read are named, and skipped.
 
@@ -65,13 +78,14 @@ def encode(
       held: The digests of the collection's other photos, which are in the store, by name.
       only: The names of one shard. All shards must agree on the levels and clusters.
       scenes_only: Whether to leave out the regions.
+      hosts: Each encodes a share. Only the lead's `store` then holds them all.
     """
     extractor, clusters = choose_extractor(store, options, scenes_only)
     done = Encoded({}, [], "")
     if names:
-        if not options.like:
-            levels = {**collection_levels(names, photos), **extractor.levels}
-            extractor = dataclasses.replace(extractor, levels=levels)
+        levels = {} if options.like or not hosts.is_lead else collection_levels(names, photos)
+        extractor = dataclasses.replace(extractor, levels={**levels, **extractor.levels})
+        extractor = Extractor.of(hosts.gather(extractor.source)[0], "features", store.folder)
         fields = [field for field in ("features", "scenes") if field in extractor.fields]
         fields = ["scenes"] if scenes_only else fields
         annotator = annotators.PhotoAnnotator(extractor, fields, options.copies(extractor))
@@ -82,10 +96,12 @@ def encode(
                 f"{extractor.encoder.model} needs clusters, and all shards must have the same. "
                 "Extract shard 1 first, and give the others --like with its feature file."
             )
-        photos = (photo for photo in photos if only is None or photo.name in only)
-        done = _add(store, annotator, fields, photos, len(mine), options.batch_size)
-    if (digests := {**held, **done.digests}) and store.header["unnamed"]:
+        own = set(hosts.share([name for name in names if name in mine]))
+        photos = (photo for photo in photos if photo.name in own)
+        done = _add(store, annotator, fields, photos, len(own), options.batch_size, hosts)
+    if (digests := {**held, **done.digests}) and hosts.is_lead and store.header["unnamed"]:
         _settle_clusters(store, digests.values(), clusters)
+    store.header = hosts.gather(store.header)[0]
     return done._replace(digests=digests)
 
 
@@ -115,13 +131,15 @@ def _add(
     photos: Iterable[Photo],
     total: int,
     batch_size: int | None,
+    hosts: Hosts,
 ) -> Encoded:
     facts = {"fields": fields, "names": annotator.names, "unnamed": annotator.unnamed}
     digests: dict[str, str] = {}
     skipped: list[str] = []
-    noticed = collections.defaultdict(list)
-    progress, doubt = _Progress(total, annotator.device), ""
-    for batch in annotate(annotator, photos, batch_size, store.holds):
+    noticed: dict[str, list[str]] = {}
+    progress, doubt = _Progress(total, annotator.device, hosts), ""
+    part = store if hosts.is_lead else store.new_part()  # as a file takes only one writer
+    for batch in hosts.watching(annotate(annotator, photos, batch_size, store.holds)):
         for photo in batch:
             if photo.error:
                 skipped.append(photo.name)
@@ -129,15 +147,27 @@ def _add(
             else:
                 digests[photo.name] = photo.digest
             for notice in photo.notices:
-                noticed[notice].append(photo.name)
+                noticed.setdefault(notice, []).append(photo.name)
         if new := [photo for photo in batch if photo.arrays]:
-            store.describe(annotator.extractor, **facts)
-            store.add(new)
+            part.describe(annotator.extractor, **facts)
+            part.add(new)
         progress.update(len(digests) + len(skipped), len(new))
         can_judge = len(annotator.top_scores) >= min(_PHOTOS_TO_JUDGE_BY, total - len(skipped))
         if can_judge and not doubt and (doubt := _doubt(annotator.top_scores)):
             warn(doubt)
-    lines = [f"{len(digests):,} photos{progress.finish()}"]
+    shares = hosts.gather((digests, skipped, noticed, progress.encoded))
+    digests = {name: digest for share in shares for name, digest in share[0].items()}
+    skipped, noticed = [name for share in shares for name in share[1]], {}
+    for notice, them in (pair for share in shares for pair in share[2].items()):
+        noticed.setdefault(notice, []).extend(them)
+    if hosts.is_lead:
+        store.absorb_parts()
+        if lost := [name for name, digest in digests.items() if digest not in store]:
+            raise UserError(
+                f"What other hosts encoded has not all reached {store.folder}: {some_of(lost, 3)}. "
+                "Check the shared disk, and run the same command again."
+            )
+    lines = [f"{len(digests):,} photos{progress.finish(sum(share[3] for share in shares))}"]
     lines += [f"{len(them):,} with {what}: {some_of(them, 3)}" for what, them in noticed.items()]
     lines += [f"Skipped {len(skipped):,}: {some_of(skipped)}"] if skipped else []
     return Encoded(digests, skipped, "\n".join(lines))
@@ -176,26 +206,25 @@ def _doubt(top_scores: Sequence[float]) -> str:
 class _Progress:
     """A bar on a terminal, and now and then a line in a log file or a notebook."""
 
-    def __init__(self, total: int, device: str) -> None:
-        log.info(f"Encoding {total:,} photos on {device}.")
+    def __init__(self, total: int, device: str, hosts: Hosts) -> None:
+        among = f", as one of {hosts.count} hosts" * (hosts.count > 1)
+        log.info(f"Encoding {total:,} photos on {device}{among}.")
         self._bar = tqdm(desc="photos", total=total, unit="photo", disable=None)
-        self._total, self._encoded = total, 0
+        self._total, self.encoded = total, 0
         self._start = self._last_line = time.monotonic()
 
     def update(self, done: int, encoded: int) -> None:
-        self._encoded += encoded
+        self.encoded += encoded
         self._bar.update(done - self._bar.n)
         is_due = time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES
         if self._bar.disable and encoded and is_due:
-            self._last_line = time.monotonic()
-            left = tqdm.format_interval((self._total - done) / self._rate())
-            log.info(
-                f"{done:,} of {self._total:,} photos, {self._rate():.1f} a second, {left} left"
-            )
+            self._last_line, rate = time.monotonic(), self._rate(self.encoded)
+            left = tqdm.format_interval((self._total - done) / rate)
+            log.info(f"{done:,} of {self._total:,} photos, {rate:.1f} a second, {left} left")
 
-    def finish(self) -> str:
+    def finish(self, by_all_hosts: int) -> str:
         self._bar.close()
-        return f", at {self._rate():.2f} a second" if self._encoded else ""
+        return f", at {self._rate(by_all_hosts):.2f} a second" if by_all_hosts else ""
 
-    def _rate(self) -> float:
-        return self._encoded / (time.monotonic() - self._start)
+    def _rate(self, encoded: int) -> float:
+        return encoded / (time.monotonic() - self._start)
