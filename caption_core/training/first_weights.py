@@ -19,7 +19,7 @@ from input_pipeline.photos.extractor import Extractor, is_extracted
 from input_pipeline.text.vocabulary import END, SPECIAL_WORDS, UNKNOWN
 
 _CALIBRATION_IMAGES = 256
-# Or one for each training image, if that is more. Three words cost as much to embed as a photo.
+# Or one for each training image, if that is more. A few words cost as much to embed as a photo.
 _WORDS_TO_EMBED = 1000
 
 
@@ -83,8 +83,8 @@ def _embed_words(schema: Schema, tokens: np.ndarray, copy: str | None) -> np.nda
         ) from None
     if not (is_siglip(folder) and (tower := load_encoder(folder).text)):
         return None
-    words = (vocabulary.tokenizer.join([vocabulary.known_words[token]]) for token in tokens)
-    embedded = tower.embed_names([f"a photo of {word}." for word in words], "words")
+    words = [vocabulary.tokenizer.join([vocabulary.known_words[token]]) for token in tokens]
+    embedded = tower.embed_words(words)
     vectors = np.zeros((vocabulary.size, embedded.shape[1]), embedded.dtype)
     vectors[tokens] = embedded
     return vectors

@@ -6,7 +6,7 @@ The weights start blank, and `siglip_files` fills them in.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -105,15 +105,40 @@ class TextTower(nnx.Module):
         return _unit(self.head(self.final_norm(x[:, 0])))
 
 
+class AbridgedTextTower(nnx.Module):
+    """Nearly the tower's vectors, for texts that differ from the `samples` only within `places`.
+
+    It computes those places alone. All others show attention their mean over the samples.
+    """
+
+    def __init__(
+        self, tower: TextTower, samples: Float[Array, "b length width"], places: Sequence[int]
+    ) -> None:
+        self.tower, self.places, self.usual = tower, tuple(places), nnx.List[nnx.Variable]()
+        x = samples + tower.positions[...]
+        for layer in tower.layers:
+            others = jnp.delete(layer.attention_norm(x), jnp.array(places), axis=1)
+            self.usual.append(nnx.Variable(others.mean(axis=0, keepdims=True)))
+            x = _through([layer], x)
+
+    def __call__(self, tokens: Float[Array, "b length width"]) -> Float[Array, "b projection"]:
+        x = (tokens + self.tower.positions[...])[:, self.places]
+        for layer, usual in zip(self.tower.layers, self.usual, strict=True):
+            x = layer(x, shared=usual[...])
+        return _unit(self.tower.head(self.tower.final_norm(x[:, -1])))
+
+
 class Block(nnx.Module):
     def __init__(self, config: TowerConfig, dtype: DTypeLike) -> None:
         self.attention_norm, self.attention = LayerNorm(config), Attention(config, dtype)
         self.mlp_norm, self.mlp = LayerNorm(config), Mlp(config, dtype)
 
-    def __call__(self, x: Float[Array, "b n width"], first: int = 0) -> Float[Array, "b _ width"]:
+    def __call__(
+        self, x: Float[Array, "b n width"], first: int = 0, shared: Array | None = None
+    ) -> Float[Array, "b _ width"]:
         """The places from `first` on are updated and returned."""
         normed = self.attention_norm(x)
-        x = x[:, first:] + self.attention(normed[:, first:], normed)
+        x = x[:, first:] + self.attention(normed[:, first:], normed, shared=shared)
         return x + self.mlp(self.mlp_norm(x))
 
 
@@ -139,11 +164,19 @@ class Attention(nnx.Module):
         self.query, self.key, self.value, self.out = (Linear(width, width, dtype) for _ in range(4))
 
     def __call__(
-        self, x: Float[Array, "b q width"], seen: Float[Array, "b k width"], bias: Array | float = 0
+        self,
+        x: Float[Array, "b q width"],
+        seen: Float[Array, "b k width"],
+        bias: Array | float = 0,
+        shared: Float[Array, "1 s width"] | None = None,  # further places, which every row sees
     ) -> Float[Array, "b q width"]:
+        keys, values = self.key(seen), self.value(seen)
+        if shared is not None:
+            keys = jnp.hstack([keys, self.key(shared).repeat(len(x), axis=0)])
+            values = jnp.hstack([values, self.value(shared).repeat(len(x), axis=0)])
         q, k, v = (
             y.astype(self.out.weight.dtype).reshape(*y.shape[:2], self.heads, -1).swapaxes(1, 2)
-            for y in (self.query(x), self.key(seen), self.value(seen))
+            for y in (self.query(x), keys, values)
         )
         logits = jnp.einsum("bhqd,bhkd->bhqk", q, k, preferred_element_type=jnp.float32)
         weights = jax.nn.softmax(logits * q.shape[-1] ** -0.5 + bias).astype(v.dtype)

@@ -25,17 +25,18 @@ def photo_features(pixels, boxes, by_mean=False):
     return np.array(features)
 
 
-def text_embedding(folder, text):
+def text_embedding(folder, text, seen=lambda layer, normed: normed):
+    """`seen` gives what a layer's attention is shown."""
     pieces = sentencepiece.SentencePieceProcessor(str(folder / "tokenizer.model")).encode(text)
     ids = [*pieces, 1, *[0] * (LENGTH - 1 - len(pieces))]
-    x = _layers(W["text_model.embeddings.token_embedding.weight"][ids], "text_model")
+    x = _layers(W["text_model.embeddings.token_embedding.weight"][ids], "text_model", seen)
     return _unit(_linear(_norm(x, "text_model.final_layer_norm")[-1], "text_model.head"))
 
 
-def _layers(x, tower):
+def _layers(x, tower, seen=lambda layer, normed: normed):
     x = x + W[f"{tower}.embeddings.position_embedding.weight"]
     for layer in (f"{tower}.encoder.layers.{number}" for number in range(LAYERS)):
-        normed = _norm(x, f"{layer}.layer_norm1")
+        normed = seen(layer, _norm(x, f"{layer}.layer_norm1"))
         mixed = _attend(*(_linear(normed, f"{layer}.self_attn.{name}_proj") for name in "qkv"))
         x = x + _linear(mixed, f"{layer}.self_attn.out_proj")
         x = x + _mlp(_norm(x, f"{layer}.layer_norm2"), layer)

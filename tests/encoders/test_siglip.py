@@ -1,5 +1,6 @@
 """The Flax SigLIP, tiny and with random weights, against the same sums in NumPy."""
 
+import collections
 import json
 import types
 
@@ -11,13 +12,13 @@ import safetensors.numpy
 from huggingface_hub import constants
 
 from input_pipeline import UserError
-from input_pipeline.encoders import placement, pretrained
+from input_pipeline.encoders import placement, pretrained, siglip_encoder
 from input_pipeline.encoders.loading import load_encoder
 from input_pipeline.encoders.placement import Placement, fastest_dtype
 from input_pipeline.encoders.siglip_encoder import SiglipEncoder
 from input_pipeline.encoders.siglip_files import SiglipFiles
 from tests.encoders import by_hand
-from tests.encoders.tiny import SIDE, random_weights
+from tests.encoders.tiny import LENGTH, SIDE, random_weights
 from tests.support import finish, start_python
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (3, SIDE, SIDE, 3), np.uint8)
@@ -159,6 +160,31 @@ def test_names_are_embedded_once_and_a_cache_that_cannot_be_made_stops_nothing(t
     load_encoder(tiny).text.embed_names(TEXTS, "things")
     monkeypatch.delattr(SiglipFiles, "text_tower")
     np.testing.assert_array_equal(load_encoder(tiny).text.embed_names(TEXTS, "things"), first)
+
+
+def test_short_words_are_abridged_by_a_known_encoder_and_names_never(tiny, monkeypatch):
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tiny / "assets"))
+    words, places = ["red", "two blue cats", "dog"], (4, 9, 17, LENGTH - 1)
+    prompts = [f"a photo of {word}." for word in words]
+    exact = np.array([by_hand.text_embedding(tiny, prompt) for prompt in prompts])
+    np.testing.assert_allclose(load_encoder(tiny).text.embed_words(words), exact, atol=2e-5)
+
+    states = collections.defaultdict(list)
+    for word in ("dog", "red"):
+        by_hand.text_embedding(tiny, f"a photo of {word}.", lambda at, x: states[at].append(x) or x)
+    is_own = np.isin(np.arange(LENGTH), places)[:, None]
+    first, last = (
+        by_hand.text_embedding(tiny, text, lambda at, x: np.where(is_own, x, sum(states[at]) / 2))
+        for text in prompts[::2]
+    )
+    assert np.abs(first - exact[0]).max() > 1e-3
+
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tiny / "other assets"))
+    monkeypatch.setitem(siglip_encoder._TELLING_PLACES, pretrained.digest(tiny)[:12], places)
+    monkeypatch.setattr(siglip_encoder, "_SAMPLE_WORDS", "dog red")
+    text = load_encoder(tiny).text
+    np.testing.assert_allclose(text.embed_words(words), [first, exact[1], last], atol=2e-5)
+    np.testing.assert_allclose(text.embed_names(prompts, "things"), exact, atol=2e-5)
 
 
 def test_names_embedded_in_half_precision_do_not_serve_in_full(tiny, monkeypatch):

@@ -50,11 +50,11 @@ def test_only_the_commonest_words_are_embedded_and_each_keeps_its_row(tmp_path, 
     dataset = write_dataset(tmp_path / "data", train=5, recipe={"name": NAME})
     words, asked, found = dataset.schema.vocabulary.known_words, [], []
 
-    def embed_names(prompts, what):
-        asked.extend(prompt.removeprefix("a photo of ").rstrip(".") for prompt in prompts)
+    def embed_words(some):
+        asked.extend(some)
         return np.outer([words.index(word) for word in asked], np.ones(FEATURES))
 
-    encoder = SimpleNamespace(text=SimpleNamespace(embed_names=embed_names))
+    encoder = SimpleNamespace(text=SimpleNamespace(embed_words=embed_words))
     monkeypatch.setattr(first_weights, "Extractor", mock.Mock())
     monkeypatch.setattr(loading, "is_siglip", lambda folder: True)
     monkeypatch.setattr(loading, "load_encoder", lambda folder: encoder)
