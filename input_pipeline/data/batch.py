@@ -10,7 +10,7 @@ Axis names, here and in every signature of the project:
 
 import dataclasses
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -102,7 +102,7 @@ def collate(
     concepts = min(CONCEPTS_KEPT, schema.count("concepts")) if "concepts" in inputs else 0
     extras = {name: extra for name, extra in schema.extras.items() if name in inputs}
     batch = Batch(
-        features=_aligned_zeros((len(rows), shape.regions, schema.feature_size), np.float16),
+        features=aligned(np.zeros, (len(rows), shape.regions, schema.feature_size), np.float16),
         boxes=zeros(np.float32, shape.regions, 4),
         labels=zeros(np.int32, shape.regions),
         region_mask=zeros(bool, shape.regions),
@@ -145,10 +145,10 @@ def put_cues(batch: Batch, cues: Sequence[Sequence[int]]) -> None:
         row[len(row) - len(own) :] = own
 
 
-def _aligned_zeros(shape: tuple[int, ...], dtype: type) -> np.ndarray:
+def aligned(allocate: Callable[..., np.ndarray], shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """On a CPU, JAX copies an array unless it starts on a multiple of 64 bytes."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _ALIGNMENT, np.uint8)
+    memory = allocate(size + _ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % _ALIGNMENT
     return memory[start : start + size].view(dtype).reshape(shape)
 

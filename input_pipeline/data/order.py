@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from input_pipeline.data.batch import CUES, Batch, Shape, collate, put_cues
+from input_pipeline.data.batch import CUES, Batch, Shape, aligned, collate, put_cues
 from input_pipeline.data.buckets import make_buckets
 from input_pipeline.data.extras import array_name
 from input_pipeline.data.features import Features
@@ -151,11 +151,13 @@ class BatchPlan:
 
     def _assemble(self, step: int, rows: range, with_features: bool) -> Outline:
         mine, chosen, shape = self._choose(step, rows)
-        schema = self.dataset.schema if with_features else self._featureless
-        batch = collate([], rows, shape, schema, self.fields)
+        batch = collate([], rows, shape, self._featureless, self.fields)
         regions = np.tile(np.arange(shape.regions), (len(rows), 1))
         self._fill_graph(batch, regions, mine, step)
         self._fill_others(batch, regions[: len(mine)], mine)
+        size = *regions.shape, self.dataset.schema.feature_size * with_features
+        batch = batch._replace(features=aligned(np.empty, size, np.float16))
+        batch.features[~batch.region_mask] = 0  # and no more, since zeroing costs half of copying
         for row, features in enumerate(self.dataset.features.read(mine * with_features)):
             shown = features[regions[row]] if len(features) > shape.regions else features
             batch.features[row, : len(shown)] = shown
