@@ -43,7 +43,7 @@ class Hosts:
 
     def gather(self, value: Any = None) -> list[Any]:
         """Each host's `value`, however long the last one takes to get here."""
-        if not self._client:
+        if self.count == 1:
             return [value]
         turn, values = f"tcic/{next(self._rounds)}", []
         self._client.key_value_set(f"{turn}/{self.index}/value", json.dumps(value))
@@ -63,18 +63,18 @@ class Hosts:
         looked = time.monotonic()
         for item in work:
             yield item
-            if self._client and time.monotonic() > looked + _SECONDS_BETWEEN_LOOKS:
+            if self.count > 1 and time.monotonic() > looked + _SECONDS_BETWEEN_LOOKS:
                 self._raise_any_failure()
                 looked = time.monotonic()
 
     def check_same(self, what: str, value: Any) -> None:
         """Shares of unlike lists would miss some photos, and hold others twice."""
-        if self._client:
+        if self.count > 1:
             digests = self.gather(hashlib.sha256(json.dumps(value).encode()).hexdigest())
             _refuse(f"the same {what}", [digest == digests[0] for digest in digests])
 
     def check_shared(self, folder: Path) -> None:
-        if self._client:
+        if self.count > 1:
             probe = folder / self.from_lead(lambda: f".shared-{uuid.uuid4().hex}")
             try:
                 self.from_lead(probe.touch)

@@ -12,6 +12,7 @@ longer match their checksum counts as not stored, and is encoded again.
 
 import contextlib
 import dataclasses
+import itertools
 import json
 import shutil
 import uuid
@@ -33,6 +34,7 @@ from input_pipeline.photos.extractor import Extractor
 from input_pipeline.readers.records import Arrays, Size
 
 _HEADER, _FEATURES, _OTHERS, _INDEX = "extractor.json", "features.bin", "others.bin", "photos.jsonl"
+_COPIED_AT_ONCE = 64  # as a network's disk is slow to open and close a file
 
 
 class _Entry(NamedTuple):
@@ -92,9 +94,9 @@ class EncodedPhotos:
         """Take these names and digests from a store of the same extractor, and no others."""
         facts = {key: value for key, value in other.header.items() if key != "extractor"}
         self.describe(other.extractor, **facts)
-        for name, digest in photos:
-            if other.holds(digest):
-                self.add([Annotated(name, digest, other.arrays(digest))])
+        whole = (Annotated(name, d, other.arrays(d)) for name, d in photos if other.holds(d))
+        while batch := list(itertools.islice(whole, _COPIED_AT_ONCE)):
+            self.add(batch)
 
     def new_part(self) -> "EncodedPhotos":
         """Its name is new, as a host of a killed command may still be writing to its own."""
