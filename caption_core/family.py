@@ -16,7 +16,7 @@ from caption_core.introspection.findings import Findings
 from caption_core.introspection.study import Study
 from caption_core.modeling.cues import word_cues
 from caption_core.modeling.losses import Objective
-from caption_core.modeling.model import CaptionModel, weights_of, with_weights
+from caption_core.modeling.model import CaptionModel, frozen_of, weights_of, with_weights
 from input_pipeline import Dataset, Schema, UserError, Vocabulary
 from input_pipeline.photos.examples import with_encoder_copy
 from input_pipeline.text.facts import Facts
@@ -83,7 +83,11 @@ class Family:
     def new_model(self, config: ConfigDict, schema: Schema) -> CaptionModel:
         """With new weights from the config's seed, and with its frozen ones."""
         model = self._build(config, schema, nnx.Rngs(config.seed))
-        return with_weights(model, {**weights_of(model), **jax.device_put(model.read_frozen())})
+        if not frozen_of(model):
+            return model
+        # Its blanks go first, or a device would hold the frozen weights twice.
+        model = with_weights(self.outline(config, schema), weights_of(model))
+        return with_weights(model, weights_of(model) | jax.device_put(dict(model.read_frozen())))
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """An installed family is pickled by name, since its functions need not have names."""

@@ -23,12 +23,12 @@ _BEFORE = f"<|im_start|>User:{_PHOTO_END}<global-img>"
 
 # Each of a layer's weights, and transformers' names for those that it joins.
 _OF_LAYER = {
-    "attention_norm": ["input_layernorm"],
-    "query_key_value": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
-    "out": ["self_attn.o_proj"],
-    "mlp_norm": ["post_attention_layernorm"],
-    "gate_up": ["mlp.gate_proj", "mlp.up_proj"],
-    "down": ["mlp.down_proj"],
+    "layers.attention_norm.weight": ["input_layernorm"],
+    "matrices.query_key_value": ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"],
+    "matrices.out": ["self_attn.o_proj"],
+    "layers.mlp_norm.weight": ["post_attention_layernorm"],
+    "matrices.gate_up": ["mlp.gate_proj", "mlp.up_proj"],
+    "matrices.down": ["mlp.down_proj"],
 }
 _TEXT, _HEAD = "model.text_model", "lm_head.weight"
 _PLAIN_LLAMA = {
@@ -44,6 +44,7 @@ class Base:
     """
     Attributes:
       is_tied: Whether the embeddings also serve as the output layer.
+      dtype: In which the matrices were published.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -63,6 +64,7 @@ class Base:
             raise self.tensors.refusal("it has more layers than config.json gives")
         is_tied = read_json(folder / "config.json").get("tie_word_embeddings")
         self.is_tied = bool(is_tied and _HEAD not in self.tensors.names)
+        self.dtype = self.tensors.rows(f"{_TEXT}.embed_tokens.weight", np.zeros(1, int)).dtype
         try:
             self._splitter = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
         except Exception as error:  # `tokenizers` raises nothing narrower
@@ -93,18 +95,15 @@ class Base:
         read, rows = self.tensors.read, np.array(vocabulary.rows)
         table = read(f"{_TEXT}.embed_tokens.weight")
         yield from [("before", table[self.opening]), ("marks", table[self._ids(_PHOTO_END + _END)])]
-        yield "tokens", table[rows]
+        yield "tokens", table[None, rows]
         if not self.is_tied:
-            yield "head", read(_HEAD)[rows]
+            yield "head", read(_HEAD)[None, rows]
         yield "decoder.final_norm.weight", read(f"{_TEXT}.norm.weight")
         layers = range(self.llama.num_hidden_layers)
         for ours, theirs in _OF_LAYER.items():
             parts = [read(f"{_TEXT}.layers.{n}.{name}.weight") for n in layers for name in theirs]
             joined = np.concatenate(parts)
-            yield (
-                f"decoder.layers.{ours}.weight",
-                joined.reshape(len(layers), -1, *joined.shape[1:]),
-            )
+            yield f"decoder.{ours}", joined.reshape(len(layers), -1, *joined.shape[1:])
 
     def _ids(self, text: str) -> list[int]:
         return self._splitter.encode(text, add_special_tokens=False).ids

@@ -59,9 +59,8 @@ def cues(config: ConfigDict, schema: Schema, facts: Facts, prompt: str | None) -
 
 def model_config(config: ConfigDict, schema: Schema) -> VLMConfig:
     base, dtype = base_of(schema), config.dtype
-    may_round = (dtype, config.matmul_precision) == ("float32", "bfloat16")
-    if may_round and fastest_dtype(open_devices()[0]) == jnp.bfloat16:
-        dtype = "bfloat16"  # in which the weights were published
+    if (dtype, config.matmul_precision) == ("float32", "bfloat16"):
+        dtype = fastest_dtype(open_devices()[0])
     vocabulary, scale = base.vocabulary(schema.vocabulary.tokenizer), schema.feature_scale.factor
     chosen = settings.fields_in(config.model, VLMConfig)
-    return VLMConfig(base, vocabulary, scale, dtype=dtype, **chosen)
+    return VLMConfig(base, vocabulary, scale, dtype=jnp.dtype(dtype), **chosen)

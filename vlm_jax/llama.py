@@ -1,23 +1,28 @@
 """A Llama decoder (Touvron et al., 2023) with frozen weights, and LoRA (Hu et al., 2021) on them.
 
-Products are taken in the frozen weights' type. The residual stream, the norms, the softmax and
+Frozen products may be in half precision. The residual stream, the norms, the softmax and
 the adapters stay in float32. Besides the usual axes, G is groups of heads that share their keys,
 H the heads of a group, E a head's width, and S the tokens that are attended to.
 """
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax.ad_checkpoint import checkpoint_name
 from jaxtyping import Array, Bool, Float, Int
 
+from caption_core.modeling.matmul import matmul
 from caption_core.modeling.model import Frozen
-from vlm_jax.frozen_product import product, times_frozen
+from vlm_jax.frozen_matrix import FrozenMatrix, Types
+from vlm_jax.packing import Packing
+
+_MOST_KEPT = 2**30  # bytes of products that a gradient keeps. Past that, it computes them again.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,19 +45,35 @@ class LlamaConfig:
         groups = self.num_key_value_heads or count
         return groups, count // groups, self.head_dim or self.hidden_size // count
 
+    @property
+    def matrices(self) -> dict[str, tuple[int, int]]:
+        """A layer's, with their outputs and inputs."""
+        (groups, heads, size), width, inner = self.heads, self.hidden_size, self.intermediate_size
+        return {
+            "query_key_value": (groups * (heads + 2) * size, width),
+            "out": (width, groups * heads * size),
+            "gate_up": (2 * inner, width),
+            "down": (width, inner),
+        }
+
 
 class Seen(NamedTuple):
     """Tokens that later ones attend to. Where C is 1, all of an image's captions share them."""
 
-    keys: Float[Array, "*layers B #C G S E"]
-    values: Float[Array, "*layers B #C G S E"]
+    keys: Float[Array, "B #C *layers G S E"]
+    values: Float[Array, "B #C *layers G S E"]
 
 
 class Llama(nnx.Module):
-    def __init__(self, config: LlamaConfig, rank: int, dtype: Any, rngs: nnx.Rngs) -> None:
+    def __init__(self, config: LlamaConfig, rank: int, types: Types, rngs: nnx.Rngs) -> None:
         # Each weight has a first axis of layers, so that one layer is compiled and not thirty.
-        keys = jax.random.split(rngs.params(), config.num_hidden_layers)
-        self.layers = jax.vmap(lambda key: Layer(config, rank, dtype, nnx.Rngs(key)))(keys)
+        self.config, count = config, config.num_hidden_layers
+        keys = jax.random.split(rngs.params(), count)
+        self.layers = jax.vmap(lambda key: Layer(config, rank, nnx.Rngs(key)))(keys)
+        # Apart from the layers, each of which the loop copies out.
+        self.matrices = nnx.Dict(
+            {name: FrozenMatrix(count, *shape, types) for name, shape in config.matrices.items()}
+        )
         self.final_norm = RMSNorm(config)
 
     def __call__(
@@ -61,58 +82,64 @@ class Llama(nnx.Module):
         positions: Int[Array, "B T"],
         earlier: Sequence[Seen],
         visible: Bool[Array, "B T S"],
-        real: Bool[Array, "B C T"],
-    ) -> tuple[Float[Array, "B C T D"], Seen, Float[Array, "layers B C T S"]]:
+        packing: Packing,
+        adapted: bool = True,
+    ) -> tuple[Float[Array, "rows D"], Seen, Float[Array, "B C layers T S"]]:
         """The states; these tokens, for later ones to see; and the mean attention of the heads.
 
         `visible` says what each token attends to, among the `earlier` tokens and then its own.
-        What it gives for a token that is not `real` means nothing.
+        What it gives for padding means nothing.
         """
+        count, x = self.config.num_hidden_layers, packing.pack(x)
+        kept = 4 * count * len(x) * sum(outputs for outputs, _ in self.config.matrices.values())
+        policy = jax.checkpoint_policies.save_only_these_names(*["product"] * (kept <= _MOST_KEPT))
 
-        @functools.partial(jax.checkpoint, prevent_cse=False)  # no slower than storing it all
-        def apply(x: Array, of_layer: tuple[Layer, Sequence[Seen]]) -> tuple[Array, Any]:
-            layer, seen = of_layer
-            return layer(x, positions, seen, visible, real)
+        @functools.partial(jax.checkpoint, prevent_cse=False, policy=policy)
+        def apply(x: Array, of_layer: tuple[Layer, Array]) -> tuple[Array, Any]:
+            layer, n = of_layer
 
-        x, (own, attention) = jax.lax.scan(apply, x, (self.layers, earlier))
+            def linear(name: str, x: Array) -> Array:
+                y = self.matrices[name](x, n, packing.needed)
+                if adapted and (adapter := getattr(layer, name).adapter):
+                    y += matmul(matmul(x, adapter.lora_a[...]), adapter.lora_b[...])
+                return checkpoint_name(y, "product")
+
+            seen = jax.tree.map(lambda x: jax.lax.dynamic_index_in_dim(x, n, 2, False), earlier)
+            return layer(x, linear, positions, seen, visible, packing)
+
+        x, of_layers = jax.lax.scan(apply, x, (self.layers, jnp.arange(count)))
+        own, attention = jax.tree.map(lambda x: jnp.moveaxis(x, 0, 2), of_layers)
         return self.final_norm(x), own, attention
-
-    def as_published(self) -> "Llama":
-        """Without the adapters."""
-        model = nnx.clone(self)
-        for _, layer in list(nnx.iter_graph(model)):
-            if isinstance(layer, Linear) and layer.adapter:
-                layer.adapter = None
-        return model
 
 
 class Layer(nnx.Module):
-    def __init__(self, config: LlamaConfig, rank: int, dtype: Any, rngs: nnx.Rngs) -> None:
-        self.config, linear = config, functools.partial(Linear, rank=rank, dtype=dtype, rngs=rngs)
-        (groups, heads, size), width = config.heads, config.hidden_size
-        self.attention_norm = RMSNorm(config)
-        self.query_key_value = linear(width, groups * (heads + 2) * size)
-        self.out = linear(groups * heads * size, width)
-        self.mlp_norm = RMSNorm(config)
-        self.gate_up = linear(width, 2 * config.intermediate_size)
-        self.down = linear(config.intermediate_size, width)
+    def __init__(self, config: LlamaConfig, rank: int, rngs: nnx.Rngs) -> None:
+        self.config, self.attention_norm, self.mlp_norm = config, RMSNorm(config), RMSNorm(config)
+        for name, (outputs, inputs) in config.matrices.items():
+            setattr(self, name, Adapted(inputs, outputs, rank, rngs))
 
     def __call__(
-        self, x: Array, positions: Array, earlier: Sequence[Seen], visible: Array, real: Array
+        self,
+        x: Float[Array, "rows D"],
+        linear: Callable[[str, Array], Array],
+        positions: Array,
+        earlier: Sequence[Seen],
+        visible: Array,
+        packing: Packing,
     ) -> tuple[Array, tuple[Seen, Array]]:
         groups, heads, size = self.config.heads
-        projected = self.query_key_value(self.attention_norm(x), real)
-        projected = projected.reshape(*x.shape[:3], -1, size)
+        projected = packing.unpack(linear("query_key_value", self.attention_norm(x)))
+        projected = projected.reshape(*packing.shape, -1, size)
         turned, values = jnp.split(projected, [groups * (heads + 1)], axis=3)
         turned = _rotate(turned, positions, self.config.rope_theta)
         queries, keys = jnp.split(turned, [groups * heads], axis=3)
-        queries = queries.reshape(*x.shape[:3], groups, heads, size)
+        queries = queries.reshape(*packing.shape, groups, heads, size)
         own = Seen(keys.swapaxes(2, 3), values.swapaxes(2, 3))
         mixed, attention = _attend(queries, [*earlier, own], visible)
-        x += self.out(mixed.reshape(*x.shape[:3], -1), real)
+        x += linear("out", packing.pack(mixed.reshape(*packing.shape, -1)))
 
-        gate, up = jnp.split(self.gate_up(self.mlp_norm(x), real), 2, axis=-1)
-        return x + self.down(jax.nn.silu(gate) * up, real), (own, attention)
+        gate, up = jnp.split(linear("gate_up", self.mlp_norm(x)), 2, axis=-1)
+        return x + linear("down", jax.nn.silu(gate) * up), (own, attention)
 
 
 def _rotate(x: Float[Array, "B C T heads E"], positions: Int[Array, "B T"], theta: float) -> Array:
@@ -128,27 +155,29 @@ def _attend(
     queries: Float[Array, "B C T G H E"], sources: Sequence[Seen], visible: Bool[Array, "B T S"]
 ) -> tuple[Float[Array, "B C T G H E"], Float[Array, "B C T S"]]:
     """One softmax over all the sources, which are not joined, as that would copy shared ones."""
-    logits = [product("bctghe,bcgse->bcghts", queries, seen.keys) for seen in sources]
-    scaled = jnp.concatenate(logits, axis=-1) * queries.shape[-1] ** -0.5
-    weights = jax.nn.softmax(jnp.where(visible[:, None, None, None], scaled, -jnp.inf))
-    ends = np.cumsum([each.shape[-1] for each in logits])
-    mixed = [
-        product("bcghts,bcgse->bctghe", part, seen.values)
-        for part, seen in zip(jnp.split(weights, ends[:-1], axis=-1), sources, strict=True)
-    ]
-    return functools.reduce(jnp.add, mixed), weights.mean(axis=(2, 3))
+    queries = queries.transpose(0, 3, 1, 2, 4, 5) * queries.shape[-1] ** -0.5
+    logits = [_for_each_group(queries, seen.keys, 4) for seen in sources]
+    joined = jnp.concatenate(logits, axis=-1)
+    weights = jax.nn.softmax(jnp.where(visible[:, None, None, :, None], joined, -jnp.inf))
+    parts = jnp.split(weights, np.cumsum([each.shape[-1] for each in logits])[:-1], axis=-1)
+    mixed = [_for_each_group(w, seen.values, 3) for w, seen in zip(parts, sources, strict=True)]
+    return functools.reduce(jnp.add, mixed).transpose(0, 2, 3, 1, 4, 5), weights.mean(axis=(1, 4))
 
 
-class Linear(nnx.Module):
-    """x Wᵀ + x A B, where only A and B are trained. B starts at 0, and a rank of 0 has neither."""
+def _for_each_group(
+    x: Float[Array, "B G C T H _"], seen: Float[Array, "B #C G S E"], axis: int
+) -> Float[Array, "B G C T H _"]:
+    """Sums over `seen`'s `axis`. As plain matrices, since einsum's own order is slow on a CPU."""
+    rows = x.reshape(*x.shape[:2], seen.shape[1], -1, x.shape[-1])
+    y = jax.lax.dot_general(rows, seen, (((4,), (axis,)), ((0, 1, 2), (0, 2, 1))))
+    return y.reshape(*x.shape[:-1], -1)
 
-    def __init__(self, inputs: int, outputs: int, rank: int, dtype: Any, rngs: nnx.Rngs) -> None:
-        self.weight = Frozen.blank((outputs, inputs), dtype)
+
+class Adapted(nnx.Module):
+    """The x A B that is added to a frozen x Wᵀ. B starts at 0, and a rank of 0 has neither."""
+
+    def __init__(self, inputs: int, outputs: int, rank: int, rngs: nnx.Rngs) -> None:
         self.adapter = nnx.LoRA(inputs, rank, outputs, rngs=rngs) if rank else None
-
-    def __call__(self, x: Float[Array, "*n i"], real: Bool[Array, "*n"]) -> Float[Array, "*n o"]:
-        y = times_frozen(x, self.weight[...], real)
-        return y if self.adapter is None else y + self.adapter(x)
 
 
 class RMSNorm(nnx.Module):

@@ -17,12 +17,13 @@ from jaxtyping import Array, Float, Int
 
 from caption_core.modeling.matmul import outer_products, product
 from caption_core.modeling.model import ban_tokens
-from caption_core.modeling.tied_output import Output
+from caption_core.modeling.tied_output import FrozenOutput, Output
 from input_pipeline import Batch
 from input_pipeline.text.vocabulary import PAD
 
 _CHUNKS = 8
 _MIN_CHUNK = 320  # each chunk also pays for a pass over the kernel's gradient
+_MIN_FROZEN_CHUNK = 32
 
 
 class Sums(NamedTuple):
@@ -93,7 +94,7 @@ class _Tokens(NamedTuple):
 
 
 class _Gradients(NamedTuple):
-    kernel: Array
+    kernel: Array | None
     bias: Array
     states: Array
 
@@ -108,7 +109,9 @@ def _token_loss(
     temperature: float = 1.0,
 ) -> Array:
     weights = jnp.where(captions != PAD, weights[..., None], 0).ravel()
-    chunk = -(-len(weights) // min(_CHUNKS, max(1, len(weights) // _MIN_CHUNK)))
+    kernel = output.matrix if isinstance(output, FrozenOutput) else output.kernel[...]
+    least = _MIN_FROZEN_CHUNK if callable(kernel) else _MIN_CHUNK
+    chunk = -(-len(weights) // min(_CHUNKS, max(1, len(weights) // least)))
     padded = -(-len(weights) // chunk) * chunk
     (order,) = jnp.nonzero(weights, size=padded, fill_value=len(weights))
 
@@ -120,9 +123,7 @@ def _token_loss(
     states = packed(states.reshape(len(weights), -1))
     if temperature != 1:  # the logits are linear in these, which are far smaller
         states, bias = states / temperature, bias / temperature
-    return _packed_loss(
-        chunk, smoothing, ban_special_tokens, output.kernel[...], bias, states, tokens
-    )
+    return _packed_loss(chunk, smoothing, ban_special_tokens, kernel, bias, states, tokens)
 
 
 def _chunk_loss(logits: Array, tokens: _Tokens, smoothing: float) -> tuple[Array, Array]:
@@ -144,34 +145,43 @@ def _loss_and_gradients(
     chunk: int,
     smoothing: float,
     ban_special_tokens: bool,
-    kernel: Array,
+    kernel: Any,
     bias: Array,
     states: Array,
     tokens: _Tokens,
 ) -> tuple[Array, _Gradients]:
-    # A frozen kernel may be in half precision already.
-    cast_kernel = kernel.astype(states.dtype) if kernel.dtype == jnp.float32 else kernel
+    is_trained = not callable(kernel)
+    cast_kernel = kernel.astype(states.dtype) if is_trained else None
+
+    def project(rows: Array) -> tuple[Array, Callable]:
+        if cast_kernel is None:
+            return jax.vjp(kernel, rows)
+        logits = product("ri,io->ro", rows, cast_kernel)
+        return logits, lambda d: (product("ro,io->ri", d, cast_kernel),)
 
     def add_chunk(index: Array, so_far: tuple[Array, _Gradients]) -> tuple[Array, _Gradients]:
         start, (total, gradients) = index * chunk, so_far
         rows, chunk_tokens = jax.tree.map(
             lambda x: jax.lax.dynamic_slice_in_dim(x, start, chunk), (states, tokens)
         )
-        logits = product("ri,io->ro", rows, cast_kernel).astype(jnp.float32) + bias
+        logits, pull_back = project(rows)
+        logits = logits.astype(jnp.float32) + bias
         if ban_special_tokens:
             logits = ban_tokens(logits, chunk_tokens.positions)
         loss, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
         d_cast = d_logits.astype(states.dtype)
-        d_rows = product("ro,io->ri", d_cast, cast_kernel)
+        (d_rows,), d_kernel = pull_back(d_cast), gradients.kernel
+        if d_kernel is not None:  # in float16 it could overflow: no loss scale has reached it yet
+            d_kernel += outer_products(rows, d_cast, jnp.float32)
         return total + loss, _Gradients(
-            # In float16 this sum could overflow, and no loss scale has reached it yet.
-            kernel=gradients.kernel + outer_products(rows, d_cast, jnp.float32),
+            kernel=d_kernel,
             bias=gradients.bias + d_logits.sum(axis=0),
             states=jax.lax.dynamic_update_slice_in_dim(gradients.states, d_rows, start, 0),
         )
 
     chunks = -(-jnp.count_nonzero(tokens.weights) // chunk)
-    zeros = _Gradients(jnp.zeros(kernel.shape), jnp.zeros_like(bias), jnp.zeros_like(states))
+    d_kernel = jnp.zeros(kernel.shape) if is_trained else None
+    zeros = _Gradients(d_kernel, jnp.zeros_like(bias), jnp.zeros_like(states))
     with jax.named_scope(f"up_to_{len(states) // chunk}_chunks"):  # for profiles and kernel counts
         return jax.lax.fori_loop(0, chunks, add_chunk, (jnp.zeros(()), zeros))
 
@@ -185,5 +195,6 @@ def _packed_loss(*arguments: Any) -> Array:
 def _along_the_gradients(*arguments: Any) -> tuple[Array, Array]:
     *options, primals, tangents = arguments
     loss, gradients = _loss_and_gradients(*options, *primals)
-    in_float32 = optax.tree.cast((tuple(gradients), tuple(tangents[:3])), jnp.float32)
+    along = None if gradients.kernel is None else tangents[0], *tangents[1:3]
+    in_float32 = optax.tree.cast((tuple(gradients), along), jnp.float32)
     return loss, optax.tree.sum(jax.tree.map(jnp.multiply, *in_float32))

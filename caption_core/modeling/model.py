@@ -27,8 +27,8 @@ class Frozen(nnx.Variable):
 
     @classmethod
     def blank(cls, shape: tuple[int, ...], dtype: Any = jnp.float32) -> "Frozen":
-        """Of NaNs, so that a model that was never filled in cannot pass for one that was."""
-        return cls(jnp.full(shape, jnp.nan, dtype))
+        """Of NaNs, or their bits, so that a model that was never filled in cannot pass for one."""
+        return cls(jnp.full(shape, jnp.nan if jnp.issubdtype(dtype, jnp.floating) else -1, dtype))
 
 
 class CaptionModel(nnx.Module):

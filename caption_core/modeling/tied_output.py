@@ -1,5 +1,6 @@
-"""An output layer that scores each token by a row of a table, such as the embeddings'."""
+"""Output layers besides `nnx.Linear`: by a table such as the embeddings', and a frozen one."""
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from flax import nnx
@@ -31,4 +32,20 @@ class TiedOutput(NamedTuple):
         return self.table.shape[0]
 
 
-Output: TypeAlias = nnx.Linear | TiedOutput
+class FrozenOutput(NamedTuple):
+    """Its `matrix` is a pytree that is never trained, and so may hold its weights in any way."""
+
+    matrix: Callable[..., Array]  # from [rows, D] to [rows, V]
+    bias: Float[Array, " V"]
+    in_features: int
+
+    def __call__(self, states: Float[Array, "*n D"]) -> Float[Array, "*n V"]:
+        logits = self.matrix(states.reshape(-1, self.in_features)) + self.bias
+        return logits.reshape(*states.shape[:-1], -1)
+
+    @property
+    def out_features(self) -> int:
+        return len(self.bias)
+
+
+Output: TypeAlias = nnx.Linear | TiedOutput | FrozenOutput

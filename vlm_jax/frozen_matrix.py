@@ -1,0 +1,117 @@
+"""Products with frozen weights, which are most of the work.
+
+With the few rows of a caption, a CPU spends as long on fetching weights as on multiplying. So it
+holds them in the 16 bits that were published, in tiles, and widens each tile inside its cache.
+"""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, Float, Int
+
+from caption_core.modeling.model import Frozen
+from input_pipeline.target import on_cpu
+
+_STRIP, _STRIPS_A_CORE = 64, 3  # a tile's columns
+_SIZES = 8  # of product are compiled, and the least that holds the needed rows is run
+
+# A CPU uses its bfloat16 instructions only for a product whose sums are asked for in float32.
+product = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
+
+
+class Types(NamedTuple):
+    published: Any
+    multiplied: Any
+
+
+class FrozenMatrix(nnx.Module):
+    """W [outputs, inputs] for each of some layers. An accelerator takes each as one tile."""
+
+    def __init__(self, layers: int, outputs: int, inputs: int, types: Types) -> None:
+        self.shape, self.dtype = (layers, outputs, inputs), types.multiplied
+        width = _tile_width(outputs) if on_cpu() else outputs
+        # Given bfloat16 as such, XLA's CPU would widen it slowly, and all at once.
+        as_bits = on_cpu() and jnp.bfloat16 in types
+        shape = layers, -(-outputs // width), inputs, width
+        self.tiles = Frozen.blank(shape, jnp.uint16 if as_bits else self.dtype)
+
+    def tiled(self, values: Float[np.ndarray, "layers outputs inputs"]) -> np.ndarray:
+        layers, count, inputs, width = self.tiles.shape
+        held = self.tiles.dtype
+        values = values.astype(jnp.bfloat16 if held == jnp.uint16 else held, copy=False).view(held)
+        if padding := count * width - values.shape[1]:
+            values = np.pad(values, ((0, 0), (0, padding), (0, 0)))
+        return np.ascontiguousarray(values.reshape(layers, count, width, inputs).swapaxes(2, 3))
+
+    def rows(self, ids: Int[Array, "*n"]) -> Float[Array, "*n inputs"]:
+        """The first layer's, as embeddings."""
+        tile, column = jnp.divmod(ids, self.tiles.shape[-1])
+        return _as(jnp.asarray(self.tiles[...])[0, tile, :, column], jnp.float32)
+
+    def __call__(
+        self, x: Float[Array, "rows inputs"], layer: Array | int = 0, needed: Array | None = None
+    ) -> Float[Array, "rows outputs"]:
+        """x Wᵀ. Rows after the first `needed` may be left at 0."""
+        return _times(self.dtype, x, self.tiles[...], layer, needed)[:, : self.shape[1]]
+
+
+def _tile_width(outputs: int) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = -(-outputs // _STRIP)
+    return _STRIP * max(n for n in range(1, _STRIPS_A_CORE * (cores or 1) + 1) if count % n == 0)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _times(dtype: Any, x: Array, tiles: Array, layer: Array | int, needed: Array | None) -> Array:
+    """JAX's own gradient would keep every widened tile, and multiply in float32."""
+    _, count, _, width = tiles.shape
+
+    def add_tile(rows: Array, n: Array, y: Array) -> Array:
+        columns = product("ri,io->ro", rows, _as(tiles[layer, n], dtype))
+        return _put(y, columns, (0, n * width))
+
+    return _over_tiles(add_tile, count, x.astype(dtype), needed, count * width)
+
+
+def _gradient(dtype: Any, kept: tuple[Array, Array, Array | None], d: Array) -> tuple[Any, ...]:
+    tiles, layer, needed = kept
+    _, count, inputs, width = tiles.shape
+
+    def add_tile(rows: Array, n: Array, dx: Array) -> Array:
+        columns = jax.lax.dynamic_slice_in_dim(rows, n * width, width, axis=1)
+        return dx + product("ro,io->ri", columns, _as(tiles[layer, n], dtype))
+
+    return _over_tiles(add_tile, count, d.astype(dtype), needed, inputs), None, None, None
+
+
+_times.defvjp(lambda dtype, x, *rest: (_times(dtype, x, *rest), rest), _gradient)
+_put = functools.partial(jax.lax.dynamic_update_slice, allow_negative_indices=False)
+
+
+def _over_tiles(
+    add_tile: Callable, tiles: int, x: Array, needed: Array | None, columns: int
+) -> Float[Array, "rows columns"]:
+    def of_first(count: int) -> Array:
+        add = functools.partial(add_tile, x[:count])
+        y = jax.lax.fori_loop(0, tiles, add, jnp.zeros((count, columns)), unroll=tiles == 1)
+        return jnp.pad(y, ((0, len(x) - count), (0, 0)))
+
+    if needed is None:
+        return of_first(len(x))
+    counts = sorted({-(-len(x) * n // _SIZES) for n in range(1, _SIZES + 1)})
+    branches = [functools.partial(of_first, count) for count in counts]
+    return jax.lax.switch((jnp.array(counts) < needed).sum(), branches)
+
+
+def _as(held: Array, dtype: Any) -> Array:
+    if held.dtype != jnp.uint16:
+        return held.astype(dtype)
+    if dtype == jnp.bfloat16:
+        return held.view(dtype)
+    return (held.astype(jnp.uint32) << 16).view(jnp.float32).astype(dtype)
