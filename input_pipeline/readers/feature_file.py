@@ -68,7 +68,8 @@ def write_feature_file(
 ) -> None:
     # Through a Python file, a full disk is a plain OSError, and no lock is asked of the disk.
     with path.open("w+b") as stream:
-        with h5py.File(stream, "w") as file:
+        # The default format keeps all names in one block, which crawls once it outgrows the cache.
+        with h5py.File(stream, "w", libver=("v108", "v108")) as file:
             file.attrs["recipe"] = json.dumps(source)
             file.attrs.update({_NAME_ATTRIBUTES[field]: list(names[field]) for field in names})
             file.attrs[_CHECKSUM] = _checksum(_root_attributes(file))
