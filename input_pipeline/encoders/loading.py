@@ -54,11 +54,11 @@ def tokens_a_side(encoder: Pretrained) -> int:
     return SmolVlmFiles(folder).tokens_a_side
 
 
-def load_encoder(folder: Path) -> Encoder:
+def load_encoder(folder: Path, exact: bool = False) -> Encoder:
     if is_smolvlm(folder):
         from input_pipeline.encoders.smolvlm import SmolVlmEncoder
 
-        return SmolVlmEncoder(folder)
+        return SmolVlmEncoder(folder, exact)
     if is_siglip(folder):
         from input_pipeline.encoders.siglip_encoder import SiglipEncoder
 

@@ -11,14 +11,14 @@ from flax import nnx
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.typing import DTypeLike
 
-from input_pipeline.process import cpu_has_bfloat16, open_devices, out_of_memory_hint
+from input_pipeline.process import cpu_has_bfloat16, out_of_memory_hint, own_devices
 
 _AMPERE, _VOLTA = 8, 7  # the first of NVIDIA's cards with fast bfloat16, and with fast float16
 
 
 class Placement:
     def __init__(self, devices: Sequence[jax.Device] = (), dtype: DTypeLike | None = None) -> None:
-        devices = devices or [d for d in open_devices() if d.process_index == jax.process_index()]
+        devices = devices or own_devices()
         self.count = len(devices)
         self.dtype = dtype or fastest_dtype(devices[0])
         # A CPU gains nothing by a batch. In bfloat16 each shape rounds in its own way, so there a

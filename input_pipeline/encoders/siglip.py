@@ -69,9 +69,11 @@ class VisionTower(nnx.Module):
         """A unit vector for each box. `shares` says how much of each patch lies in it."""
         return self.pool(self.patches(pixels), shares)
 
-    def patches(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b patches width"]:
+    def patches(
+        self, pixels: UInt8[Array, "b side side 3"], block: Callable | None = None
+    ) -> Float[Array, "b patches width"]:
         x = self.patch_embedding(self._cut(pixels)) + self.positions[...]
-        return self.final_norm(_through(self.layers, x))
+        return self.final_norm(_through(self.layers, x, block))
 
     def pool(
         self, patches: Float[Array, "b patches width"], shares: Float[Array, "b boxes patches"]
@@ -224,8 +226,10 @@ def _blocks(config: TowerConfig, dtype: DTypeLike) -> nnx.List:
     return nnx.List(Block(config, dtype) for _ in range(config.num_hidden_layers))
 
 
-def _through(layers: Iterable[Block], x: Float[Array, "b n width"]) -> Float[Array, "b n width"]:
-    block = jax.jit(Block.__call__)  # so that one trace serves them all
+def _through(
+    layers: Iterable[Block], x: Float[Array, "b n width"], block: Callable | None = None
+) -> Float[Array, "b n width"]:
+    block = block or jax.jit(Block.__call__)  # so that one trace serves them all
     for layer in layers:
         x = block(layer, x)
     return x

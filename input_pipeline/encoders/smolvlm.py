@@ -14,6 +14,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
+from input_pipeline.encoders.merging import merging_block
 from input_pipeline.encoders.placement import Placement
 from input_pipeline.encoders.siglip import VisionTower
 from input_pipeline.encoders.siglip_files import SiglipFiles
@@ -25,13 +26,14 @@ _VISION = {"hidden_size": 1152, "num_attention_heads": 16, "image_size": 224, "p
 
 
 class ConnectedTower(nnx.Module):
-    def __init__(self, tower: VisionTower, projection: Array, merged: int) -> None:
+    def __init__(self, tower: VisionTower, projection: Array, merged: int, exact: bool) -> None:
         self.tower, self.projection, self.merged = tower, nnx.Param(projection), merged
+        self.exact = exact
 
     def __call__(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b tokens width"]:
         """Each square of `merged` patches a side becomes one token, in reading order."""
         side, weight = self.tower.config.patches_a_side // self.merged, self.projection[...]
-        x = self.tower.patches(pixels).astype(weight.dtype)
+        x = self.tower.patches(pixels, None if self.exact else merging_block).astype(weight.dtype)
         x = x.reshape(len(x), side, self.merged, side, -1).swapaxes(2, 3)
         x = x.reshape(len(x), side * side, -1)
         return jnp.einsum("bti,oi->bto", x, weight, preferred_element_type=jnp.float32)
@@ -51,26 +53,29 @@ class SmolVlmFiles(SiglipFiles):
         self._merged: int = config.get("scale_factor", 2)
         self.tokens_a_side = self.vision.patches_a_side // self._merged
 
-    def connected_tower(self, dtype: DTypeLike, place: Any) -> ConnectedTower:
+    def connected_tower(self, dtype: DTypeLike, place: Any, exact: bool) -> ConnectedTower:
         projection = place(self.tensors.read(_CONNECTOR).astype(dtype))
-        return ConnectedTower(self.vision_tower(dtype, place), projection, self._merged)
+        return ConnectedTower(self.vision_tower(dtype, place), projection, self._merged, exact)
 
     def _vision_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
         return _VISION | settings | {"vision_use_head": False}
 
 
 class SmolVlmEncoder:
+    """One that is `exact` reads a photo as transformers does without tiles, and takes longer."""
+
     text: Any = None
 
-    def __init__(self, folder: Path, placement: Placement | None = None) -> None:
-        self._files, self._placement = SmolVlmFiles(folder), placement or Placement()
+    def __init__(self, folder: Path, exact: bool = False) -> None:
+        self._files, self._placement, self._exact = SmolVlmFiles(folder), Placement(), exact
         self.side, self.device = self._files.vision.image_size, str(self._placement)
         self.width = self._files.text_settings.get("hidden_size", 4096)
         self.batch_size = self._placement.photos_at_once
         self._longest = self._files.processor.get("size", {}).get("longest_edge", 4 * self.side)
 
     def squeeze(self, photo: Image.Image) -> Image.Image:
-        """In transformers' two steps, without its splitting into tiles, to get its pixels."""
+        if not self._exact:
+            return photo.resize((self.side, self.side), Image.Resampling.LANCZOS, reducing_gap=3)
         aspect = photo.width / photo.height
         shorter = int(self._longest / aspect if aspect >= 1 else self._longest * aspect)
         size = self._longest, max(1, shorter + shorter % 2)
@@ -83,4 +88,5 @@ class SmolVlmEncoder:
 
     @functools.cached_property
     def _tower(self) -> ConnectedTower:
-        return self._files.connected_tower(self._placement.dtype, self._placement.replicate)
+        placement = self._placement
+        return self._files.connected_tower(placement.dtype, placement.replicate, self._exact)

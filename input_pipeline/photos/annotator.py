@@ -15,6 +15,7 @@ from input_pipeline.encoders.pretrained import require_extra
 from input_pipeline.encoders.regions import grid_boxes, squeeze
 from input_pipeline.photos import objects
 from input_pipeline.photos.extractor import Extractor
+from input_pipeline.photos.levels import Notify
 from input_pipeline.photos.naming import cell_labels, scene_probabilities
 from input_pipeline.photos.pixels import full_size
 from input_pipeline.photos.places import PLACES, prompt
@@ -52,7 +53,8 @@ class PhotoAnnotator:
         from input_pipeline.encoders.loading import load_encoder
 
         self.extractor, has_regions = extractor, "features" in fields
-        self._encoder = load_encoder(extractor.encoder.folder("encoder", copies.get("encoder")))
+        folder = extractor.encoder.folder("encoder", copies.get("encoder"))
+        self._encoder = load_encoder(folder, extractor.is_exact)
         self.device, self.batch_size = self._encoder.device, self._encoder.batch_size
         self.names: dict[str, tuple[str, ...]] = {}
         self.top_scores: list[float] = []
@@ -77,8 +79,9 @@ class PhotoAnnotator:
             places = tower.embed_names([prompt(place) for place in PLACES], "places")
             self._places = places.astype(np.float64) * tower.logit_scale
 
-    def scale(self, photo: Image.Image) -> Scaled:
-        """Safe to call from other threads."""
+    def scale(self, content: bytes | Image.Image, notify: Notify) -> Scaled:
+        """Safe to call from other threads. Raises ValueError, if it cannot be decoded."""
+        photo = self.extractor.decode(content, notify, self._encoder.side)
         for_encoder, detector = self._encoder.squeeze(photo), self._detector
         for_detector = squeeze(photo, detector.input_size(photo.size)) if detector else None
         return Scaled(full_size(photo), np.asarray(for_encoder), for_detector)

@@ -73,7 +73,7 @@ def annotate(
                 digest = digest_of(content) if isinstance(content, bytes) else ""
                 if is_stored(digest):
                     return Annotated(name, digest), None
-                scaled = annotator.scale(annotator.extractor.decode(content, notices.append))
+                scaled = annotator.scale(content, notices.append)
         except ValueError as error:
             return Annotated(name, error=str(error)), None
         return Annotated(name, digest, notices=notices), scaled

@@ -15,12 +15,14 @@ from input_pipeline.photos import pixels
 from input_pipeline.photos.levels import Notify, Range, own_levels, spread
 
 NAME = "tcic-jax extract"
-VERSION = 4  # 2 added `levels`, 3 `objects` and `tokens`, and 4 colour profiles and backdrops
+# 2 added `levels`, 3 `objects` and `tokens`, 4 colour profiles and backdrops, and 5 `is_exact`.
+VERSION = 5
 DETECTOR = "facebook/detr-resnet-50"
 ENCODER = "google/siglip2-base-patch16-224"
 GRID = 7
 OBJECTS = 8
 FAST_SIZE = 224
+SPARE = 1.4  # pixels a side are decoded for each that a model reads, as libjpeg's scaling blurs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,10 +81,16 @@ class Extractor:
         """As `--regions` says it."""
         return next((k for k in ("detector", "objects", "tokens") if getattr(self, k)), "grid")
 
-    def decode(self, photo: bytes | Image.Image, notify: Notify) -> Image.Image:
-        """As the photos that it has encoded already were."""
+    @property
+    def is_exact(self) -> bool:
+        """Whether it decodes a large JPEG whole, and has SmolVLM compute every patch."""
+        return self.version < 5
+
+    def decode(self, photo: bytes | Image.Image, notify: Notify, side: int) -> Image.Image:
+        """As the photos that it has encoded already were, for models that read `side` pixels."""
         levels = functools.partial(self._levels_of, notify)
-        return pixels.decode(photo, notify, levels, raw_colours=self.version < 4)
+        enough = 0 if self.is_exact else int(SPARE * max(side, self.detector_size))
+        return pixels.decode(photo, notify, levels, self.version < 4, enough)
 
     def _levels_of(self, notify: Notify, values: np.ndarray, no_data: float | None) -> Range:
         """A deep photo's black and white."""

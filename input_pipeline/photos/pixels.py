@@ -43,10 +43,12 @@ def decode(
     notify: Notify = lambda _: None,
     levels: Levels = own_levels,
     raw_colours: bool = False,
+    enough: int = 0,
 ) -> Image.Image:
     """Raises ValueError, with the cause. `notify` hears of each choice made for the user.
 
     `raw_colours` passes over the colour profile, and keeps a white backdrop unless all is lost.
+    A JPEG is decoded at a fraction of its size, where that leaves `enough` pixels a side.
     """
     with _reading():
         content = photo if isinstance(photo, bytes) else b""
@@ -58,7 +60,8 @@ def decode(
                 image = _open(io.BytesIO(content))
         size, pixels = image.size, image.width * image.height
         with contextlib.nullcontext() if content else _CALLERS_FILES, _needing(8 * pixels):
-            image = _load_jpeg(content) if content and image.format in _JPEGS else _load(image)
+            is_jpeg = content and image.format in _JPEGS
+            image = _load_jpeg(content, enough) if is_jpeg else _load(image)
             turn, profile = _turn(image), None if raw_colours else colours.profile_of(image)
         if bands.is_deep_png(content):
             image = bands.read_deep_png(content, levels)
@@ -68,13 +71,13 @@ def decode(
         image = colours.opaque(image, keep_white=raw_colours)
         image = image if turn is None else image.transpose(turn)
         image.info = {}
-        if pixels > MAX_PIXELS:
+        if image.width * image.height < pixels:
             image.info[_FULL_SIZE] = size[::-1] if turn in _QUARTER_TURNS else size
         return image
 
 
 def full_size(decoded: Image.Image) -> Size:
-    """In the file's own pixels, of which a huge JPEG has more than were decoded."""
+    """In the file's own pixels, of which a large JPEG has more than were decoded."""
     return decoded.info.get(_FULL_SIZE, decoded.size)
 
 
@@ -141,12 +144,14 @@ def _load(image: Image.Image) -> Image.Image:
     return image
 
 
-def _load_jpeg(content: bytes) -> Image.Image:
+def _load_jpeg(content: bytes, enough: int) -> Image.Image:
     """One that lacks only its end marker gives the same picture whatever bytes follow it."""
 
     def load(ending: bytes) -> Image.Image:
         image = _open(io.BytesIO(content + ending))
-        if MAX_PIXELS < image.width * image.height <= _SHRINK * MAX_PIXELS:
+        if (pixels := image.width * image.height) <= MAX_PIXELS and enough:
+            image.draft(None, (enough, enough))
+        elif MAX_PIXELS < pixels <= _SHRINK * MAX_PIXELS:
             image.draft(None, (image.width // _SHRINK, image.height // _SHRINK))
         return _load(image)
 

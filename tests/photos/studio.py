@@ -58,8 +58,8 @@ class MeanColours:
         self.names = {f: names for f, names in self.names.items() if f not in self.unnamed}
         return self
 
-    def scale(self, photo):
-        return photo
+    def scale(self, content, notify):
+        return self.extractor.decode(content, notify, 224)
 
     def __call__(self, photos):
         self.seen += len(photos)

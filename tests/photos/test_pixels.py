@@ -13,6 +13,7 @@ import tifffile
 from PIL import ExifTags, Image, ImageFile
 
 from input_pipeline.photos.batches import in_threads
+from input_pipeline.photos.extractor import Extractor
 from input_pipeline.photos.pixels import decode, full_size, upright_size
 from tests.photos.studio import draw
 
@@ -40,6 +41,18 @@ def assert_shows(content, expected):
     found = decode(content)
     assert (found.mode, found.size) == ("RGB", expected.size)
     assert np.abs(np.asarray(found, int) - np.asarray(expected.convert("RGB"))).mean() < 5
+
+
+def test_a_large_jpeg_is_decoded_small_unless_a_stored_extractor_had_it_whole():
+    large, exif = PHOTO.resize((1400, 2000)), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    content = encoded(Image.fromarray(AS_STORED[6](np.asarray(large))), "JPEG", exif=exif)
+    whole, small = (
+        Extractor(None, **stored).decode(content, print, 224) for stored in ({"version": 4}, {})
+    )
+    assert whole.tobytes() == decode(content).tobytes()
+    assert (small.size, full_size(small)) == ((350, 500), large.size)
+    assert np.abs(np.asarray(small, int) - np.asarray(large.reduce(4))).mean() < 3
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF"])

@@ -6,6 +6,7 @@ from PIL import Image
 import vlm_jax
 from benchmarks.pretrained import chat_of, in_transformers
 from input_pipeline.data.batch import Shape, collate
+from input_pipeline.photos.extractor import Extractor
 from input_pipeline.text.vocabulary import END, UNKNOWN
 from tests.encoders.conftest import transformers  # noqa: F401
 from tests.support import ROOT, relative_error
@@ -14,9 +15,10 @@ pytestmark = [pytest.mark.extras, pytest.mark.usefixtures("in_float32")]
 PHOTOS = [str(ROOT / "docs" / name) for name in ("camera.jpg", "coffee.jpg")]
 
 
-def test_real_weights_give_its_logits_and_greedy_captions(transformers):  # noqa: F811
+def test_real_weights_give_its_logits_and_greedy_captions(transformers, monkeypatch):  # noqa: F811
     import torch
 
+    monkeypatch.setattr(Extractor, "is_exact", True)  # as for runs that were stored earlier
     name, ours = vlm_jax.FAMILY.encoder, vlm_jax.load()
     examples = ours.examples(PHOTOS)
     captions = ours.caption(examples, beam_size=1)

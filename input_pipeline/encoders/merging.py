@@ -1,0 +1,45 @@
+"""A vision tower that computes like patches once (Bolya and Hoffman, 2023).
+
+Each attention and each MLP groups the patches anew, and every patch keeps its own residual. That
+moves SmolVLM's words less than saving the photo again as a JPEG does.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from input_pipeline.encoders.siglip import Block
+
+_MERGED = 0.25  # of the patches. Stored features were made with this share.
+
+
+@jax.jit  # so that one trace serves all the layers
+def merging_block(block: Block, x: Float[Array, "b patches width"]) -> Array:
+    # A group gets the attention of all its patches.
+    x += _merged(block.attention_norm(x), lambda y, sizes: block.attention(y, y, jnp.log(sizes)))
+    return x + _merged(block.mlp_norm(x), lambda y, _: block.mlp(y))
+
+
+def _merged(x: Float[Array, "b patches width"], layer: Callable[[Array, Array], Array]) -> Array:
+    """`layer(means, sizes)` of the groups, for each patch."""
+    count = x.shape[1] - int(_MERGED * x.shape[1])
+    groups = jax.vmap(_groups, (0, None))(x, count)
+    total = jax.vmap(lambda values, groups: jax.ops.segment_sum(values, groups, count))
+    sizes = total(jnp.ones(groups.shape), groups)
+    y = layer(total(x, groups) / sizes[..., None], sizes[:, None, None])
+    return jax.vmap(lambda y, groups: y[groups])(y, groups)
+
+
+def _groups(x: Float[Array, "patches width"], count: int) -> Int[Array, " patches"]:
+    """On a chessboard, the black squares that are most like a white one join it."""
+    row, column = np.divmod(np.arange(len(x)), math.isqrt(len(x)))
+    white, black = (np.flatnonzero((row + column) % 2 == colour) for colour in (0, 1))
+    x /= jnp.linalg.norm(x, axis=-1, keepdims=True)
+    likeness = x[black] @ x[white].T
+    rank = jnp.argsort(jnp.argsort(likeness.max(axis=1)))
+    of_black = jnp.where(len(white) + rank < count, len(white) + rank, likeness.argmax(axis=1))
+    return jnp.concatenate([jnp.arange(len(white)), of_black])[np.argsort([*white, *black])]
