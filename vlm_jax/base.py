@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import tokenizers
 
 from input_pipeline import Schema, UserError
 from input_pipeline.encoders.pretrained import Pretrained
@@ -48,6 +47,8 @@ class Base:
     """
 
     def __init__(self, folder: Path) -> None:
+        import tokenizers  # which a model of random weights does without
+
         files = SmolVlmFiles(folder)
         self.tensors, settings = files.tensors, files.text_settings
         settings = settings | (

@@ -57,10 +57,14 @@ def cues(config: ConfigDict, schema: Schema, facts: Facts, prompt: str | None) -
     return base.question(vocabulary, text, config.model.lead_in * own)
 
 
+def product_dtype(config: ConfigDict) -> Any:
+    """That of the frozen products: the device's fastest, unless the config asks for another."""
+    is_free = (config.dtype, config.matmul_precision) == ("float32", "bfloat16")
+    return jnp.dtype(fastest_dtype(open_devices()[0]) if is_free else config.dtype)
+
+
 def model_config(config: ConfigDict, schema: Schema) -> VLMConfig:
-    base, dtype = base_of(schema), config.dtype
-    if (dtype, config.matmul_precision) == ("float32", "bfloat16"):
-        dtype = fastest_dtype(open_devices()[0])
+    base = base_of(schema)
     vocabulary, scale = base.vocabulary(schema.vocabulary.tokenizer), schema.feature_scale.factor
     chosen = settings.fields_in(config.model, VLMConfig)
-    return VLMConfig(base, vocabulary, scale, dtype=jnp.dtype(dtype), **chosen)
+    return VLMConfig(base, vocabulary, scale, dtype=product_dtype(config), **chosen)

@@ -19,10 +19,11 @@ from jaxtyping import Array, Bool, Float, Int
 
 from caption_core.modeling.matmul import matmul
 from caption_core.modeling.model import Frozen
+from input_pipeline.target import on_cpu
 from vlm_jax.frozen_matrix import FrozenMatrix, Types
 from vlm_jax.packing import Packing
 
-_MOST_KEPT = 2**30  # bytes of products that a gradient keeps. Past that, it computes them again.
+_MOST_KEPT = 2**30  # bytes of products that a CPU keeps for the gradient. Others are done again.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +93,8 @@ class Llama(nnx.Module):
         """
         count, x = self.config.num_hidden_layers, packing.pack(x)
         kept = 4 * count * len(x) * sum(outputs for outputs, _ in self.config.matrices.values())
-        policy = jax.checkpoint_policies.save_only_these_names(*["product"] * (kept <= _MOST_KEPT))
+        names = ["product"] * (on_cpu() and kept <= _MOST_KEPT)
+        policy = jax.checkpoint_policies.save_only_these_names(*names)
 
         @functools.partial(jax.checkpoint, prevent_cse=False, policy=policy)
         def apply(x: Array, of_layer: tuple[Layer, Array]) -> tuple[Array, Any]:

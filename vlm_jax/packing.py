@@ -1,4 +1,4 @@
-"""Tokens as the rows of a matrix. A CPU computes no padding, and tokens that are alike only once."""
+"""Tokens as the rows of a matrix. A CPU computes no padding, and like tokens only once."""
 
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Packing(NamedTuple):
 
 
 def first_alike(tokens: Int[Array, "B C T"]) -> Int[Array, "B C T"]:
-    """The flat index of each token's place in the image's first caption that has begun as its own."""
+    """Each token's twin, which is in the image's first caption that has begun the same way."""
     images, captions, length = tokens.shape
     agrees = jnp.cumsum(tokens[:, :, None] != tokens[:, None], axis=-1) == 0
     first = jnp.arange(images)[:, None, None] * captions + agrees.argmax(axis=2)

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int
 from caption_core.config.settings import check_length_penalty
 from caption_core.decoding.stepper import BLOCK, Stepper, in_blocks
 from caption_core.modeling.model import Carry
+from input_pipeline.target import on_cpu
 from input_pipeline.text.vocabulary import END, PAD, START
 
 
@@ -55,6 +56,10 @@ def search(stepper: Stepper, size: int, length_penalty: float, count: int = 1) -
 
     def extend(state: _BeamState) -> _BeamState:
         position = state.position
+        if on_cpu():  # where a model may skip padding, which a settled image then is
+            state = state._replace(
+                previous=jnp.where(could_improve(state)[:, None], state.previous, PAD)
+            )
         log_probs, parents, tokens, carry = _best_continuations(stepper, state)
         candidates = Hypotheses(
             reorder(state.live.tokens, parents).at[:, :, position].set(tokens),

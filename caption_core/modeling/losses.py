@@ -19,11 +19,12 @@ from caption_core.modeling.matmul import outer_products, product
 from caption_core.modeling.model import ban_tokens
 from caption_core.modeling.tied_output import FrozenOutput, Output
 from input_pipeline import Batch
+from input_pipeline.target import on_cpu
 from input_pipeline.text.vocabulary import PAD
 
 _CHUNKS = 8
 _MIN_CHUNK = 320  # each chunk also pays for a pass over the kernel's gradient
-_MIN_FROZEN_CHUNK = 32
+_MIN_FROZEN_CHUNK = 32  # on a CPU
 
 
 class Sums(NamedTuple):
@@ -110,7 +111,7 @@ def _token_loss(
 ) -> Array:
     weights = jnp.where(captions != PAD, weights[..., None], 0).ravel()
     kernel = output.matrix if isinstance(output, FrozenOutput) else output.kernel[...]
-    least = _MIN_FROZEN_CHUNK if callable(kernel) else _MIN_CHUNK
+    least = _MIN_FROZEN_CHUNK if callable(kernel) and on_cpu() else _MIN_CHUNK
     chunk = -(-len(weights) // min(_CHUNKS, max(1, len(weights) // least)))
     padded = -(-len(weights) // chunk) * chunk
     (order,) = jnp.nonzero(weights, size=padded, fill_value=len(weights))

@@ -6,7 +6,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
-from caption_core.modeling.tied_output import Output, TiedOutput
+from caption_core.modeling.tied_output import FrozenOutput, Output, TiedOutput
 
 _PRIOR_STRENGTH = 1.5  # the deviation of what a `WordPrior` first adds to the logits
 # A `WordPrior`'s rows of the output layer are so much larger, and their input so much smaller, than
@@ -93,6 +93,7 @@ class WordPrior(nnx.Module):
 
         The likenesses depend only on the photo, so each photo's are one row of the layer.
         """
+        assert not isinstance(output, FrozenOutput)
         width, bias = self.gate.in_features, None if output.bias is None else output.bias[...]
         own, (rows, likeness) = states[..., :width], jnp.split(output.kernel[...], [width])
         if gist is None:
