@@ -31,6 +31,7 @@ class Work(NamedTuple):
     image: float = 0.0  # in a step, whatever its captions, with its share of validation
     caption: float = 0.27  # in an XE step
     sample: float = 0.25  # in an RL step
+    side: int = 224  # the pixels that the host scales a photo to
 
 
 @dataclasses.dataclass(frozen=True)

@@ -195,7 +195,8 @@ class _Fit:
         attempts = filter(None, (self._workdir.current, self._workdir.candidate))
         inputs = None if new else self._collection.fingerprint(store)
         if not any(attempt.is_finished and attempt.inputs == inputs for attempt in attempts):
-            forecast = planning.forecast(new, self._config, self._size, self._family.work)
+            waiting = self._collection.waiting
+            forecast = planning.forecast(waiting, self._config, self._size, self._family.work)
             log.info(f"{forecast} After a stop, the same command carries on.")
 
 

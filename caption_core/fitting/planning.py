@@ -1,5 +1,6 @@
 """Before the work: which recipe suits a collection, and what the user will wait for."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,10 +14,15 @@ from caption_core.family import Family, Work
 from input_pipeline import UserError
 from input_pipeline.encoders.placement import fastest_dtype
 from input_pipeline.encoders.pretrained import bytes_to_download
-from input_pipeline.photos.extractor import DETECTOR, ENCODER, Extractor
+from input_pipeline.encoders.regions import squeeze
+from input_pipeline.photos.batches import in_threads
+from input_pipeline.photos.extractor import DETECTOR, ENCODER, SPARE, Extractor
 from input_pipeline.photos.options import PhotoOptions
+from input_pipeline.photos.pixels import decode
 from input_pipeline.process import open_devices
+from input_pipeline.readers.photo_files import Photo
 from input_pipeline.readers.records import CaptionedImage
+from input_pipeline.target import on_cpu
 
 MANY_CAPTIONS = 10_000  # to train on, from which the larger recipe pays
 _TRAINING_SHARE = 0.8  # of images that have no split yet
@@ -24,6 +30,7 @@ _TRAINING_SHARE = 0.8  # of images that have no split yet
 _SECONDS_A_STEP = 0.02  # which not even an accelerator goes below
 _SECONDS_TO_COMPILE = 90
 _SIDE = 1024
+_PHOTOS_TO_TIME = 16
 
 
 class Size(NamedTuple):
@@ -66,10 +73,13 @@ def downloads(options: PhotoOptions, begun: Extractor | None) -> str:
     return f"To download once, from the Hugging Face Hub: {' and '.join(wanted)}."
 
 
-def forecast(photos: int, config: ConfigDict, size: Size, work: Work) -> str:
+def forecast(photos: Sequence[Photo], config: ConfigDict, size: Size, work: Work) -> str:
     """Roughly how long it takes to encode `photos`, and then to train under `config`."""
-    speed = _billions_a_second()
-    parts = [f"{_duration(photos * work.photo / speed)} to encode"] * bool(photos)
+    speed, parts, hosts = _billions_a_second(), [], jax.process_count()
+    if photos:
+        # An accelerator's work overlaps the hosts' decoding, which often takes longer.
+        both = work.photo / speed, _seconds_to_decode(photos, work.side) / hosts
+        parts.append(f"{_duration(len(photos) * (sum(both) if on_cpu() else max(both)))} to encode")
     captions = min(size.captions / size.images, config.data.captions_per_image)
     seconds = _SECONDS_TO_COMPILE
     for stage, own in (
@@ -80,7 +90,22 @@ def forecast(photos: int, config: ConfigDict, size: Size, work: Work) -> str:
         steps = stage.epochs * epoch if stage.steps is None else stage.steps
         seconds += steps * max(stage.batch_size * (work.image + own) / speed, _SECONDS_A_STEP)
     parts.append(f"{_duration(seconds)} to train")
-    return f"On this machine, expect roughly {' and '.join(parts)}."
+    where = "this machine" if hosts == 1 else f"{hosts} hosts"
+    return f"On {where}, expect roughly {' and '.join(parts)}."
+
+
+def _seconds_to_decode(photos: Sequence[Photo], side: int) -> float:
+    """For each photo, with all of this host's decoders at work on a few."""
+
+    def scale(photo: Photo) -> None:
+        with contextlib.suppress(ValueError, MemoryError):  # encoding will say so
+            squeeze(decode(photo.read(), enough=int(SPARE * side)), (side, side))
+
+    sample = photos[:: -(-len(photos) // _PHOTOS_TO_TIME)]
+    scale(sample[0])  # which imports the decoders
+    start = time.perf_counter()
+    list(in_threads(scale, sample))
+    return (time.perf_counter() - start) / len(sample)
 
 
 def _billions_a_second() -> float:
