@@ -19,8 +19,9 @@ from ml_collections import ConfigDict
 
 import sfa_jax
 import tcic_jax
+from benchmarks.random_vlm import SIZES
 from benchmarks.steps import TASKS, stage_step
-from benchmarks.synthetic import COCO_SCHEMA, coco_batch, coco_captions
+from benchmarks.synthetic import COCO_SCHEMA, coco_captions, graphs_of
 from caption_core import Family, NgramTable
 from caption_core.family import get_config
 from caption_core.runs.checkpoints import Checkpoints
@@ -32,9 +33,10 @@ from input_pipeline.encoders.siglip import VisionConfig, VisionTower
 from input_pipeline.photos.extractor import GRID
 from input_pipeline.process import tune_process
 
-_FAMILIES = {"tcic": tcic_jax.FAMILY, "sfa": sfa_jax.FAMILY}
-_TIMED_RECIPES = {"tcic": "tcic_coco_released", "sfa": "sfa_coco"}
+_FAMILIES = {"tcic": tcic_jax.FAMILY, "sfa": sfa_jax.FAMILY, "vlm": SIZES["256M"].family}
+_TIMED_RECIPES = {"tcic": "tcic_coco_released", "sfa": "sfa_coco", "vlm": "vlm_small"}
 _REGIONS, _CHECKED_IMAGES, _TABLE_IMAGES = 36, 4, 10_000
+_WORDS = 20
 _TOLERANCE = 1e-3  # sums are taken in another order, and a GPU's order varies from run to run
 _REPEATS, _SECONDS_A_TIMING = 5, 1.0
 
@@ -70,7 +72,7 @@ def _results(
     for name, task in itertools.product(families, TASKS):
         family = _FAMILIES[name]
         small = get_config(f"{name}_small", family=family)
-        small.data.max_words = 20
+        small.data.max_words = _WORDS
         with jax.default_matmul_precision("highest"):
             ours, cpus = (
                 _runner(task, small, family, each, _CHECKED_IMAGES, table)()
@@ -79,7 +81,7 @@ def _results(
         yield f"check {name} {task}", {"error": _difference(ours, cpus)}
 
         config = get_config(_TIMED_RECIPES[name], family=family)
-        config.dtype = dtype
+        config.dtype, config.data.max_words = dtype, config.data.max_words or _WORDS
         batch_size = images or config[TASKS[task]].batch_size
         run = _runner(task, config, family, device, batch_size, table)
         yield f"time {_TIMED_RECIPES[name]} {task}", _timing(run, batch_size)
@@ -125,9 +127,10 @@ def _runner(
     """Each call starts a step, on a batch that is on the device, and gives its metrics or words."""
     devices = Devices(devices=[device])
     with jax.default_device(jax.devices("cpu")[0]):  # the same first weights for every device
-        model = family.build_model(config, COCO_SCHEMA, nnx.Rngs(0))
+        model = family.new_model(config, COCO_SCHEMA)
     rows = images + -images % config[TASKS[task]].get("accumulation", 1)
-    batch = devices.shard(coco_batch(rows, _REGIONS, _REGIONS, config.data.max_words))
+    batch_of = SIZES["256M"].batch if family.encoder else graphs_of(_REGIONS)
+    batch = devices.shard(batch_of(rows, config.data.max_words))
     step, state = stage_step(task, config, family, model, devices)
     extras = devices.replicate([table] * (task == "rl"))
 

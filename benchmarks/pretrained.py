@@ -1,6 +1,7 @@
-"""Caption the same photos with an untrained SmolVLM, here and in transformers, one by the other."""
+"""Caption the same photos with SmolVLM, and tune it, here and in transformers. It needs `peft`."""
 
 import argparse
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ from ml_collections import ConfigDict
 from PIL import Image
 
 import vlm_jax
+from benchmarks.tuning import EPOCHS, tuned_here, tuned_with_peft
 from input_pipeline.process import tune_process
 from input_pipeline.readers.photo_files import list_photos
 
@@ -72,6 +74,17 @@ def main() -> None:
         seconds, first = (time.process_time() - start) / len(photos), first or captions
         same = sum(map(str.__eq__, captions, first))
         print(f"| {name} | {seconds:.2f} | {same} of {len(photos)} |", flush=True)
+
+    print(f"\n| Tuning for {EPOCHS} epochs, after encoding | CPU-seconds a photo | First loss |")
+    print("|---|--:|--:|")
+    chat = functools.partial(chat_of, config=ours.config)
+    tunings = {
+        f"transformers with PEFT, {dtype}": functools.partial(tuned_with_peft, chat, dtype)
+        for dtype in args.dtypes
+    }
+    for name, tune in (tunings | {"vlm_jax": functools.partial(tuned_here, ours)}).items():
+        seconds, loss = tune(photos[:8], first[:8])
+        print(f"| {name} | {seconds:.2f} | {loss:.3f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from caption_core import (
     make_rl_step,
     make_xe_step,
 )
-from caption_core.modeling.model import Weights, weights_of, with_weights
+from caption_core.modeling.model import Weights, frozen_of, weights_of, with_weights
 from caption_core.runtime.devices import AXIS, Devices
 from caption_core.training.optimizer import make_optimizer, make_schedule
 from input_pipeline import Batch
@@ -68,7 +68,7 @@ def stage_step(
 ) -> tuple[Any, Any]:
     """The program on `devices`, and its first argument: a `TrainState`, or for a beam weights."""
     function, start = pure_program(task, config, family, model)
-    state = devices.replicate(start(weights_of(model)))
+    state = devices.replicate(start(weights_of(model) | frozen_of(model)))
     return devices.compile(function, donate=task != "beam"), state
 
 

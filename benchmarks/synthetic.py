@@ -1,5 +1,7 @@
 """Synthetic data of COCO's sizes, in memory."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from input_pipeline import Batch, Example, Schema, Vocabulary
@@ -11,6 +13,8 @@ WORDS, FEATURE_SIZE, CAPTIONS, TRAINING_IMAGES = 9487, 2048, 5, 114_000
 _COUNTS = {"labels": 1600, "relations": 472, "scenes": 365, "concepts": 1000}
 # How many of the 25,014 captions of COCO's val2017 have 7, 8, ... and 16 or more words.
 _LENGTHS = np.repeat(range(7, 17), [210, 4039, 5559, 5347, 3805, 2493, 1457, 834, 464, 806])
+
+Batches = Callable[[int, int], Batch]  # from a number of images and the most words in a caption
 
 COCO_SCHEMA = Schema(
     Vocabulary((*SPECIAL_WORDS, *map(str, range(WORDS))), len(SPECIAL_WORDS) + WORDS),
@@ -59,6 +63,11 @@ def coco_batch(images: int, regions: int, relations: int, max_words: int) -> Bat
     fill_references(batch.references, captions)
     fill_references(batch.captions, [[np.r_[words, END] for words in each] for each in captions])
     return batch
+
+
+def graphs_of(regions: int) -> Batches:
+    """With as many relations."""
+    return lambda images, max_words: coco_batch(images, regions, regions, max_words)
 
 
 def fill_references(references: np.ndarray, captions: list[list[np.ndarray]]) -> None:

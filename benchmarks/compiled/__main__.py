@@ -1,23 +1,23 @@
-"""Compile the COCO recipes and the encoder for NVIDIA cards, and lower them for a TPU."""
+"""Compile the recipes and the encoder for NVIDIA cards, and lower them for a TPU."""
 
 import argparse
 import itertools
 
 import jax
 
-import vlm_jax
 from benchmarks.coco_size import RECIPES
 from benchmarks.compiled.cards import CARDS, compile_for_card
 from benchmarks.compiled.programs import TOWERS, lower_for_tpu, trace, trace_encoder
 from benchmarks.compiled.report import count, heaviest
+from benchmarks.random_vlm import SIZES
 from benchmarks.steps import TASKS
+from benchmarks.synthetic import graphs_of
 from caption_core.family import get_config
 from input_pipeline.errors import command_line
 
 _ENCODER = "encoder"
 _TOKENS = 32  # for a recipe that leaves the length to its data
-_FAMILIES = RECIPES | {"vlm_small": vlm_jax.FAMILY}  # which downloads SmolVLM, for its sizes
-_MODELS = [*RECIPES, _ENCODER]
+_MODELS = [*RECIPES, "vlm_small", _ENCODER]
 # Each target's card, how many of it, and the type of its fastest products.
 _TARGETS = {
     "h100": ("h100", 1, "bfloat16"),
@@ -35,11 +35,12 @@ _HEADER = """\
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.compiled", description=__doc__)
     add = parser.add_argument
-    add("--recipes", nargs="+", choices=[*_FAMILIES, _ENCODER], default=_MODELS)
+    add("--recipes", nargs="+", choices=_MODELS, default=_MODELS)
     add("--steps", nargs="+", choices=list(TASKS), default=list(TASKS), help="of a recipe")
     add("--targets", nargs="+", choices=list(_TARGETS), default=list(_TARGETS))
     add("--dtype", choices=["float32", "bfloat16", "float16"], help="by default, each card's best")
     add("--regions", type=int, default=36, help="and as many relations (36)")
+    add("--smolvlm", choices=list(SIZES), default="256M", help="the size of vlm_small (256M)")
     add("--accumulation", type=int, help="by default, each recipe's own")
     add("--heaviest", type=int, default=0, metavar="N", help="list the N that move most bytes")
     args = parser.parse_args()
@@ -59,12 +60,15 @@ def _row(recipe: str, task: str, target: str, args: argparse.Namespace) -> str:
     if recipe == _ENCODER:
         program = trace_encoder(task, devices, args.dtype or dtype)
     else:
-        config = get_config(recipe, family=_FAMILIES[recipe])
+        base = SIZES[args.smolvlm]
+        family = RECIPES.get(recipe) or base.family
+        batches = graphs_of(args.regions) if recipe in RECIPES else base.batch
+        config = get_config(recipe, family=family)
         config.update(dtype=args.dtype or dtype, matmul_precision="")
         config.data.max_words = config.data.max_words or _TOKENS
         if args.accumulation:
             config.xe.accumulation = config.rl.accumulation = args.accumulation
-        program = trace(task, config, _FAMILIES[recipe], devices, args.regions)
+        program = trace(task, config, family, devices, batches)
     if not name:
         lower_for_tpu(program)
         return f"{program.images} | lowered |{' |' * 6}"

@@ -12,12 +12,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
 from benchmarks.steps import TASKS, pure_program
-from benchmarks.synthetic import COCO_SCHEMA, coco_batch
+from benchmarks.synthetic import COCO_SCHEMA, Batches
 from caption_core import Family, NgramTable
 from caption_core.cider.ngram_table import ORDERS
 from caption_core.modeling.model import frozen_of, weights_of
 from caption_core.runtime.devices import AXIS, Devices
-from caption_core.testing.synthetic import schema_for
 from input_pipeline.data.batch import local_rows
 from input_pipeline.encoders import siglip
 from input_pipeline.encoders.placement import Placement, apply
@@ -57,9 +56,9 @@ def lower_for_tpu(program: Program) -> Any:
 
 
 def trace(
-    task: str, config: ConfigDict, family: Family, devices: Sequence[jax.Device], regions: int
+    task: str, config: ConfigDict, family: Family, devices: Sequence[jax.Device], batch_of: Batches
 ) -> Program:
-    """As the trainer lays it out over `devices`, with as many relations as regions."""
+    """As the trainer lays it out over `devices`."""
     settings, count = config[TASKS[task]], len(devices)
     rows = len(local_rows(settings.batch_size, count * settings.get("accumulation", 1), 0, 1))
     mesh, pmap = Mesh(np.array(devices), (AXIS,)), config.parallelism == "pmap"
@@ -74,14 +73,13 @@ def trace(
     def split(x: Any) -> jax.ShapeDtypeStruct:
         return placed(x, (*((count, rows // count) if pmap else (rows,)), *x.shape[1:]), AXIS)
 
-    schema = schema_for(family) if family.encoder else COCO_SCHEMA
-    outline = family.outline(config, schema)
+    with _tracing_for("GPU"):  # frozen weights are laid out for their device
+        outline = family.outline(config, COCO_SCHEMA)
     function, start = pure_program(task, config, family, outline)
     state = jax.tree.map(
         replicated, jax.eval_shape(start, weights_of(outline) | frozen_of(outline))
     )
-    batch = coco_batch(_SAMPLE_IMAGES, regions, regions, config.data.max_words)
-    batch = batch._replace(features=batch.features[..., : schema.feature_size])
+    batch = batch_of(_SAMPLE_IMAGES, config.data.max_words)
     extras = jax.tree.map(replicated, [_TABLE] * (task == "rl"))
     step = Devices(config.parallelism, devices=devices).compile(function, task != "beam")
     share = float((batch.captions != 0).mean()) if task == "xe" else 1.0

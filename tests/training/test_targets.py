@@ -9,13 +9,15 @@ import numpy as np
 import pytest
 from jax.sharding import SingleDeviceSharding
 
+import vlm_jax
 from benchmarks.compiled import hlo
 from benchmarks.compiled.cards import CARDS, compile_for_card
 from benchmarks.compiled.kernels import kernels_of
 from benchmarks.compiled.programs import lower_for_tpu, trace
 from benchmarks.compiled.report import count
+from benchmarks.random_vlm import SIZES
 from benchmarks.steps import TASKS
-from benchmarks.synthetic import COCO_SCHEMA
+from benchmarks.synthetic import COCO_SCHEMA, graphs_of
 from caption_core.modeling.model import weights_of
 from caption_core.runtime.devices import Devices
 from input_pipeline.target import on_cpu
@@ -41,7 +43,7 @@ def two_cards():
 @every_step
 def test_a_step_lowers_for_a_tpu_with_no_callback(tiny_dataset, family, task, parallelism):
     config = tiny_config(family, tiny_dataset, dtype="bfloat16", parallelism=parallelism)
-    program = trace(task, config, PACKAGES[family].FAMILY, jax.devices()[:1], regions=4)
+    program = trace(task, config, PACKAGES[family].FAMILY, jax.devices()[:1], graphs_of(4))
     text = lower_for_tpu(program).as_text()
     assert "stablehlo.dot_general" in text
     for forbidden in ("callback", "stablehlo.send", "stablehlo.outfeed"):
@@ -54,7 +56,7 @@ def test_a_step_compiles_for_cuda_and_reduces_its_gradients_once(
 ):
     config = tiny_config(family, tiny_dataset, dtype="bfloat16", parallelism=parallelism)
     config.xe.accumulation = config.rl.accumulation = 2
-    program = trace(task, config, PACKAGES[family].FAMILY, two_cards, regions=4)
+    program = trace(task, config, PACKAGES[family].FAMILY, two_cards, graphs_of(4))
     compiled = compile_for_card(program.lowered())
     assert "callback" not in compiled.as_text()
 
@@ -69,6 +71,16 @@ def test_a_step_compiles_for_cuda_and_reduces_its_gradients_once(
     weights = weights_of(PACKAGES[family].FAMILY.outline(config, COCO_SCHEMA))
     expected = 0 if task == "beam" else sum(weight.size for weight in weights.values())
     assert reduced == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("task", ["xe", "rl"])
+def test_the_largest_smolvlm_is_tuned_within_a_t4(two_cards, task):
+    base, config = SIZES["2.2B"], vlm_jax.get_config("vlm_small")
+    config.update(dtype="float16")
+    config.data.max_words = 32
+    program = trace(task, config, base.family, CARDS["t4"].devices(1), base.batch)
+    counts = count(compile_for_card(program.lowered()), program)
+    assert 2 * 1.7e9 < counts.memory < CARDS["t4"].room
 
 
 def test_a_program_takes_the_ways_of_its_own_device(two_cards):
