@@ -1,7 +1,8 @@
 """One batch of SmolVLM's tuning with LoRA, here and with PEFT, for `benchmarks.pretrained`.
 
 Both sides get the photos encoded, a rank of 8 on every linear layer, and logits for the captions
-alone. Each gives its CPU-seconds a photo for all the epochs, and its loss before any step.
+alone. PEFT adapts every token, and we only the caption's, so we read each prompt once. Each side
+gives its CPU-seconds a photo for all the epochs, and its loss before any step.
 """
 
 import time

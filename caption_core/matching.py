@@ -56,7 +56,8 @@ class PhotoMatch:
                 f"{self.model} is not a SigLIP with its text tower, so it cannot match captions "
                 f"with photos. Name one that is, such as {ENCODER}."
             )
-        self._annotator = PhotoAnnotator(Extractor(self.model), ["features"], {"encoder": copy})
+        extractor = Extractor(self.model, version=4)  # so that scores of one name stay comparable
+        self._annotator = PhotoAnnotator(extractor, ["features"], {"encoder": copy})
         assert self._annotator.text is not None
         self._text = self._annotator.text
         self._lock = threading.Lock()

@@ -5,7 +5,6 @@ holds them in the 16 bits that were published, in tiles, and widens each tile in
 """
 
 import functools
-import os
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from jaxtyping import Array, Float, Int
 from caption_core.modeling.model import Frozen
 from input_pipeline.target import on_cpu
 
-_STRIP, _STRIPS_A_CORE = 64, 3  # a tile's columns
+_WIDTHS = 192, 128, 64  # of a tile; the first of those that need least padding is taken
 _SIZES = 8  # of product are compiled, and the least that holds the needed rows is run
 
 # A CPU uses its bfloat16 instructions only for a product whose sums are asked for in float32.
@@ -62,9 +61,7 @@ class FrozenMatrix(nnx.Module):
 
 
 def _tile_width(outputs: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    count = -(-outputs // _STRIP)
-    return _STRIP * max(n for n in range(1, _STRIPS_A_CORE * (cores or 1) + 1) if count % n == 0)
+    return min(_WIDTHS, key=lambda width: -outputs % width)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -87,7 +84,10 @@ def _gradient(dtype: Any, kept: tuple[Array, Array, Array | None], d: Array) -> 
         columns = jax.lax.dynamic_slice_in_dim(rows, n * width, width, axis=1)
         return dx + product("ro,io->ri", columns, _as(tiles[layer, n], dtype))
 
-    return _over_tiles(add_tile, count, d.astype(dtype), needed, inputs), None, None, None
+    # Each row is brought within float16's range, so that it needs no loss scale.
+    scale = abs(d).max(axis=1, keepdims=True).clip(1e-30) / 1024 if dtype == jnp.float16 else 1
+    dx = _over_tiles(add_tile, count, (d / scale).astype(dtype), needed, inputs)
+    return dx * scale, None, None, None
 
 
 _times.defvjp(lambda dtype, x, *rest: (_times(dtype, x, *rest), rest), _gradient)

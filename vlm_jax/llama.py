@@ -1,8 +1,8 @@
 """A Llama decoder (Touvron et al., 2023) with frozen weights, and LoRA (Hu et al., 2021) on them.
 
-Frozen products may be in half precision. The residual stream, the norms, the softmax and
-the adapters stay in float32. Besides the usual axes, G is groups of heads that share their keys,
-H the heads of a group, E a head's width, and S the tokens that are attended to.
+Products may be in half precision. The residual stream, the norms, the softmax and the
+adapters' weights stay in float32. Besides the usual axes, G is groups of heads that share
+their keys, H the heads of a group, E a head's width, and S the tokens that are attended to.
 """
 
 import dataclasses

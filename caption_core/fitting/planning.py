@@ -101,7 +101,7 @@ def _seconds_to_decode(photos: Sequence[Photo], side: int) -> float:
         with contextlib.suppress(ValueError, MemoryError):  # encoding will say so
             squeeze(decode(photo.read(), enough=int(SPARE * side)), (side, side))
 
-    sample = photos[:: -(-len(photos) // _PHOTOS_TO_TIME)]
+    sample = photos[:_PHOTOS_TO_TIME]  # neighbours, as a shard is read
     scale(sample[0])  # which imports the decoders
     start = time.perf_counter()
     list(in_threads(scale, sample))

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float, Int
 from input_pipeline.encoders.siglip import Block
 
 _MERGED = 0.25  # of the patches. Stored features were made with this share.
+_STEPS = 2**14  # to a unit. A GPU adds in any order, which only whole numbers do not show.
 
 
 @jax.jit  # so that one trace serves all the layers
@@ -29,8 +30,9 @@ def _merged(x: Float[Array, "b patches width"], layer: Callable[[Array, Array], 
     count = x.shape[1] - int(_MERGED * x.shape[1])
     groups = jax.vmap(_groups, (0, None))(x, count)
     total = jax.vmap(lambda values, groups: jax.ops.segment_sum(values, groups, count))
-    sizes = total(jnp.ones(groups.shape), groups)
-    y = layer(total(x, groups) / sizes[..., None], sizes[:, None, None])
+    sizes = total(jnp.ones(groups.shape, int), groups)
+    sums = total(jnp.round(x * _STEPS).astype(int), groups) / _STEPS
+    y = layer(sums / sizes[..., None], sizes[:, None, None])
     return jax.vmap(lambda y, groups: y[groups])(y, groups)
 
 

@@ -151,7 +151,7 @@ def test_older_extractors_keep_their_colours_but_for_a_photo_that_was_blank(tmp_
         file.attrs["recipe"] = json.dumps(VERSION_1 | {"version": 3})
     run_extract(photos, tmp_path / "like.h5", "--like", tmp_path / "old.h5")
     run_extract(photos, tmp_path / "new.h5")
-    assert [extractor_of(tmp_path / name)["version"] for name in ("like.h5", "new.h5")] == [3, 4]
+    assert [extractor_of(tmp_path / name)["version"] for name in ("like.h5", "new.h5")] == [3, 5]
     old, new = (
         {name: 64 * rows[0] for name, rows in stored(tmp_path / file).items()}
         for file in ("like.h5", "new.h5")

@@ -31,7 +31,7 @@ def traced_for(kind):
     ],
 )
 def test_a_frozen_matrix_multiplies_as_numpy_does(kind, published, multiplied, bytes_each, error):
-    random, outputs = np.random.default_rng(0), 64 * 100 + 3  # 101 strips, which no tile divides
+    random, outputs = np.random.default_rng(0), 3 * 192 - 5
     weights = random.normal(size=(2, outputs, 10)).astype(jnp.dtype(published))
     x, d = (random.normal(size=(11, size)).astype(np.float32) for size in (10, outputs))
     with traced_for(kind):
@@ -44,6 +44,8 @@ def test_a_frozen_matrix_multiplies_as_numpy_does(kind, published, multiplied, b
     assert relative_error(y[:4], x[:4] @ weights[1].T) < error
     assert relative_error(pull_back(d)[0][:4], d[:4] @ weights[1]) < error
     assert not y[5:].any()
+    for size in (1e-9, 1e9):  # past float16's range
+        assert relative_error(pull_back(size * d)[0][:4], size * d[:4] @ weights[1]) < error
     rows = np.array([0, 70, outputs - 1])
     assert relative_error(matrix.rows(rows), weights[0, rows]) < error
 
