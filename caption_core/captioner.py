@@ -93,7 +93,11 @@ class Captioner:
     """
 
     def __init__(
-        self, members: Sequence[StoredModel], stage: str | None = None, consensus: int | None = None
+        self,
+        members: Sequence[StoredModel],
+        stage: str | None = None,
+        consensus: int | None = None,
+        all_hosts: bool = False,  # which must then make the same calls, and share each batch
     ) -> None:
         self.stored = first = members[0]
         self.members, self.requested_stage = members, stage
@@ -103,7 +107,7 @@ class Captioner:
         self.stage, self.step = first.best.stage, first.best.step
         self.inputs = inputs_of_ensemble(members)
 
-        self._devices = Devices(self.config.parallelism, devices=own_devices())
+        self._devices = Devices(self.config.parallelism, devices=() if all_hosts else own_devices())
         self._outlines = [member.outline() for member in members]
         self._weights = [
             self._devices.replicate({**outline.read_frozen(), **member.best.weights})

@@ -25,6 +25,7 @@ HOST_FLAGS = {"distributed", "coordinator", "process_count", "process_id"}
 # A host that hears nothing from another for this long exits.
 _HEARTBEAT_SECONDS = 30
 _SECONDS_BETWEEN_LOOKS = 0.25
+_SECONDS_TO_APPEAR = 65  # NFS may remember for a minute that a folder was not there
 
 Item = TypeVar("Item")
 
@@ -78,7 +79,7 @@ class Hosts:
             probe = folder / self.from_lead(lambda: f".shared-{uuid.uuid4().hex}")
             try:
                 self.from_lead(probe.touch)
-                _refuse(f"what is written to {folder}", self.gather(probe.exists()))
+                _refuse(f"what is written to {folder}", self.gather(_appears(probe)))
             finally:
                 if self.is_lead:
                     probe.unlink(missing_ok=True)
@@ -97,6 +98,13 @@ class Hosts:
 
 
 ALONE = Hosts()
+
+
+def _appears(path: Path) -> bool:
+    deadline = time.monotonic() + _SECONDS_TO_APPEAR
+    while not path.exists() and time.monotonic() < deadline:
+        time.sleep(_SECONDS_BETWEEN_LOOKS)
+    return path.exists()
 
 
 def _refuse(what: str, sees: Sequence[bool]) -> None:

@@ -82,7 +82,7 @@ def _caption(args: argparse.Namespace, family: "Family", hosts: Hosts) -> None:
             write = _writer(captioner, args, span.start // PHOTOS_AT_ONCE)
             own, told = photos[span.start : span.stop], facts and facts[span.start : span.stop]
             rows = captioner.stream(own, write, args.match, args.batch_size, told)
-            bar = tqdm(rows, "photos", len(own), False, disable=None, delay=2)
+            bar = tqdm(rows, "photos", span.stop, False, initial=span.start, disable=None, delay=2)
             for photo, row in zip(own, bar, strict=True):
                 if "error" in row:
                     warn(f"skipped {row['file']}: {row['error']}")

@@ -41,7 +41,7 @@ def all_rows(
     if done:
         log.info(f"Carrying on after the {sum(done.values()):,} photos that were captioned before.")
     due = hosts.share([first for first in range(0, len(photos), size) if first not in done])
-    new = []
+    new, others = [], hosts.from_lead(lambda: list(_of_other_jobs(scratch, heading)))
     for span in _spans(due, size, len(photos)):
         # Its name is new, as a host of a killed command may still be writing to its own.
         path = scratch / f".journal-{span.start}-{uuid.uuid4().hex}"
@@ -49,6 +49,8 @@ def all_rows(
             for number, row in zip(span, hosts.watching(rows_of(span)), strict=True):
                 if number == span.start:
                     journal.write(heading.encode())
+                    while others:  # whose sidecars this job is now writing over
+                        (scratch / others.pop()).unlink(missing_ok=True)
                 if number % size == 0:
                     count = min(size, span.stop - number)
                     new.append(_Group(number, count, path.name, journal.tell()))
@@ -65,15 +67,21 @@ def _spans(firsts: Sequence[int], size: int, end: int) -> Iterator[range]:
         yield range(joined[0], min(joined[-1] + size, end))
 
 
+def _of_other_jobs(scratch: Path, heading: str) -> Iterator[str]:
+    for path in scratch.glob(".journal-*"):
+        with path.open("rb") as journal:
+            if journal.readline() != heading.encode():
+                yield path.name
+
+
 def _finished(scratch: Path, heading: str, photos: Sequence[str], size: int) -> Iterator[_Group]:
     """The groups whose rows are whole, and of these photos as they are now."""
-    for path in scratch.glob(".journal*"):
+    for path in scratch.glob(".journal-*"):
         # The error is of a journal's end, or of a line that was cut short.
         with path.open("rb") as journal, contextlib.suppress(ValueError):
             if journal.readline() != heading.encode():
                 continue
-            start = int(path.name.split("-")[1]) if "-" in path.name else 0
-            for first in range(start, len(photos), size):
+            for first in range(int(path.name.split("-")[1]), len(photos), size):
                 offset, group = journal.tell(), photos[first : first + size]
                 if [json.loads(journal.readline())[0] for _ in group] == [*map(stamp_of, group)]:
                     yield _Group(first, len(group), path.name, offset)

@@ -2,11 +2,12 @@
 
 from ml_collections import ConfigDict
 
-from caption_core.captioner import load
+from caption_core.captioner import Captioner
 from caption_core.cider.corpus import SplitCider
 from caption_core.family import Family
 from caption_core.runs.checkpoints import Checkpoints
 from caption_core.runs.folder import RunFolder
+from caption_core.runs.stored_model import open_model
 from caption_core.training.validator import FEWEST_TO_CHOOSE_BY, can_choose_by
 from caption_core.writing.confidence import Draft
 from input_pipeline import Dataset
@@ -47,7 +48,8 @@ def _decide(
     cider, images = SplitCider(dataset, "val"), dataset.indices("val").tolist()
     examples, captions, scores = dataset.examples("val"), {}, {}
     for stage in STAGES:
-        captions[stage] = load(run.path, stage, family=family).drafts(examples)
+        members = [open_model(run.path, family, stage, {})]
+        captions[stage] = Captioner(members, stage, all_hosts=True).drafts(examples)
         by_image = dict(zip(images, captions[stage], strict=True))
         scores[stage] = 100 * cider.mean([by_image[image].caption for image in cider.images])
     stage = max(STAGES, key=scores.__getitem__)

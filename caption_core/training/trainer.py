@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ml_collections import ConfigDict
 
-from caption_core.captioner import Captioner, load
+from caption_core.captioner import Captioner
 from caption_core.config import settings
 from caption_core.config.recipe_files import Origin, given_keys, origin_of
 from caption_core.decoding.word_rules import refuse_for_subwords
@@ -21,7 +21,7 @@ from caption_core.runs.habits import keep_habits
 from caption_core.runs.metrics_log import Callback, MetricsLog
 from caption_core.runs.ngrams import keep_ngrams
 from caption_core.runs.progress import Progress
-from caption_core.runs.stored_model import StoredModel
+from caption_core.runs.stored_model import StoredModel, open_model
 from caption_core.runs.trained_on import keep_trained_on
 from caption_core.runtime.devices import (
     Devices,
@@ -117,7 +117,7 @@ def train_and_evaluate(
             keep_what_weights_expect(config, family, given)
         _train_stages(config, family, dataset, run, given, origin, callbacks, encoder)
         drafts = choose_stage(config, family, dataset, run)
-        captioner = load(run.path, family=family)
+        captioner = Captioner([open_model(run.path, family, None, {})], all_hosts=True)
         drafts = drafts or captioner.drafts(dataset.examples("val"))
         thirds = calibrate(captioner, dataset, drafts)
         captions = [draft.caption for draft in drafts]
@@ -202,7 +202,9 @@ def _train_stages(
         log.info(f"Resuming from {progress.stage} step {progress.step:,}")
     else:
         _warn_of_idle_settings(config, family, given)
-        first = functools.partial(first_weights, config, family, dataset, encoder)
+        first = functools.cache(lambda: first_weights(config, family, dataset, encoder))
+        if config.init_from:
+            first()  # since Orbax reads only when all hosts do
         weights = from_lead_host(first, weights_of(family.outline(config, dataset.schema)))
         optimizer, progress = None, Progress("xe")
     del checkpoint

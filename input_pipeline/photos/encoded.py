@@ -70,6 +70,11 @@ class EncodedPhotos:
         return digest in self._entries
 
     @property
+    def names(self) -> set[str]:
+        """Under which its photos were first stored."""
+        return {entry.name for entry in self._entries.values()}
+
+    @property
     def extractor(self) -> Extractor:
         return Extractor.of(self.header["extractor"], "features", self.folder)
 
@@ -114,7 +119,7 @@ class EncodedPhotos:
             return False
         try:
             return _checksum(*self._bytes(entry)) == entry.checksum
-        except (OSError, ValueError, TypeError):
+        except (FileNotFoundError, ValueError, TypeError):  # a disk's fault may pass, so is raised
             return False
 
     def add(self, batch: Sequence[Annotated]) -> None:

@@ -96,7 +96,10 @@ def encode(
                 f"{extractor.encoder.model} needs clusters, and all shards must have the same. "
                 "Extract shard 1 first, and give the others --like with its feature file."
             )
-        own = set(hosts.share([name for name in names if name in mine]))
+        wanted, known = [name for name in names if name in mine], store.names
+        # Those of a stopped command need only be checked, so the others are shared by themselves.
+        own = set(hosts.share([name for name in wanted if name in known]))
+        own.update(hosts.share([name for name in wanted if name not in known]))
         photos = (photo for photo in photos if photo.name in own)
         done = _add(store, annotator, fields, photos, len(own), options.batch_size, hosts)
     if (digests := {**held, **done.digests}) and hosts.is_lead and store.header["unnamed"]:

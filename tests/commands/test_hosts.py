@@ -27,7 +27,7 @@ HOST = f"""
 import itertools, os, signal, sys, time
 from caption_core import captioner
 from caption_core.commands.main import tcic_jax_command
-from input_pipeline import UserError
+from input_pipeline import UserError, hosts
 from input_pipeline.photos.annotator import PhotoAnnotator
 
 def counted(self, photos, encode=PhotoAnnotator.__call__, calls=itertools.count()):
@@ -37,6 +37,7 @@ def counted(self, photos, encode=PhotoAnnotator.__call__, calls=itertools.count(
     return encode(self, photos)
 
 PhotoAnnotator.__call__, captioner.PHOTOS_AT_ONCE = counted, {GROUP}
+hosts._SECONDS_TO_APPEAR = 1
 tcic_jax_command(sys.argv[2:])
 """
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"

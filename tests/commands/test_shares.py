@@ -18,7 +18,6 @@ from input_pipeline.photos.encoded import EncodedPhotos
 from input_pipeline.photos.extractor import Extractor
 from input_pipeline.photos.options import PhotoOptions
 from input_pipeline.readers.feature_file import read_extractor
-from input_pipeline.readers.photo_files import stamp_of
 from tests.photos import studio
 
 
@@ -119,10 +118,4 @@ def test_only_groups_that_changed_or_were_torn_are_captioned_again(job, tmp_path
     assert run() == [0, 1, 2, 9]
     assert run(3) == []
     assert run(5, "another job") == [*range(10)]
-
-
-def test_a_journal_from_before_hosts_is_carried_on(job, tmp_path):
-    photos, run = job
-    lines = ["job", *([stamp_of(photo), {"file": photo}] for photo in photos[:7])]
-    (tmp_path / ".journal").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
-    assert run() == [6, 7, 8, 9]
+    assert run() == [*range(10)]  # whose sidecars the other has written over

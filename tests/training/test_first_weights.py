@@ -48,8 +48,8 @@ def world(tmp_path_factory):
     return types.SimpleNamespace(dataset=Dataset(folder / "data"), copy=copy)
 
 
-def two_hosts(world, folder, with_encoder):
-    arguments = train_arguments("sfa", world.dataset, folder / "run", **SETTINGS)
+def two_hosts(world, folder, with_encoder, **settings):
+    arguments = train_arguments("sfa", world.dataset, folder / "run", **SETTINGS, **settings)
     arguments += ["--distributed", "--coordinator", free_address(), "--process-count", 2]
     own = [["--process-id", n, *["--encoder", world.copy] * (n == with_encoder)] for n in range(2)]
     return [start_python("-c", HOST, folder / f"{n}.npz", *arguments, *own[n]) for n in range(2)]
@@ -66,6 +66,16 @@ def test_a_host_without_the_encoder_starts_from_the_leads_weights(world, tmp_pat
     assert lead.keys() == alone.keys()
     for name, values in alone.items():
         np.testing.assert_allclose(lead[name], values, atol=1e-5)
+
+
+@pytest.mark.extras
+def test_two_hosts_start_from_another_run(world, tmp_path, command):
+    source = tmp_path / "source"
+    arguments = train_arguments("sfa", world.dataset, source, **SETTINGS)
+    command("sfa", *arguments, "--encoder", world.copy)
+    for host in two_hosts(world, tmp_path, with_encoder=0, init_from=source):
+        finish(host)
+    np.testing.assert_equal(*(dict(np.load(tmp_path / f"{n}.npz")) for n in range(2)))
 
 
 def test_a_lead_without_the_encoder_stops_every_host(world, tmp_path):
