@@ -20,7 +20,7 @@ FAMILY = Family(
     explain=explanation.explain,
     encoder="HuggingFaceTB/SmolVLM-256M-Instruct",
     vocabulary=lambda schema: base_of(schema).vocabulary(schema.vocabulary.tokenizer),
-    work=Work(photo=200, image=4, caption=9, sample=17, side=512),
+    work=Work(photo=230, image=4, caption=9, sample=17, side=512),
     cues=config.cues,
 )
 

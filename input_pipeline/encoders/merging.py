@@ -1,7 +1,7 @@
 """A vision tower that computes like patches once (Bolya and Hoffman, 2023).
 
-Each attention and each MLP groups the patches anew, and every patch keeps its own residual. That
-moves SmolVLM's words less than saving the photo again as a JPEG does.
+Each attention and each MLP groups the patches anew, and every patch keeps its own residual. It is
+only for photos that are mostly blank, such as a shop's: on everyday ones it costs 5 of CIDEr.
 """
 
 import math
@@ -10,12 +10,23 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from input_pipeline.encoders.siglip import Block
 
-_MERGED = 0.25  # of the patches. Stored features were made with this share.
+# Stored features were made with these: the shares of patches, and the levels that are still blank.
+_MERGED, _BLANK, _LEVELS = 0.25, 0.5, 4
 _STEPS = 2**14  # to a unit. A GPU adds in any order, which only whole numbers do not show.
+
+
+def is_mostly_blank(
+    pixels: UInt8[np.ndarray, "b side side 3"], size: int
+) -> Bool[np.ndarray, " b"]:
+    """Whether enough of each photo's patches, of `size` pixels a side, are of one colour."""
+    count = pixels.shape[1] // size
+    x = pixels[:, : count * size, : count * size].reshape(-1, count, size, count, size, 3)
+    spread = x.max(axis=2).max(axis=3) - x.min(axis=2).min(axis=3)
+    return (spread.max(axis=-1) <= _LEVELS).mean(axis=(1, 2)) >= _BLANK
 
 
 @jax.jit  # so that one trace serves all the layers

@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, UInt8
 
 from input_pipeline.target import on_cpu
 
+_MANY_PLACES = 512
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu_pytorch_tanh": jax.nn.gelu,
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
@@ -180,9 +181,17 @@ class Attention(nnx.Module):
             y.astype(self.out.weight.dtype).reshape(*y.shape[:2], self.heads, -1).swapaxes(1, 2)
             for y in (self.query(x), keys, values)
         )
-        logits = jnp.einsum("bhqd,bhkd->bhqk", q, k, preferred_element_type=jnp.float32)
-        weights = jax.nn.softmax(logits * q.shape[-1] ** -0.5 + bias).astype(v.dtype)
-        mixed = _product("bhqk,bhkd->bhqd", weights, v).swapaxes(1, 2)
+
+        def mix(q: Array, k: Array, v: Array) -> Array:
+            logits = jnp.einsum("bhqd,bhkd->bhqk", q, k, preferred_element_type=jnp.float32)
+            weights = jax.nn.softmax(logits * q.shape[-1] ** -0.5 + bias).astype(v.dtype)
+            return _product("bhqk,bhkd->bhqd", weights, v)
+
+        if on_cpu() and q.shape[2] > _MANY_PLACES:  # whose logits fit the cache a head at a time
+            heads = [y.swapaxes(0, 1)[:, :, None] for y in (q, k, v)]
+            mixed = jax.lax.map(lambda head: mix(*head)[:, 0], heads).transpose(1, 2, 0, 3)
+        else:
+            mixed = mix(q, k, v).swapaxes(1, 2)
         return self.out(mixed.reshape(*mixed.shape[:2], -1))
 
 

@@ -3,6 +3,7 @@
 A photo's features are the connector's tokens, which the language model reads as they are.
 """
 
+import copy
 import functools
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
-from input_pipeline.encoders.merging import merging_block
+from input_pipeline.encoders.merging import is_mostly_blank, merging_block
 from input_pipeline.encoders.placement import Placement
 from input_pipeline.encoders.siglip import VisionTower
 from input_pipeline.encoders.siglip_files import SiglipFiles
@@ -26,14 +27,16 @@ _VISION = {"hidden_size": 1152, "num_attention_heads": 16, "image_size": 224, "p
 
 
 class ConnectedTower(nnx.Module):
-    def __init__(self, tower: VisionTower, projection: Array, merged: int, exact: bool) -> None:
+    def __init__(self, tower: VisionTower, projection: Array, merged: int) -> None:
         self.tower, self.projection, self.merged = tower, nnx.Param(projection), merged
-        self.exact = exact
+        self.merges_like_patches = False
 
     def __call__(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b tokens width"]:
         """Each square of `merged` patches a side becomes one token, in reading order."""
         side, weight = self.tower.config.patches_a_side // self.merged, self.projection[...]
-        x = self.tower.patches(pixels, None if self.exact else merging_block).astype(weight.dtype)
+        x = self.tower.patches(pixels, merging_block if self.merges_like_patches else None).astype(
+            weight.dtype
+        )
         x = x.reshape(len(x), side, self.merged, side, -1).swapaxes(2, 3)
         x = x.reshape(len(x), side * side, -1)
         return jnp.einsum("bti,oi->bto", x, weight, preferred_element_type=jnp.float32)
@@ -53,9 +56,9 @@ class SmolVlmFiles(SiglipFiles):
         self._merged: int = config.get("scale_factor", 2)
         self.tokens_a_side = self.vision.patches_a_side // self._merged
 
-    def connected_tower(self, dtype: DTypeLike, place: Any, exact: bool) -> ConnectedTower:
+    def connected_tower(self, dtype: DTypeLike, place: Any) -> ConnectedTower:
         projection = place(self.tensors.read(_CONNECTOR).astype(dtype))
-        return ConnectedTower(self.vision_tower(dtype, place), projection, self._merged, exact)
+        return ConnectedTower(self.vision_tower(dtype, place), projection, self._merged)
 
     def _vision_settings(self, settings: dict[str, Any]) -> dict[str, Any]:
         return _VISION | settings | {"vision_use_head": False}
@@ -84,9 +87,17 @@ class SmolVlmEncoder:
 
     def encode(self, pixels: np.ndarray, boxes: np.ndarray) -> Any:
         """Its regions are its own tokens, whatever the `boxes`."""
-        return self._placement.run(self._tower, pixels)
+        merges = is_mostly_blank(pixels, self._files.vision.patch_size) & (not self._exact)
+        if (merges == merges[0]).all():
+            return self._run(pixels, bool(merges[0]))
+        parts = [self._run(pixels[merges == kind], kind) for kind in (False, True)]
+        return np.concatenate(parts)[np.argsort(np.argsort(merges, kind="stable"))]
+
+    def _run(self, pixels: np.ndarray, merges: bool) -> Array:
+        tower = copy.copy(self._tower)
+        tower.merges_like_patches = merges
+        return self._placement.run(tower, pixels)
 
     @functools.cached_property
     def _tower(self) -> ConnectedTower:
-        placement = self._placement
-        return self._files.connected_tower(placement.dtype, placement.replicate, self._exact)
+        return self._files.connected_tower(self._placement.dtype, self._placement.replicate)

@@ -45,3 +45,12 @@ def test_a_blank_background_costs_nothing():
     assert relative_error(merging_block(block, x), block(x)) > 0.01
     x[:, :15] = x[:, :1]
     assert relative_error(merging_block(block, x), block(x)) < 1e-4
+
+
+def test_many_places_are_attended_to_a_head_at_a_time_with_the_same_result(monkeypatch):
+    random = np.random.default_rng(2)
+    block, x = random_block(random), np.float32(random.normal(size=(2, 7, WIDTH)))
+    bias = np.float32(random.normal(size=(2, 1, 1, 7)))
+    at_once = block.attention(x, x, bias)
+    monkeypatch.setattr("input_pipeline.encoders.siglip._MANY_PLACES", 6)
+    assert relative_error(block.attention(x, x, bias), at_once) < 1e-5

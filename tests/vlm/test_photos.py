@@ -1,20 +1,27 @@
 import dataclasses
 
 import numpy as np
+from PIL import Image
 
 from input_pipeline.encoders.smolvlm import SmolVlmFiles
 from input_pipeline.photos.annotator import PhotoAnnotator
 from input_pipeline.photos.options import PhotoOptions
-from tests.photos.studio import draw
+from tests.encoders.tiny import SIDE
 from tests.support import relative_error
 
 
-def test_a_stored_extractor_computes_every_patch_and_a_new_one_comes_near(base):
-    new, found = PhotoOptions(str(base)).new_extractor(False), {}
-    for version in (3, new.version):
+def test_only_a_new_extractor_merges_patches_and_only_a_blank_photos(base):
+    busy = np.random.default_rng(0).integers(0, 256, (2, SIDE, SIDE, 3), np.uint8)
+    product = np.full_like(busy[0], 255)
+    product[:3, :3] = 0
+    photos = [Image.fromarray(pixels) for pixels in (busy[0], product, busy[1])]
+    new = PhotoOptions(str(base)).new_extractor(False)
+    whole = SmolVlmFiles(base).connected_tower("float32", np.asarray)
+    for version, merged in {3: [], new.version: [1]}.items():
         annotator = PhotoAnnotator(dataclasses.replace(new, version=version), ["features"], {})
-        scaled = annotator.scale(draw(), print)
-        found[version] = scaled.for_encoder, next(annotator([scaled]))["features"]
-    whole = SmolVlmFiles(base).connected_tower("float32", np.asarray, exact=True)
-    stored, merged = (relative_error(x, whole(pixels[None])[0]) for pixels, x in found.values())
-    assert stored < 1e-3 < merged < 0.5
+        scaled = [annotator.scale(photo, print) for photo in photos]
+        expected = whole(np.stack([each.for_encoder for each in scaled]))
+        found = [arrays["features"] for arrays in annotator(scaled)]
+        errors = np.array(list(map(relative_error, found, expected)))
+        assert np.flatnonzero(errors > 1e-3).tolist() == merged
+        assert errors.max() < 0.5
