@@ -18,10 +18,13 @@ from caption_core.modeling.model import Frozen
 from input_pipeline.target import on_cpu
 
 _WIDTHS = 192, 128, 64  # of a tile; the first of those that need least padding is taken
+_FEW_ROWS = 8  # take the narrowest at a time, which XLA does not hand from core to core
 _SIZES = 8  # of product are compiled, and the least that holds the needed rows is run
 
 # A CPU uses its bfloat16 instructions only for a product whose sums are asked for in float32.
 product = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
+_slice = functools.partial(jax.lax.dynamic_slice, allow_negative_indices=False)
+_put = functools.partial(jax.lax.dynamic_update_slice, allow_negative_indices=False)
 
 
 class Types(NamedTuple):
@@ -67,45 +70,49 @@ def _tile_width(outputs: int) -> int:
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _times(dtype: Any, x: Array, tiles: Array, layer: Array | int, needed: Array | None) -> Array:
     """JAX's own gradient would keep every widened tile, and multiply in float32."""
-    _, count, _, width = tiles.shape
+    _, count, inputs, whole = tiles.shape
 
-    def add_tile(rows: Array, n: Array, y: Array) -> Array:
-        columns = product("ri,io->ro", rows, _as(tiles[layer, n], dtype))
-        return _put(y, columns, (0, n * width))
+    def times(rows: Array) -> Array:
+        width = _WIDTHS[-1] if len(rows) <= _FEW_ROWS and count > 1 else whole
 
-    return _over_tiles(add_tile, count, x.astype(dtype), needed, count * width)
+        def add_columns(n: Array, y: Array) -> Array:
+            tile, first = jax.lax.div(n * width, whole), jax.lax.rem(n * width, whole)
+            strip = _slice(tiles, (layer, tile, 0, first), (1, 1, inputs, width))[0, 0]
+            return _put(y, product("ri,io->ro", rows, _as(strip, dtype)), (0, n * width))
+
+        return _repeated(add_columns, count * whole // width, (len(rows), count * whole))
+
+    return _of_needed(times, x.astype(dtype), needed)
 
 
 def _gradient(dtype: Any, kept: tuple[Array, Array, Array | None], d: Array) -> tuple[Any, ...]:
     tiles, layer, needed = kept
     _, count, inputs, width = tiles.shape
 
-    def add_tile(rows: Array, n: Array, dx: Array) -> Array:
-        columns = jax.lax.dynamic_slice_in_dim(rows, n * width, width, axis=1)
-        return dx + product("ro,io->ri", columns, _as(tiles[layer, n], dtype))
+    def times(rows: Array) -> Array:
+        def add_tile(n: Array, dx: Array) -> Array:
+            columns = _slice(rows, (0, n * width), (len(rows), width))
+            return dx + product("ro,io->ri", columns, _as(tiles[layer, n], dtype))
+
+        return _repeated(add_tile, count, (len(rows), inputs))
 
     # Each row is brought within float16's range, so that it needs no loss scale.
     scale = abs(d).max(axis=1, keepdims=True).clip(1e-30) / 1024 if dtype == jnp.float16 else 1
-    dx = _over_tiles(add_tile, count, (d / scale).astype(dtype), needed, inputs)
-    return dx * scale, None, None, None
+    return _of_needed(times, (d / scale).astype(dtype), needed) * scale, None, None, None
 
 
 _times.defvjp(lambda dtype, x, *rest: (_times(dtype, x, *rest), rest), _gradient)
-_put = functools.partial(jax.lax.dynamic_update_slice, allow_negative_indices=False)
 
 
-def _over_tiles(
-    add_tile: Callable, tiles: int, x: Array, needed: Array | None, columns: int
-) -> Float[Array, "rows columns"]:
-    def of_first(count: int) -> Array:
-        add = functools.partial(add_tile, x[:count])
-        y = jax.lax.fori_loop(0, tiles, add, jnp.zeros((count, columns)), unroll=tiles == 1)
-        return jnp.pad(y, ((0, len(x) - count), (0, 0)))
+def _repeated(add: Callable[[Array, Array], Array], count: int, shape: tuple[int, int]) -> Array:
+    return jax.lax.fori_loop(0, count, add, jnp.zeros(shape), unroll=count == 1)
 
+
+def _of_needed(times: Callable[[Array], Array], x: Array, needed: Array | None) -> Array:
     if needed is None:
-        return of_first(len(x))
+        return times(x)
     counts = sorted({-(-len(x) * n // _SIZES) for n in range(1, _SIZES + 1)})
-    branches = [functools.partial(of_first, count) for count in counts]
+    branches = [lambda n=n: jnp.pad(times(x[:n]), ((0, len(x) - n), (0, 0))) for n in counts]
     return jax.lax.switch((jnp.array(counts) < needed).sum(), branches)
 
 
