@@ -59,7 +59,7 @@ def tuned_with_peft(
     inputs = processor(text=texts, images=photos, padding="longest", return_tensors="pt")
     with torch.no_grad():
         pixels = inputs.pop("pixel_values"), inputs.pop("pixel_attention_mask")
-        inputs["image_hidden_states"] = network.get_image_features(*pixels).pooler_output
+        inputs["mm_encoder_outputs"] = {"image": network.get_image_features(*pixels)}
     targets = torch.where(inputs["attention_mask"] > 0, inputs["input_ids"], -100)[:, asked:]
     adapters = peft.LoraConfig(r=_RANK, target_modules=r".*text_model.*_proj")
     tuned = peft.get_peft_model(network, adapters)
