@@ -1,6 +1,7 @@
 """`--distributed` for extract, fit and caption: two real processes on loopback, and tiny models."""
 
 import functools
+import itertools
 import json
 import shutil
 import signal
@@ -74,11 +75,13 @@ def on_two_hosts(*arguments):
 
 def kill_both(*arguments):
     """The photos that each had begun. The lead is last, or its end could end the other early."""
-    lead, other = start_hosts(*arguments, faults=("time.sleep(900)", KILL))
+    lead, other = start_hosts(
+        *arguments, faults=("print('asleep', flush=True); time.sleep(900)", KILL)
+    )
     try:
         of_other = encoded_in(finish(other, -signal.SIGKILL)[0])
-        lines = (line for line in lead.stdout if line.startswith("encoded "))
-        return encoded_in("".join(next(lines) for _ in range(10))), of_other
+        lines = itertools.takewhile("asleep\n".__ne__, lead.stdout)
+        return encoded_in("".join(lines)), of_other
     finally:
         lead.kill()
         lead.communicate()
