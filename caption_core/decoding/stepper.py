@@ -87,7 +87,16 @@ def _ready_to_repeat(model: CaptionModel) -> CaptionModel:
             for weight in (layer.kernel, layer.bias):
                 if weight is not None:
                     weight.set_value(weight[...].astype(layer.dtype))
+            if layer.out_features % 8 and not on_cpu():
+                layer.dot_general = _with_padded(layer.dot_general, layer.kernel[...])
     return model
+
+
+def _with_padded(dot_general: Callable, kernel: Float[Array, "i o"]) -> Callable:
+    """A GPU would pad `kernel` to a multiple of 8 at every turn."""
+    outputs = kernel.shape[1]
+    padded = jnp.pad(kernel, [(0, 0), (0, -outputs % 8)])
+    return lambda x, _, *axes, **options: dot_general(x, padded, *axes, **options)[..., :outputs]
 
 
 def tempered(stepper: Stepper, temperature: float) -> Stepper:
