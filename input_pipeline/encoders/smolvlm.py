@@ -34,9 +34,8 @@ class ConnectedTower(nnx.Module):
     def __call__(self, pixels: UInt8[Array, "b side side 3"]) -> Float[Array, "b tokens width"]:
         """Each square of `merged` patches a side becomes one token, in reading order."""
         side, weight = self.tower.config.patches_a_side // self.merged, self.projection[...]
-        x = self.tower.patches(pixels, merging_block if self.merges_like_patches else None).astype(
-            weight.dtype
-        )
+        block = merging_block if self.merges_like_patches else None
+        x = self.tower.patches(pixels, block).astype(weight.dtype)
         x = x.reshape(len(x), side, self.merged, side, -1).swapaxes(2, 3)
         x = x.reshape(len(x), side * side, -1)
         return jnp.einsum("bti,oi->bto", x, weight, preferred_element_type=jnp.float32)

@@ -44,6 +44,7 @@ def test_a_frozen_matrix_multiplies_as_numpy_does(kind, published, multiplied, b
     assert relative_error(y[:4], x[:4] @ weights[1].T) < error
     assert relative_error(pull_back(d)[0][:4], d[:4] @ weights[1]) < error
     assert not y[5:].any()
+    assert relative_error(matrix(x, 1), x @ weights[1].T) < error  # enough rows for whole tiles
     for size in (1e-9, 1e9):  # past float16's range
         assert relative_error(pull_back(size * d)[0][:4], size * d[:4] @ weights[1]) < error
     rows = np.array([0, 70, outputs - 1])
