@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,11 @@ from caption_core.modeling.additions import Additions
 from caption_core.modeling.dropout import NO_DROPOUT, Dropout
 from caption_core.modeling.word_vectors import WordVectors
 from input_pipeline import Batch, Schema
+from input_pipeline.target import on_cpu
 from tcic_jax.config import ExtendedConfig, model_config
 from tcic_jax.layers import MakeAttention, linear
 from tcic_jax.model import TCIC, EncoderInput, Encoding
+from tcic_jax.positions_first import put_positions_first
 
 _MANY_NODES, _FEW_IMAGES = 320, 4
 
@@ -59,6 +61,12 @@ class ExtendedTCIC(Additions, TCIC):
 
     def states(self, memory: Encoding, captions: Array, dropout: Dropout = NO_DROPOUT) -> Array:
         return self._with_prior(memory, super().states(memory, captions, dropout))
+
+    def faster(self) -> Self:
+        model = super().faster()
+        if not on_cpu():
+            put_positions_first(model)
+        return model
 
     def _object_nodes(self, batch: Batch) -> Array:
         return super()._object_nodes(batch._replace(features=self._standardised(batch)))

@@ -73,9 +73,9 @@ def trace(
     def split(x: Any) -> jax.ShapeDtypeStruct:
         return placed(x, (*((count, rows // count) if pmap else (rows,)), *x.shape[1:]), AXIS)
 
-    with _tracing_for("GPU"):  # frozen weights are laid out for their device
+    with _tracing_for("GPU"):  # models are laid out for their device
         outline = family.outline(config, COCO_SCHEMA)
-    function, start = pure_program(task, config, family, outline)
+        function, start = pure_program(task, config, family, outline)
     state = jax.tree.map(
         replicated, jax.eval_shape(start, weights_of(outline) | frozen_of(outline))
     )

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from caption_core.modeling.matmul import aligned
 from caption_core.modeling.model import CaptionModel, Carry, Memory, ban_tokens
 from input_pipeline import Batch, UserError
 from input_pipeline.target import on_cpu
@@ -93,9 +94,7 @@ def _ready_to_repeat(model: CaptionModel) -> CaptionModel:
 
 
 def _with_padded(dot_general: Callable, kernel: Float[Array, "i o"]) -> Callable:
-    """A GPU would pad `kernel` to a multiple of 8 at every turn."""
-    outputs = kernel.shape[1]
-    padded = jnp.pad(kernel, [(0, 0), (0, -outputs % 8)])
+    outputs, padded = kernel.shape[1], aligned(kernel)
     return lambda x, _, *axes, **options: dot_general(x, padded, *axes, **options)[..., :outputs]
 
 

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
-from caption_core.modeling.matmul import outer_products, product
+from caption_core.modeling.matmul import aligned, outer_products, product
 from caption_core.modeling.model import ban_tokens
 from caption_core.modeling.tied_output import FrozenOutput, Output
 from input_pipeline import Batch
@@ -128,7 +128,7 @@ def _token_loss(
 
 
 def _chunk_loss(logits: Array, tokens: _Tokens, smoothing: float) -> tuple[Array, Array]:
-    """The loss, and its gradient in the logits: the softmax less the smoothed target."""
+    """Each loss, and the gradient in the logits: the softmax less the smoothed target."""
     top = logits.max(axis=-1, keepdims=True)
     exponentials = jnp.exp(logits - top)
     total = exponentials.sum(axis=-1, keepdims=True)
@@ -138,8 +138,8 @@ def _chunk_loss(logits: Array, tokens: _Tokens, smoothing: float) -> tuple[Array
     losses = (jnp.log(total) + top)[:, 0] - target_logit
     size = logits.shape[-1]
     target = (1 - smoothing) * jax.nn.one_hot(tokens.targets, size) + smoothing / size
-    loss = jnp.where(tokens.weights != 0, tokens.weights * losses, 0).sum()
-    return loss, tokens.weights[:, None] * (exponentials / total - target)
+    losses = jnp.where(tokens.weights != 0, tokens.weights * losses, 0)
+    return losses, tokens.weights[:, None] * (exponentials / total - target)
 
 
 def _loss_and_gradients(
@@ -152,16 +152,16 @@ def _loss_and_gradients(
     tokens: _Tokens,
 ) -> tuple[Array, _Gradients]:
     is_trained = not callable(kernel)
-    cast_kernel = kernel.astype(states.dtype) if is_trained else None
+    ready = aligned(kernel.astype(states.dtype)) if is_trained else None
 
     def project(rows: Array) -> tuple[Array, Callable]:
-        if cast_kernel is None:
+        if ready is None:
             return jax.vjp(kernel, rows)
-        logits = product("ri,io->ro", rows, cast_kernel)
-        return logits, lambda d: (product("ro,io->ri", d, cast_kernel),)
+        logits = product("ri,io->ro", rows, ready)[:, : len(bias)]
+        return logits, lambda d: (product("ro,io->ri", aligned(d), ready),)
 
     def add_chunk(index: Array, so_far: tuple[Array, _Gradients]) -> tuple[Array, _Gradients]:
-        start, (total, gradients) = index * chunk, so_far
+        start, (totals, gradients) = index * chunk, so_far
         rows, chunk_tokens = jax.tree.map(
             lambda x: jax.lax.dynamic_slice_in_dim(x, start, chunk), (states, tokens)
         )
@@ -169,22 +169,23 @@ def _loss_and_gradients(
         logits = logits.astype(jnp.float32) + bias
         if ban_special_tokens:
             logits = ban_tokens(logits, chunk_tokens.positions)
-        loss, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
+        losses, d_logits = _chunk_loss(logits, chunk_tokens, smoothing)
         d_cast = d_logits.astype(states.dtype)
         (d_rows,), d_kernel = pull_back(d_cast), gradients.kernel
         if d_kernel is not None:  # in float16 it could overflow: no loss scale has reached it yet
-            d_kernel += outer_products(rows, d_cast, jnp.float32)
-        return total + loss, _Gradients(
+            d_kernel += outer_products(rows, aligned(d_cast), jnp.float32)
+        return totals + losses, _Gradients(
             kernel=d_kernel,
             bias=gradients.bias + d_logits.sum(axis=0),
             states=jax.lax.dynamic_update_slice_in_dim(gradients.states, d_rows, start, 0),
         )
 
     chunks = -(-jnp.count_nonzero(tokens.weights) // chunk)
-    d_kernel = jnp.zeros(kernel.shape) if is_trained else None
+    d_kernel = None if ready is None else jnp.zeros(ready.shape)
     zeros = _Gradients(d_kernel, jnp.zeros_like(bias), jnp.zeros_like(states))
     with jax.named_scope(f"up_to_{len(states) // chunk}_chunks"):  # for profiles and kernel counts
-        return jax.lax.fori_loop(0, chunks, add_chunk, (jnp.zeros(()), zeros))
+        totals, gradients = jax.lax.fori_loop(0, chunks, add_chunk, (jnp.zeros(chunk), zeros))
+    return totals.sum(), gradients
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1, 2))
@@ -196,6 +197,6 @@ def _packed_loss(*arguments: Any) -> Array:
 def _along_the_gradients(*arguments: Any) -> tuple[Array, Array]:
     *options, primals, tangents = arguments
     loss, gradients = _loss_and_gradients(*options, *primals)
-    along = None if gradients.kernel is None else tangents[0], *tangents[1:3]
+    along = None if gradients.kernel is None else aligned(tangents[0]), *tangents[1:3]
     in_float32 = optax.tree.cast((tuple(gradients), along), jnp.float32)
     return loss, optax.tree.sum(jax.tree.map(jnp.multiply, *in_float32))

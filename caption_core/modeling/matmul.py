@@ -19,6 +19,11 @@ def matmul(x: Float[Array, "*n i"], kernel: Float[Array, "i o"]) -> Float[Array,
     return _rows_times(rows, kernel).reshape(*x.shape[:-1], kernel.shape[1])
 
 
+def aligned(x: Float[Array, "r o"]) -> Float[Array, "r p"]:
+    """With the zeros that a GPU would otherwise add to each row at every turn of a loop."""
+    return x if on_cpu() else jnp.pad(x, [(0, 0), (0, -x.shape[1] % 8)])
+
+
 def product(axes: str, first: Array, second: Array, dtype: DTypeLike | None = None) -> Array:
     """`jnp.einsum`, through a CPU's bfloat16 instructions where the type or precision allows.
 

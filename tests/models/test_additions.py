@@ -61,7 +61,8 @@ def test_forward_derivatives_of_logits_and_loss_are_the_finite_differences(famil
         assert (error <= allowed).all() and np.median(allowed) < 0.1 * np.abs(ends[0]).mean()
 
 
-@pytest.mark.parametrize(("family", "device"), [("tcic", "cpu"), ("sfa", "cpu"), ("sfa", "gpu")])
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+@pytest.mark.parametrize("family", ["tcic", "sfa"])
 def test_the_faster_model_gives_the_plain_ones_gradient_and_captions(
     family, device, as_if_wide, monkeypatch
 ):
@@ -121,13 +122,15 @@ def test_skipping_rows_leaves_the_real_ones_as_they_are(real):
     assert np.count_nonzero(mapped.any(axis=-1)) <= real.sum() + 3
 
 
-def test_themes_are_balanced_in_an_attention_of_ones_own():
+@pytest.mark.parametrize("device", ["cpu", "gpu"])
+def test_themes_are_balanced_in_an_attention_of_ones_own(device, monkeypatch):
     class Even(tcic_jax.AttentionBlock):
         def scores(self, queries, keys):
             return 0 * super().scores(queries, keys)
 
     config, batch = tiny_model("tcic", balance_themes=True).config, random_batch()
-    model = ExtendedTCIC(config, rngs=nnx.Rngs(0), cross_attention=Even)
+    monkeypatch.setattr(jax, "default_backend", lambda: device)
+    model = ExtendedTCIC(config, rngs=nnx.Rngs(0), cross_attention=Even).faster()
     weights = nnx.jit(lambda m: m.word_attention(m.encode(batch), batch.captions))(model)
     themes, first_object = weights[..., : config.themes].sum(axis=-1), weights[..., config.themes]
     np.testing.assert_allclose(themes, first_object, rtol=1e-5)
