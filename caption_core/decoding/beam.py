@@ -55,11 +55,9 @@ def search(stepper: Stepper, size: int, length_penalty: float, count: int = 1) -
         return (state.position < limit) & could_improve(state).any()
 
     def extend(state: _BeamState) -> _BeamState:
-        position = state.position
+        position, is_open = state.position, could_improve(state)[:, None]
         if on_cpu():  # where a model may skip padding, which a settled image then is
-            state = state._replace(
-                previous=jnp.where(could_improve(state)[:, None], state.previous, PAD)
-            )
+            state = state._replace(previous=jnp.where(is_open, state.previous, PAD))
         log_probs, parents, tokens, carry = _best_continuations(stepper, state)
         candidates = Hypotheses(
             reorder(state.live.tokens, parents).at[:, :, position].set(tokens),
@@ -68,10 +66,10 @@ def search(stepper: Stepper, size: int, length_penalty: float, count: int = 1) -
         )
         ends = (tokens == END) | (position + 1 == limit)
         ranks_high = jnp.arange(tokens.shape[1]) < size
-        finishing = _only(candidates, ends & ranks_high & could_improve(state)[:, None])
+        finishing = _only(candidates, ends & ranks_high & is_open)
         finished = jax.tree.map(lambda *sets: jnp.concatenate(sets, 1), state.finished, finishing)
 
-        continuing = _only(candidates, ~ends)
+        continuing = _only(candidates, ~ends & is_open)  # or a callback's bonus could reopen it
         kept = jax.lax.top_k(continuing.log_probabilities, size)[1]
         return _BeamState(
             position=position + 1,

@@ -193,3 +193,16 @@ def test_a_beams_log_probabilities_are_those_of_teacher_forcing():
         return found.log_probabilities, jnp.where(found.tokens != PAD, each, 0).sum(-1)
 
     np.testing.assert_allclose(*both_ways(random_batch()), atol=1e-4)
+
+
+def test_a_callbacks_bonus_does_not_reopen_an_image_while_another_goes_on():
+    def scores(logits, position, tokens):
+        is_first = jnp.arange(len(logits))[:, None] == 0
+        ending = jnp.where(is_first & (position > 0), 0.0, -50.0)
+        return (jax.nn.log_softmax(logits) - 5 + 99 * (position == 2)).at[..., END].set(ending)
+
+    alone, together = (
+        beam.search(chain(random_table(0), images)._replace(constrain=scores), 2, 0.0).tokens[0, 0]
+        for images in (1, 2)
+    )
+    assert unpadded(together) == unpadded(alone)
