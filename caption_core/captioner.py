@@ -2,11 +2,10 @@
 
 import dataclasses
 import functools
-import itertools
 import operator
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,12 +14,11 @@ from caption_core.briefing import Briefing, GivenFacts
 from caption_core.config import settings
 from caption_core.decoding.consensus import Consensus
 from caption_core.decoding.constraints import Constraints
-from caption_core.decoding.driver import DecodingDriver
-from caption_core.decoding.token_rules import TokenRules
+from caption_core.decoding.driver import DecodingDriver, Search
 from caption_core.decoding.word_rules import refuse_for_subwords
+from caption_core.describing import Describer, Row
 from caption_core.family import Family
 from caption_core.modeling.model import CaptionModel, with_weights
-from caption_core.runs import fit_folder
 from caption_core.runs.habits import read_habits
 from caption_core.runs.ngrams import ngram_table
 from caption_core.runs.stored_captions import Decoding, constraints_of_run
@@ -30,16 +28,13 @@ from caption_core.writing.confidence import Calibration, Draft
 from caption_core.writing.finishing import led_by, shortened
 from input_pipeline import Example, UserError
 from input_pipeline.data.order import STAGES
-from input_pipeline.familiarity import Familiar, Familiarity
-from input_pipeline.photos.examples import PhotoReader, extractor_for_photos
+from input_pipeline.familiarity import Familiar
+from input_pipeline.photos.examples import AnyImage, PhotoReader
 from input_pipeline.process import open_devices, own_devices
-from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, as_photo, list_photos
+from input_pipeline.readers.photo_files import AnyPhoto, list_photos
 from input_pipeline.text.vocabulary import END
 
 RunPath = str | os.PathLike[str]
-AnyImage: TypeAlias = AnyPhoto | Example | np.ndarray
-Row: TypeAlias = dict[str, Any]
-PHOTOS_AT_ONCE = 32  # are decoded together, as they stream
 _LONGEST_CAPTION = 256  # words, for `log_probability`
 _MOST_TOKENS = 512
 _TOP_P = settings.Rule(lambda value: 0 < value <= 1, "more than 0, and at most 1")
@@ -48,7 +43,6 @@ _TOP_P = settings.Rule(lambda value: 0 < value <= 1, "more than 0, and at most 1
 class _Job(NamedTuple):
     examples: list[Example]  # with their facts and cues
     driver: DecodingDriver
-    rules: TokenRules | None
     text: Callable[[Example, list[int]], tuple[str, bool]]  # a finished caption, and if it is cut
 
 
@@ -114,7 +108,7 @@ class Captioner:
             for outline, member in zip(self._outlines, members, strict=True)
         ]
         self.photo_reader = PhotoReader(self.schema, self.inputs, first.assets, first.copies)
-        self._familiarity = Familiarity.load(first.assets)
+        self.describer = Describer(members, self.inputs, self.photo_reader)
         decode = self.config.decode
         self.consensus: int = decode.consensus if consensus is None else consensus
         refuse_for_subwords(self.config, self.vocabulary, self.consensus)
@@ -179,15 +173,15 @@ class Captioner:
         search = self._search(options)
         if not (job := self._job(images, **options)).examples:
             return []
-        tokens = job.driver.decode(self._weights, job.examples, *search, job.rules)
-        return list(map(operator.itemgetter(0), map(job.text, job.examples, tokens.tolist())))
+        tokens = job.driver.decode(self._weights, job.examples, search).tolist()
+        return [caption for caption, _ in map(job.text, job.examples, tokens)]
 
     def drafts(self, images: Iterable[AnyImage], **options: Any) -> list[Draft]:
         """What `caption` gives, with the evidence for each word."""
         search = self._search(options)
         if not (job := self._job(images, **options)).examples:
             return []
-        tokens, evidence = job.driver.weighed(self._weights, job.examples, *search, job.rules)
+        tokens, evidence = job.driver.weighed(self._weights, job.examples, search)
         return [
             Draft.of(*job.text(example, row), self.vocabulary.words_in(row), its)
             for example, row, its in zip(job.examples, tokens.tolist(), evidence, strict=True)
@@ -196,7 +190,7 @@ class Captioner:
     def unfilled(self, examples: Sequence[Example], beam_size: int | None = None) -> list[str]:
         """What `caption` gives, but with a slot still in place of each fact."""
         job, search = self._job(examples), self.decoding(beam_size)[:2]
-        tokens = job.driver.decode(self._weights, job.examples, *search, job.rules)
+        tokens = job.driver.decode(self._weights, job.examples, search)
         return list(map(self._habits.write, tokens.tolist()))
 
     def caption_rows(self, images: Iterable[AnyImage], **options: Any) -> list[Row]:
@@ -222,41 +216,11 @@ class Captioner:
         photos, write = list_photos(photos), functools.partial(self.caption_rows, **options)
         if facts is not None:
             facts = self.briefing.checked(facts, len(photos), options.get("prompt"))
-        return list(self.stream(photos, write, match, facts=facts))
-
-    def stream(
-        self,
-        photos: Sequence[AnyPhoto],
-        write: Callable[..., list[Row]],
-        match: bool = False,
-        batch_size: int | None = None,
-        facts: GivenFacts | None = None,
-    ) -> Iterator[Row]:
-        """The rows of `describe` as they come. `write(examples, facts=...)` gives the captions."""
-        write([], facts=facts and [])  # which refuses bad options before any photo is read
-        all_seen = self.photo_reader.read(map(as_photo, photos), batch_size)
-        numbered = zip(range(len(photos)), all_seen, strict=True)
-        while group := list(itertools.islice(numbered, PHOTOS_AT_ONCE)):
-            read = {n: seen for n, seen in group if seen.example is not None}
-            examples = [seen.example for seen in read.values() if seen.example]
-            rows = write(examples, facts=facts and [facts[n] for n in read])
-            for run in self.runs:
-                fit_folder.record_drafts(run.path, list(read.values()), rows)
-            for n, row, found in zip(read, rows, self.familiarity(examples), strict=True):
-                row |= found._asdict() if found else dict.fromkeys(Familiar._fields)
-                row |= {"facts": facts[n]} if facts else {}
-            if match:
-                captions = [row["caption"] for row in rows]
-                matches = self._match([photos[n] for n in read], examples, captions)
-                rows = [row | {"match": round(m, 6)} for row, m in zip(rows, matches, strict=True)]
-            for n, seen in group:
-                name = seen.name or getattr(photos[n], "filename", "")
-                yield {"file": name, **({"error": seen.error} if seen.error else rows.pop(0))}
+        return list(self.describer.rows(photos, write, match, facts=facts))
 
     def familiarity(self, images: Iterable[AnyImage]) -> list[Familiar | None]:
         """Whether each image is like the training images; None where the run cannot tell."""
-        model = self._familiarity
-        return [model.judge(each.features) if model else None for each in self.examples(images)]
+        return list(map(self.describer.familiarity, self.examples(images)))
 
     def hypotheses(
         self,
@@ -280,7 +244,7 @@ class Captioner:
             raise UserError(f"A beam of {beam_size} cannot give {count} captions. Widen the beam.")
         if not (job := self._job(images, **options)).examples:
             return []
-        found = job.driver.n_best(self._weights, job.examples, *search, beam_size, job.rules)
+        found = job.driver.beams(self._weights, job.examples, search)
         tokens, log_probs = found.tokens[:, :count], found.log_probabilities[:, :count]
         return [
             [(job.text(example, row)[0], p) for row, p in zip(*beam, strict=True) if p > -np.inf]
@@ -328,7 +292,7 @@ class Captioner:
         settings.check_value("The seed", seed, _whole_number(0, 2**32 - 1))
         if not (job := self._job(images, **options)).examples:
             return []
-        sampling = count, temperature, top_p, seed, job.rules
+        sampling = count, temperature, top_p, seed
         drawn = job.driver.sample(self._weights, job.examples, *sampling).tolist()
         texts = (
             map(job.text, [e] * count, its) for e, its in zip(job.examples, drawn, strict=True)
@@ -370,31 +334,9 @@ class Captioner:
 
     def examples(self, images: Iterable[AnyImage]) -> list[Example]:
         """Each image as the model reads it."""
-        if isinstance(images, (Example, *PHOTO_TYPES)):
-            raise UserError("caption takes a list of images. For one, pass [image].")
-        found: list[Any] = list(images)
-        photos = {n: as_photo(i) for n, i in enumerate(found) if isinstance(i, PHOTO_TYPES)}
-        if photos:
-            for n, seen in zip(photos, self.photo_reader.read(photos.values()), strict=True):
-                if seen.error:
-                    raise UserError(f"{seen.name or f'Image {n}'} cannot be read: {seen.error}.")
-                found[n] = seen.example
-        return [self._example(image, f"Image {n}") for n, image in enumerate(found)]
+        return self.photo_reader.examples(images)
 
-    @functools.cached_property
-    def _match(self) -> Callable[[list[Any], list[Example], list[str]], list[float]]:
-        """The run's own encoder has read each photo already, and serves if it is a SigLIP."""
-        from caption_core.matching import PhotoMatch, can_match
-
-        encoder = extractor_for_photos(self.schema, self.inputs, self.stored).encoder
-        copy = self.stored.copies.get("encoder")
-        if can_match(encoder.folder("encoder", copy)):
-            own = PhotoMatch(encoder, copy).of_embeddings
-            return lambda _, examples, texts: own([each.features[0] for each in examples], texts)
-        other = PhotoMatch()
-        return lambda photos, _, texts: other(photos, texts)
-
-    def _search(self, options: dict[str, Any]) -> tuple[int, float]:
+    def _search(self, options: dict[str, Any]) -> Search:
         """Takes the beam's size and the length penalty out of `options`."""
         given = options.pop("beam_size", None), options.pop("length_penalty", None)
         return self.decoding(*given)[:2]
@@ -429,7 +371,7 @@ class Captioner:
             return led_by(lead, caption), END not in tokens or caption != whole
 
         examples = self.briefing.briefed(self.examples(images), facts, prompt)
-        return _Job(examples, self._driver.limited_to(limit), rules, text)
+        return _Job(examples, self._driver.under(limit, rules), text)
 
     def _target(self, caption: str, example: Example, where: str) -> list[int]:
         if not isinstance(caption, str):
@@ -439,16 +381,6 @@ class Captioner:
         if len(tokens) > _LONGEST_CAPTION:
             raise UserError(f"{where} has {len(tokens):,} words. The most is {_LONGEST_CAPTION}.")
         return [*tokens, END] if len(tokens) < self.config.data.max_words else tokens
-
-    def _example(self, image: Any, where: str) -> Example:
-        if isinstance(image, np.ndarray | jax.Array):
-            image = Example(image)
-        if not isinstance(image, Example):
-            raise UserError(
-                f"{where} is a {type(image).__name__}. Pass a photo's path, bytes or open file, a "
-                "PIL image, an input_pipeline.Example, or an array of (regions, width)."
-            )
-        return self.photo_reader.checked(image, where)
 
 
 def _whole_number(lowest: int, highest: int) -> settings.Rule:

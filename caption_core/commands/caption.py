@@ -60,7 +60,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
 
 
 def _caption(args: argparse.Namespace, family: "Family", hosts: Hosts) -> None:
-    from caption_core.captioner import PHOTOS_AT_ONCE
+    from caption_core.describing import PHOTOS_AT_ONCE
 
     kind = args.out and row_files.format_of(args.out)
     photos, places, kept = _photos(args)
@@ -81,7 +81,7 @@ def _caption(args: argparse.Namespace, family: "Family", hosts: Hosts) -> None:
         def rows_of(span: range) -> Iterator[Row]:
             write = _writer(captioner, args, span.start // PHOTOS_AT_ONCE)
             own, told = photos[span.start : span.stop], facts and facts[span.start : span.stop]
-            rows = captioner.stream(own, write, args.match, args.batch_size, told)
+            rows = captioner.describer.rows(own, write, args.match, args.batch_size, told)
             bar = tqdm(rows, "photos", span.stop, False, initial=span.start, disable=None, delay=2)
             for photo, row in zip(own, bar, strict=True):
                 if "error" in row:

@@ -29,6 +29,8 @@ _SAMPLES_AT_FULL_BATCH = 16  # with more samples an image, a batch has fewer ima
 # Devices that began two threads' programs in different orders would wait for each other for ever.
 _ONE_AT_A_TIME = threading.RLock()
 
+Search = tuple[int, float]  # the beam's size, and the length penalty
+
 
 class DecodingDriver:
     """Compiles each kind of search once, and runs it over lists of examples.
@@ -59,77 +61,33 @@ class DecodingDriver:
         self._consensus = consensus[0] if consensus else None
         self._table = devices.replicate(consensus[1]) if consensus else None
         self._program = functools.cache(self._compile)
+        self._rules: TokenRules | None = None
 
-    def decode(
-        self,
-        weights: Sequence[Weights],
-        examples: Sequence[Example],
-        beam_size: int = 1,
-        length_penalty: float = 0.0,
-        rules: TokenRules | None = None,
-    ) -> np.ndarray:
-        """Each example's best caption, as tokens [examples, T]. A beam of 1 is greedy."""
-        found = self._search(weights, examples, beam_size, length_penalty, 1, rules, False)
-        return _best_of(found, rules)
-
-    def weighed(
-        self,
-        weights: Sequence[Weights],
-        examples: Sequence[Example],
-        beam_size: int,
-        length_penalty: float,
-        rules: TokenRules | None,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """What `decode` gives, and `captions.evidence` for it."""
-        found, evidence = self._search(weights, examples, beam_size, length_penalty, 1, rules, True)
-        return _best_of(found, rules), evidence
-
-    def n_best(
-        self,
-        weights: Sequence[Weights],
-        examples: Sequence[Example],
-        beam_size: int,
-        length_penalty: float,
-        count: int,
-        rules: TokenRules | None = None,
-    ) -> Hypotheses:
-        """Each example's beam, best first, with at least the first `count` places settled."""
-        search = beam_size, length_penalty, count, rules
-        found = self._search(weights, examples, *search, weigh=False, as_beam=True)
-        _best_of(found, rules)
-        return found
-
-    def limited_to(self, max_words: int) -> "DecodingDriver":
-        """With another length limit than the run's."""
+    def under(self, max_words: int, rules: TokenRules | None) -> "DecodingDriver":
+        """With these constraints and this length limit. It shares what has been compiled."""
         driver = copy.copy(self)
-        driver._max_words = max_words
+        driver._max_words, driver._rules = max_words, rules
         return driver
 
-    def _search(
-        self,
-        weights: Sequence[Weights],
-        examples: Sequence[Example],
-        beam_size: int,
-        length_penalty: float,
-        count: int,
-        rules: TokenRules | None,
-        weigh: bool,
-        as_beam: bool = False,
-    ) -> Any:
-        search: Callable = captions.greedy
-        static: dict[str, Any] = {"max_words": self._max_words}
-        tables = {}
-        if beam_size > 1 or as_beam:
-            static |= {"beam_size": beam_size, "length_penalty": length_penalty}
-            if self._consensus:
-                search, tables = captions.consensus_search, {"table": self._table}
-                static["consensus"] = self._consensus
-            else:
-                search, static["count"] = captions.beam_search, count
-        if weigh:
-            search, static["search"] = captions.weighed, search
-        program = functools.partial(self._program(search, **static), **tables)
-        return self._run(program, weights, examples, {"logit_callback": rules})
+    def decode(
+        self, weights: Sequence[Weights], examples: Sequence[Example], search: Search = (1, 0.0)
+    ) -> np.ndarray:
+        """Each example's best caption, as tokens [examples, T]. A beam of 1 is greedy."""
+        return self._best_of(self._search(weights, examples, search))
+
+    def weighed(
+        self, weights: Sequence[Weights], examples: Sequence[Example], search: Search
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What `decode` gives, and `captions.evidence` for it."""
+        found, evidence = self._search(weights, examples, search, weigh=True)
+        return self._best_of(found), evidence
+
+    def beams(
+        self, weights: Sequence[Weights], examples: Sequence[Example], search: Search
+    ) -> Hypotheses:
+        """Each example's beam, best first, with every place settled."""
+        self._best_of(found := self._search(weights, examples, search, whole=True))
+        return found
 
     def sample(
         self,
@@ -139,7 +97,6 @@ class DecodingDriver:
         temperature: float,
         top_p: float,
         seed: int,
-        rules: TokenRules | None = None,
     ) -> np.ndarray:
         """Tokens [examples, count, T], which the seed and each example's index fix."""
         program = self._program(captions.sample, max_words=self._max_words, samples=count)
@@ -147,11 +104,10 @@ class DecodingDriver:
             "key": jax.random.PRNGKey(seed),
             "temperature": np.float32(temperature),
             "top_p": np.float32(top_p) if top_p < 1 else None,
-            "logit_callback": rules,
+            "logit_callback": self._rules,
         }
         tokens = self._run(program, weights, examples, arguments, count / _SAMPLES_AT_FULL_BATCH)
-        _check_met(rules, _is_whole(tokens))
-        return tokens
+        return self._best_of(tokens)
 
     def log_probability(
         self,
@@ -165,6 +121,43 @@ class DecodingDriver:
         padded = np.array([[[*t, *[PAD] * (length - len(t))]] for t in targets], np.int32)
         program = self._program(captions.log_probability)
         return self._run(program, weights, examples, {}, length / self._max_words, padded)[:, 0]
+
+    def _search(
+        self,
+        weights: Sequence[Weights],
+        examples: Sequence[Example],
+        search: Search,
+        weigh: bool = False,
+        whole: bool = False,
+    ) -> Any:
+        function: Callable = captions.greedy
+        static: dict[str, Any] = {"max_words": self._max_words}
+        (beam_size, length_penalty), tables = search, {}
+        if beam_size > 1 or whole:
+            static |= {"beam_size": beam_size, "length_penalty": length_penalty}
+            if self._consensus:
+                function, tables = captions.consensus_search, {"table": self._table}
+                static["consensus"] = self._consensus
+            else:
+                function, static["count"] = captions.beam_search, beam_size if whole else 1
+        if weigh:
+            function, static["search"] = captions.weighed, function
+        program = functools.partial(self._program(function, **static), **tables)
+        return self._run(program, weights, examples, {"logit_callback": self._rules})
+
+    def _best_of(self, found: Hypotheses | np.ndarray) -> np.ndarray:
+        """A beam's first tokens, or else `found`. Refuses a caption that the rules left unended."""
+        if isinstance(found, Hypotheses):
+            tokens, is_whole = np.asarray(found.tokens[:, 0]), np.isfinite(found.scores[:, 0])
+        else:
+            tokens, is_whole = found, (found == END).any(axis=-1) | (found[..., -1] != PAD)
+        if self._rules is not None and not is_whole.all():
+            raise UserError(
+                f"The search found no caption that meets the constraints for image "
+                f"{np.argwhere(~is_whole)[0, 0]}: it came to a point where they ruled out every "
+                "token. Loosen them, or search with a wider beam."
+            )
+        return tokens
 
     def _run(
         self,
@@ -240,26 +233,3 @@ def decoding_precision(config: ConfigDict) -> contextlib.AbstractContextManager[
     """
     is_exact = config.matmul_precision == "float32"
     return jax.default_matmul_precision("float32") if is_exact else contextlib.nullcontext()
-
-
-def _best_of(found: Hypotheses | np.ndarray, rules: TokenRules | None) -> np.ndarray:
-    if isinstance(found, Hypotheses):
-        _check_met(rules, np.isfinite(found.scores[:, 0]))
-        return np.asarray(found.tokens[:, 0])
-    _check_met(rules, _is_whole(found))
-    return found
-
-
-def _is_whole(tokens: np.ndarray) -> np.ndarray:
-    """Whether each caption reached its end token or the length limit."""
-    return (tokens == END).any(axis=-1) | (tokens[..., -1] != PAD)
-
-
-def _check_met(rules: TokenRules | None, has_caption: np.ndarray) -> None:
-    """The first axis of `has_caption` is the images'."""
-    if rules is not None and not has_caption.all():
-        raise UserError(
-            f"The search found no caption that meets the constraints for image "
-            f"{np.argwhere(~has_caption)[0, 0]}: it came to a point where they ruled out every "
-            "token. Loosen them, or search with a wider beam."
-        )

@@ -8,7 +8,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-from caption_core.captioner import Captioner, Row
+from caption_core.captioner import Captioner
+from caption_core.describing import Row
 from caption_core.reviewing.review import Review
 from caption_core.serving.batching import rows_or_errors
 from input_pipeline import Example

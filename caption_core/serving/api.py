@@ -10,7 +10,7 @@ import pybase64
 from fastapi import FastAPI, Form, Request, Response, UploadFile
 from pydantic import BaseModel, Field, Json
 
-from caption_core.captioner import Row
+from caption_core.describing import Row
 from caption_core.serving.batching import Batcher, Question
 from caption_core.serving.server import new_app
 from caption_core.writing.finishing import shortened

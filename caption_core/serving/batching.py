@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from caption_core.captioner import Captioner, Row
+from caption_core.captioner import Captioner
+from caption_core.describing import Row
 from input_pipeline.target import on_cpu
 
 _MOST_AT_ONCE = 8  # each power of two up to this is compiled before the first request
@@ -71,9 +72,9 @@ class Batcher:
 def rows_or_errors(
     captioner: Captioner, photos: Sequence[Any], facts: Sequence[Any], write: Callable[..., Any]
 ) -> list[Row | Exception]:
-    """As `Captioner.stream`, but an error costs only the photo that caused it."""
+    """As `Describer.rows`, but an error costs only the photo that caused it."""
     try:
-        return list(captioner.stream(photos, write, facts=facts))
+        return list(captioner.describer.rows(photos, write, facts=facts))
     except Exception as error:
         alone = (
             rows_or_errors(captioner, [p], [f], write) for p, f in zip(photos, facts, strict=True)

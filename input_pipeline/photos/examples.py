@@ -3,8 +3,9 @@
 import dataclasses
 import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
+import jax
 import numpy as np
 from PIL import Image
 
@@ -16,11 +17,13 @@ from input_pipeline.photos import annotator as annotators
 from input_pipeline.photos.batches import annotate
 from input_pipeline.photos.completion import Completer
 from input_pipeline.photos.extractor import Extractor, first_object
-from input_pipeline.readers.photo_files import Photo
+from input_pipeline.readers.photo_files import PHOTO_TYPES, AnyPhoto, Photo, as_photo
 from input_pipeline.readers.validation import checked
 from input_pipeline.relations import spatial
 from input_pipeline.relations.classifier import is_learned
 from input_pipeline.text.vocabulary import Vocabulary
+
+AnyImage: TypeAlias = AnyPhoto | Example | np.ndarray
 
 
 class Seen(NamedTuple):
@@ -98,6 +101,18 @@ class PhotoReader:
             for one in batch
         )
 
+    def examples(self, images: Iterable[AnyImage]) -> list[Example]:
+        """Each image as the model reads it. One that cannot be read is refused."""
+        if isinstance(images, (Example, *PHOTO_TYPES)):
+            raise UserError("caption takes a list of images. For one, pass [image].")
+        found: list[Any] = list(images)
+        photos = {n: as_photo(i) for n, i in enumerate(found) if isinstance(i, PHOTO_TYPES)}
+        for n, seen in zip(photos, self.read(photos.values()) if photos else (), strict=True):
+            if seen.error:
+                raise UserError(f"{seen.name or f'Image {n}'} cannot be read: {seen.error}.")
+            found[n] = seen.example
+        return [self._checked(image, f"Image {n}") for n, image in enumerate(found)]
+
     def example(self, arrays: Mapping[str, np.ndarray]) -> Example:
         """Of the encoder's `arrays`. Labels that the model does not read still name the regions."""
         schema, fields = self._schema, {*self._inputs}
@@ -108,8 +123,15 @@ class PhotoReader:
         named: Any = {field: arrays.get(field) for field in fields & {"labels", "scenes"}}
         return self._complete(dataclasses.replace(regions, **named), fields)
 
-    def checked(self, example: Example, where: str) -> Example:
+    def _checked(self, example: Any, where: str) -> Example:
         """A dataset's example, or a user's own, with the relations and concepts that it lacks."""
+        if isinstance(example, np.ndarray | jax.Array):
+            example = Example(example)
+        if not isinstance(example, Example):
+            raise UserError(
+                f"{where} is a {type(example).__name__}. Pass a photo's path, bytes or open file, "
+                "a PIL image, an input_pipeline.Example, or an array of (regions, width)."
+            )
         schema, inputs = self._schema, self._inputs
         if example.schema is not None:
             schema.check_same_source(example.schema, inputs, where)

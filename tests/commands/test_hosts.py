@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import sfa_jax
-from caption_core import captioner
+from caption_core import describing
 from caption_core.commands.main import tcic_jax_command
 from caption_core.runs.fit_folder import recorded_drafts
 from input_pipeline import Dataset
@@ -19,14 +19,14 @@ from input_pipeline.readers.feature_file import read_extractor
 from tests.encoders.tiny import write_siglip
 from tests.fitting.test_fit import COLOURS, FLAGS, collection, count_photos
 from tests.photos import studio
-from tests.support import finish, start_python
+from tests.support import finish, relative_error, start_python
 from tests.training.test_devices import free_address
 
 PHOTOS, GROUP = 30, 4
 # Prints a line for each photo that it encodes, and does `fault` in place of the eleventh.
 HOST = f"""
 import itertools, os, signal, sys, time
-from caption_core import captioner
+from caption_core import describing
 from caption_core.commands.main import tcic_jax_command
 from input_pipeline import UserError, hosts
 from input_pipeline.photos.annotator import PhotoAnnotator
@@ -37,7 +37,7 @@ def counted(self, photos, encode=PhotoAnnotator.__call__, calls=itertools.count(
     print("encoded", photos[0].size[0], flush=True)
     return encode(self, photos)
 
-PhotoAnnotator.__call__, captioner.PHOTOS_AT_ONCE = counted, {GROUP}
+PhotoAnnotator.__call__, describing.PHOTOS_AT_ONCE = counted, {GROUP}
 hosts._SECONDS_TO_APPEAR = 1
 tcic_jax_command(sys.argv[2:])
 """
@@ -117,7 +117,7 @@ def test_extract_carries_on_after_a_kill_and_gives_one_hosts_file(world, tmp_pat
 
 
 def test_caption_carries_on_after_a_kill_with_any_hosts(world, tmp_path, monkeypatch):
-    monkeypatch.setattr(captioner, "PHOTOS_AT_ONCE", GROUP)
+    monkeypatch.setattr(describing, "PHOTOS_AT_ONCE", GROUP)
     run = shutil.copytree(world.run, tmp_path / "run")
     arguments = ["caption", world.photos, "--workdir", run, "--samples", 2, "--temperature", 3]
     begun = kill_both(*arguments, "--out", tmp_path / "two.jsonl")
@@ -155,7 +155,9 @@ def test_fit_carries_on_after_a_kill_and_then_learns_new_captions(world, tmp_pat
     for field in ("features", "boxes", "labels", "scenes", "concepts"):
         np.testing.assert_equal(*([getattr(each, field) for each in data] for data in (one, two)))
     photos = [studio.draw(colour, seed=99) for colour in COLOURS]
-    assert sfa_jax.load(run).caption(photos) == sfa_jax.load(world.run).caption(photos)
+    of_one, of_two = sfa_jax.load(world.run), sfa_jax.load(run)
+    assert of_two.caption(photos) == of_one.caption(photos)
+    assert relative_error(of_two.stored.best.weights, of_one.stored.best.weights) < 1e-3
 
     collection(tmp_path, range(PHOTOS + 2), noun="door")
     printed, shares = on_two_hosts(*arguments)

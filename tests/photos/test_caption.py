@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from caption_core import captioner as captioner_module
+from caption_core import describing
 from caption_core.commands.main import run_verb
 from caption_core.commands.row_files import write_rows
 from caption_core.modeling.model import weights_of
@@ -205,7 +205,7 @@ def test_captions_that_reach_the_limit_are_marked_and_counted(
 
 @only_tcic
 def test_a_stopped_command_carries_on(exported, annotator, tmp_path, monkeypatch):
-    monkeypatch.setattr(captioner_module, "PHOTOS_AT_ONCE", 2)
+    monkeypatch.setattr(describing, "PHOTOS_AT_ONCE", 2)
     photos = studio.write_photos(tmp_path / "photos", NAMES[:9])
     run = functools.partial(verb, "tcic", "caption", photos, *on(exported), "--out")
     run(tmp_path / "whole.csv")
