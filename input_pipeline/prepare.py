@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import os
 import signal
 from collections.abc import Sequence
@@ -57,6 +58,8 @@ def prepare_dataset(
     paths = {flag: _found(path, f"--{flag}") for flag, path in given.items() if path}
     original = Original.load(paths["like"]) if like else None
     options = original.checked(options) if original else options
+    if options.facts == ("none",):
+        options = dataclasses.replace(options, facts=())
     classifier = None
     if relation_model:
         classifier = RelationClassifier.load(Assets.in_folder(paths["relation-model"]))

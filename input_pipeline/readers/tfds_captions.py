@@ -10,7 +10,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from input_pipeline.errors import UserError
-from input_pipeline.imports import configure_tensorflow
+from input_pipeline.imports import import_tensorflow, import_tf_extra
 from input_pipeline.readers.photo_files import Photo
 from input_pipeline.readers.records import SPLIT_OF_NAME, CaptionedImage
 
@@ -48,11 +48,8 @@ def _load(name: str) -> dict[str, Iterable[Any]]:
     """Each split's examples, with their photos still encoded."""
     if name.partition("/")[0].partition(":")[0] != "coco_captions":
         raise UserError(f"{PREFIX}{name} cannot be read. From TFDS, give {PREFIX}coco_captions.")
-    configure_tensorflow()
-    import tensorflow as tf
-    import tensorflow_datasets as tfds
-
-    tf.config.set_visible_devices([], "GPU")
+    import_tensorflow()
+    tfds = import_tf_extra("tensorflow_datasets")
     undecoded = {"image": tfds.decode.SkipDecoding()}
     try:
         splits = tfds.load(name, split=_SPLITS, download=False, try_gcs=False, decoders=undecoded)

@@ -1,10 +1,12 @@
 import io
 import json
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from input_pipeline.imports import import_tensorflow
 from tests.readers import files
 from tests.readers.files import assert_holds, assert_same_batches, left_out, table_rows, table_text
 
@@ -70,6 +72,16 @@ def test_tfds_gives_splits_and_sizes(shop):
     with tfds.testing.mock_data(as_dataset_fn=as_dataset, policy=tfds.testing.MockPolicy.USE_CODE):
         assert_holds(shop.prepare(captions="tfds:coco_captions", features=features), shop.photos)
     shop.refuses("tfds:coco_captions", captions="tfds:mnist")
+
+
+def test_tfds_without_tensorflow_says_what_to_install(shop, monkeypatch):
+    import_tensorflow.cache_clear()
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+    shop.refuses("pip install tensorflow", captions="tfds:coco_captions")
+
+
+def test_prepare_takes_none_for_facts(shop):
+    assert shop.prepare(facts="none").fingerprint == shop.prepare().fingerprint
 
 
 UNTIDY_TABLES = {
