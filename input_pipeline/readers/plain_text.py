@@ -19,9 +19,9 @@ from input_pipeline.readers.records import SPLIT_OF_NAME, ReadingReport
 MAX_TEXT_BYTES = 2**30
 IS_XML = "is XML or HTML, which is not read. Export the captions as CSV or JSON."
 _OPENER_OF_MAGIC: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
-    b"\xfd7zXZ": lzma.open,
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh[1-9]1AY&SY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
 }
 
 
@@ -51,7 +51,7 @@ def _content(path: Path) -> bytes:
     check_size(path, path.stat().st_size)
     content = path.read_bytes()
     for magic, opener in _OPENER_OF_MAGIC.items():
-        if content.startswith(magic):
+        if re.match(magic, content):
             try:
                 with opener(io.BytesIO(content)) as file:
                     check_size(path, file.seek(MAX_TEXT_BYTES + 1))  # without keeping it

@@ -96,6 +96,7 @@ SHAPES = {
     },
     "gzip": gzip.compress(CSV.encode()),
     "bzip2": bz2.compress(json.dumps(RECORDS).encode()),
+    "quick bzip2": bz2.compress(CSV.encode(), compresslevel=1),
     "xz": lzma.compress(CSV.encode()),
 }
 
