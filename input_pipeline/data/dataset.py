@@ -256,6 +256,7 @@ class Dataset:
         split: str,
         epochs: int | None,
         *,
+        batch_size: int,
         start_step: int = 0,
         stop_step: int | None = None,
         multiple: int = 1,
@@ -264,11 +265,8 @@ class Dataset:
         **settings: Any,
     ) -> tuple[BatchPlan, range, range]:
         """What a loader takes: the plan, its steps, and this host's rows."""
-        plan = BatchPlan(self, split, **settings)
+        rows = local_rows(batch_size, multiple, host, hosts)
+        plan = BatchPlan(self, split, batch_size, **settings)
         if stop_step is None:
             stop_step = 2**62 if epochs is None else epochs * plan.steps_per_epoch
-        return (
-            plan,
-            range(start_step, stop_step),
-            local_rows(plan.batch_size, multiple, host, hosts),
-        )
+        return plan, range(start_step, stop_step), rows

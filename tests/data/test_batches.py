@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from input_pipeline import UserError
 from input_pipeline.data.buckets import make_buckets
 from input_pipeline.text.tokenizer import tokenize
 from input_pipeline.text.vocabulary import END, PAD, UNKNOWN
@@ -79,6 +80,11 @@ def test_targets_fold_rare_words_and_end_unless_cut_and_are_drawn_afresh(tiny_da
             known = [words[UNKNOWN] if token.startswith("rare") else token for token in tokens]
             expected.add((*known, words[END]) if len(known) <= 4 else tuple(known[:4]))
         assert found == expected
+
+
+def test_a_batch_of_no_images_is_refused(tiny_dataset):
+    with pytest.raises(UserError, match="Sizes must be 1 or more"):
+        tiny_dataset.batches(batch_size=0)
 
 
 def test_references_are_whole_and_keep_their_rare_words(tiny_dataset):
