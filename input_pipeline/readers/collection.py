@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,11 +68,9 @@ def read_collection(
     return Collection(images, photo_of)
 
 
-def find_collection_photos(
-    photos: Sequence[str], options: ReadingOptions | None = None
-) -> list[Photo]:
+def find_collection_photos(photos: Sequence[str]) -> list[Photo]:
     """All of them, captioned or not, under the names that `read_collection` gives them."""
-    options = options or ReadingOptions()
+    options = ReadingOptions()
     loose, packs, _ = _places(photos, options)
     return [*loose.values(), *_held_photos(packs, options).values()]
 
@@ -127,23 +125,13 @@ def _matched(
     options: ReadingOptions,
     report: ReadingReport,
 ) -> dict[str, CaptionedImage]:
-    def match(images: Sequence[CaptionedImage], names: Iterable[str]) -> dict[str, CaptionedImage]:
-        return NameMatcher(images, options.match_by, report).images_of(names, where)
-
-    image_of, used = joined(
-        gathered.images, gathered.reviewed, file_of, match, bool(options.match_by)
-    )
-    every = [*gathered.images, *gathered.reviewed.values()]
+    """Each photo's entry, by the names in `file_of`. Every captioned entry needs a photo."""
+    listed, reviewed = gathered.images, gathered.reviewed
+    image_of, used = joined(listed, reviewed, file_of, where, options.match_by, report)
+    images = [*listed, *reviewed.values()]
     if not used:
-        raise NameMatcher(every, options.match_by, report).nothing_matches(file_of, where)
-    _check_missing(every, used, where, report)
-    return image_of
-
-
-def _check_missing(
-    images: Sequence[CaptionedImage], found: set[CaptionedImage], where: str, report: ReadingReport
-) -> None:
-    missing = [image for image in images if image.captions and image not in found]
+        raise NameMatcher(images, options.match_by, report).nothing_matches(file_of, where)
+    missing = [image for image in images if image.captions and image not in used]
     if missing and not report.skip_missing:
         raise UserError(
             f"{where} has no photo for {len(missing):,} of the {len(images):,} captioned images: "
@@ -152,3 +140,4 @@ def _check_missing(
         )
     for image in missing:
         report.leave_out("captioned images with no photo", image.file_name)
+    return image_of

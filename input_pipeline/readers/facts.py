@@ -1,11 +1,10 @@
 """Reads the facts of listed photos, or their captions, from a table."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.readers.captions import check_repeats, gather, read_entries
-from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.reviewed import Reviewed, joined
@@ -57,11 +56,8 @@ def _rows_of(
     path: Path,
     options: ReadingOptions,
 ) -> dict[str, CaptionedImage]:
-    def match(images: Sequence[CaptionedImage], names: Iterable[str]) -> dict[str, CaptionedImage]:
-        return NameMatcher(images, options.match_by).images_of(names, path)
-
     file_of = {photo: Path(photo) for photo in photos}
-    if not (image_of := joined(listed, reviewed, file_of, match, bool(options.match_by))[0]):
+    if not (image_of := joined(listed, reviewed, file_of, path, options.match_by)[0]):
         first = some_of([image.file_name for image in (*listed, *reviewed.values())][:1])
         raise UserError(
             f"{path} names none of the photos. It has {first}, and the first photo is {photos[0]}. "

@@ -169,9 +169,6 @@ class NameMatcher:
             )
         return position_of
 
-    def images_of(self, photos: Iterable[str], where: object) -> dict[str, CaptionedImage]:
-        return {name: self.images[n] for name, n in self.match(photos, where, "name").items()}
-
     def _choose(self, keys: list[_Name], where: object, says: str | None) -> tuple[str, _Reading]:
         as_name = self._names.alike if self._by == "stem" else self._names.agreeing
         by_name = {key: found for key in keys if (found := as_name(key))}

@@ -54,11 +54,11 @@ def as_photo(image: Any) -> Photo | Image.Image:
     with contextlib.suppress(OSError, AttributeError):  # a pipe has no start to go back to
         image.seek(0)
     name, content = getattr(image, "name", ""), image.read() if hasattr(image, "read") else image
-    return Photo(_printable(name) if isinstance(name, str) else "", lambda: bytes(content))
+    return Photo(printable(name) if isinstance(name, str) else "", lambda: bytes(content))
 
 
 def photo_at(path: Path, name: str | None = None) -> Photo:
-    return Photo(_printable(name or str(path)), functools.partial(read_bytes, path), path)
+    return Photo(printable(name or str(path)), functools.partial(read_bytes, path), path)
 
 
 def stamp_of(photo: str) -> list[str | int]:
@@ -148,6 +148,6 @@ def read_bytes(path: Path, start: int = 0, size: int | None = None) -> bytes:
         raise ValueError(f"it cannot be opened ({error.strerror})") from None
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     """Bytes of a file name that are not UTF-8 are spelled as in a URL."""
     return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)

@@ -2,36 +2,42 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
-from input_pipeline.readers.photo_files import photo_at
-from input_pipeline.readers.records import CaptionedImage
+from input_pipeline.readers.image_names import NameMatcher
+from input_pipeline.readers.photo_files import printable
+from input_pipeline.readers.records import CaptionedImage, ReadingReport
 
-Reviewed: TypeAlias = Mapping[
-    Path, CaptionedImage
-]  # by `whole_path`; a rejected one has no caption
-Match: TypeAlias = Callable[[Sequence[CaptionedImage], Iterable[str]], dict[str, CaptionedImage]]
+# By `whole_path`. A rejected one has no caption.
+Reviewed: TypeAlias = Mapping[Path, CaptionedImage]
 
 
 def whole_path(photo: Path) -> Path:
     """One spelling for each photo. A link to a photo stays a photo of its own."""
-    return Path(photo_at(photo.parent.resolve() / photo.name).name)
+    return Path(printable(str(photo.parent.resolve() / photo.name)))
 
 
 def joined(
     listed: Sequence[CaptionedImage],
     reviewed: Reviewed,
     file_of: Mapping[str, Path],
-    match: Match,
-    by_name: bool,
+    where: object,
+    match_by: str | None,
+    report: ReadingReport | None = None,
 ) -> tuple[dict[str, CaptionedImage], set[CaptionedImage]]:
     """Each photo's entry, by the names in `file_of`; and the rows that found a photo.
 
     Cameras give the same names in every folder. So a review's row goes by its exact path. If its
-    file is gone, or `by_name`, it may go to a photo of that name which no other table captions.
+    file is gone, or with `match_by`, it may go to a photo of that name which no other table has
+    a caption for.
     """
+
+    def match(images: Sequence[CaptionedImage], names: Iterable[str]) -> dict[str, CaptionedImage]:
+        position_of = NameMatcher(images, match_by, report).match(names, where, says="name")
+        return {name: images[position] for name, position in position_of.items()}
+
     if not reviewed:
         return (image_of := match(listed, file_of)), set(image_of.values())
     path_of = {name: whole_path(file) for name, file in file_of.items()}
@@ -47,7 +53,7 @@ def joined(
 
     decided = {name: reviewed[path] for name, path in path_of.items() if path in reviewed}
     used = {*image_of.values(), *decided.values()}
-    moved = [i for path, i in reviewed.items() if i not in used and (by_name or not path.exists())]
+    moved = [i for path, i in reviewed.items() if i not in used and (match_by or not path.exists())]
     bare = [name for name in path_of if name not in image_of or not image_of[name].captions]
     found = match(moved, bare)
     used |= set(found.values())

@@ -12,7 +12,7 @@ from input_pipeline.readers.conventions import TAKEOUT_ENDING, TAKEOUT_LENGTH
 from input_pipeline.readers.descriptions import description_of
 from input_pipeline.readers.image_names import is_photo
 from input_pipeline.readers.options import ReadingOptions
-from input_pipeline.readers.photo_files import photo_at
+from input_pipeline.readers.photo_files import printable
 from input_pipeline.readers.plain_text import IS_XML, parse_json
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.readers.tables.table import Record, Table
@@ -85,11 +85,8 @@ def read_sidecars(
     blank: dict[str, Any] = {head: [] for cells in cells_of.values() for head in cells}
     records = []
     for photo in photos:
-        file, name = (
-            file_of.get(photo, photo),
-            photo_at(photo, photo.relative_to(folder).as_posix()),
-        )
-        records.append(Record(str(file), cells_of.get(file, blank) | {PHOTO: name.name}))
+        file, name = file_of.get(photo, photo), printable(photo.relative_to(folder).as_posix())
+        records.append(Record(str(file), cells_of.get(file, blank) | {PHOTO: name}))
     head = "text" if ending != ".json" else "description" if "imageViews" in blank else None
     return Table(records, image_head=PHOTO, caption_head=head)
 
@@ -97,7 +94,7 @@ def read_sidecars(
 def read_descriptions(folder: Path, photos: Sequence[Path], report: ReadingReport) -> Table:
     records = []
     for photo in photos:
-        name = photo_at(photo, photo.relative_to(folder).as_posix()).name
+        name = printable(photo.relative_to(folder).as_posix())
         try:
             if text := description_of(photo):
                 if re.search("[\udc80-\udcff]", text):
