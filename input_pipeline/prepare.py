@@ -14,7 +14,7 @@ from input_pipeline.building.feature_stream import Join
 from input_pipeline.building.image_sizes import Sizes
 from input_pipeline.building.options import CaptionOptions, add_caption_flags
 from input_pipeline.building.same_schema import Original
-from input_pipeline.building.splits import read_images
+from input_pipeline.building.splits import with_given_splits
 from input_pipeline.building.summary import summarise
 from input_pipeline.data import store
 from input_pipeline.data.assets import Assets
@@ -23,7 +23,9 @@ from input_pipeline.errors import UserError
 from input_pipeline.flags import alone
 from input_pipeline.readers import recognise
 from input_pipeline.readers.array_folder import read_box_folder
+from input_pipeline.readers.captions import read_captions_files
 from input_pipeline.readers.image_names import NameMatcher
+from input_pipeline.readers.options import existing
 from input_pipeline.relations.classifier import RelationClassifier
 
 _Path: TypeAlias = str | os.PathLike[str]
@@ -51,11 +53,11 @@ def prepare_dataset(
     if graph_names and not graphs:
         raise UserError("--graph-names names the numbers in --graphs. Give both, or neither.")
     # Every path is checked before any long read.
-    feature_files = [_found(path, "--features") for path in _several(features)]
-    info_files = [_found(path, "--image-info") for path in _several(image_info)]
+    feature_files = [existing(path, "--features") for path in _several(features)]
+    info_files = [existing(path, "--image-info") for path in _several(image_info)]
     extra_files = {"boxes": boxes, "graphs": graphs, "graph-names": graph_names, "scenes": scenes}
     given = extra_files | {"photos": photos, "like": like, "relation-model": relation_model}
-    paths = {flag: _found(path, f"--{flag}") for flag, path in given.items() if path}
+    paths = {flag: existing(path, f"--{flag}") for flag, path in given.items() if path}
     original = Original.load(paths["like"]) if like else None
     options = original.checked(options) if original else options
     if options.facts == ("none",):
@@ -66,7 +68,8 @@ def prepare_dataset(
 
     out, report = Path(out).expanduser(), options.new_report()
     with store.new_dataset(out) as writer, contextlib.ExitStack() as opened:
-        images = read_images([os.fspath(file) for file in _several(captions)], options, report)
+        images = read_captions_files(list(map(os.fspath, _several(captions))), options, report)
+        images = with_given_splits(images, options, report)
         matcher = NameMatcher(images, options.match_by, report)
         sizes = Sizes(matcher, info_files, paths.get("photos"), report)
         extras = {}
@@ -90,12 +93,6 @@ def prepare_dataset(
 
 def _several(paths: _Path | Sequence[_Path]) -> Sequence[_Path]:
     return [paths] if isinstance(paths, str | os.PathLike) else paths
-
-
-def _found(given: _Path, flag: str) -> Path:
-    if not (path := Path(given).expanduser()).exists():
-        raise UserError(f"{path} does not exist. Check the path given to {flag}.")
-    return path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from input_pipeline import flags
 from input_pipeline.errors import UserError
-from input_pipeline.readers.options import ReadingOptions, add_reading_flags
+from input_pipeline.readers.options import ReadingOptions, add_reading_flags, existing
 from input_pipeline.readers.records import ReadingReport
 from input_pipeline.text.facts import MOST_COLUMNS
 from input_pipeline.text.tokenizer import KINDS
@@ -42,8 +42,8 @@ class CaptionOptions(ReadingOptions):
         if self.val_fraction is not None and not 0 < self.val_fraction < 1:
             raise UserError("Give --val-fraction a number between 0 and 1, such as 0.1.")
         for flag, path in (("--stopwords", self.stopwords), ("--concepts", self.concepts)):
-            if path and not Path(path).expanduser().exists():
-                raise UserError(f"{path} does not exist. Check the path given to {flag}.")
+            if path:
+                existing(path, flag)
 
     def new_report(self) -> ReadingReport:
         return ReadingReport(self.skip_bad_rows, self.skip_missing)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.errors import UserError, some_of
-from input_pipeline.readers.captions import in_two_splits, read_captions_files, read_split_list
+from input_pipeline.readers.captions import in_two_splits, read_split_list
 from input_pipeline.readers.image_names import NameMatcher, identity
 from input_pipeline.readers.records import (
     SPLIT_OF_NAME,
@@ -35,13 +35,6 @@ class History(NamedTuple):
 
 
 NO_HISTORY = History()
-
-
-def read_images(
-    files: Sequence[str], options: CaptionOptions, report: ReadingReport
-) -> list[CaptionedImage]:
-    """The images of these captions files. The split is "" where the user has given none."""
-    return with_given_splits(read_captions_files(files, options, report), options, report)
 
 
 def with_given_splits(

@@ -12,7 +12,7 @@ from input_pipeline.readers.captions import Gathered, check_found, check_repeats
 from input_pipeline.readers.conventions import TABLE_FILE
 from input_pipeline.readers.folders import Folder, common_folder, path_within, survey
 from input_pipeline.readers.image_names import NameMatcher, is_photo
-from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.readers.options import ReadingOptions, existing
 from input_pipeline.readers.photo_files import Photo, photo_at, photos_among
 from input_pipeline.readers.records import CaptionedImage, ReadingReport, divide, splits_of_paths
 from input_pipeline.readers.reviewed import joined
@@ -92,9 +92,7 @@ def _places(
             folders.append(folder := survey(path, options))
             found += [(path, file) for file in photos_among(folder.photos + folder.others, path)]
             packs += folder.packs
-        elif not path.exists():
-            raise UserError(f"{path} does not exist. Check the path given to --photos.")
-        elif is_photo(path.name):
+        elif is_photo(existing(path, "--photos").name):
             found.append((path.parent, path))
         else:
             packs.append(path)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from input_pipeline.errors import UserError, log, some_of
 from input_pipeline.readers.captions import check_repeats, gather, read_entries
-from input_pipeline.readers.options import ReadingOptions
+from input_pipeline.readers.options import ReadingOptions, existing
 from input_pipeline.readers.records import CaptionedImage, ReadingReport
 from input_pipeline.readers.reviewed import Reviewed, joined
 from input_pipeline.readers.tables.columns import Wanted
@@ -22,8 +22,7 @@ def read_facts(
             'pretrained model, name its columns as in --prompt "Describe this {brand} product.". '
             "A review shows and keeps the columns that --facts names."
         )
-    if not (path := path.expanduser()).exists():
-        raise UserError(f"{path} does not exist. Check the path given to --facts-file.")
+    path = existing(path, "--facts-file")
     report, wanted = ReadingReport(), Wanted(options.image_column, role="names", facts=columns)
     try:
         entries = read_entries(path, wanted, options, report)

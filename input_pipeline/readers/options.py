@@ -2,8 +2,12 @@
 
 import argparse
 import dataclasses
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal, Self
+
+from input_pipeline.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +43,12 @@ class ReadingOptions:
     @classmethod
     def from_flags(cls, args: argparse.Namespace) -> Self:
         return cls(**{field.name: getattr(args, field.name) for field in dataclasses.fields(cls)})
+
+
+def existing(given: str | os.PathLike[str], flag: str) -> Path:
+    if not (path := Path(given).expanduser()).exists():
+        raise UserError(f"{path} does not exist. Check the path given to {flag}.")
+    return path
 
 
 def add_table_flags(parser: argparse.ArgumentParser, title: str) -> argparse._ArgumentGroup:
