@@ -92,7 +92,7 @@ def write_dataset(
 
     inputs = LearntInputs(writer.folder, regions, sources, names)
     if like and like.schema.vocabulary.word_count:  # a language model's export has no words
-        vocabulary = like.schema.vocabulary.extended(words.words_of(tokens, [True] * len(tokens)))
+        vocabulary = like.schema.vocabulary.extended(words.words_of(tokens))
         if like.classifier:
             inputs.apply(like.classifier, like.schema.names["concepts"], {})
     else:

@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -164,7 +164,7 @@ class Join:
                 f"it has {_Layout.of(arrays)}, and the other rows have {self._layout}. "
                 "It is truncated, or from another extractor: extract it again."
             )
-        fields = dict(arrays)
+        fields: dict[str, Any] = dict(arrays)
         if "boxes" in self._rows:
             box_rows = self._rows["boxes"][position]
             try:
@@ -174,27 +174,18 @@ class Join:
         # Those of extract always are, even in a photo too small to tell by.
         is_ours = is_extracted(self._sources["features"]) and "boxes" not in self._rows
         in_pixels = "boxes" in fields and (is_ours or validation.are_pixels(fields["boxes"]))
-        own_size = fields.pop("size", None)
-        size = (
-            self._size(position, in_pixels) if own_size is None else validation.image_size(own_size)
-        )
+        if "size" in fields:
+            size: Size | None = validation.image_size(fields.pop("size"))
+        else:
+            size = self._sizes.of(position, in_pixels)
         if in_pixels:
             if size is None:
                 raise UserError(f"{row}: its boxes are in pixels, with no size. {_SIZE_ADVICE}")
             fields["boxes"] = validation.as_shares(fields["boxes"], size)
-        example = validation.stored_form(
-            Example(**fields, extras={}, facts={}, cues=(), schema=None),
-            None,
-            self._own_names,
-            self._scale,
-        )
+        example = validation.stored_form(Example(**fields), None, self._own_names, self._scale)
         if not fields["features"].any():
             raise ValueError("its features are all zero. Extract this image again.")
         return ImageFeatures(self._matcher.images[position], example, size)
-
-    def _size(self, position: int, is_needed: bool) -> Size | None:
-        size = self._sizes.of(position, is_needed)
-        return validation.image_size(np.array(size, float)) if size and is_needed else size
 
     def _annotated(
         self, entry: ImageFeatures, position: int, rows: list[ArrayRow]
@@ -203,7 +194,7 @@ class Join:
         try:
             fields = _read_agreeing(rows)
             if "own_boxes" in fields:
-                size = entry.size or self._size(position, is_needed=True)
+                size = entry.size or self._sizes.of(position, is_needed=True)
                 if entry.example.boxes is None or size is None:
                     raise ValueError(
                         "matching this graph to the regions needs their boxes (--boxes) and the "

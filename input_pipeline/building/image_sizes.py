@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from input_pipeline.errors import UserError
 from input_pipeline.photos.pixels import upright_size
 from input_pipeline.readers.captions import read_split_list
@@ -9,6 +11,7 @@ from input_pipeline.readers.image_names import NameMatcher
 from input_pipeline.readers.options import ReadingOptions
 from input_pipeline.readers.photo_files import find_photos
 from input_pipeline.readers.records import ReadingReport, Size
+from input_pipeline.readers.validation import image_size
 
 
 class Sizes:
@@ -30,23 +33,18 @@ class Sizes:
             self._listed |= {n: size_of[key] for key, n in matcher.match(size_of, path).items()}
         self._photos: dict[int, Path] = {}
         if photos is not None:
-            if not photos.is_dir():
-                raise UserError(f"{photos} is not a folder. Give --photos the folder of photos.")
             names = (path.relative_to(photos).as_posix() for path in find_photos(photos))
             found = matcher.match(names, photos, says="name")
             self._photos = {position: photos / name for name, position in found.items()}
 
     def of(self, position: int, is_needed: bool) -> Size | None:
-        """A photo is opened only where its size is needed."""
+        """Only where it is needed is a size checked, or a photo opened."""
         size = self._images[position].size or self._listed.get(position)
-        if size is None and is_needed and position in self._photos:
-            return _size_of_photo(self._photos[position])
-        return size
-
-
-def _size_of_photo(path: Path) -> Size:
-    """As the photo is shown, which is how detectors read it."""
-    try:
-        return upright_size(path)
-    except ValueError as error:
-        raise UserError(f"{path} cannot be read as a photo: {error}. Copy it again.") from None
+        if size is None and is_needed and (photo := self._photos.get(position)):
+            try:
+                size = upright_size(photo)  # as it is shown, which is how detectors read it
+            except ValueError as error:
+                raise UserError(
+                    f"{photo} cannot be read as a photo: {error}. Copy it again."
+                ) from None
+        return image_size(np.array(size, float)) if size and is_needed else size

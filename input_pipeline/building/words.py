@@ -1,7 +1,8 @@
 """Splits a dataset's captions into tokens, and chooses the words that a model will know."""
 
 import collections
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,28 +41,19 @@ def read_words(
     like: Original | None,
     report: ReadingReport,
 ) -> Words:
-    tokenizer = _tokenizer_for(images, options, like, report)
+    if like:
+        tokenizer = like.schema.vocabulary.tokenizer
+    else:
+        captions = [caption for image in images for caption in image.captions]
+        tokenizer, reasons = choose_tokenizer(captions, options.tokens, options.sentence_ends)
+        report.choices += reasons
     tokens = [tokenize(image, tokenizer, report) for image in images]
     check_facts(images, () if like else options.facts, tokenizer)
     stopwords = _listed_words(options.stopwords, options.encoding, tokenizer)
     nouns = _listed_words(options.concepts, options.encoding, tokenizer)
-    if nouns is not None and nouns.isdisjoint(words_of(tokens, [True] * len(tokens))):
+    if nouns is not None and nouns.isdisjoint(words_of(tokens)):
         raise UserError("No word of --concepts is in the captions. Give a list of their nouns.")
     return Words(tokenizer, tokens, stopwords, nouns)
-
-
-def _tokenizer_for(
-    images: Sequence[CaptionedImage],
-    options: CaptionOptions,
-    like: Original | None,
-    report: ReadingReport,
-) -> Tokenizer:
-    if like:
-        return like.schema.vocabulary.tokenizer
-    captions = [caption for image in images for caption in image.captions]
-    tokenizer, reasons = choose_tokenizer(captions, options.tokens, options.sentence_ends)
-    report.choices += reasons
-    return tokenizer
 
 
 def tokenize(image: CaptionedImage, tokenizer: Tokenizer, report: ReadingReport) -> list[list[str]]:
@@ -79,8 +71,8 @@ def _listed_words(path: str | Path | None, encoding: str, tokenizer: Tokenizer) 
     return set(tokenizer.split(read_text(Path(path).expanduser(), encoding))) if path else None
 
 
-def words_of(tokens: Tokens, chosen: Sequence[bool] | np.ndarray) -> Iterator[str]:
-    return (w for index in np.flatnonzero(chosen) for words in tokens[index] for w in words)
+def words_of(tokens: Iterable[list[list[str]]]) -> Iterator[str]:
+    return (word for captions in tokens for words in captions for word in words)
 
 
 def build_vocabulary(
@@ -91,19 +83,18 @@ def build_vocabulary(
     report: ReadingReport,
 ) -> Vocabulary:
     min_count = options.min_count
+    taught, held_out = (list(itertools.compress(tokens, rows)) for rows in (training, ~training))
     most = _UNKNOWN_SHARE_WITH_FACTS if options.facts else _UNKNOWN_SHARE
-    if min_count is None and training.any():
-        counts = np.fromiter(collections.Counter(words_of(tokens, training)).values(), np.int64)
+    if min_count is None and taught:
+        counts = np.fromiter(collections.Counter(words_of(taught)).values(), np.int64)
         lost = {n: counts[counts < n].sum() / counts.sum() for n in range(1, _PAPERS_MIN_COUNT + 1)}
         min_count = max(n for n, share in lost.items() if share <= most)
         report.choices.append(
             f"The model will know {1 - lost[min_count]:.1%} of the training captions' "
             f"{tokenizer.unit}, with --min-count {min_count}."
         )
-    vocabulary = Vocabulary.build(
-        words_of(tokens, training), words_of(tokens, ~training), min_count or 1, tokenizer
-    )
-    if training.any() and not vocabulary.word_count:
+    vocabulary = Vocabulary.build(words_of(taught), words_of(held_out), min_count or 1, tokenizer)
+    if taught and not vocabulary.word_count:
         raise UserError(
             f"No word occurs {min_count} times in the training captions. Lower --min-count."
         )
