@@ -19,7 +19,7 @@ _COLUMNS_OF_COUNT = {len(columns): columns for columns in (_BOTTOM_UP, _LXMERT)}
 # LXMERT's labels are lines of the detector's objects_vocab.txt, which the file does not carry.
 _LXMERT_LABELS = tuple(str(number) for number in range(1600))
 _HEADER_IDS = ("image_id", "img_id")
-_CHUNK_BYTES = 2**20
+_BUFFER_BYTES = 2**23  # several rows, as `readline` is slow on one that runs past its buffer
 
 
 def read_region_tsv(path: Path) -> RowFile:
@@ -31,37 +31,22 @@ def read_region_tsv(path: Path) -> RowFile:
 
 
 def _find_rows(path: Path) -> Iterator[ArrayRow]:
-    start = 0
-    with path.open("rb") as file:
-        for number, stop in enumerate(_line_ends(path), 1):
-            file.seek(start)
-            head = file.read(min(256, stop - start)).removeprefix(codecs.BOM_UTF8)
+    start, size = 0, path.stat().st_size
+    progress = tqdm(desc=path.name, total=size, unit="B", unit_scale=True, disable=None)
+    with path.open("rb", _BUFFER_BYTES) as file, progress:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES + 1), b""), 1):
+            head = line[:256].removeprefix(codecs.BOM_UTF8)
             key = head.partition(b"\t")[0].decode(errors="replace").strip()
             where = f"{path}, line {number}"
-            if stop - start > MAX_ROW_BYTES:
+            if len(line) > MAX_ROW_BYTES:
                 raise UserError(
                     f"{where}, image {key:.40}: the row is past the limit of {MAX_ROW_BYTES:,} "
                     "bytes. Check that the file has its line ends, or keep fewer regions."
                 )
             if head.strip() and key.lower() not in _HEADER_IDS:
-                yield ArrayRow(key, where, functools.partial(_read_row, path, start, stop - start))
-            start = stop
-
-
-def _line_ends(path: Path) -> Iterator[int]:
-    """Several times faster than `readline` on such long lines. It stops within an endless one."""
-    offset = last = 0
-    size = path.stat().st_size
-    progress = tqdm(desc=path.name, total=size, unit="B", unit_scale=True, disable=None)
-    with path.open("rb") as file, progress:
-        while offset - last <= MAX_ROW_BYTES and (chunk := file.read(_CHUNK_BYTES)):
-            end = 0
-            while end := chunk.find(b"\n", end) + 1:
-                last = offset + end
-                yield last
-            offset += len(chunk)
-            progress.update(len(chunk))
-    yield offset
+                yield ArrayRow(key, where, functools.partial(_read_row, path, start, len(line)))
+            start += len(line)
+            progress.update(len(line))
 
 
 def _read_row(path: Path, start: int, length: int) -> Arrays:
