@@ -68,7 +68,7 @@ def prepare_dataset(
 
     out, report = Path(out).expanduser(), options.new_report()
     with store.new_dataset(out) as writer, contextlib.ExitStack() as opened:
-        images = read_captions_files(list(map(os.fspath, _several(captions))), options, report)
+        images = read_captions_files([os.fspath(f) for f in _several(captions)], options, report)
         images = with_given_splits(images, options, report)
         matcher = NameMatcher(images, options.match_by, report)
         sizes = Sizes(matcher, info_files, paths.get("photos"), report)
