@@ -47,7 +47,9 @@ def read_collection(
     held = dict(gathered.photo_of) or (_held_photos(packs, options) if captions else {})
     photo_named = {photo.name: photo for photo in loose.values()} | held
     where = some_of(photos)
-    file_of = {name: photo.file or Path(name) for name, photo in photo_named.items()}
+    file_of = {
+        n: Path(p.source if isinstance(p.source, str) else n) for n, p in photo_named.items()
+    }
     image_of = _matched(gathered, file_of, where, options, report)
     images, photo_of = [], {}
     for name, photo in photo_named.items():

@@ -1,7 +1,6 @@
 """Finds the photos in folders, and gives each the name that a feature file knows it by."""
 
 import contextlib
-import functools
 import io
 import os
 import posixpath
@@ -30,8 +29,11 @@ class Photo(NamedTuple):
     """A photo that has been found but not yet read."""
 
     name: str
-    read: Callable[[], bytes]  # raises ValueError, with the cause
-    file: Path | None = None  # where it has one of its own
+    source: str | Callable[[], bytes]  # a file of its own; as a `Path` it would take 500 bytes
+
+    def read(self) -> bytes:
+        """Raises ValueError, with the cause."""
+        return read_bytes(Path(self.source)) if isinstance(self.source, str) else self.source()
 
 
 @runtime_checkable
@@ -58,7 +60,7 @@ def as_photo(image: Any) -> Photo | Image.Image:
 
 
 def photo_at(path: Path, name: str | None = None) -> Photo:
-    return Photo(printable(name or str(path)), functools.partial(read_bytes, path), path)
+    return Photo(printable(name or str(path)), str(path))
 
 
 def stamp_of(photo: str) -> list[str | int]:
