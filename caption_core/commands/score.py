@@ -42,10 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     if not (args.references or args.photos):
         raise UserError("Give --references, --photos or both.")
-    needs = dict.fromkeys(["official", "idf", "split"], "references") | {"encoder": "photos"}
-    for flag, other in needs.items():
+    needs = dict.fromkeys(["official", "idf", "split", "reference_column"], "references")
+    for flag, other in (needs | {"encoder": "photos"}).items():
         if getattr(args, flag) and not getattr(args, other):
-            raise UserError(f"--{flag} needs --{other}.")
+            raise UserError(f"--{flag.replace('_', '-')} needs --{other}.")
     with contextlib.ExitStack() as outputs:
         file = args.per_image and outputs.enter_context(new_file(args.per_image, "--per-image"))
         scorecard = _score(args)

@@ -160,3 +160,9 @@ def test_no_score_has_an_interval_below_0(files, write, run_score):
     found = run_score(*files, "--results", results, "--subset", "--json")
     low, high = found["intervals"]["CIDEr"]
     assert low == 0 < 2 * found["CIDEr"] < high
+
+
+def test_a_column_of_references_needs_references(run_score, files, tmp_path):
+    (tmp_path / "a.jpg").touch()
+    flags = "--photos", tmp_path, "--results", files[-1], "--reference-column", "truth"
+    assert "--reference-column needs --references" in run_score(*flags, status=2)
