@@ -65,7 +65,7 @@ def explain(
     """
     log_to_stderr()
     settings.check_value("The limit", limit, settings.optional(settings.POSITIVE))
-    workdirs = _listed(workdir)
+    workdirs, table_options = _listed(workdir), ReadingOptions(**reading)
     if len(workdirs) not in (1, 2):
         raise UserError(f"explain shows one run or two, not {len(workdirs)}. Check --workdir.")
     of_a_split = {"--split": split, "--photos": photos, "--image": images, "--data": data}
@@ -81,9 +81,7 @@ def explain(
     names, searches = _run_names(captioners), [_describe_search(c, beam_size) for c in captioners]
     wanted_scenes = _find_scenes(captioners, _listed(scenes))
     if new_photos:
-        shown = select_new_photos(
-            captioners, new_photos, limit, facts_file, ReadingOptions(**reading)
-        )
+        shown = select_new_photos(captioners, new_photos, limit, facts_file, table_options)
     else:
         shown = select_from_split(captioners, paths, split or "val", _listed(images), limit, photos)
 

@@ -105,3 +105,8 @@ def test_nothing_is_overwritten_unasked(command, world, report, tmp_path):
     assert out.read_text() == "mine"
     report.save(out, overwrite=True)
     assert len(data_of(out)) == 5
+
+
+def test_a_misspelt_keyword_is_refused(world):
+    with pytest.raises(TypeError, match="limt"):
+        tcic_jax.explain(world.tcic, limt=2)
