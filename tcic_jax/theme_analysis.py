@@ -96,8 +96,9 @@ def _survey_words(study: Study, readings: Sequence[Reading], tally: _Tally) -> s
         for text in captions or [reading.caption for reading in readings]
     ]
     for row, weights in zip(tokens, study.run_on_captions(_to_words, tokens), strict=True):
-        known = np.not_equal(row, UNKNOWN)
-        tally.add(np.array(row)[known], _lift(weights[:, : len(row)])[:, known])
+        if row:  # a caption of nothing but facts is empty where they are missing
+            known = np.not_equal(row, UNKNOWN)
+            tally.add(np.array(row)[known], _lift(weights[:, : len(row)])[:, known])
     return source
 
 

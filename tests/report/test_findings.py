@@ -14,9 +14,11 @@ from pycocoevalcap.cider.cider import Cider
 
 import sfa_jax
 import tcic_jax
+from caption_core.introspection.study import Study
 from caption_core.modeling.model import weights_of
 from caption_core.report.alignment import align
 from caption_core.report.figures.graph_layout import lay_out
+from caption_core.report.new_photos import _population
 from input_pipeline import Dataset
 from input_pipeline.data.batch import Shape, collate
 from input_pipeline.text.tokenizer import tokenize
@@ -122,6 +124,21 @@ def test_themes_that_attend_alike_are_called_so(world, monkeypatch):
 
     assert note(1).endswith("they attend to nearly the same things.")
     assert note(100).endswith("no common object or word sets one apart.")
+
+
+def test_themes_pass_over_a_caption_with_no_words(world, monkeypatch):
+    """As when a caption of a new photo is only facts, and none is given."""
+    list_any_difference(monkeypatch)
+    captioner, examples = tcic_jax.load(world.tcic), world.dataset.examples("val")
+    study = Study(captioner, _population(captioner, examples))
+    readings = study.read(examples)
+    empty = readings[0]._replace(caption="")
+    expected = theme_analysis.analyse_themes(study, 2, readings)
+    assert any(theme.words for theme in expected[0])
+    found = theme_analysis.analyse_themes(study, 2, [empty, *readings])
+    assert [[word.name for word in theme.words] for theme in found[0]] == [
+        [word.name for word in theme.words] for theme in expected[0]
+    ]
 
 
 def check_sfa_reading(monkeypatch, captioner, example, reading):
