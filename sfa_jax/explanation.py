@@ -2,12 +2,13 @@
 
 import collections
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Array
 
 from caption_core.introspection.findings import Attention, Findings, ImageFindings, Reading
-from caption_core.introspection.study import Probe, Study, captions_only
+from caption_core.introspection.study import Probe, Study
 from caption_core.modeling.cues import cue_names
 from caption_core.report.names import region_names, scene_name
 from input_pipeline import Batch, Example
@@ -21,21 +22,20 @@ _NO_SCENE = "no scene"
 def explain(study: Study) -> Findings:
     # A family copied from ours with `dataclasses.replace` may build another model.
     if not isinstance(study.model, SFA):
-        return captions_only(study)
-    readings = study.read(study.examples, _PROBE)
+        return study.findings()
     if study.model.config.scenes == "none":
-        return Findings([ImageFindings(reading) for reading in readings])
+        return study.findings(_PROBE)
     names = [scene_name(name) for name in study.population.schema.names["scenes"]]
-    images = []
-    for example, reading, others in zip(
-        study.examples, readings, _under_other_scenes(study, names), strict=True
+    readings, images = study.read(study.examples, _PROBE), []
+    for example, reading, *others in zip(
+        study.examples, readings, *_under_other_scenes(study, names), strict=True
     ):
         top = [(names[n], float(example.scenes[n])) for n in _ranked_scenes(example)[:_TOP_SCENES]]
         images.append(ImageFindings(reading, top, others))
     return Findings(images)
 
 
-def _under_other_scenes(study: Study, names: list[str]) -> list[list[tuple[str, Reading]]]:
+def _under_other_scenes(study: Study, names: list[str]) -> Iterator[list[tuple[str, Reading]]]:
     """Figures 1, 4 and 5: the same regions and concepts, with other scene probabilities.
 
     A scene is the mean over the images whose top scene it is, since a model trained
@@ -57,19 +57,12 @@ def _under_other_scenes(study: Study, names: list[str]) -> list[list[tuple[str, 
         even = np.full(len(names), 1 / len(names))
         return [*((names[scene], typical[scene]) for scene in chosen), (_NO_SCENE, even)]
 
-    plans = [alternatives(example) for example in study.examples]
     # One alternative of every image at a time, so that the batches keep their compiled shape.
-    readings = [
-        study.read(
-            [dataclasses.replace(e, scenes=s) for e, (_, s) in zip(study.examples, t, strict=True)],
-            _PROBE,
-        )
-        for t in zip(*plans, strict=True)
-    ]
-    return [
-        [(name, readings[n][image]) for n, (name, _) in enumerate(plan)]
-        for image, plan in enumerate(plans)
-    ]
+    for turn in zip(*map(alternatives, study.examples), strict=True):
+        titles, scenes = zip(*turn, strict=True)
+        pairs = zip(study.examples, scenes, strict=True)
+        examples = [dataclasses.replace(example, scenes=its) for example, its in pairs]
+        yield list(zip(titles, study.read(examples, _PROBE), strict=True))
 
 
 def _ranked_scenes(example: Example) -> np.ndarray:

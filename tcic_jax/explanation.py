@@ -4,8 +4,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from caption_core.introspection.findings import Attention, Findings, ImageFindings
-from caption_core.introspection.study import Probe, Study, captions_only
+from caption_core.introspection.findings import Attention, Findings
+from caption_core.introspection.study import Probe, Study
 from caption_core.modeling.cues import cue_names
 from caption_core.report.names import region_names, relation_names
 from input_pipeline import Batch, Example
@@ -16,12 +16,12 @@ from tcic_jax.theme_analysis import analyse_themes, theme_name
 def explain(study: Study) -> Findings:
     # A family copied from ours with `dataclasses.replace` may build another model.
     if not isinstance(study.model, TCIC):
-        return captions_only(study)
-    readings = study.read(study.examples, Probe(_word_attention, _describe))
-    images = [ImageFindings(reading) for reading in readings]
+        return study.findings()
+    findings = study.findings(Probe(_word_attention, _describe))
     if not study.model.config.themes:
-        return Findings(images)
-    return Findings(images, *analyse_themes(study, study.model.config.themes, readings))
+        return findings
+    readings = [image.reading for image in findings.images]
+    return Findings(findings.images, *analyse_themes(study, study.model.config.themes, readings))
 
 
 def _word_attention(model: TCIC, memory: Encoding, batch: Batch) -> list[Array]:

@@ -33,7 +33,7 @@ def analyse_themes(
 ) -> tuple[list[Theme], str]:
     """The themes that something sets apart, and how to read them or that they say nothing."""
     population, loss = study.population, study.captioner.config.loss
-    over = f"over all {population.size:,} {population.name}"
+    over = f"over all {len(population.indices):,} {population.name}"
     objects, difference = _survey_objects(study, themes)
     if themes > 1 and difference < _LEAST_DIFFERENCE:
         return [], f"These themes say nothing: {over}, they attend to nearly the same things."

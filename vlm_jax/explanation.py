@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Array
 
-from caption_core.introspection.findings import Attention, Findings, ImageFindings
+from caption_core.introspection.findings import Attention, Findings
 from caption_core.introspection.study import Probe, Study
 from caption_core.report.names import region_names
 from input_pipeline import Batch, Example
@@ -11,8 +11,7 @@ from vlm_jax.model import VLM, Prompt
 
 
 def explain(study: Study) -> Findings:
-    readings = study.read(study.examples, Probe(_attention, _describe))
-    return Findings([ImageFindings(reading) for reading in readings])
+    return study.findings(Probe(_attention, _describe))
 
 
 def _attention(model: VLM, memory: Prompt, batch: Batch) -> Array:

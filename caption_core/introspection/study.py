@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -61,13 +61,13 @@ class Population(NamedTuple):
 
     name: str  # such as "val images"
     schema: Schema
-    size: int
-    read: Callable[[Sequence[int]], list[Example]]  # the examples at these places
-    shown: Sequence[int]  # the places of those to show, in order
+    read: Callable[[Sequence[int]], Iterable[Example]]  # the examples with these indices
+    indices: Sequence[int]
+    shown: Sequence[int]  # the indices of those to show, in order
     references: Sequence[str]  # of all of them
 
     def examples(self) -> list[Example]:
-        return self.read(range(self.size))
+        return list(self.read(self.indices))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +86,11 @@ class Study:
     @functools.cached_property
     def examples(self) -> list[Example]:
         """Those to show."""
-        return self.population.read(self.population.shown)
+        return list(self.population.read(self.population.shown))
+
+    def findings(self, probe: Probe = _NO_PROBE) -> Findings:
+        """With no probe, what any model can show: its captions, and the words that it weighed."""
+        return Findings([ImageFindings(reading) for reading in self.read(self.examples, probe)])
 
     def read(self, examples: Sequence[Example], probe: Probe = _NO_PROBE) -> list[Reading]:
         """Caption each example, and then follow the model through that caption."""
@@ -168,11 +172,6 @@ class Study:
             arrays, structure = jax.tree.flatten(jax.device_get(found))
             for row in range(min(size, count - start)):
                 yield jax.tree.unflatten(structure, [array[row] for array in arrays])
-
-
-def captions_only(study: Study) -> Findings:
-    """What any model can show: its captions, and the words that it hesitated between."""
-    return Findings([ImageFindings(reading) for reading in study.read(study.examples)])
 
 
 @nnx.jit(static_argnums=0)

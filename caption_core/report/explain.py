@@ -8,7 +8,7 @@ from typing import Any
 from caption_core.captioner import Captioner, RunPath, load
 from caption_core.config import settings
 from caption_core.family import Family, installed_family
-from caption_core.introspection.study import Study, captions_only
+from caption_core.introspection.study import Study
 from caption_core.report.contents import Contents, ShownRun
 from caption_core.report.names import scene_name
 from caption_core.report.new_photos import select_new_photos
@@ -88,7 +88,7 @@ def explain(
     runs, notes = [], list(shown.notes)
     for n, population in enumerate(shown.populations):
         study = Study(captioners[n], population, wanted_scenes[n], beam_size)
-        findings = (families[n].explain or captions_only)(study)
+        findings = (families[n].explain or Study.findings)(study)
         captions = [image.reading.caption for image in findings.images]
         scores = shown.score(captions) if shown.score else [None] * len(captions)
         familiarity = shown.familiarity[n] if shown.familiarity else ()

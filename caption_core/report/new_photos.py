@@ -93,4 +93,5 @@ def _population(captioner: Captioner, examples: Sequence[Example]) -> Population
     def read(places: Sequence[int]) -> list[Example]:
         return [examples[place] for place in places]
 
-    return Population("photos", captioner.schema, len(examples), read, range(len(examples)), [])
+    places = range(len(examples))
+    return Population("photos", captioner.schema, read, places, places, [])

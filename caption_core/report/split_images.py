@@ -57,15 +57,8 @@ def select_from_split(
 
 def _population(dataset: Dataset, split: str, shown: Sequence[int]) -> Population:
     indices = dataset.indices(split).tolist()
-    place_of = {index: place for place, index in enumerate(indices)}
-    return Population(
-        f"{split} images",
-        dataset.schema,
-        len(indices),
-        lambda places: list(dataset.read([indices[place] for place in places])),
-        [place_of[index] for index in shown],
-        [text for index in indices for text in dataset.captions(index)],
-    )
+    references = [text for index in indices for text in dataset.captions(index)]
+    return Population(f"{split} images", dataset.schema, dataset.read, indices, shown, references)
 
 
 def _open_dataset(captioner: Captioner, path: RunPath | None) -> Dataset:
