@@ -32,19 +32,6 @@ class ShownImage(NamedTuple):
     facts: Mapping[str, str] = {}
 
 
-class Selection(NamedTuple):
-    """The images to show, before any is captioned. Most fields are as in `Contents`."""
-
-    kind: str
-    total: int
-    images: Sequence[ShownImage]
-    populations: Sequence[Population]  # one for each run
-    notes: Sequence[str] = ()
-    unreadable: Sequence[tuple[str, str]] = ()
-    familiarity: Sequence[Sequence[Familiar | None]] = ()  # for each run, as in `ShownRun`
-    score: Callable[[Sequence[str]], Sequence[float | None]] | None = None  # a caption an image
-
-
 class ShownRun(NamedTuple):
     """One run. Its examples, scores and findings are in the order of the report's images."""
 
@@ -67,7 +54,16 @@ class Contents(NamedTuple):
     kind: str  # what one of the images is called, such as "val image"
     total: int  # how many there are, shown or not
     images: Sequence[ShownImage]
-    runs: Sequence[ShownRun]
+    runs: Sequence[ShownRun] = ()
     notes: Sequence[str] = ()  # what a reader must know before trusting the figures
     unreadable: Sequence[tuple[str, str]] = ()  # each broken photo's name, and the cause
     review: str = ""  # the command with which to correct the captions of new photos
+
+
+class Selection(NamedTuple):
+    """The images to show, before any is captioned."""
+
+    contents: Contents  # with no runs yet
+    populations: Sequence[Population]  # one for each run
+    familiarity: Sequence[Sequence[Familiar | None]] = ()  # for each run, as in `ShownRun`
+    score: Callable[[Sequence[str]], Sequence[float | None]] | None = None  # a caption an image

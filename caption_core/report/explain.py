@@ -9,12 +9,11 @@ from caption_core.captioner import Captioner, RunPath, load
 from caption_core.config import settings
 from caption_core.family import Family, installed_family
 from caption_core.introspection.study import Study
-from caption_core.report.contents import Contents, ShownRun
+from caption_core.report.contents import ShownRun
 from caption_core.report.names import scene_name
 from caption_core.report.new_photos import select_new_photos
 from caption_core.report.report import Report
 from caption_core.report.split_images import select_from_split
-from caption_core.runs.config_file import read_document
 from caption_core.runs.folder import RunFolder
 from input_pipeline import UserError
 from input_pipeline.errors import log_to_stderr, some_of
@@ -85,7 +84,7 @@ def explain(
     else:
         shown = select_from_split(captioners, paths, split or "val", _listed(images), limit, photos)
 
-    runs, notes = [], list(shown.notes)
+    runs, notes = [], list(shown.contents.notes)
     for n, population in enumerate(shown.populations):
         study = Study(captioners[n], population, wanted_scenes[n], beam_size)
         findings = (families[n].explain or Study.findings)(study)
@@ -98,9 +97,7 @@ def explain(
         runs.append(ShownRun(*about, study.examples, scores, findings, familiarity))
     of_run = "--workdir RUN " * bool(captioners[0].runs)
     review = f"{family.program or 'tcic-jax'} review {of_run}PHOTOS --out reviewed.csv"
-    return Report(
-        Contents(shown.kind, shown.total, shown.images, runs, notes, shown.unreadable, review)
-    )
+    return Report(shown.contents._replace(runs=runs, notes=notes, review=review))
 
 
 def _check_split_or_photos(of_a_split: dict[str, Any], new_photos: Sequence[RunPath]) -> None:
@@ -130,8 +127,7 @@ def _for_each(workdirs: Sequence[RunPath], value: Any, flag: str) -> list:
 
 def _family_of(workdir: RunPath, first: Family) -> Family:
     """The family that trained a run. If it is not installed, `first`, for `load` to refuse."""
-    config_file = RunFolder(workdir).path / "config.json"
-    name = read_document(config_file)["family"] if config_file.exists() else first.name
+    name = RunFolder(workdir).document()["family"]
     return first if name == first.name else installed_family(name) or first
 
 

@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from caption_core.captioner import Captioner, RunPath
 from caption_core.introspection.study import Population
-from caption_core.report.contents import Selection, ShownImage, check_count
+from caption_core.report.contents import Contents, Selection, ShownImage, check_count
 from input_pipeline import Example, UserError
 from input_pipeline.errors import log
 from input_pipeline.readers.facts import read_facts
@@ -52,15 +52,13 @@ def select_new_photos(
         files.sort(
             key={file: told.familiarity if told else 0 for file, told in its.items()}.__getitem__
         )
+    images = [ShownImage(photos[file].name, [], file, 1, False, facts[file]) for file in files]
     return Selection(
-        kind="new photo",
-        total=len(found),
-        images=[ShownImage(photos[file].name, [], file, 1, False, facts[file]) for file in files],
+        Contents("new photo", len(found), images, unreadable=list(unreadable.items())),
         populations=[
             _population(captioner, [its[file] for file in files])
             for captioner, its in zip(captioners, examples, strict=True)
         ],
-        unreadable=list(unreadable.items()),
         familiarity=[[its[file] for file in files] for its in familiarity],
     )
 

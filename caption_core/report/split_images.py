@@ -6,7 +6,7 @@ from pathlib import Path
 from caption_core.captioner import Captioner, RunPath
 from caption_core.cider.corpus import SplitCider
 from caption_core.introspection.study import Population
-from caption_core.report.contents import Selection, ShownImage, check_count
+from caption_core.report.contents import Contents, Selection, ShownImage, check_count
 from caption_core.report.photos import match_photos
 from caption_core.runs.trained_on import overlap
 from input_pipeline import Dataset, UserError
@@ -45,14 +45,11 @@ def select_from_split(
         scores = SplitCider(first, split).each(by_index) if scored else []
         return list(map(dict(zip(scored, scores, strict=True)).get, shown[0]))
 
-    return Selection(
-        kind="synthetic " * first.synthetic + f"{split} image",
-        total=len(first.indices(split)),
-        images=images,
-        populations=[_population(d, split, its) for d, its in zip(datasets, shown, strict=True)],
-        notes=list(dict.fromkeys(note for found in overlaps for note in found.notes)),
-        score=cider_of_each,
-    )
+    kind = "synthetic " * first.synthetic + f"{split} image"
+    notes = list(dict.fromkeys(note for found in overlaps for note in found.notes))
+    contents = Contents(kind, len(first.indices(split)), images, notes=notes)
+    populations = [_population(d, split, its) for d, its in zip(datasets, shown, strict=True)]
+    return Selection(contents, populations, score=cider_of_each)
 
 
 def _population(dataset: Dataset, split: str, shown: Sequence[int]) -> Population:

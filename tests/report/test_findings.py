@@ -254,15 +254,15 @@ def test_ablated_models_show_what_they_have(tmp_path, monkeypatch):
     assert found.reading.attention[1].names[3:] == [f"scene: {n}" for n, _ in found.scenes[:2]]
 
 
-@given(st.lists(st.tuples(st.integers(0, 7), st.just(0), st.integers(0, 7)), max_size=14))
-def test_graph_nodes_never_overlap_and_edges_join_neighbouring_columns(triplets):
-    layout = lay_out(np.array(triplets, int).reshape(-1, 3))
-    assert layout.objects.keys() == {end for s, _, o in triplets for end in (s, o)}
-    cells = sorted([*layout.objects.values(), *layout.relations])
+@given(st.lists(st.tuples(st.integers(0, 7), st.integers(0, 7)), max_size=14))
+def test_graph_nodes_never_overlap_and_edges_join_neighbouring_columns(pairs):
+    objects, relations = lay_out(pairs)
+    assert objects.keys() == {end for pair in pairs for end in pair}
+    cells = sorted([*objects.values(), *relations])
     for (column, row), (next_column, next_row) in itertools.pairwise(cells):
         assert column != next_column or next_row - row >= 1
-    for (subject, _, object_), (column, _) in zip(triplets, layout.relations, strict=True):
-        assert {abs(layout.objects[end][0] - column) for end in (subject, object_)} == {1}
+    for (subject, object_), (column, _) in zip(pairs, relations, strict=True):
+        assert {abs(objects[end][0] - column) for end in (subject, object_)} == {1}
 
 
 def test_a_shared_opening_pairs_with_itself():

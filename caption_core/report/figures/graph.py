@@ -26,19 +26,19 @@ def graph_figure(run: ShownRun, place: int, word: int | None) -> Figure:
     if of_regions is None or of_relations is None:
         raise UserError(f"{run.name} reads no scene graph. Use draw_attention or draw_image.")
     facts = facts_of(run.examples[place], run.schema)
-    relations = np.array([(fact.subject, 0, fact.object) for fact in facts], int).reshape(-1, 3)
-    layout = lay_out(relations)
-    below = max((row for _, row in layout.relations), default=-1) + 1
+    relations = [(fact.subject, fact.object) for fact in facts]
+    related, fact_cells = lay_out(relations)
+    below = max((row for _, row in fact_cells), default=-1) + 1
     named = [region for region, name in enumerate(of_regions.names) if name not in ("", WHOLE)]
-    objects = layout.objects | {
+    objects = related | {
         region: (n % _LOOSE_IN_A_ROW, below + n // _LOOSE_IN_A_ROW)
-        for n, region in enumerate(region for region in named if region not in layout.objects)
+        for n, region in enumerate(region for region in named if region not in related)
     }
     if not objects:
         raise UserError("Nothing in this image has a name or a relation. Use draw_words.")
     # Nodes are the regions that are shown, and then the facts.
     shown, regions = list(objects), len(objects)
-    columns, rows = np.array([*objects.values(), *layout.relations]).T
+    columns, rows = np.array([*objects.values(), *fact_cells]).T
     names = [of_regions.names[region] or "a part" for region in shown]
     names = [style.clipped(name) for name in (*names, *(fact.predicate for fact in facts))]
     on_regions, on_relations = (style.weights_at(g, word) for g in (of_regions, of_relations))
@@ -64,7 +64,7 @@ def graph_figure(run: ShownRun, place: int, word: int | None) -> Figure:
         )  # fmt: skip
         axes.add_patch(shape)
         axes.text(x[node], y[node], name, ha="center", va="center", color=style.INK, size=9 * scale)
-    for node, (first, _, last) in enumerate(relations.tolist(), start=regions):
+    for node, (first, last) in enumerate(relations, start=regions):
         for ends in ([shown.index(first), node], [node, shown.index(last)]):
             _draw_edge(axes, x[ends], y[ends], width, strengths[node])
     return figure

@@ -1,29 +1,23 @@
 """Places a scene graph on a grid, with no two nodes in one cell."""
 
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Sequence
 
 Cell = tuple[int, float]  # column and row
 
 
-class GraphLayout(NamedTuple):
-    objects: dict[int, Cell]  # by region; those in no relation are left out
-    relations: list[Cell]
+def lay_out(relations: Sequence[tuple[int, int]]) -> tuple[dict[int, Cell], list[Cell]]:
+    """From pairs of subject and object, the cells of their regions and of the pairs themselves.
 
-
-def lay_out(relations: np.ndarray) -> GraphLayout:
-    """Each connected part is a breadth-first tree, from left to right, below the part before it.
-
+    Each connected part is a breadth-first tree, from left to right, below the part before it.
     Columns then hold objects and relations in turn, and every edge joins neighbouring columns.
     """
     # A relation's node is the complement of its index, so that it is never a region's.
     neighbours: dict[int, list[int]] = {}
-    for index, (subject, _, object_) in enumerate(relations.tolist()):
+    for index, (subject, object_) in enumerate(relations):
         neighbours[~index] = [subject, object_]
         for end in (subject, object_):
             neighbours.setdefault(end, []).append(~index)
-    subjects = set(relations[:, 0].tolist())
+    subjects = {subject for subject, _ in relations}
     regions = [node for node in neighbours if node >= 0]
     regions.sort(key=lambda node: (-len(neighbours[node]), node not in subjects))
 
@@ -33,7 +27,7 @@ def lay_out(relations: np.ndarray) -> GraphLayout:
         if root not in cells:
             top = _place_tree(root, neighbours, top, cells)
     objects = {node: cells[node] for node in sorted(regions)}
-    return GraphLayout(objects, [cells[~index] for index in range(len(relations))])
+    return objects, [cells[~index] for index in range(len(relations))]
 
 
 def _place_tree(
