@@ -64,7 +64,6 @@ class PhotoMatch:
         self._known: collections.OrderedDict[str, np.ndarray] = collections.OrderedDict()
 
     def __call__(self, photos: Sequence[AnyPhoto], captions: Sequence[str]) -> list[float]:
-        _check_pairs(photos, captions)
         keys = [_identity(photo) for photo in photos]
         distinct = dict(zip(keys, photos, strict=True))
         embedding_of = dict(zip(distinct, self._embed_photos(distinct.values()), strict=True))
@@ -136,7 +135,7 @@ def _identity(photo: AnyPhoto) -> Hashable:
 
 
 def _check_pairs(photos: Sequence[AnyPhoto], captions: Sequence[str]) -> None:
-    """Before any photo is encoded."""
+    """Before the model is loaded."""
     if len(photos) != len(captions):
         raise UserError(
             f"There are {len(photos):,} photos and {len(captions):,} captions. Give a photo for "

@@ -84,9 +84,9 @@ def read_scored_files(
     return [file.images for file in read], systems
 
 
-def read_results(path: Path, images: Sequence[CaptionedImage], encoding: str = "utf-8") -> Results:
+def read_results(path: Path, images: Sequence[CaptionedImage]) -> Results:
     """For a command with no flags for reading. The file may name `images` by id or by name."""
-    options = ReadingOptions(encoding)
+    options = ReadingOptions()
     try:
         return _matched(path, _entries(path, options), images, options)
     except UserError as error:

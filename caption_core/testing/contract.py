@@ -25,10 +25,10 @@ from caption_core.modeling.tied_output import Output
 from caption_core.testing.synthetic import SCHEMA, schema_for, synthetic_batch
 from input_pipeline import Batch, UserError
 from input_pipeline.data.schema import INPUTS, Extra
+from input_pipeline.errors import some_of
 from input_pipeline.text.vocabulary import PAD, UNKNOWN
 
 _TOLERANCE = 1e-3  # of a difference's norm, relative to the whole
-_NAMES_SHOWN = 3
 
 
 def check_family(
@@ -111,7 +111,7 @@ def _weights(subject: _Subject) -> Iterator[str]:
         return
     blank, given = (_types(arrays) for arrays in (frozen_of(model), dict(model.read_frozen())))
     if wrong := [name for name in blank | given if blank.get(name) != given.get(name)]:
-        yield f"`read_frozen` must match the Frozen weights, unlike {_listed(wrong)}."
+        yield f"`read_frozen` must match the Frozen weights, unlike {some_of(wrong, 3)}."
         return
     output, tokens = getattr(subject.model, "output", None), subject.schema.vocabulary.size
     if not isinstance(output, Output) or output.out_features != tokens:
@@ -119,7 +119,8 @@ def _weights(subject: _Subject) -> Iterator[str]:
     weights = weights_of(model)
     if others := [name for name, x in weights.items() if x.dtype != jnp.float32]:
         yield (
-            f"All state but the Frozen is trained, and must be float32, unlike {_listed(others)}. "
+            "All state but the Frozen is trained, and must be float32, "
+            f"unlike {some_of(others, 3)}. "
             "For dropout, call the `dropout` argument in place of nnx.Dropout."
         )
     for name, (kind, axis) in model.named_axes.items():
@@ -245,7 +246,7 @@ def _steps_equal_teacher_forcing(subject: _Subject) -> Iterator[str]:
         if wrong := [n for n in positions if _differ(logits[:, :, n], expected[:, :, n])]:
             yield f"{name} gives other logits than `output(states)`, first at position {wrong[0]}."
         elif names := [n for n, x in gradients.items() if _differ(x, expected_gradients[n], floor)]:
-            yield f"{name} gives other gradients than `output(states)`, for {_listed(names)}."
+            yield f"{name} gives other gradients than `output(states)`, for {some_of(names, 3)}."
 
 
 def _step_through(model: CaptionModel, batch: Batch) -> tuple[Array, Any]:
@@ -312,8 +313,3 @@ def _differ(found: np.ndarray, expected: np.ndarray, floor: float = 0.0) -> bool
 
 def _is_finite(tree: Any) -> bool:
     return all(np.isfinite(x).all() for x in jax.tree.leaves(tree))
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
