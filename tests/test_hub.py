@@ -66,6 +66,8 @@ def test_an_export_captions_from_the_hub_as_from_its_folder(
     answer_with(repository(export))
     for name in ("hf://lab/model", "hf://lab/model@v1"):
         assert sfa.load(name).caption(images) == sfa.load(export).caption(images)
+    both = sfa.explain([export, "hf://lab/model"], data=tiny_dataset.path, limit=1)
+    assert len(both._contents.runs) == 2
 
     with pytest.raises(UserError, match="Check the name"):
         sfa.load("hf://lab/mistyped")

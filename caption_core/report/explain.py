@@ -14,7 +14,7 @@ from caption_core.report.names import scene_name
 from caption_core.report.new_photos import select_new_photos
 from caption_core.report.report import Report
 from caption_core.report.split_images import select_from_split
-from caption_core.runs.folder import RunFolder
+from caption_core.runs.folder import fetched
 from input_pipeline import UserError
 from input_pipeline.errors import log_to_stderr, some_of
 from input_pipeline.readers.options import ReadingOptions
@@ -127,7 +127,7 @@ def _for_each(workdirs: Sequence[RunPath], value: Any, flag: str) -> list:
 
 def _family_of(workdir: RunPath, first: Family) -> Family:
     """The family that trained a run. If it is not installed, `first`, for `load` to refuse."""
-    name = RunFolder(workdir).document()["family"]
+    name = fetched(workdir).document()["family"]
     return first if name == first.name else installed_family(name) or first
 
 
