@@ -7,7 +7,6 @@ from typing import Any
 from benchmarks.ablations.plots import plot
 from benchmarks.ablations.runs import FAMILIES, Runs
 from benchmarks.ablations.studies import FAMILY_OF_STUDY, Row, Settings, Study, make_study
-from caption_core.commands.train import parse_value
 from caption_core.comparison.comparison import Comparison
 from caption_core.comparison.datasets import scorable_references
 from caption_core.comparison.runs import ComparisonRequest, Run
@@ -133,7 +132,7 @@ def _recipe(family: str, args: argparse.Namespace) -> Settings:
     for key, text in _overrides(family, args).items():
         if key in ("seed", "data.path"):
             raise UserError(f"{key} cannot be set here. Use --seeds and --data.")
-        settings.assign(config, {key: parse_value(key, text, settings.key_type(config, key))})
+        settings.assign_texts(config, [(key, text)])
     return settings.flatten(config)
 
 

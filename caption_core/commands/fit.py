@@ -5,7 +5,7 @@ import functools
 from typing import TYPE_CHECKING
 
 from caption_core.commands.families import add_family_flag
-from caption_core.commands.train import add_override_flag, override
+from caption_core.commands.train import add_override_flag
 from input_pipeline.building.options import CaptionOptions, add_caption_flags
 from input_pipeline.hosts import add_host_flags, joined
 from input_pipeline.photos.options import PhotoOptions, add_photo_flags
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         args.captions,
         args.workdir,
         args.config,
-        functools.partial(override, args),
+        args.overrides,
         PhotoOptions.from_flags(args),
         CaptionOptions.from_flags(args),
         args.replace,

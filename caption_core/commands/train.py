@@ -3,7 +3,7 @@
 import argparse
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from caption_core.commands.families import add_family_flag
 from input_pipeline import UserError
@@ -11,8 +11,6 @@ from input_pipeline.errors import log
 from input_pipeline.hosts import add_host_flags, joined
 
 if TYPE_CHECKING:
-    from ml_collections import ConfigDict
-
     from caption_core.family import Family
 
 
@@ -32,25 +30,19 @@ def add_override_flag(parser: argparse.ArgumentParser, example: str) -> None:
     parser.add_argument("--config.KEY", dest="overrides", metavar="VALUE", help=text)
 
 
-def override(args: argparse.Namespace, config: "ConfigDict") -> None:
-    from caption_core.config import settings
-
-    changes = {k: parse_value(k, text, settings.key_type(config, k)) for k, text in args.overrides}
-    settings.assign(config, changes)
-
-
 def run(args: argparse.Namespace, family: "Family") -> None:
+    from caption_core.config.settings import assign_texts
     from caption_core.family import get_config
     from caption_core.runs.folder import RunFolder
     from caption_core.training.trainer import closing_text, train_and_evaluate
 
     if args.config:
         config = get_config(args.config, family=family)
-    elif args.workdir and RunFolder(args.workdir).has_begun:
-        config = RunFolder(args.workdir).config(family)
+    elif args.workdir and (earlier := RunFolder(args.workdir)).has_begun:
+        config = earlier.config(family)
     else:
         raise UserError("Name a recipe with --config, or with --workdir a run that has begun.")
-    override(args, config)
+    assign_texts(config, args.overrides)
     workdir = args.workdir or Path("runs") / Path(args.config).stem
     with joined(args, share_accelerator=False) as hosts:
         if not hosts.is_lead:
@@ -60,15 +52,3 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         )
         if hosts.is_lead:
             print(closing_text(evaluation))
-
-
-def parse_value(key: str, text: str, kind: type) -> Any:
-    if kind is list:
-        return [word.strip() for word in text.split(",") if word.strip()]
-    if kind is not str and text.lower() == "none":
-        return None
-    try:
-        return {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
-    except (KeyError, ValueError):
-        wanted = {bool: "true or false", int: "a whole number"}.get(kind, "a number")
-        raise UserError(f"{key} is {text!r}. It must be {wanted}.") from None

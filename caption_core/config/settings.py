@@ -4,7 +4,7 @@ import dataclasses
 import difflib
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict, config_dict
@@ -20,10 +20,6 @@ RL_CHOICES = {
     "candidates": ("samples", "beam"),
 }
 MOST_WORDS = 256
-_OPTIONAL = (
-    *("xe.steps", "rl.steps", "rl.reward.cider", "data.max_words"),
-    *("decode.rl_length_penalty", "decode.no_repeat_ngram_size"),
-)
 
 
 def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) -> ConfigDict:
@@ -71,7 +67,7 @@ def base_config(family: str, model: Mapping[str, Any], loss: Mapping[str, Any]) 
         "data": {
             "path": "",
             "loader": "numpy",
-            "max_words": config_dict.FieldReference(20),
+            "max_words": config_dict.FieldReference(20),  # so that it can be None
             "captions_per_image": 5,
             "buckets": 8,
             "regions_per_image": 0,
@@ -130,27 +126,54 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def key_type(config: ConfigDict, key: str) -> type:
+def _field(config: ConfigDict, key: str) -> tuple[Any, type]:
+    """What a dotted key holds, which is a `FieldReference` if it can be None, and its type."""
     known = flatten(config)
     if key not in known:
         close = difflib.get_close_matches(key, known, n=3)
         cure = f"Did you mean {' or '.join(close)}?" if close else "See docs/training.md."
         raise UserError(f"There is no config key {key} for {config.family}. {cure}")
-    section, _, name = key.rpartition(".")
-    return (config[section] if section else config).get_type(name)
+    path, _, name = key.rpartition(".")
+    section = config[path] if path else config
+    return dict(section.items(preserve_field_references=True))[name], section.get_type(name)
 
 
 def assign(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     """Set dotted keys in place."""
     for key, value in values.items():
-        kind = key_type(config, key)
-        if value is None and key not in _OPTIONAL:
-            raise UserError(f"{key} is None. It must be of type {kind.__name__}.")
+        field, kind = _field(config, key)
+        refusal = UserError(f"{key} is {value!r}. It must be of type {kind.__name__}.")
+        if value is None and not isinstance(field, config_dict.FieldReference):
+            raise refusal
         try:
             config.update_from_flattened_dict({key: value})
         except TypeError:
-            raise UserError(f"{key} is {value!r}. It must be of type {kind.__name__}.") from None
+            raise refusal from None
     return config
+
+
+def assign_texts(config: ConfigDict, texts: Iterable[tuple[str, str]]) -> None:
+    """Set dotted keys in place, from their values as a command line spells them."""
+    values = {}
+    for key, text in texts:
+        _, kind = _field(config, key)
+        if kind in (list, tuple):
+            item_kind = type(next(iter(config[key] or ()), ""))
+            items = filter(None, map(str.strip, text.split(",")))
+            values[key] = kind(_parsed(key, item, item_kind) for item in items)
+        else:
+            values[key] = _parsed(key, text, kind)
+    assign(config, values)
+
+
+def _parsed(key: str, text: str, kind: type) -> Any:
+    if kind is not str and text.lower() == "none":
+        return None
+    try:
+        return {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number"}.get(kind, "a number")
+        raise UserError(f"{key} is {text!r}. It must be {wanted}.") from None
 
 
 class Rule(NamedTuple):

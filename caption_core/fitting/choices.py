@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,7 +19,7 @@ from input_pipeline.errors import log, some_of
 from input_pipeline.readers.sources import files_read
 
 Recipe: TypeAlias = str | os.PathLike[str] | ConfigDict
-Change: TypeAlias = Callable[[ConfigDict], object]  # puts the user's settings into a config
+Overrides: TypeAlias = Sequence[tuple[str, str]]  # each --config.KEY=VALUE
 # The caption options by name, "settings" by key, "recipe" if the user has named one, and
 # "captions": each file's path from the workdir, and its whole path.
 Choices: TypeAlias = Mapping[str, Any]
@@ -53,7 +53,7 @@ def captions_and_options(
 
 
 def config_for(
-    recipe: Recipe | None, default: str, change: Change, earlier: Choices, family: Family
+    recipe: Recipe | None, default: str, overrides: Overrides, earlier: Choices, family: Family
 ) -> ConfigDict:
     """A `recipe` that is named now is meant whole, without the earlier settings."""
     if isinstance(recipe, ConfigDict):
@@ -64,7 +64,7 @@ def config_for(
         config = get_config(earlier.get("recipe", default) or None, family=family)
         settings.assign(config, earlier.get("settings", {}))
     before = config.data.path
-    change(config)
+    settings.assign_texts(config, overrides)
     if config.data.path != before:
         raise UserError("fit makes its own dataset. Leave out data.path, or use train.")
     settings.check_config(config)

@@ -55,7 +55,7 @@ def fit(
         _listed(captions),
         workdir,
         config,
-        lambda _: None,
+        (),
         PhotoOptions(**{k: v for k, v in options.items() if k in of_photos}),
         CaptionOptions(**{k: v for k, v in options.items() if k not in of_photos}),
         replace,

@@ -39,7 +39,7 @@ class FitRequest(NamedTuple):
     captions: Sequence[str]
     workdir: str | os.PathLike[str]
     recipe: choices.Recipe | None  # None is the last fit's, or one that suits the data
-    change: choices.Change
+    overrides: choices.Overrides
     of_photos: PhotoOptions
     of_captions: CaptionOptions
     replace: bool
@@ -89,7 +89,7 @@ class _Fit:
         is_named = bool(request.recipe) or "recipe" in earlier
         self._default = "" if is_named else planning.recipe_for(family, self._size)
         self._config = choices.config_for(
-            request.recipe, self._default, request.change, earlier, family
+            request.recipe, self._default, request.overrides, earlier, family
         )
         self._chosen = choices.choices_of(options, self._config, is_named)
         self._chosen |= choices.reading_of(request.photos, captions, options, workdir.path)
@@ -151,7 +151,7 @@ class _Fit:
         _begin(3)
         request, family, config, chosen = self._request, self._family, self._config, self._chosen
         if (run := RunFolder(folder)).has_begun and not request.recipe:
-            config = choices.config_for(run.config(family), "", request.change, {}, family)
+            config = choices.config_for(run.config(family), "", request.overrides, {}, family)
         elif not request.recipe:
             recipe = self._default or chosen["recipe"] or "the family's defaults"
             changes = "".join(f" {key}={value}" for key, value in chosen["settings"].items())

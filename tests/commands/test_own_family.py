@@ -7,6 +7,7 @@ import sys
 import types
 
 import pytest
+from ml_collections import config_dict
 
 import caption_core
 import sfa_jax
@@ -20,6 +21,7 @@ def mine(tiny_dataset, monkeypatch):
         config = sfa_jax.get_config()
         with config.unlocked():
             config.family, config.model.flavour = "mine", "plain"
+            config.model.update(limit=config_dict.placeholder(int), sizes=(1, 2), rates=[0.5])
         return config
 
     def recipe():
@@ -36,10 +38,11 @@ def mine(tiny_dataset, monkeypatch):
 
 def test_it_trains_and_exports_with_its_own_keys_and_recipes(mine, tmp_path, command):
     workdir, export = tmp_path / "run", tmp_path / "export"
-    assert (
-        "CIDEr" in mine("--config", "tiny", "--config.model.flavour=hot", "--workdir", workdir)[0]
-    )
-    assert json.loads((workdir / "config.json").read_text())["config"]["model"]["flavour"] == "hot"
+    flags = [f"--config.model.{each}" for each in ("flavour=hot", "sizes=30,40", "rates=0.25,1")]
+    assert "CIDEr" in mine("--config", "tiny", *flags, "--workdir", workdir)[0]
+    stored = json.loads((workdir / "config.json").read_text())["config"]["model"]
+    assert (stored["flavour"], stored["limit"]) == ("hot", None)
+    assert (stored["sizes"], stored["rates"]) == ([30, 40], [0.25, 1.0])
     mine("export", "--workdir", workdir, "--out", export)
     card = (export / "README.md").read_text()
     refusal = command("sfa", "evaluate", "--workdir", workdir, status=2)
@@ -50,6 +53,7 @@ def test_it_trains_and_exports_with_its_own_keys_and_recipes(mine, tmp_path, com
 
 def test_its_messages_name_the_right_program(mine, sfa_run):
     assert "python -m lab.mine --config" in " ".join(mine("--help")[0].split())
+    assert "a whole number" in mine("--config", "tiny", "--config.model.sizes=1,x", status=2)[1]
     assert "one of: tiny, " in mine("--config", "tiy", status=2)[1]
     assert "python -m sfa_jax.main" in mine("--config", "sfa_demo", status=2)[1]
     assert "python -m sfa_jax.main" in mine("evaluate", "--workdir", sfa_run, status=2)[1]
