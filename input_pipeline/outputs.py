@@ -57,18 +57,16 @@ def new_file(
 
 
 @contextlib.contextmanager
-def new_folder(
-    path: str | os.PathLike[str], flag: str = "--out", *, resume: bool = False
-) -> Iterator[Path]:
+def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
     """As `new_file`, for a folder. An empty folder at `path` is filled, and not replaced."""
     path = Path(path).expanduser().resolve()
     # A folder that exists may be a disk of its own, in a parent that is read-only.
     scratch = path / _SCRATCH if path.is_dir() and not _beside(path).exists() else _beside(path)
     whole = scratch / "whole"
-    with _working_in(scratch, path, flag, resume):
+    with _working_in(scratch, path, "--out", resume=False):
         if not _is_free(path):
-            raise _taken(path, flag)
-        whole.mkdir(exist_ok=True)
+            raise _taken(path, "--out")
+        whole.mkdir()
         yield whole
         if not _is_free(path):
             raise _NotMovedError(path, whole, "something else has taken the name")
