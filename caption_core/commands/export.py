@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from caption_core.commands.flags import add_decoding_flags, constraint_options
+from caption_core.commands import flags
 from input_pipeline import UserError
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_decoding_flags(parser)
+    flags.add_decoding_flags(parser)
     add = parser.add_argument
     add("--out", required=True, metavar="DIR", help="a new folder")
     add("--license", metavar="ID", help="of your weights, for the card, such as cc-by-4.0")
@@ -20,7 +20,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace, family: "Family") -> None:
-    from caption_core.captioner import load
     from caption_core.runs.export import export
 
     if not args.workdir:
@@ -28,16 +27,14 @@ def run(args: argparse.Namespace, family: "Family") -> None:
     if len(args.workdir) > 1:
         raise UserError("An export holds one model. Export each run of an ensemble by itself.")
     # Decoding that the model cannot follow is refused now, and not where it is used.
-    captioner = load(
-        args.workdir, args.stage, family=family, consensus=args.consensus, encoder=args.encoder
-    )
+    captioner, constraints = flags.captioner_of(args, family), flags.constraint_options(args)
     captioner.decoding(args.beam_size, args.length_penalty)
-    captioner.constraints(**constraint_options(args))
-    decode = {"beam_size": args.beam_size, "consensus": args.consensus, **constraint_options(args)}
-    decode |= dict.fromkeys(["length_penalty", "rl_length_penalty"], args.length_penalty)
-    given = {key: value for key, value in decode.items() if value is not None}
+    captioner.constraints(**constraints)
+    decode = flags.given(args, ["beam_size", "consensus", "length_penalty", *constraints])
+    if args.length_penalty is not None:
+        decode["rl_length_penalty"] = args.length_penalty
 
-    export(captioner.stored, args.out, given, data=args.data, licence=args.license)
+    export(captioner.stored, args.out, decode, data=args.data, licence=args.license)
     best = captioner.stored.best
     size = sum(file.stat().st_size for file in Path(args.out).expanduser().iterdir())
     print(

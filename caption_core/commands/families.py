@@ -23,16 +23,15 @@ def family_for(args: argparse.Namespace) -> "Family":
     from caption_core.family import installed_family
     from caption_core.runs.folder import RunFolder, fetched
 
+    name, program = _UNTRAINED, ""
     if args.verb in ("fit", "train"):
         name = args.family or (args.config and family_of_recipe(args.config))
         if not name and args.workdir and (run := RunFolder(args.workdir)).has_begun:
             name = run.document()["family"]
-        name, program = name or _TO_TRAIN, ""
+        name = name or _TO_TRAIN
     elif places := vars(args).get("runs") or args.workdir:
         document = fetched(places if isinstance(places, str | Path) else places[0]).document()
-        name, program = document["family"], document.get("program", "")
-    else:
-        name, program = _UNTRAINED, ""
+        name, program = document["family"], document["program"]
     if family := installed_family(name):
         return family
     raise UserError(

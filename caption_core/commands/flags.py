@@ -56,7 +56,7 @@ def caption_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(args, name)) is not None}
+    return {name: value for name in names if (value := vars(args).get(name)) is not None}
 
 
 def captioner_of(args: argparse.Namespace, family: "Family") -> "Captioner":
