@@ -33,7 +33,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, family: "Family") -> None:
     from caption_core.fitting.phases import FitRequest, fit_and_evaluate
-    from caption_core.training.trainer import closing_text
 
     request = FitRequest(
         args.photos,
@@ -48,6 +47,6 @@ def run(args: argparse.Namespace, family: "Family") -> None:
         args.callbacks,
     )
     with joined(args) as hosts:
-        evaluation, verdict = fit_and_evaluate(request, family, hosts)
+        outcome = fit_and_evaluate(request, family, hosts)
         if hosts.is_lead:
-            print(closing_text(evaluation), verdict, sep="\n")
+            print(outcome)

@@ -12,7 +12,6 @@ from caption_core.captioner import Captioner, load
 from caption_core.family import Family
 from caption_core.fitting.phases import FitRequest, fit_and_evaluate
 from caption_core.runs.metrics_log import Callback
-from caption_core.training.trainer import closing_text
 from input_pipeline.building.options import CaptionOptions
 from input_pipeline.errors import log
 from input_pipeline.photos.options import PhotoOptions
@@ -62,8 +61,7 @@ def fit(
         drop_gone,
         callbacks,
     )
-    evaluation, verdict = fit_and_evaluate(request, family)
-    log.info(f"\n{closing_text(evaluation)}\n{verdict}")
+    log.info(f"\n{fit_and_evaluate(request, family)}")
     encoder = request.of_photos.encoder
     copy = encoder if encoder and Path(encoder).expanduser().is_dir() else None
     return load(workdir, family=family, encoder=copy)

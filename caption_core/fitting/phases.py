@@ -18,7 +18,7 @@ from caption_core.runs.fit_folder import add_drafts, recorded_drafts
 from caption_core.runs.folder import RunFolder
 from caption_core.runs.metrics_log import Callback
 from caption_core.runs.stored_model import StoredModel
-from caption_core.training.trainer import train_and_evaluate
+from caption_core.training.trainer import closing_text, train_and_evaluate
 from input_pipeline import UserError
 from input_pipeline.building.from_photos import CaptionedPhotos
 from input_pipeline.building.options import CaptionOptions
@@ -47,13 +47,11 @@ class FitRequest(NamedTuple):
     callbacks: Sequence[Callback]
 
 
-class Fitted(NamedTuple):
-    evaluation: Evaluation  # of the model that was trained on today's collection
-    verdict: str  # where that model is, and why
+def fit_and_evaluate(request: FitRequest, family: Family, hosts: Hosts = ALONE) -> str:
+    """Returns the new model's scores, and where that model is and why.
 
-
-def fit_and_evaluate(request: FitRequest, family: Family, hosts: Hosts = ALONE) -> Fitted:
-    """All `hosts` encode and train. The lead alone builds the dataset, and gives the verdict."""
+    All `hosts` encode and train. The lead alone builds the dataset, and gives the verdict.
+    """
     log_to_stderr()
     if is_url(request.workdir) or str(request.workdir).startswith("/gcs/"):
         raise UserError("fit renames folders, which a bucket cannot. Give a local --workdir.")
@@ -164,7 +162,7 @@ class _Fit:
         )
         return evaluation
 
-    def conclude(self, folder: Path, evaluation: Evaluation, store: EncodedPhotos) -> Fitted:
+    def conclude(self, folder: Path, evaluation: Evaluation, store: EncodedPhotos) -> str:
         workdir, hosts, earlier = self._workdir, self._hosts, None
         if hosts.is_lead and (attempt := Attempt.at(folder)):
             dataclasses.replace(attempt, choices=self._chosen, is_finished=True).save()
@@ -172,10 +170,14 @@ class _Fit:
             hosts.gather()  # Orbax reads only when all hosts do, and does not wait long
             earlier = StoredModel.read(RunFolder(workdir.path), self._family)
             hosts.gather()  # before the lead moves it
-        if not (hosts.is_lead and earlier and (current := workdir.current)):
-            return Fitted(evaluation, f"The model is in {folder}.")
-        splits = Past.of(current, self._collection, store).splits
-        return Fitted(*choose_between(workdir, evaluation, splits, earlier, self._request.replace))
+        verdict = f"The model is in {folder}."
+        if hosts.is_lead and earlier and (current := workdir.current):
+            splits, replace = (
+                Past.of(current, self._collection, store).splits,
+                self._request.replace,
+            )
+            evaluation, verdict = choose_between(workdir, evaluation, splits, earlier, replace)
+        return f"{closing_text(evaluation)}\n{verdict}"
 
     def _borrow(self, like: Path, store: EncodedPhotos) -> None:
         """What another fit has encoded need not be encoded again."""
