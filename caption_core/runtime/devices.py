@@ -13,7 +13,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from input_pipeline import UserError
 from input_pipeline.data.batch import local_rows
 from input_pipeline.process import open_devices
-from input_pipeline.process import out_of_memory_hint as out_of_memory_hint
 
 AXIS = "data"
 _BATCHES_AHEAD = 2
@@ -144,9 +143,6 @@ def _text_of_lead(text: str) -> str:
     return bytes(codes.tolist()).decode(errors="replace").rstrip()
 
 
-def all_hosts_agree(value: int) -> bool:
-    return bool((multihost_utils.process_allgather(np.int32(value)) == value).all())
-
-
-def largest_of_all_hosts(value: int) -> int:
-    return int(multihost_utils.process_allgather(np.int32(value)).max())
+def of_all_hosts(value: int) -> set[int]:
+    """The values that the hosts give."""
+    return set(multihost_utils.process_allgather(np.int32(value)).ravel().tolist())

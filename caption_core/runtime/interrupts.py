@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import jax
 
-from caption_core.runtime.devices import largest_of_all_hosts
+from caption_core.runtime.devices import of_all_hosts
 
 # Hosts must stop at one step, and agreeing makes them wait for each other.
 _STEPS_BETWEEN_VOTES = 10
@@ -39,7 +39,7 @@ class Interrupts:
             return bool(self._received)
         if step % _STEPS_BETWEEN_VOTES and not last_chance:
             return False
-        agreed = largest_of_all_hosts(self._received)
+        agreed = max(of_all_hosts(self._received))
         self._received = agreed or self._received
         return bool(agreed)
 

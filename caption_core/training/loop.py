@@ -16,7 +16,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from caption_core.runs.checkpoints import Best, Checkpoints
 from caption_core.runs.metrics_log import MetricsLog
 from caption_core.runs.progress import Progress
-from caption_core.runtime.devices import Devices, is_lead_host, out_of_memory_hint
+from caption_core.runtime.devices import Devices, is_lead_host
 from caption_core.runtime.interrupts import Interrupts
 from caption_core.training.optimizer import weights_to_validate
 from caption_core.training.stage import Stage
@@ -25,6 +25,7 @@ from caption_core.training.validator import Validator
 from input_pipeline import UserError
 from input_pipeline.data.dataset import Dataset
 from input_pipeline.errors import log, some_of
+from input_pipeline.process import out_of_memory_hint
 
 MAX_SKIPS_IN_A_ROW = 5
 # The host stays this far ahead of the devices, so they never idle and a signal is soon answered.
@@ -99,16 +100,15 @@ class StageLoop:
                 bar.update()
                 if progress.step % self.config.log_every == 0:
                     bar.set_postfix(self._log_training(), refresh=False)
-                validating = progress.step % stage.eval_every == 0 or progress.step == stage.trial
-                if validating and progress.step < stage.steps:
+                goes_on = progress.step < stage.steps  # `run` validates and saves the last step
+                if goes_on and (
+                    progress.step % stage.eval_every == 0 or progress.step == stage.trial
+                ):
                     self._validate()
                     if stage.is_over(progress):
                         self._log_training()
                     self._save_if_healthy()
-                elif (
-                    progress.step % self.config.checkpoint_every == 0
-                    and progress.step < stage.steps
-                ):
+                elif goes_on and progress.step % self.config.checkpoint_every == 0:
                     self._save_if_healthy()
                 if interrupts.requested(progress.step):
                     self._stop(interrupts)

@@ -1,4 +1,4 @@
-"""A dataset as training reads it: with each image's cues, and with what need be computed once."""
+"""A dataset that carries what training need compute only once for each image."""
 
 import jax
 import numpy as np
@@ -14,10 +14,6 @@ from input_pipeline.target import on_cpu
 
 _MOST_BYTES = 4 * 2**30
 _IMAGES_AT_ONCE = 4
-
-
-def with_cues(config: ConfigDict, family: Family, dataset: Dataset) -> Dataset:
-    return dataset.carrying(family.cues_for(config, dataset.schema, dataset.facts, None))
 
 
 def with_fixed_parts(

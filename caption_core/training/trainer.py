@@ -25,16 +25,15 @@ from caption_core.runs.stored_model import StoredModel, open_model
 from caption_core.runs.trained_on import keep_trained_on
 from caption_core.runtime.devices import (
     Devices,
-    all_hosts_agree,
     from_lead_host,
     is_lead_host,
-    open_devices,
+    of_all_hosts,
     wait_for_all_hosts,
 )
 from caption_core.training.calibrating import calibrate
 from caption_core.training.first_weights import first_weights
 from caption_core.training.loop import StageLoop
-from caption_core.training.precomputing import with_cues, with_fixed_parts
+from caption_core.training.precomputing import with_fixed_parts
 from caption_core.training.resuming import check_resume, keep_origin, resumed_config
 from caption_core.training.rewards import make_reward, try_own_reward
 from caption_core.training.stage import Stage
@@ -51,6 +50,7 @@ from input_pipeline.data.lengths import caption_lengths, enough_words
 from input_pipeline.data.order import STAGES, captioned_images
 from input_pipeline.data.remote import is_url, locate
 from input_pipeline.errors import log, log_to_stderr
+from input_pipeline.process import open_devices
 
 _FEWEST_DERIVED_WORDS = 20  # room for a prefix, however short the captions are
 
@@ -98,22 +98,22 @@ def train_and_evaluate(
     has_own_prompt = "model.prompt" in given and "model.lead_in" not in given
     if has_own_prompt and "lead_in" in config.model and not resuming:
         config.model.lead_in = ""  # the recipe's begins the answer to another question
-    if config.data.path != settings.TOY_WORLD:
+    if not (is_toy := config.data.path == settings.TOY_WORLD):
         # Before the folder is made, so that a mistake leaves nothing behind.
         dataset = run.open_dataset(config.data.path)
         if encoder:  # a model that is read from it finds it from here on
             family.outline(config, family.with_copy(dataset.schema, encoder))
         _fit_to_data(config, family, dataset)
     with run.locked() if is_lead_host() else contextlib.nullcontext():
-        if not is_lead_host():
-            wait_for_all_hosts("dataset")  # which the lead may have to generate
-        dataset = run.open_dataset(config.data.path)
-        if is_lead_host():
-            wait_for_all_hosts("dataset")
-        _fit_to_data(config, family, dataset)
-        if config.init_from and not resuming and "min_epoch_steps" not in given:
-            count_true_epochs(config, dataset)
+        if is_toy and is_lead_host():
+            run.open_dataset(config.data.path)  # which generates it
+        wait_for_all_hosts("dataset")
+        if is_toy:
+            dataset = run.open_dataset(config.data.path)
+            _fit_to_data(config, family, dataset)
         if config.init_from and not resuming:
+            if "min_epoch_steps" not in given:
+                count_true_epochs(config, dataset)
             keep_what_weights_expect(config, family, given)
         _train_stages(config, family, dataset, run, given, origin, callbacks, encoder)
         drafts = choose_stage(config, family, dataset, run)
@@ -182,7 +182,7 @@ def _train_stages(
 ) -> None:
     """`given` are the keys that the user set."""
     devices, checkpoints = Devices(config.parallelism), Checkpoints(run)
-    dataset = with_cues(config, family, dataset)
+    dataset = dataset.carrying(family.cues_for(config, dataset.schema, dataset.facts, None))
     stages = [Stage(name, config, family, dataset, devices) for name in STAGES]
     if family.reward and stages[-1].steps:
         try_own_reward(config, family, dataset.schema, stages[-1].plan.batch(0))
@@ -190,7 +190,7 @@ def _train_stages(
 
     checkpoint = checkpoints.latest()
     at = checkpoint.progress if checkpoint else None
-    if not all_hosts_agree(at.step * len(STAGES) + STAGES.index(at.stage) if at else -1):
+    if len(of_all_hosts(at.step * len(STAGES) + STAGES.index(at.stage) if at else -1)) > 1:
         raise UserError(f"The hosts read different checkpoints in {run}. Is that folder shared?")
     if checkpoint:
         weights, optimizer, progress = checkpoint
