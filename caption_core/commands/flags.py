@@ -56,14 +56,14 @@ def caption_options(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def given(args: argparse.Namespace, names: Sequence[str]) -> dict[str, Any]:
-    return {name: value for name in names if (value := vars(args).get(name)) is not None}
+    return {name: value for name in names if (value := getattr(args, name)) is not None}
 
 
 def captioner_of(args: argparse.Namespace, family: "Family") -> "Captioner":
     from caption_core.captioner import load
 
-    own = given(args, ("consensus", "detector", "encoder"))
-    return load(args.workdir, args.stage, family=family, **own)
+    copies = {"encoder": args.encoder, "detector": vars(args).get("detector")}
+    return load(args.workdir, args.stage, family=family, consensus=args.consensus, **copies)
 
 
 def model_of(captioner: "Captioner") -> list[Any]:
