@@ -57,15 +57,15 @@ def new_file(
 
 
 @contextlib.contextmanager
-def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+def new_folder(path: str | os.PathLike[str], flag: str = "--out") -> Iterator[Path]:
     """As `new_file`, for a folder. An empty folder at `path` is filled, and not replaced."""
     path = Path(path).expanduser().resolve()
     # A folder that exists may be a disk of its own, in a parent that is read-only.
     scratch = path / _SCRATCH if path.is_dir() and not _beside(path).exists() else _beside(path)
     whole = scratch / "whole"
-    with _working_in(scratch, path, "--out", resume=False):
+    with _working_in(scratch, path, flag, resume=False):
         if not _is_free(path):
-            raise _taken(path, "--out")
+            raise _taken(path, flag)
         whole.mkdir()
         yield whole
         if not _is_free(path):
