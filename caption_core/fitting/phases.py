@@ -172,10 +172,8 @@ class _Fit:
             hosts.gather()  # before the lead moves it
         verdict = f"The model is in {folder}."
         if hosts.is_lead and earlier and (current := workdir.current):
-            splits, replace = (
-                Past.of(current, self._collection, store).splits,
-                self._request.replace,
-            )
+            splits = Past.of(current, self._collection, store).splits
+            replace = self._request.replace
             evaluation, verdict = choose_between(workdir, evaluation, splits, earlier, replace)
         return f"{closing_text(evaluation)}\n{verdict}"
 

@@ -101,9 +101,8 @@ class StageLoop:
                 if progress.step % self.config.log_every == 0:
                     bar.set_postfix(self._log_training(), refresh=False)
                 goes_on = progress.step < stage.steps  # `run` validates and saves the last step
-                if goes_on and (
-                    progress.step % stage.eval_every == 0 or progress.step == stage.trial
-                ):
+                is_due = progress.step % stage.eval_every == 0 or progress.step == stage.trial
+                if goes_on and is_due:
                     self._validate()
                     if stage.is_over(progress):
                         self._log_training()
