@@ -25,10 +25,10 @@ def family_for(args: argparse.Namespace) -> "Family":
 
     name, program = _UNTRAINED, ""
     if args.verb in ("fit", "train"):
-        name = args.family or (args.config and family_of_recipe(args.config))
-        if not name and args.workdir and (run := RunFolder(args.workdir)).has_begun:
-            name = run.document()["family"]
-        name = name or _TO_TRAIN
+        asked = args.family or (args.config and family_of_recipe(args.config))
+        if not asked and args.workdir and (run := RunFolder(args.workdir)).has_begun:
+            asked = run.document()["family"]
+        name = asked or _TO_TRAIN
     elif places := vars(args).get("runs") or args.workdir:
         document = fetched(places if isinstance(places, str | Path) else places[0]).document()
         name, program = document["family"], document["program"]
