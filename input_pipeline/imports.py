@@ -50,16 +50,20 @@ def configure_tensorflow() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 
-@functools.cache
-def import_tensorflow() -> Any:
+def import_tf_extra(module: str) -> Any:
     configure_tensorflow()
     try:
-        tf = importlib.import_module("tensorflow")
+        return importlib.import_module(module)
     except ImportError as error:
         raise UserError(
-            f"tf.data and TFDS need TensorFlow ({error}). Run: pip install tensorflow. "
-            "Training does without it, under data.loader=numpy."
+            f"tf.data and TFDS need TensorFlow ({error}). Run: pip install "
+            f"{module.replace('_', '-')}. Training does without it, under data.loader=numpy."
         ) from None
+
+
+@functools.cache
+def import_tensorflow() -> Any:
+    tf = import_tf_extra("tensorflow")
     # The accelerators are JAX's. This fails only where the program has already used TensorFlow.
     with contextlib.suppress(RuntimeError):
         tf.config.set_visible_devices([], "GPU")

@@ -143,7 +143,7 @@ def assign(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     for key, value in values.items():
         field, kind = _field(config, key)
         refusal = UserError(f"{key} is {value!r}. It must be of type {kind.__name__}.")
-        if value is None and not isinstance(field, config_dict.FieldReference):
+        if value is None and not isinstance(field, config_dict.FieldReference | None):
             raise refusal
         try:
             config.update_from_flattened_dict({key: value})
@@ -156,7 +156,9 @@ def assign_texts(config: ConfigDict, texts: Iterable[tuple[str, str]]) -> None:
     """Set dotted keys in place, from their values as a command line spells them."""
     values = {}
     for key, text in texts:
-        _, kind = _field(config, key)
+        field, kind = _field(config, key)
+        if field is None:
+            raise UserError(f"{key} has no type. Default it to a config_dict.placeholder(TYPE).")
         if kind in (list, tuple):
             item_kind = type(next(iter(config[key] or ()), ""))
             items = filter(None, map(str.strip, text.split(",")))

@@ -22,6 +22,7 @@ def mine(tiny_dataset, monkeypatch):
         with config.unlocked():
             config.family, config.model.flavour = "mine", "plain"
             config.model.update(limit=config_dict.placeholder(int), sizes=(1, 2), rates=[0.5])
+            config.model.vague = None
         return config
 
     def recipe():
@@ -54,6 +55,7 @@ def test_it_trains_and_exports_with_its_own_keys_and_recipes(mine, tmp_path, com
 def test_its_messages_name_the_right_program(mine, sfa_run):
     assert "python -m lab.mine --config" in " ".join(mine("--help")[0].split())
     assert "a whole number" in mine("--config", "tiny", "--config.model.sizes=1,x", status=2)[1]
+    assert "placeholder" in mine("--config", "tiny", "--config.model.vague=1", status=2)[1]
     assert "one of: tiny, " in mine("--config", "tiy", status=2)[1]
     assert "python -m sfa_jax.main" in mine("--config", "sfa_demo", status=2)[1]
     assert "python -m sfa_jax.main" in mine("evaluate", "--workdir", sfa_run, status=2)[1]
