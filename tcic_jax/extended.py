@@ -65,7 +65,7 @@ class ExtendedTCIC(Additions, TCIC):
     def faster(self) -> Self:
         model = super().faster()
         if not on_cpu():
-            put_positions_first(model)
+            put_positions_first(model, _balanced)
         return model
 
     def _object_nodes(self, batch: Batch) -> Array:

@@ -4,7 +4,7 @@ With the positions' axis first, a GPU multiplies each head's slice where it lies
 order it first copies the queries, keys and values. XLA cancels the moves between two layers.
 """
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -15,17 +15,15 @@ from jaxtyping import Array, Float
 from caption_core.modeling.dropout import Dropout
 from tcic_jax.layers import AttentionBlock, FeedForwardBlock, KeysAndValues
 
-_PER_POSITION = ("query", "key", "value", "output", "expand", "contract", "norm")
+
+class _Linear(nnx.Linear):
+    def __call__(self, inputs: Float[Array, "*n T D"], *more: Any, **options: Any) -> Array:
+        return jnp.moveaxis(super().__call__(jnp.moveaxis(inputs, -2, 0), *more, **options), 0, -2)
 
 
-def _by_position(layer: Any) -> type:
-    def call(self: Any, x: Float[Array, "*n T D"]) -> Array:
-        return jnp.moveaxis(layer.__call__(self, jnp.moveaxis(x, -2, 0)), 0, -2)
-
-    return type(layer.__name__, (layer,), {"__call__": call})
-
-
-_VARIANTS: dict[type, type] = {layer: _by_position(layer) for layer in (nnx.Linear, nnx.LayerNorm)}
+class _LayerNorm(nnx.LayerNorm):
+    def __call__(self, x: Float[Array, "*n T D"], **options: Any) -> Array:
+        return jnp.moveaxis(super().__call__(jnp.moveaxis(x, -2, 0), **options), 0, -2)
 
 
 class _Attention(AttentionBlock):
@@ -49,20 +47,15 @@ def _stacked(x: Float[Array, "*n heads T d"]) -> Float[Array, "n*heads T d"]:
     return jax.lax.collapse(x, 0, -2)
 
 
-@functools.cache
-def _variant(block: type) -> type:
-    """A subclass of the attention keeps its own methods, and `super()` leads them to these."""
-    if issubclass(block, _Attention):
-        return block
-    return _Attention if block is AttentionBlock else type(block.__name__, (block, _Attention), {})
+def put_positions_first(model: nnx.Module, extend: Callable[[type], type]) -> None:
+    """Changes classes in place, also of the attention that our own `extend` has subclassed.
 
-
-def put_positions_first(model: nnx.Module) -> None:
-    """Changes the classes of the layers of `model`, in place."""
-    for _, block in list(nnx.iter_modules(model)):
-        if isinstance(block, AttentionBlock):
-            object.__setattr__(block, "__class__", _variant(block.__class__))
-        if isinstance(block, AttentionBlock | FeedForwardBlock):
-            for layer in (getattr(block, name, None) for name in _PER_POSITION):
-                if variant := _VARIANTS.get(type(layer)):
-                    object.__setattr__(layer, "__class__", variant)
+    A user's subclass is left alone, as it may rely on the plain products' broadcasting.
+    """
+    blocks = {AttentionBlock: _Attention, FeedForwardBlock: FeedForwardBlock}
+    variants = blocks | {extend(AttentionBlock): extend(_Attention)}
+    layers: dict[type, type] = {nnx.Linear: _Linear, nnx.LayerNorm: _LayerNorm}
+    for block in [each for _, each in nnx.iter_modules(model) if type(each) in variants]:
+        object.__setattr__(block, "__class__", variants[type(block)])
+        for layer in [each for each in vars(block).values() if type(each) in layers]:
+            object.__setattr__(layer, "__class__", layers[type(layer)])

@@ -143,8 +143,8 @@ def assign(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
     for key, value in values.items():
         field, kind = _field(config, key)
         refusal = UserError(f"{key} is {value!r}. It must be of type {kind.__name__}.")
-        if value is None and not isinstance(field, config_dict.FieldReference | None):
-            raise refusal
+        if value is None and not isinstance(field, config_dict.FieldReference):
+            raise _untyped(key) if field is None else refusal
         try:
             config.update_from_flattened_dict({key: value})
         except TypeError:
@@ -154,23 +154,30 @@ def assign(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
 
 def assign_texts(config: ConfigDict, texts: Iterable[tuple[str, str]]) -> None:
     """Set dotted keys in place, from their values as a command line spells them."""
-    values = {}
+    values: dict[str, Any] = {}
     for key, text in texts:
         field, kind = _field(config, key)
-        if field is None:
-            raise UserError(f"{key} has no type. Default it to a config_dict.placeholder(TYPE).")
+        if field is None or (kind in (list, tuple) and config[key] is None):
+            raise _untyped(key)
         if kind in (list, tuple):
-            item_kind = type(next(iter(config[key] or ()), ""))
+            kinds = [type(item) for item in config[key]] or [str]
+            item_kind = float if float in kinds else kinds[0]
             items = filter(None, map(str.strip, text.split(",")))
             values[key] = kind(_parsed(key, item, item_kind) for item in items)
         else:
-            values[key] = _parsed(key, text, kind)
+            is_none = kind is not str and text.lower() == "none"
+            values[key] = None if is_none else _parsed(key, text, kind)
     assign(config, values)
 
 
+def _untyped(key: str) -> UserError:
+    return UserError(
+        f"{key} has no type, as it defaults to None. Give it a value, or for a number or a text "
+        "config_dict.placeholder(TYPE)."
+    )
+
+
 def _parsed(key: str, text: str, kind: type) -> Any:
-    if kind is not str and text.lower() == "none":
-        return None
     try:
         return {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
     except (KeyError, ValueError):

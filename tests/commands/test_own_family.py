@@ -11,6 +11,8 @@ from ml_collections import config_dict
 
 import caption_core
 import sfa_jax
+from caption_core.config import settings
+from input_pipeline import UserError
 from tests.photos.studio import command as run
 from tests.support import tiny_settings
 
@@ -21,8 +23,7 @@ def mine(tiny_dataset, monkeypatch):
         config = sfa_jax.get_config()
         with config.unlocked():
             config.family, config.model.flavour = "mine", "plain"
-            config.model.update(limit=config_dict.placeholder(int), sizes=(1, 2), rates=[0.5])
-            config.model.vague = None
+            config.model.update(limit=config_dict.placeholder(int), sizes=(1, 2), rates=[1, 0.5])
         return config
 
     def recipe():
@@ -54,8 +55,13 @@ def test_it_trains_and_exports_with_its_own_keys_and_recipes(mine, tmp_path, com
 
 def test_its_messages_name_the_right_program(mine, sfa_run):
     assert "python -m lab.mine --config" in " ".join(mine("--help")[0].split())
-    assert "a whole number" in mine("--config", "tiny", "--config.model.sizes=1,x", status=2)[1]
-    assert "placeholder" in mine("--config", "tiny", "--config.model.vague=1", status=2)[1]
+    assert "a whole number" in mine("--config", "tiny", "--config.model.sizes=1,none", status=2)[1]
     assert "one of: tiny, " in mine("--config", "tiy", status=2)[1]
     assert "python -m sfa_jax.main" in mine("--config", "sfa_demo", status=2)[1]
     assert "python -m sfa_jax.main" in mine("evaluate", "--workdir", sfa_run, status=2)[1]
+
+
+@pytest.mark.parametrize("default", [None, config_dict.placeholder(tuple)])
+def test_a_flag_is_refused_where_its_default_gives_no_type(default):
+    with pytest.raises(UserError, match="sizes has no type"):
+        settings.assign_texts(config_dict.ConfigDict({"sizes": default}), [("sizes", "30,40")])

@@ -126,7 +126,7 @@ def test_skipping_rows_leaves_the_real_ones_as_they_are(real):
 def test_themes_are_balanced_in_an_attention_of_ones_own(device, monkeypatch):
     class Even(tcic_jax.AttentionBlock):
         def scores(self, queries, keys):
-            return 0 * super().scores(queries, keys)
+            return super().scores(queries, 0 * keys[:1, :1])  # which it broadcasts
 
     config, batch = tiny_model("tcic", balance_themes=True).config, random_batch()
     monkeypatch.setattr(jax, "default_backend", lambda: device)
@@ -134,3 +134,10 @@ def test_themes_are_balanced_in_an_attention_of_ones_own(device, monkeypatch):
     weights = nnx.jit(lambda m: m.word_attention(m.encode(batch), batch.captions))(model)
     themes, first_object = weights[..., : config.themes].sum(axis=-1), weights[..., config.themes]
     np.testing.assert_allclose(themes, first_object, rtol=1e-5)
+
+
+def test_an_accelerator_balances_the_themes_as_a_cpu_does(monkeypatch):
+    model, batch = tiny_model("tcic", balance_themes=True), random_batch()
+    logits = nnx.jit(lambda m: m.logits(m.encode(batch), batch.captions))
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    assert relative_error(logits(model.faster().faster()), logits(model)) < 1e-5
