@@ -168,7 +168,7 @@ class SFA(CaptionModel):
         """Read one word: the first LSTM, attention, and then the second LSTM."""
         # Eq. 8 and 9: h¹ = LSTM([W_e z, h²], h¹)
         inputs = jnp.concatenate([previous.second.hidden, previous.first.hidden], axis=-1)
-        first = lstm(word_gates + self.first(inputs), previous.first)
+        first = lstm(self.first(inputs) + word_gates, previous.first)
         # Eq. 11 and 12: h² = LSTM([v̂, h¹], h²)
         attended = self._attend(memory, first.hidden)
         inputs = jnp.concatenate([*attended, first.hidden, previous.second.hidden], axis=-1)
