@@ -130,7 +130,8 @@ def ban_tokens(logits: Float[Array, "*n V"], position: Int[Array, "*#n"]) -> Flo
     """Set -inf on the padding, start and unknown tokens, and at position 0 on the end token."""
     token = jnp.arange(logits.shape[-1])
     never = (token == PAD) | (token == START) | (token == UNKNOWN)
-    too_soon = (token == END) & (jnp.asarray(position)[..., None] == 0)
+    is_end = np.arange(logits.shape[-1]) == END  # as a constant, it spares a GPU some kernels
+    too_soon = is_end & (jnp.asarray(position)[..., None] == 0)
     return jnp.where(never | too_soon, -jnp.inf, logits)
 
 
